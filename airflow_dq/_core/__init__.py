@@ -1,0 +1,1 @@
+"""Plans, reports and policy: what Airflow and the cluster share. Standard library only."""

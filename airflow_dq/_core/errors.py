@@ -1,0 +1,57 @@
+"""The ways in which a check ends without a passing verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from airflow_dq._core.report import Report
+
+
+class SuiteError(ValueError):
+    """The suite cannot run as written. `problems` has one line for each cause."""
+
+    def __init__(self, *problems: str) -> None:
+        super().__init__(*problems)
+        self.problems = list(problems)
+
+    def __str__(self) -> str:
+        if len(self.problems) == 1:
+            return self.problems[0]
+        return "\n  ".join([f"The suite has {len(self.problems)} problems:", *self.problems])
+
+
+class Halted(Exception):
+    """The verdict is halt. `report` says why."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(f"Suite '{report.suite}' halted: " + "; ".join(report.causes("halt")))
+        self.report = report
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Halted, (self.report,)
+
+
+class JobError(RuntimeError):
+    """A job could not read, judge or write. The message holds no row value and no secret."""
+
+
+class SourceMissing(JobError):
+    """A source or reference does not exist, which a sensor takes as "not yet"."""
+
+
+class Unfit(ValueError):
+    """One cause of a `SuiteError`, raised where the rule's name is not known."""
+
+
+def suggestion(wrong: str, known: Iterable[str], noun: str) -> str:
+    """Point at the nearest known name, or list some."""
+    spellings = {name.lower(): name for name in known}
+    nearest = get_close_matches(wrong.lower(), spellings, n=1)
+    if nearest:
+        return f"Did you mean '{spellings[nearest[0]]}'?"
+    names = list(spellings.values())
+    listed = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
+    return f"Known {noun}: {listed or 'none'}."

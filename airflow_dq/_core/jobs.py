@@ -1,0 +1,133 @@
+"""The two jobs that a task or the command line hands to Spark, and their answers."""
+
+from __future__ import annotations
+
+import uuid
+from dataclasses import dataclass, field
+
+from airflow_dq._core.errors import JobError, SourceMissing, SuiteError
+from airflow_dq._core.plan import Plan
+from airflow_dq._core.report import Report
+from airflow_dq._core.wire import digest, record
+
+MODES = ("overwrite", "overwrite_partitions", "append")
+
+
+@record
+@dataclass(frozen=True)
+class Place:
+    """Where rows are. `kind` is path, table, query or jdbc; a jdbc address is a connection id or URL."""
+
+    kind: str
+    address: str
+    format: str | None = None
+    options: dict[str, str] = field(default_factory=dict)
+    schema: str | None = None
+
+    def __str__(self) -> str:
+        if self.kind == "jdbc":
+            return f"{self.options.get('dbtable', 'the query')} at {self.address}"
+        return {"path": self.address, "table": f"table {self.address}", "query": "the query"}[self.kind]
+
+
+# Reader options for each jdbc address. They hold passwords, so they are never part of a job.
+Credentials = dict[str, dict[str, str]]
+
+
+@record
+@dataclass(frozen=True)
+class CheckJob:
+    plan: Plan
+    source: Place
+    references: dict[str, Place]
+    pin: bool = False  # fingerprint the data, for a publish that follows
+
+    @property
+    def places(self) -> list[Place]:
+        return [self.source, *self.references.values()]
+
+
+@record
+@dataclass(frozen=True)
+class Judgement:
+    """What a publish must know to write the very rows that a check judged."""
+
+    check: CheckJob
+    rows: int
+    rows_dropped: int
+    dropping: list[str]
+    content: int
+    columns: str
+    references: str
+
+
+@record
+@dataclass(frozen=True)
+class Destination:
+    target: Place
+    mode: str  # one of MODES, or "create" for a target that must not exist yet
+    batch: str
+    quarantine: Place | None = None
+    partition_by: list[str] = field(default_factory=list)
+    allow_empty: bool = False
+
+
+@record
+@dataclass(frozen=True)
+class PublishJob:
+    judgement: Judgement
+    destination: Destination
+    scratch: str  # where rows for a table wait to be verified
+
+    @property
+    def places(self) -> list[Place]:
+        written = [self.destination.target, self.destination.quarantine]
+        return [*self.judgement.check.places, *filter(None, written)]
+
+
+@record
+@dataclass(frozen=True)
+class Checked:
+    report: Report
+    judgement: Judgement | None
+
+
+@record
+@dataclass(frozen=True)
+class Published:
+    rows_kept: int
+    rows_dropped: int
+    target_written: bool
+
+
+@record
+@dataclass(frozen=True)
+class Failure:
+    kind: str
+    lines: list[str]
+    detail: str = ""  # the engine's own words, which may quote rows and so stay out of logs
+
+    def error(self) -> Exception:
+        if self.kind == "SuiteError":
+            return SuiteError(*self.lines)
+        return (SourceMissing if self.kind == "SourceMissing" else JobError)(*self.lines)
+
+
+@record
+@dataclass(frozen=True)
+class Request:
+    """A job and a number used once, so that no earlier answer can be taken for this one's."""
+
+    job: CheckJob | PublishJob
+    nonce: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self)
+
+
+@record
+@dataclass(frozen=True)
+class Answer:
+    request: str  # the request's fingerprint
+    result: Checked | Published | Failure

@@ -1,0 +1,49 @@
+"""The wording of shape and record anomalies."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from airflow_dq._core.plan import RulePlan
+from airflow_dq._core.report import Record
+
+
+def percent(part: int, whole: int) -> str:
+    """Enough digits that a few rows never read as 0% and nearly all never as 100%."""
+    if part in (0, whole):
+        return "100%" if part else "0%"
+    share = 100 * part / whole
+    places = max(2, 1 - math.floor(math.log10(100 * min(part, whole - part) / whole)))
+    return f"{share:.{places}f}".rstrip("0").rstrip(".") + "%"
+
+
+def for_rows(rule: RulePlan, evaluated: int, violations: int, outcome: str, hint: str = "") -> str:
+    if evaluated == 0:
+        return _with_filter(rule, "The rule saw no rows")
+    if violations == 0:
+        return _with_filter(rule, f"All {evaluated:,} rows pass")
+    message = f"{rule.problem} in {violations:,} of {evaluated:,} rows ({percent(violations, evaluated)})"
+    if outcome == "pass":
+        message += f", within the coverage of {percent(*rule.coverage.as_integer_ratio())}"
+    elif outcome != rule.action and rule.halt_above is not None:
+        message += f", more than halt_above ({percent(*rule.halt_above.as_integer_ratio())})"
+    return _with_filter(rule, f"{message}. {hint}" if hint else message)
+
+
+def for_table(rule: RulePlan, finding: str, violated: bool) -> str:
+    return _with_filter(rule, f"{rule.problem}: {finding}" if violated else finding[0].upper() + finding[1:])
+
+
+def for_record(rule: RulePlan, key: dict[str, Any], values: dict[str, Any]) -> Record:
+    row = f"Row {_pairs(key)}: " if key else ""
+    found = f" ({_pairs(values)})" if values else ""
+    return Record(_with_filter(rule, f"{row}{rule.problem}{found}"), key, values)
+
+
+def _pairs(values: dict[str, Any]) -> str:
+    return ", ".join(f"{name}={'NULL' if value is None else repr(value)}" for name, value in values.items())
+
+
+def _with_filter(rule: RulePlan, message: str) -> str:
+    return f"{message} [filter: {rule.filter_as_written}]" if rule.filter_as_written else message

@@ -1,0 +1,36 @@
+"""Turns counts into outcomes and a verdict. Shares are fractions, so nothing is rounded."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from airflow_dq._core.messages import percent
+from airflow_dq._core.plan import Plan, RulePlan
+
+SEVERITY = ("pass", "warn", "drop", "halt")
+
+
+def outcome(rule: RulePlan, evaluated: int, violations: int) -> str:
+    if rule.judges_table:
+        return rule.action if violations else "pass"
+    if rule.halt_above is not None and violations > rule.halt_above * evaluated:
+        return "halt"
+    return "pass" if evaluated - violations >= rule.coverage * evaluated else rule.action
+
+
+def drops_every_violation(rule: RulePlan) -> bool:
+    """Whether the outcome is known to be drop as soon as one row violates the rule."""
+    return rule.action == "drop" and rule.coverage == 1 and rule.halt_above is None
+
+
+def verdict(plan: Plan, outcomes: Iterable[str], rows: int, rows_dropped: int) -> tuple[str, str | None]:
+    """Return the verdict, and the reason if the suite's own limits made it worse than every outcome."""
+    worst = max(outcomes, key=SEVERITY.index)
+    if rows == 0 and SEVERITY.index(plan.on_empty) > SEVERITY.index(worst):
+        return plan.on_empty, f"the source has no rows (on_empty: {plan.on_empty})"
+    if worst != "halt" and plan.max_dropped is not None and rows_dropped > plan.max_dropped * rows:
+        return "halt", (
+            f"{rows_dropped:,} of {rows:,} rows ({percent(rows_dropped, rows)}) would be dropped, "
+            f"more than max_dropped ({percent(*plan.max_dropped.as_integer_ratio())})"
+        )
+    return worst, None

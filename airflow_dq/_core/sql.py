@@ -1,0 +1,78 @@
+"""Quoting: the one place where a name or a value becomes Spark SQL."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable
+from datetime import date, datetime, timezone
+from decimal import Decimal
+
+from airflow_dq._core.errors import Unfit
+
+# `${` is escaped because Spark substitutes `${name}` before it parses, even inside quotes.
+_SPECIAL = re.compile(r"['\x00-\x1f]|\$(?=\{)")
+
+
+def name(identifier: str) -> str:
+    return "`" + identifier.replace("`", "``") + "`"
+
+
+def text(value: str) -> str:
+    escaped = _SPECIAL.sub(lambda found: f"\\u{ord(found[0]):04x}", value.replace("\\", "\\\\"))
+    return f"'{escaped}'"
+
+
+def literal(value: object) -> str:
+    if value is None:
+        return "NULL"
+    if isinstance(value, str):
+        return text(value)
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, (int, float, Decimal)):
+        return _number(value)
+    if isinstance(value, datetime):
+        if value.tzinfo is None:
+            return f"TIMESTAMP_NTZ '{value.isoformat(sep='T')}'"
+        return f"TIMESTAMP '{value.astimezone(timezone.utc).isoformat(sep='T')}'"
+    if isinstance(value, date):
+        return f"DATE '{value.isoformat()}'"
+    if isinstance(value, (list, tuple)):
+        return f"array({', '.join(map(literal, value))})"
+    raise Unfit(f"a {type(value).__name__} has no SQL literal. Use text, a number, a date or a list")
+
+
+def _number(value: int | float | Decimal) -> str:
+    if not math.isfinite(value):
+        return f"CAST('{str(float(value)).replace('inf', 'Infinity').replace('nan', 'NaN')}' AS DOUBLE)"
+    if isinstance(value, float):
+        spelling = f"{float(value)!r}D"
+    else:
+        spelling = f"{value:f}BD" if isinstance(value, Decimal) else str(int(value))
+    # Brackets keep `a -{{ x }}` from turning into a comment.
+    return f"({spelling})" if spelling.startswith("-") else spelling
+
+
+def any_of(conditions: Iterable[str]) -> str:
+    return _balanced(list(dict.fromkeys(conditions)), "OR") or "FALSE"
+
+
+def all_of(conditions: Iterable[str]) -> str:
+    return _balanced(list(dict.fromkeys(conditions)), "AND") or "TRUE"
+
+
+def _balanced(conditions: list[str], operator: str) -> str:
+    """Join as a shallow tree: a chain of a thousand terms overflows the engine's stack."""
+    if len(conditions) < 2:
+        return f"({conditions[0]})" if conditions else ""
+    if len(conditions) <= 4:
+        return "(" + f" {operator} ".join(f"({condition})" for condition in conditions) + ")"
+    middle = len(conditions) // 2
+    return (
+        f"({_balanced(conditions[:middle], operator)} {operator} {_balanced(conditions[middle:], operator)})"
+    )
+
+
+def is_true(condition: str) -> str:
+    return f"coalesce({condition}, FALSE)"

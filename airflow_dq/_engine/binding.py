@@ -1,0 +1,217 @@
+"""Fits a plan to the data's real columns and types, or says everything that does not fit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from pyspark.sql import types
+
+from airflow_dq._core import sql
+from airflow_dq._core.errors import SuiteError, Unfit
+from airflow_dq._core.plan import Condition, Lookup, Newest, Pattern, Plan, RulePlan, Uniqueness, Values
+from airflow_dq._engine import failures, key_types, value_tests
+from airflow_dq._engine.columns import Value
+from airflow_dq._engine.dataset import Dataset, Fragment, Table
+
+
+@dataclass
+class BoundRule:
+    plan: RulePlan
+    values: list[Value] = field(default_factory=list)  # the columns that it checks
+    scope: str | None = None
+    test: str = "FALSE"  # TRUE for a row in scope that is bad by itself, whatever the other rows are
+    order_by: list[str] = field(default_factory=list)
+    key: key_types.Key | None = None
+    hashes: list[int] | None = None  # of the keys that may be at fault, once `keys.narrow` has looked
+
+    @property
+    def violation(self) -> str:
+        # The filter comes first, so that the test cannot throw on a row outside it.
+        return f"(CASE WHEN {self.scope} THEN {self.test} ELSE FALSE END)" if self.scope else self.test
+
+
+@dataclass
+class Bound:
+    plan: Plan
+    data: Dataset
+    key: list[Value]
+    rules: list[BoundRule]
+    user_sql: list[tuple[str, str]]  # (whose it is, its SQL), to find the one that throws
+
+
+@dataclass
+class _Use:
+    """One of the user's fragments, to be shown to Spark."""
+
+    owner: str
+    fragment: Fragment
+    is_condition: bool
+
+
+def bind(plan: Plan, table: Table, references: Mapping[str, Table]) -> Bound:
+    if table.frame.sparkSession.conf.get("spark.sql.parser.escapedStringLiterals", "false") == "true":
+        raise SuiteError(
+            "Rules cannot be quoted under spark.sql.parser.escapedStringLiterals. Set it to false."
+        )
+    return _Binder(plan, Dataset(table), references).bind()
+
+
+class _Binder:
+    def __init__(self, plan: Plan, data: Dataset, references: Mapping[str, Table]) -> None:
+        self.plan = plan
+        self.data = data
+        self.references = {name: Dataset(table, f"reference '{name}'") for name, table in references.items()}
+        self.problems: list[str] = []
+        self.uses: list[_Use] = []
+        self.user_sql: list[tuple[str, str]] = []
+        self.unhoisted: list[tuple[BoundRule, str]] = []
+
+    def bind(self) -> Bound:
+        for name, text in self.plan.computed.items():
+            self._compute(name, text)
+        key = self._values(self.plan.key, "key")
+        self.data.study(text for rule in self.plan.rules for text in _fragments_of(rule))
+        rules = [self._rule(rule) for rule in self.plan.rules]
+        self._ask_spark(self.uses)
+        self._compile_patterns(rules)
+        if self.problems:
+            raise SuiteError(*dict.fromkeys(self.problems))
+        self._hoist()
+        return Bound(self.plan, self.data, key, rules, self.user_sql)
+
+    @contextmanager
+    def _blaming(self, owner: str) -> Iterator[None]:
+        try:
+            yield
+        except Unfit as cause:
+            self.problems.append(f"{owner}: {cause}" + ("" if str(cause).endswith((".", "?")) else "."))
+
+    def _compute(self, name: str, text: str) -> None:
+        owner, known = f"computed column '{name}'", len(self.problems)
+        with self._blaming(owner):
+            fragment = self.data.fragment(text)
+            self._ask_spark([_Use(owner, fragment, is_condition=False)])
+        # A stand-in lets the rules on a broken column show their own problems, and no false ones.
+        self.data.compute(name, fragment if len(self.problems) == known else self.data.fragment("NULL"))
+        self.user_sql.append((owner, sql.name(name)))
+
+    def _values(self, columns: list[str], owner: str, data: Dataset | None = None) -> list[Value]:
+        values = []
+        for column in columns:
+            with self._blaming(owner):
+                values.append((data or self.data).value(column))
+        return values
+
+    def _fragment(self, text: str, rule: BoundRule, part: str) -> Fragment:
+        fragment = self.data.fragment(text)
+        self.uses.append(_Use(f"{rule.plan.label}: {part}", fragment, is_condition=part != "order_by"))
+        return fragment
+
+    def _rule(self, plan: RulePlan) -> BoundRule:
+        rule, shape = BoundRule(plan), plan.shape
+        with self._blaming(plan.label):
+            if plan.filter:
+                fragment = self._fragment(plan.filter, rule, "filter")
+                rule.scope = fragment.sql
+                self.user_sql.append((f"{plan.label}: filter", fragment.sql))
+                self.unhoisted += [(rule, "scope")] * fragment.needs_own_column
+        with self._blaming(plan.label):
+            if isinstance(shape, Condition):
+                self._condition(rule, shape)
+            elif isinstance(shape, Newest):
+                rule.values = [self.data.value(shape.column)]
+                value_tests.moments(rule.values[0])
+            elif isinstance(shape, (Values, Uniqueness, Lookup)):
+                rule.values = self._values(shape.columns, plan.label)
+                if isinstance(shape, Values):
+                    rule.test = value_tests.violation(shape, rule.values, self.data.on_sail)
+                else:
+                    self._key(rule, shape)
+        return rule
+
+    def _condition(self, rule: BoundRule, shape: Condition) -> None:
+        fragment = self._fragment(shape.sql, rule, "sql")
+        holds = sql.is_true(fragment.sql) if shape.nulls_fail else fragment.sql
+        rule.test = sql.any_of(filter(None, [fragment.misfit, f"NOT {holds}"]))
+        rule.values = fragment.values
+        self.user_sql.append((f"{rule.plan.label}: sql", rule.violation))
+        self.unhoisted += [(rule, "test")] * fragment.needs_own_column
+
+    def _key(self, rule: BoundRule, shape: Uniqueness | Lookup) -> None:
+        if isinstance(shape, Uniqueness):
+            for term in shape.order_by:
+                fragment = self._fragment(term.sql, rule, "order_by")
+                if fragment.needs_own_column:
+                    raise Unfit("order_by cannot hold a subquery or window. Move that to computed")
+                rule.order_by.append(f"{fragment.sql} {term.direction}")
+                self.user_sql.append((f"{rule.plan.label}: order_by", fragment.sql))
+            rule.key = key_types.own_key(rule.values, shape)
+        else:
+            reference = self.references[shape.reference]
+            theirs = self._values(shape.reference_columns, rule.plan.label, reference)
+            if len(theirs) != len(shape.columns) or len(rule.values) != len(shape.columns):
+                return
+            rule.key = key_types.shared_key(rule.values, theirs, reference.frame, shape)
+        rule.test = key_types.incomplete(rule.values, shape)
+
+    def _ask_spark(self, uses: list[_Use]) -> None:
+        for use, error in failures.culprits(uses, self._analyse):
+            self.problems.append(f"{use.owner}: {_explain(error)}")
+
+    def _analyse(self, uses: list[_Use]) -> None:
+        probes = [f"{use.fragment.sql} AS __dq_probe{n}" for n, use in enumerate(uses)]
+        fields = self.data.with_columns(probes).schema.fields[-len(uses) :]
+        # Inside an aggregate, Spark refuses whatever is not deterministic, the session's UDFs too.
+        plain = dict.fromkeys(use.fragment.sql for use in uses if not use.fragment.needs_own_column)
+        counts = (f"count({text}) AS n{n}" for n, text in enumerate(plain))
+        _ = self.data.frame.selectExpr("count(*)", *counts).schema
+        for use, found in zip(uses, fields):
+            if use.is_condition and not isinstance(found.dataType, types.BooleanType):
+                kind = found.dataType.simpleString()
+                self.problems.append(f"{use.owner}: it gives {kind}, not TRUE or FALSE. Add a comparison.")
+
+    def _compile_patterns(self, rules: list[BoundRule]) -> None:
+        """An engine compiles a pattern only when a row reaches it, so a broken one could pass no rows."""
+        probes = [
+            (rule, value_tests.pattern_probe(shape.test, self.data.on_sail))
+            for rule in rules
+            if isinstance(shape := rule.plan.shape, Values)
+            and isinstance(shape.test, Pattern)
+            and rule.test != "FALSE"
+        ]
+        for (rule, _), error in failures.culprits(probes, self._run_probes):
+            self.problems.append(
+                f"{rule.plan.label}: the pattern is not valid: {failures.in_analysis(error)}."
+            )
+
+    def _run_probes(self, probes: list[tuple[BoundRule, str]]) -> None:
+        selected = ", ".join(f"{probe} AS p{n}" for n, (_, probe) in enumerate(probes))
+        self.data.frame.sparkSession.sql(f"SELECT {selected} FROM VALUES ('') probe(text)").collect()
+
+    def _hoist(self) -> None:
+        scopes = [rule for rule, part in self.unhoisted if part == "scope"]
+        for rule, name in zip(scopes, self.data.hoist([str(rule.scope) for rule in scopes])):
+            rule.scope = name
+        tests = [rule for rule, part in self.unhoisted if part == "test"]
+        for rule, name in zip(tests, self.data.hoist([rule.violation for rule in tests])):
+            rule.test = name
+
+
+def _fragments_of(rule: RulePlan) -> list[str]:
+    texts = [rule.filter] if rule.filter else []
+    if isinstance(rule.shape, Uniqueness):
+        return texts + [term.sql for term in rule.shape.order_by]
+    return [*texts, rule.shape.sql] if isinstance(rule.shape, Condition) else texts
+
+
+def _explain(error: Exception) -> str:
+    message = failures.in_analysis(error)
+    if "NONDETERMINISTIC" in message:
+        return "it is not deterministic, so rows could be judged differently each time."
+    if "MISSING_GROUP_BY" in message or "NESTED_AGGREGATE" in message or "cannot be nested" in message:
+        return "an aggregate needs a subquery, such as (SELECT avg(price) FROM {{ self }})."
+    if "UNRESOLVED_ROUTINE" in message or "unknown function" in message:
+        return f"{message.split(' on search path')[0]}. Use a function of Spark SQL."
+    return f"{message}."

@@ -1,0 +1,88 @@
+"""Says why Spark failed, in a line that quotes no row."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
+
+_Part = TypeVar("_Part")
+SPARK_ERRORS = (PySparkException, Py4JJavaError)
+_ERROR_CLASS = re.compile(r"\[([A-Z][A-Z_0-9]{4,}(?:\.[A-Z_0-9]+)*)\] ?(.*)")
+_JAVA_ERROR = re.compile(r"\b(?:[a-z]\w*\.)+(\w+(?:Exception|Error))\b:? ?(.*)")
+# Messages that name only files, columns, classes and servers. Any other may quote a value.
+_HARMLESS_CLASSES = (
+    *(
+        "PATH_",
+        "FAILED_READ_FILE",
+        "CANNOT_READ_",
+        "UNABLE_TO_INFER",
+        "DATA_SOURCE_",
+        "TABLE_OR_VIEW",
+        "SCHEMA_",
+    ),
+    *("UNRESOLVED_", "UNSUPPORTED_", "PARSE_", "DATATYPE_", "INCOMPATIBLE_", "COLUMN_", "CANNOT_MERGE_"),
+    *(
+        "INVALID_PARTITION",
+        "ALL_PARTITION",
+        "CONFLICTING_",
+        "FAILED_JDBC",
+        "RETRIES_EXCEEDED",
+        "DELTA_FAILED_TO_MERGE",
+    ),
+)
+_HARMLESS_JAVA = re.compile(
+    "FileNotFound|NoSuchFile|AccessDenied|AccessControl|ClassNotFound|NoClassDef|OutOfMemory|StackOverflow|"
+    "Connect|UnknownHost|Timeout|UnsupportedFileSystem|PatternSyntax|^IO|^EOF|^Zip"
+)
+_HARMLESS_TEXT = re.compile(
+    r"(FATAL: .*|No suitable driver.*|ERROR: (relation|column|schema|permission) .*|.*is not a Parquet file|"
+    r".*Connection refused.*|.*\(os error \d+\)|Parquet error: .*|[Tt]able (or view )?not found.*)"
+)
+
+
+def culprits(
+    parts: list[_Part], attempt: Callable[[list[_Part]], object]
+) -> Iterator[tuple[_Part, Exception]]:
+    """Find the parts on which Spark fails: try all at once, and halves only where that fails."""
+    try:
+        if parts:
+            attempt(parts)
+    except SPARK_ERRORS as error:
+        if len(parts) == 1:
+            yield parts[0], error
+        else:
+            yield from culprits(parts[: len(parts) // 2], attempt)
+            yield from culprits(parts[len(parts) // 2 :], attempt)
+
+
+def in_analysis(error: Exception) -> str:
+    """For an error raised before any row was read, whose words are safe and useful."""
+    message = str(error).strip().split("\n")[0]
+    return re.sub(r"\s*(SQLSTATE: \w+|; line \d+ pos \d+).*", "", message)[:500].rstrip(";. ")
+
+
+def while_running(error: Exception) -> str:
+    lines = [line for line in str(error).splitlines() if not re.match(r"\s*at |\s*\.\.\. \d+ more", line)]
+    causes = []
+    for line in lines:
+        classed, thrown = _ERROR_CLASS.search(line), _JAVA_ERROR.findall(line.split("Lost task")[-1])
+        if classed:
+            harmless = classed[1].startswith(_HARMLESS_CLASSES)
+            causes.append(in_analysis(Exception(classed[0])) if harmless else f"[{classed[1]}]")
+        elif harmless_text := _HARMLESS_TEXT.search(line):
+            causes.append(harmless_text[0][:300])
+        elif thrown:
+            kind, words = thrown[-1]
+            causes.append(f"{kind}: {words[:300]}" if _HARMLESS_JAVA.search(kind) else kind)
+    if not causes:
+        # Sail's errors have no class: keep the words before the first thing that could be a value.
+        opening = re.split(r"""['"\[({=]|\d|\bgot\b|\bvalue\b""", lines[0] if lines else "")[0]
+        return (
+            f"{type(error).__name__}: {opening.strip(' :')[:200]}" if ":" in opening else type(error).__name__
+        )
+    causes = list(dict.fromkeys(causes))
+    return "; ".join(causes if len(causes) <= 3 else [causes[0], *causes[-2:]])

@@ -1,0 +1,27 @@
+"""A number for a set of rows that ignores their order, and adds up when sets are joined."""
+
+from __future__ import annotations
+
+from pyspark.sql import DataFrame, types
+
+from airflow_dq._core import sql
+from airflow_dq._engine.columns import PLAIN, Value
+from airflow_dq._engine.conversions import Spelling
+from airflow_dq._engine.tally import Measure
+
+
+def measure(columns: list[Value]) -> Measure:
+    hashed = []
+    for value in columns:
+        as_text = not isinstance(value.type, PLAIN) or isinstance(value.type, types.StringType)
+        # xxhash64 skips a NULL, so without the second term (NULL, 1) would equal (1, NULL).
+        hashed += [f"CAST({value.sql} AS STRING)" if as_text else value.sql, f"{value.sql} IS NULL"]
+    return Measure(f"sum(CAST(xxhash64({', '.join(hashed)}) AS DECIMAL(20, 0)))")
+
+
+def of(frame: DataFrame, columns: list[str] | None = None) -> tuple[int, int]:
+    """Return the number of rows and their fingerprint, over these columns or all."""
+    kinds = {field.name: field.dataType for field in frame.schema}
+    values = [Value(name, sql.name(name), kinds[name], Spelling()) for name in columns or kinds]
+    rows, content = frame.selectExpr("count(*) AS n", f"{measure(values).sql} AS content").collect()[0]
+    return rows, int(content or 0)

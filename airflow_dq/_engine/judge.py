@@ -1,0 +1,204 @@
+"""Runs a bound plan: one scan for the row and whole-table rules, then the key rules."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from airflow_dq._core import messages, policy, sql, wire
+from airflow_dq._core.errors import JobError, SuiteError
+from airflow_dq._core.report import Report, RuleResult
+from airflow_dq._engine import failures, fingerprint, keys, planner, records, whole_table
+from airflow_dq._engine.binding import Bound, BoundRule
+from airflow_dq._engine.tally import Flag, Measure, Sample, Scan, Tally
+
+# Whether a rule with a coverage or halt_above drops is known only after counting. Their overlaps are
+# counted along, for this many such rules: there can be two to that power of them.
+_MAX_TRACKED = 8
+
+
+@dataclass(frozen=True)
+class Judged:
+    report: Report
+    content: int  # the fingerprint of the rows, if it was asked for
+
+
+def judge(bound: Bound, pin: bool = False) -> Judged:
+    try:
+        return Judge(bound, pin).run()
+    except failures.SPARK_ERRORS as error:
+        blamed = _throwing_sql(bound)
+        if not blamed:
+            raise
+        raise SuiteError(*blamed) from error
+
+
+class Judge:
+    def __init__(self, bound: Bound, pin: bool = False) -> None:
+        self.bound = bound
+        self.row_rules = [rule for rule in bound.rules if not rule.key and not rule.plan.judges_table]
+        self.key_rules = [rule for rule in bound.rules if rule.key]
+        # Taken in the same scan as the counts, so that both are sure to describe the same rows.
+        self.content = fingerprint.measure(bound.data.source) if pin else None
+        self.results: dict[str, RuleResult] = {}
+        self.rows = 0
+        self.measured: dict[Measure, Any] = {}
+
+    def run(self) -> Judged:
+        plan = self.bound.plan
+        rows_dropped = self._judge_rows()
+        rows_dropped += self._judge_keys()
+        results = [self.results.get(rule.plan.name) or self._table_result(rule) for rule in self.bound.rules]
+        verdict, escalation = policy.verdict(plan, (r.outcome for r in results), self.rows, rows_dropped)
+        report = Report(
+            suite=plan.suite,
+            rows=self.rows,
+            rows_dropped=rows_dropped,
+            verdict=verdict,
+            rules=results,
+            now=plan.now.isoformat(),
+            plan=wire.digest(plan),
+            escalation=escalation,
+        )
+        return Judged(report, int(self.measured[self.content] or 0) if self.content else 0)
+
+    def row_scan(self) -> Scan:
+        undecided = [
+            rule.plan.name
+            for rule in self.row_rules
+            if rule.plan.action == "drop" and not policy.drops_every_violation(rule.plan)
+        ][:_MAX_TRACKED]
+        flags = [self._flag(rule, rule.violation, rule.plan.name in undecided) for rule in self.row_rules]
+        measures = [_in_scope(rule) for rule in self.bound.rules if rule.scope]
+        measures += [measure for rule in self.bound.rules for measure in whole_table.measures(rule).values()]
+        measures = list(dict.fromkeys(filter(None, [*measures, self.content])))
+        guard = planner.any_violation(self.row_rules)
+        return Scan(self.bound.data.frame, flags, guard, measures, self.bound.plan.max_records)
+
+    def _flag(self, rule: BoundRule, condition: str, tracked: bool = False) -> Flag:
+        drops = rule.plan.action == "drop" and not tracked
+        return Flag(condition, [*self.bound.key, *rule.values], drops, tracked)
+
+    def _judge_rows(self) -> int:
+        """Return the number of rows that the row rules drop."""
+        scan = self.row_scan()
+        tally = scan.run()
+        self.rows, self.measured = tally.rows, tally.measures
+        expected = self.bound.data.table.expected_rows
+        if expected not in (None, self.rows):
+            raise JobError(
+                f"The source's files hold {expected:,} records, but Spark read {self.rows:,}. "
+                "They changed meanwhile, or mix kinds of line ends, or repeat their header."
+            )
+        dropping = self._conclude(self.row_rules, tally)
+        if _misjudged(scan.flags, tally, dropping):
+            return self.bound.data.frame.where(self._dropped_by_rows()).count()
+        return sum(rows for (drops, tracked), rows in tally.overlaps.items() if drops or tracked & dropping)
+
+    def _dropped_by_rows(self) -> str:
+        return planner.any_violation(
+            [r for r in self.row_rules if self.results[r.plan.name].outcome == "drop"]
+        )
+
+    def _judge_keys(self) -> int:
+        """Return the number of rows that only key rules drop."""
+        for rule in self.key_rules:
+            keys.narrow(self.bound.data.frame, rule)
+        assumed = {number for number, rule in enumerate(self.key_rules) if rule.plan.action == "drop"}
+        scan = self._key_scan(assumed)
+        clean = keys.suspects(self.key_rules) == "FALSE"
+        tally = Tally() if clean or scan is None else scan.run()
+        dropping = self._conclude(self.key_rules, tally)
+        if (
+            dropping
+            and scan
+            and _misjudged(scan.flags, tally, dropping)
+            and (scan := self._key_scan(dropping))
+        ):
+            # Which copy survives depends on what else is dropped, so the rows are flagged again.
+            tally = scan.run()
+            self._conclude(self.key_rules, tally)
+        return tally.overlaps.get((True, frozenset()), 0) if dropping else 0
+
+    def _key_scan(self, dropping: set[int]) -> Scan | None:
+        if not self.key_rules:
+            return None
+        by_rows = self._dropped_by_rows() if dropping else "FALSE"
+        names = [self.key_rules[number].plan.name for number in dropping]
+        frame, columns = keys.flag(self.bound, self.key_rules, names, by_rows)
+        flags = [
+            replace(self._flag(rule, columns[rule.plan.name]), drops=number in dropping)
+            for number, rule in enumerate(self.key_rules)
+        ]
+        guard = sql.any_of(columns.values())
+        return Scan(frame, [*flags, Flag(by_rows, tracked=True)], guard, [], self.bound.plan.max_records)
+
+    def _evaluated(self, rule: BoundRule) -> int:
+        return int(self.measured[_in_scope(rule)] or 0) if rule.scope else self.rows
+
+    def _conclude(self, rules: list[BoundRule], tally: Tally) -> set[int]:
+        """Store the rules' results, and return the positions of those that drop."""
+        for number, rule in enumerate(rules):
+            violations, samples = tally.counts.get(number, 0), tally.samples.get(number, [])
+            self.results[rule.plan.name] = self._row_result(rule, violations, samples)
+        return {number for number, rule in enumerate(rules) if self.results[rule.plan.name].outcome == "drop"}
+
+    def _row_result(self, rule: BoundRule, violations: int, samples: list[Sample]) -> RuleResult:
+        result = self._result(rule, violations)
+        hint = records.spelling_hint(rule, samples)
+        message = messages.for_rows(rule.plan, result.evaluated, violations, result.outcome, hint)
+        return replace(result, message=message, records=records.of(rule, self.bound.key, samples))
+
+    def _table_result(self, rule: BoundRule) -> RuleResult:
+        found = whole_table.finding(rule, self._evaluated(rule), self.measured, self.bound.plan.now)
+        message = messages.for_table(rule.plan, found.words, found.violated)
+        return replace(self._result(rule, int(found.violated)), message=message, observed=found.observed)
+
+    def _result(self, rule: BoundRule, violations: int) -> RuleResult:
+        plan, evaluated = rule.plan, self._evaluated(rule)
+        outcome = policy.outcome(plan, evaluated, violations)
+        return RuleResult(
+            name=plan.name,
+            kind=plan.kind,
+            action=plan.action,
+            evaluated=evaluated,
+            violations=violations,
+            passed=outcome == "pass",
+            outcome=outcome,
+            message="",
+            description=plan.description,
+            owner=plan.owner,
+        )
+
+
+def _in_scope(rule: BoundRule) -> Measure:
+    return Measure(f"count_if({rule.scope})")
+
+
+def _misjudged(flags: list[Flag], tally: Tally, dropping: set[int]) -> bool:
+    """Whether the scan counted rows as dropped by a rule that turned out not to drop."""
+    return any(flag.drops and tally.counts.get(n) and n not in dropping for n, flag in enumerate(flags))
+
+
+def _throwing_sql(bound: Bound) -> list[str]:
+    """After a failed scan, name the user's SQL that throws. None does if the rows cannot even be read."""
+
+    def run(fragments: list[tuple[str, str]]) -> None:
+        results = [f"CAST({text} AS STRING) AS __dq_result{n}" for n, (_, text) in enumerate(fragments)]
+        longest = [f"max(length(__dq_result{n})) AS m{n}" for n in range(len(results))]
+        bound.data.with_columns(results).selectExpr(*longest).collect()
+
+    if not bound.user_sql or next(failures.culprits([bound.data.table.frame], _read), None):
+        return []
+    thrown = list(failures.culprits(bound.user_sql, run))
+    # Whatever uses a computed column that throws fails too, and is not at fault.
+    thrown = [found for found in thrown if found[0][0].startswith("computed")][:1] or thrown
+    return [
+        f"{owner}: it failed on some row: {failures.while_running(error)}. "
+        "Add a filter, or use try_cast(), try_divide() and the like."
+        for (owner, _), error in thrown
+    ]
+
+
+def _read(frames: list[Any]) -> None:
+    fingerprint.of(frames[0])

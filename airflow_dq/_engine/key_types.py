@@ -1,0 +1,125 @@
+"""Brings a key's columns, and a reference's, to types in which they compare exactly."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from pyspark.sql import DataFrame, types
+
+from airflow_dq._core import sql
+from airflow_dq._core.errors import Unfit
+from airflow_dq._core.plan import Lookup, Present, Uniqueness, Values
+from airflow_dq._engine import conversions, value_tests
+from airflow_dq._engine.columns import FLOATS, PLAIN, TEXT, TIMES, Value, is_orderable
+
+ELEMENT = "__dq_element"
+
+
+@dataclass(frozen=True)
+class Key:
+    parts: list[str]
+    complete: str  # TRUE where no part is NULL
+    hashable: bool  # whether equal keys are sure to have equal hashes
+    reference: DataFrame | None = None  # its columns pair with `parts`
+    array: str | None = None  # the column whose elements, called ELEMENT, are looked up
+
+
+def incomplete(values: list[Value], shape: Uniqueness | Lookup) -> str:
+    """TRUE for a key that is a violation before it is compared with any other."""
+    present = Values([], Present(), shape.nulls_fail, shape.elements)
+    return value_tests.violation(present, values, on_sail=False)
+
+
+def own_key(values: list[Value], shape: Uniqueness) -> Key:
+    for value in values:
+        if shape.elements and isinstance(value.type, types.ArrayType):
+            raise Unfit(
+                "unique compares whole values. Remove elements, or test array_distinct() in an expression"
+            )
+        if not is_orderable(value.type):
+            raise Unfit(
+                f"{value.name} is {value.type.simpleString()}, which has no equality. Cast it in computed"
+            )
+    return Key([_normal(value) for value in values], _complete(values), _hashable(values))
+
+
+def shared_key(ours: list[Value], theirs: list[Value], reference: DataFrame, shape: Lookup) -> Key:
+    arrays = [value for value in ours if shape.elements and isinstance(value.type, types.ArrayType)]
+    if arrays and len(ours) > 1:
+        raise Unfit("elements works on a key of one array column. Remove it, or the other columns")
+    if arrays and isinstance(kind := ours[0].type, types.ArrayType):
+        ours = [Value(ours[0].name, ELEMENT, kind.elementType, ours[0].spelling)]
+    pairs = [_pair(left, right) for left, right in zip(ours, theirs)]
+    return Key(
+        parts=[left for left, _ in pairs],
+        complete=_complete(ours),
+        hashable=not arrays and _hashable([*ours, *theirs]),
+        reference=reference.selectExpr(*(f"{right} AS __dq_theirs{n}" for n, (_, right) in enumerate(pairs))),
+        array=arrays[0].sql if arrays else None,
+    )
+
+
+def _complete(values: list[Value]) -> str:
+    return sql.all_of(f"{value.sql} IS NOT NULL" for value in values)
+
+
+def _hashable(values: list[Value]) -> bool:
+    collated = any("collate" in value.type.simpleString() for value in values)
+    return not collated and all(isinstance(v.type, PLAIN) and not isinstance(v.type, FLOATS) for v in values)
+
+
+def _normal(value: Value) -> str:
+    """Adding zero turns -0.0 into 0.0."""
+    return f"({value.sql} + 0)" if isinstance(value.type, FLOATS) else value.sql
+
+
+def _pair(ours: Value, theirs: Value) -> tuple[str, str]:
+    pair = (ours, theirs)
+    kinds = [value.type for value in pair]
+    typed = [kind for kind in kinds if not isinstance(kind, TEXT)]
+    if not typed or (is_orderable(ours.type) and len({kind.simpleString() for kind in kinds}) == 1):
+        sides = [_normal(value) for value in pair]
+    elif any(isinstance(kind, types.NullType) for kind in kinds):
+        sides = [f"CAST({value.sql} AS STRING)" for value in pair]
+    elif all(isinstance(kind, types.IntegralType) for kind in kinds):
+        sides = [f"CAST({value.sql} AS BIGINT)" for value in pair]
+    elif all(isinstance(kind, types.NumericType) for kind in typed):
+        sides = [_as_number(value, _number_type(typed)) for value in pair]
+    elif all(isinstance(kind, TIMES) for kind in typed):
+        sides = [_as_microseconds(value) for value in pair]
+    elif typed == [types.BooleanType()]:
+        sides = [f"lower(CAST({value.sql} AS STRING))" for value in pair]
+    else:
+        fix = "Add elements: true" if isinstance(ours.type, types.ArrayType) else "Cast one in computed"
+        raise Unfit(
+            f"{ours.name} is {ours.type.simpleString()}, but the reference's {theirs.name} is "
+            f"{theirs.type.simpleString()}. {fix}"
+        )
+    return sides[0], sides[1]
+
+
+def _number_type(kinds: list[types.DataType]) -> types.DataType:
+    """A key that the narrowest exact type cannot hold equals no value of that type."""
+    exact = [kind for kind in kinds if not isinstance(kind, FLOATS)]
+    decimals = [kind for kind in exact if isinstance(kind, types.DecimalType)]
+    if len(decimals) < len(exact):
+        return types.LongType()
+    return min(decimals, key=lambda kind: kind.scale) if decimals else types.DoubleType()
+
+
+def _as_number(value: Value, kind: types.DataType) -> str:
+    if value.type == kind or (isinstance(value.type, types.IntegralType) and kind == types.LongType()):
+        return f"CAST({_normal(value)} AS {kind.simpleString()})"
+    if isinstance(value.type, TEXT):
+        return conversions.typed(value.sql, kind, value.spelling)
+    if kind == types.DoubleType():
+        return f"CAST(CAST({_normal(value)} AS STRING) AS DOUBLE)"
+    cast = f"try_cast({value.sql} AS {kind.simpleString()})"
+    return f"IF({cast} = {value.sql}, {cast}, NULL)"
+
+
+def _as_microseconds(value: Value) -> str:
+    """Since 1970, with zoneless values in UTC."""
+    zoned, zoneless = value_tests.moments(value)
+    in_utc = f"CAST(concat(CAST({zoneless} AS STRING), '+00:00') AS TIMESTAMP)"
+    return f"unix_micros(coalesce({', '.join(filter(None, [zoned, zoneless and in_utc]))}))"

@@ -1,0 +1,142 @@
+"""Flags the rows that break unique and exists_in rules.
+
+Shuffling whole rows is the costliest thing that a check can do. So a narrow query first finds the
+hashes of the keys that may be at fault, and only rows with such a hash are joined and ranked, exactly.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from pyspark.sql import DataFrame, functions
+
+from airflow_dq._core import sql
+from airflow_dq._core.plan import Uniqueness
+from airflow_dq._engine.binding import Bound, BoundRule
+from airflow_dq._engine.columns import is_orderable
+from airflow_dq._engine.key_types import ELEMENT, Key
+
+# With more hashes than this, every row is a suspect. It bounds what reaches the driver.
+MAX_SUSPECT_KEYS = 10_000
+
+
+def _key(rule: BoundRule) -> Key:
+    assert rule.key, "only key rules come here"
+    return rule.key
+
+
+def _compared(rule: BoundRule) -> str:
+    """TRUE for the rows whose key is compared with others."""
+    complete = _key(rule).complete
+    return sql.all_of([sql.is_true(rule.scope), complete]) if rule.scope else complete
+
+
+def _hash(parts: list[str]) -> str:
+    return f"xxhash64({', '.join(parts)})"
+
+
+def _matching(parts: list[str], reference: DataFrame) -> str:
+    return sql.all_of(f"{ours} = {theirs}" for ours, theirs in zip(parts, reference.columns))
+
+
+def suspect_hashes(frame: DataFrame, rule: BoundRule) -> DataFrame:
+    """The hashes of the keys that have copies, or that the reference lacks."""
+    key = _key(rule)
+    rows = frame.where(_compared(rule))
+    if key.reference is None:
+        hashes = rows.selectExpr(f"{_hash(key.parts)} AS hash").groupBy("hash").count().where("count > 1")
+        return hashes.select("hash")
+    names = [f"__dq_ours{n}" for n in range(len(key.parts))]
+    ours = rows.selectExpr(*(f"{part} AS {name}" for part, name in zip(key.parts, names)))
+    missing = ours.join(key.reference, functions.expr(_matching(names, key.reference)), "left_anti")
+    return missing.selectExpr(f"{_hash(names)} AS hash").distinct()
+
+
+def narrow(frame: DataFrame, rule: BoundRule) -> None:
+    """Learn which hashes the rule's violating rows can have."""
+    if rule.hashes is None and _key(rule).hashable:
+        found = suspect_hashes(frame, rule).limit(MAX_SUSPECT_KEYS + 1)
+        rule.hashes = found.selectExpr("collect_list(hash)").collect()[0][0] or []
+
+
+def _is_listed(rule: BoundRule, parts: list[str]) -> str:
+    if rule.hashes is None or len(rule.hashes) > MAX_SUSPECT_KEYS:
+        return "TRUE"
+    return (
+        f"{_hash(parts)} IN ({', '.join(f'{found}L' for found in rule.hashes)})" if rule.hashes else "FALSE"
+    )
+
+
+def suspects(rules: list[BoundRule]) -> str:
+    """A condition that is TRUE, at least, for every row that breaks one of the rules and for its copies."""
+    conditions = [part for rule in rules for part in (rule.violation, _is_listed(rule, _key(rule).parts))]
+    conditions = [condition for condition in conditions if condition != "FALSE"]
+    return "TRUE" if "TRUE" in conditions else sql.any_of(conditions)
+
+
+def flag(
+    bound: Bound, rules: list[BoundRule], dropping: Collection[str], dropped_by_rows: str
+) -> tuple[DataFrame, dict[str, str]]:
+    """Return the suspect rows, and for each rule the column that says whether a row breaks it."""
+    frame = bound.data.frame.where(suspects(rules))
+    flags: dict[str, str] = {}
+    dropped = [dropped_by_rows]
+    for number, rule in enumerate(sorted(rules, key=_freedom)):
+        name, shape = f"__dq_breaks{number}", rule.plan.shape
+        if rule.hashes == []:
+            at_fault = "FALSE"
+        elif isinstance(shape, Uniqueness):
+            order = _survivor_order(bound, rule, sql.any_of(dropped), rule.plan.name in dropping)
+            at_fault = _is_surplus(rule, shape, order)
+        else:
+            frame, at_fault = _look_up(frame, rule, f"__dq_found{number}")
+        frame = frame.selectExpr("*", f"{sql.any_of([rule.violation, at_fault])} AS {name}")
+        flags[rule.plan.name] = name
+        if rule.plan.name in dropping:
+            dropped.append(name)
+    return frame, flags
+
+
+def _freedom(rule: BoundRule) -> int:
+    """Rules that may choose a survivor come last, so that they can see what the others drop."""
+    shape = rule.plan.shape
+    return (2 - bool(shape.order_by)) if isinstance(shape, Uniqueness) and shape.keep_one else 0
+
+
+def _survivor_order(bound: Bound, rule: BoundRule, dropped: str, drops: bool) -> list[str]:
+    # Ordering by every column makes the choice repeatable. A rule that drops nothing needs the
+    # choice only for its records, and so reads only the columns that they show.
+    columns = bound.data.source if drops else [*bound.key, *rule.values]
+    content = [v.sql if is_orderable(v.type) else f"CAST({v.sql} AS STRING)" for v in columns]
+    return [
+        *rule.order_by,
+        *[sql.is_true(dropped)] * (drops and dropped != "(FALSE)"),
+        *dict.fromkeys(content),
+    ]
+
+
+def _is_surplus(rule: BoundRule, shape: Uniqueness, order: list[str]) -> str:
+    copies = f"PARTITION BY {', '.join([_compared(rule), *_key(rule).parts])}"
+    ranked = f"row_number() OVER ({copies} ORDER BY {', '.join(order)})"
+    return f"{_compared(rule)} AND {ranked if shape.keep_one else f'count(*) OVER ({copies})'} > 1"
+
+
+def _look_up(frame: DataFrame, rule: BoundRule, marker: str) -> tuple[DataFrame, str]:
+    key = _key(rule)
+    assert key.reference is not None
+    theirs = key.reference.columns
+    if key.array:
+        # A row has no identity to regroup its elements by, so the distinct arrays are judged instead.
+        arrays = frame.selectExpr(f"{key.array} AS {marker}").distinct()
+        elements = arrays.selectExpr(marker, f"explode({marker}) AS {ELEMENT}").where(key.complete)
+        missing = elements.join(
+            key.reference, functions.expr(_matching(key.parts, key.reference)), "left_anti"
+        )
+        frame = frame.join(
+            missing.select(marker).distinct(), functions.expr(f"{key.array} = {marker}"), "left"
+        )
+        return frame, sql.all_of([rule.scope or "TRUE", f"{marker} IS NOT NULL"])
+    known = key.reference.where(_is_listed(rule, theirs)).distinct()
+    known = known.toDF(*(f"{marker}_{n}" for n in range(len(theirs))))
+    frame = frame.join(known, functions.expr(_matching(key.parts, known)), "left")
+    return frame, sql.all_of([_compared(rule), _is_listed(rule, key.parts), f"{marker}_0 IS NULL"])

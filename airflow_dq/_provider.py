@@ -1,0 +1,46 @@
+"""What Airflow's provider discovery reads. It runs in every Airflow process, so it imports nothing."""
+
+from typing import Any
+
+_INTEGRATION = "Data quality"
+
+
+def _option(description: str, kind: str, default: str, example: str) -> dict[str, Any]:
+    return {
+        "description": description,
+        "version_added": "0.1.0",
+        "type": kind,
+        "example": example,
+        "default": default,
+    }
+
+
+def get_provider_info() -> dict[str, Any]:
+    return {
+        "package-name": "airflow-provider-dq",
+        "name": _INTEGRATION,
+        "description": "A data-quality gate on Spark: warn, drop into a quarantine, or halt.",
+        "integrations": [{"integration-name": _INTEGRATION, "tags": ["software"]}],
+        "operators": [{"integration-name": _INTEGRATION, "python-modules": ["airflow_dq.operators"]}],
+        "sensors": [{"integration-name": _INTEGRATION, "python-modules": ["airflow_dq.sensors"]}],
+        "config": {
+            "dq": {
+                "description": "Settings of airflow-provider-dq.",
+                "options": {
+                    "work_dir": _option(
+                        "Where tasks and their Spark jobs exchange plans and reports. Every worker and "
+                        "driver must reach it. Empty means the folder dq under the Airflow home.",
+                        "string",
+                        "",
+                        "s3://bucket/airflow-dq",
+                    ),
+                    "report_retention_days": _option(
+                        "How many days full reports, which hold row values, stay in the work location.",
+                        "integer",
+                        "30",
+                        "7",
+                    ),
+                },
+            }
+        },
+    }

@@ -1,0 +1,1 @@
+"""Suites: their models, their files, and their compilation into plans."""

@@ -1,0 +1,119 @@
+"""How a suite, an operator or the command line says where rows are."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Self
+from urllib.parse import unquote
+
+from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from airflow_dq._core import secrets
+from airflow_dq._core.jobs import Place
+from airflow_dq.rules._base import Model
+
+_KINDS = ("path", "table", "query", "jdbc")
+_URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
+Text = Annotated[str, Field(min_length=1)]
+
+
+def _option_text(value: Any) -> Any:
+    if value is None or isinstance(value, dict | list):
+        raise ValueError("an option's value must be text, a number or a boolean. Put it in quotes")
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _path_text(value: Any) -> Any:
+    # Airflow's ObjectStoragePath spells its URI through str().
+    return str(value) if isinstance(value, os.PathLike) or hasattr(value, "protocol") else value
+
+
+class Jdbc(Model):
+    conn_id: Text | None = None
+    url: Text | None = None
+    table: Text | None = None
+    query: Text | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_an_address(cls, data: Any) -> Any:
+        if isinstance(data, str):
+            return {"url" if data.startswith("jdbc:") else "conn_id": data}
+        return data
+
+    @model_validator(mode="after")
+    def _has_an_address(self) -> Self:
+        if not (self.conn_id or self.url):
+            raise ValueError("jdbc needs conn_id, an Airflow connection, or a url without a password")
+        return self
+
+
+class Location(Model):
+    """A path or URI, a catalog table, a SQL query, or a table or query behind JDBC."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    path: Annotated[Text | None, BeforeValidator(_path_text)] = None
+    table: Text | None = None
+    query: Text | None = None
+    jdbc: Jdbc | None = None
+    format: Text | None = None
+    options: dict[str, Annotated[str, BeforeValidator(_option_text)]] = {}
+    columns: Text | None = Field(None, alias="schema")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_a_path(cls, data: Any) -> Any:
+        return {"path": data} if isinstance(_path_text(data), str) else data
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _accept_a_mapping(cls, schema: Any) -> Any:
+        if isinstance(schema, dict):
+            return ", ".join(f"`{str(name).replace('`', '``')}` {kind}" for name, kind in schema.items())
+        return schema
+
+    @model_validator(mode="after")
+    def _is_one_place(self) -> Self:
+        given = [kind for kind in _KINDS if getattr(self, kind)]
+        if len(given) != 1:
+            raise ValueError(f"give one of {', '.join(_KINDS)}. Found: {', '.join(given) or 'none'}")
+        place = self._place(Path())
+        if place.kind == "jdbc" and ("dbtable" in place.options) == ("query" in place.options):
+            raise ValueError("jdbc needs either table or query")
+        exposed = any(map(secrets.is_secret, self.options)) or any(
+            map(secrets.holds_secret, [place.address, *place.options.values()])
+        )
+        if exposed:
+            raise ValueError(
+                "it holds a password or token, which would show in logs. Put that in an Airflow "
+                "connection (jdbc: {conn_id: ...}) or in the Spark conf"
+            )
+        return self
+
+    def _place(self, folder: Path) -> Place:
+        """Fix the address: a relative path is relative to `folder`."""
+        options = dict(self.options)
+        kind = next(kind for kind in _KINDS if getattr(self, kind))
+        if self.jdbc:
+            named = {"url": self.jdbc.url, "dbtable": self.jdbc.table, "query": self.jdbc.query}
+            options |= {option: value for option, value in named.items() if value}
+            address = self.jdbc.conn_id or options["url"]
+        else:
+            address = absolute(self.path, folder) if self.path else getattr(self, kind)
+        return Place(kind, address, self.format and self.format.lower(), options, self.columns)
+
+    def _overriding(self, stated: "Location | None") -> "Location":
+        """A path given in place of the suite's own keeps that one's format, options and schema."""
+        if not (self.path and stated and stated.path):
+            return self
+        kept = {"format": self.format or stated.format, "columns": self.columns or stated.columns}
+        return self.model_copy(update={**kept, "options": stated.options | self.options})
+
+
+def absolute(path: str, folder: Path) -> str:
+    if path.startswith("file:"):
+        path = unquote(re.sub(r"^file:(//(localhost)?)?", "", path))
+    elif _URI.match(path):
+        return path.rstrip("/")
+    return os.path.abspath(folder / os.path.expanduser(path))

@@ -1,0 +1,115 @@
+"""The suite: rules, and what they apply to."""
+
+import json
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, PrivateAttr, SerializeAsAny, ValidationError, model_validator
+
+from airflow_dq._core.errors import SuiteError, suggestion
+from airflow_dq._suite import document, problems
+from airflow_dq._suite.location import Location
+from airflow_dq.rules._base import KINDS, Model, Rule
+from airflow_dq.rules._fields import Action, Name, Names, Share, Sql
+
+MAX_RULES = 5_000
+MAX_COMPUTED = 200
+
+
+def _of_its_kind(rule: object) -> object:
+    if isinstance(rule, Rule):
+        return rule
+    if not isinstance(rule, Mapping):
+        raise ValueError("expected keys with values, such as {kind: not_null, column: id}")
+    kind = str(rule.get("kind", ""))
+    if kind not in KINDS:
+        fault = f"the kind '{kind}' is unknown" if kind else "it has no kind"
+        raise ValueError(f"{fault}. {suggestion(kind, KINDS, 'kinds')}")
+    return KINDS[kind].model_validate(dict(rule))
+
+
+class Defaults(Model):
+    action: Action | None = None
+    coverage: Share | None = None
+
+
+class Suite(Model):
+    """A named list of rules. An invalid one raises `SuiteError`, however it is made."""
+
+    name: Name
+    rules: list[Annotated[SerializeAsAny[Rule], BeforeValidator(_of_its_kind)]] = Field(min_length=1)
+    description: str | None = None
+    defaults: Defaults = Field(default_factory=Defaults)
+    source: Location | None = None
+    references: dict[Name, Location] = {}
+    computed: dict[Name, Sql] = Field({}, max_length=MAX_COMPUTED)
+    key: Names = []
+    max_records: int = Field(10, ge=0, le=1000, strict=True)
+    max_dropped: Share | None = None
+    on_empty: Literal["pass", "warn", "halt"] = "warn"
+
+    _folder: Path | None = PrivateAttr(None)  # of the suite's file
+    _origins: dict[str, str] = PrivateAttr(default_factory=dict)  # "file:line: " of each rule
+
+    def __init__(self, /, **data: Any) -> None:
+        self._fill(data, lambda address: "")
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a YAML or JSON file. Relative paths in it are relative to the file."""
+        found = document.read(Path(path))
+        suite = cls.__new__(cls)
+        suite._fill(found.data, found.origin)
+        suite._folder = Path(path).absolute().parent
+        suite._origins = {str(rule.name): found.origin(("rules", n)) for n, rule in enumerate(suite.rules)}
+        return suite
+
+    @classmethod
+    def model_validate(cls, obj: Any, **_: Any) -> Self:
+        if isinstance(obj, cls):
+            return obj
+        suite = cls.__new__(cls)
+        suite._fill(obj, lambda address: "")
+        return suite
+
+    @classmethod
+    def model_validate_json(cls, json_data: str | bytes | bytearray, **_: Any) -> Self:
+        try:
+            return cls.model_validate(json.loads(json_data))
+        except (json.JSONDecodeError, RecursionError) as error:
+            raise SuiteError(f"The suite is not valid JSON: {error}.") from None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Suite) and dict(self) == dict(other)
+
+    def _fill(self, data: Any, origin: Callable[[document.Address], str]) -> None:
+        if not isinstance(data, Mapping):
+            raise SuiteError(f"{origin(())}expected a suite, with the keys name and rules.")
+        found: list[problems.Problem] = []
+        if isinstance(data.get("rules"), list | tuple):
+            if len(data["rules"]) > MAX_RULES:
+                raise SuiteError(
+                    f"{origin(('rules',))}there are over {MAX_RULES:,} rules, which is the limit."
+                )
+            found += problems.across_rules(data)
+        try:
+            super().__init__(**{str(key): value for key, value in data.items()})
+        except ValidationError as error:
+            found = [*problems.in_fields(error, data, type(self)), *found]
+        if found:
+            found.sort(key=lambda problem: [step for step in problem[0][:2] if isinstance(step, int)])
+            raise SuiteError(*(origin(problem[0]) + problems.describe(problem, data) for problem in found))
+
+    @model_validator(mode="after")
+    def _name_the_rules(self) -> Self:
+        self.rules[:] = [
+            rule if rule.name else rule.model_copy(update={"name": problems.name_of(rule)})
+            for rule in self.rules
+        ]
+        return self
+
+    @property
+    def _dropping_rules(self) -> list[str]:
+        return [str(rule.name) for rule in self.rules if (rule.action or self.defaults.action) == "drop"]

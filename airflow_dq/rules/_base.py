@@ -1,0 +1,102 @@
+"""What all rule kinds share. A kind adds its own fields, `_shape` and `_problem`."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from airflow_dq._core import fragments
+from airflow_dq._core.plan import Shape
+from airflow_dq.rules._fields import Action, Columns, Name, Share, Sql
+
+KINDS: dict[str, type["Rule"]] = {}
+
+
+class Model(BaseModel):
+    # Validators are built on first use, so a DAG pays only for the kinds in its suites.
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, hide_input_in_errors=True)
+
+
+@dataclass(frozen=True)
+class Run:
+    """What differs from one run of a suite to the next."""
+
+    variables: dict[str, object]
+    now: datetime
+
+    def bind(self, fragment: str) -> str:
+        return fragments.bind(fragment, self.variables, self.now)
+
+
+class Rule(Model, ABC):
+    kind: str
+    name: Name | None = None
+    action: Action | None = None
+    filter: Sql | None = None
+    description: str | None = None
+    owner: str | None = None
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        kind = cls.model_fields["kind"].default
+        if isinstance(kind, str):
+            KINDS.setdefault(kind, cls)
+
+    @abstractmethod
+    def _shape(self, run: Run) -> Shape:
+        """What the engine must execute."""
+
+    @abstractmethod
+    def _problem(self) -> str:
+        """What is wrong when the rule is violated, such as "amount is NULL"."""
+
+
+class RowRule(Rule):
+    """A rule that each row passes or violates."""
+
+    _nulls_by_default: ClassVar[str] = "pass"
+
+    coverage: Share | None = None
+    halt_above: Share | None = None
+    nulls: Literal["pass", "fail"] | None = None
+
+    @property
+    def _nulls_fail(self) -> bool:
+        return (self.nulls or self._nulls_by_default) == "fail"
+
+
+class OnColumns(Model):
+    columns: Columns
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_one_column(cls, data: Any) -> Any:
+        if isinstance(data, dict) and "column" in data:
+            if "columns" in data:
+                raise ValueError("it has both column and columns. Keep one")
+            return {"columns" if key == "column" else key: value for key, value in data.items()}
+        return data
+
+
+class OnOneColumn(OnColumns):
+    @model_validator(mode="after")
+    def _has_one_column(self) -> Any:
+        if len(self.columns) > 1:
+            raise ValueError("this kind takes one column. Write a rule for each")
+        return self
+
+    @property
+    def column(self) -> str:
+        return self.columns[0]
+
+
+class ColumnRule(OnColumns, RowRule):
+    """A row rule on named columns."""
+
+    elements: bool = False
+
+    def _describe(self, subject: str, fault: str) -> str:
+        subject = f"an element of {subject}" if self.elements else subject
+        return f"{subject} is {'NULL or ' if self.nulls == 'fail' and fault != 'NULL' else ''}{fault}"

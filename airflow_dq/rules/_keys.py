@@ -1,0 +1,57 @@
+"""Rules that judge a row's key against other rows."""
+
+from dataclasses import replace
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from airflow_dq._core import fragments, plan
+from airflow_dq.rules._base import ColumnRule, Run
+from airflow_dq.rules._fields import Columns, Name, OrderBy
+
+
+def _key(columns: list[str]) -> str:
+    return columns[0] if len(columns) == 1 else f"({', '.join(columns)})"
+
+
+class Unique(ColumnRule):
+    """The row is not a surplus copy of its key. With `keep: none`, every copy is surplus."""
+
+    kind: Literal["unique"] = "unique"
+    keep: Literal["one", "none"] = "one"
+    order_by: OrderBy | None = None
+
+    @model_validator(mode="after")
+    def _orders_only_to_keep(self) -> Self:
+        if self.order_by and self.keep == "none":
+            raise ValueError("order_by picks the copy to keep, but keep is none. Remove one of them")
+        return self
+
+    def _shape(self, run: Run) -> plan.Shape:
+        terms = fragments.orderings(self.order_by) if self.order_by else []
+        order_by = [replace(term, sql=run.bind(term.sql)) for term in terms]
+        return plan.Uniqueness(self.columns, self._nulls_fail, self.elements, self.keep == "one", order_by)
+
+    def _problem(self) -> str:
+        return self._describe(_key(self.columns), "a duplicate")
+
+
+class ExistsIn(ColumnRule):
+    """The row's key is in the reference."""
+
+    kind: Literal["exists_in"] = "exists_in"
+    reference: Name
+    reference_columns: Columns | None = None
+
+    @model_validator(mode="after")
+    def _pairs_its_columns(self) -> Self:
+        if len(self.reference_columns or self.columns) != len(self.columns):
+            raise ValueError("columns and reference_columns differ in length. List them in pairs")
+        return self
+
+    def _shape(self, run: Run) -> plan.Shape:
+        theirs = self.reference_columns or self.columns
+        return plan.Lookup(self.columns, self._nulls_fail, self.elements, self.reference, theirs)
+
+    def _problem(self) -> str:
+        return self._describe(_key(self.columns), f"not in {self.reference}")
