@@ -51,9 +51,7 @@ def vet(fragment: str) -> str:
     for position, token in enumerate(top):
         if token.key in _GENERATORS and at(top, position + 1).kind == "group":
             raise Unfit(f"{token.text}() makes several rows of one. Use elements: true, or forall()")
-        if token.key in ("select", "union") or (
-            token.key == "from" and at(top, position - 1).key != "distinct"
-        ):
+        if token.key in ("select", "union") or (token.key == "from" and at(top, position - 1).key != "distinct"):
             raise Unfit(f"it has {token.key.upper()} outside brackets. Write an expression, not a query")
     _vet_tokens(top)
     return fragment

@@ -58,7 +58,7 @@ class Judgement:
     dropping: list[str]
     content: int
     columns: str
-    references: str
+    references: dict[str, str]
 
 
 @record
@@ -107,10 +107,13 @@ class Failure:
     lines: list[str]
     detail: str = ""  # the engine's own words, which may quote rows and so stay out of logs
 
-    def error(self) -> Exception:
+    def error(self, detail_file: str | None = None) -> Exception:
+        lines = list(self.lines)
+        if detail_file:
+            lines[-1] += f"\nThe engine's own words, which may quote rows, are in {detail_file}"
         if self.kind == "SuiteError":
-            return SuiteError(*self.lines)
-        return (SourceMissing if self.kind == "SourceMissing" else JobError)(*self.lines)
+            return SuiteError(*lines)
+        return (SourceMissing if self.kind == "SourceMissing" else JobError)(*lines)
 
 
 @record

@@ -30,6 +30,7 @@ class RuleResult:
     passed: bool
     outcome: str
     message: str
+    whole_table: bool = False
     observed: int | str | None = None
     description: str | None = None
     owner: str | None = None

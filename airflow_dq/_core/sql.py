@@ -69,9 +69,7 @@ def _balanced(conditions: list[str], operator: str) -> str:
     if len(conditions) <= 4:
         return "(" + f" {operator} ".join(f"({condition})" for condition in conditions) + ")"
     middle = len(conditions) // 2
-    return (
-        f"({_balanced(conditions[:middle], operator)} {operator} {_balanced(conditions[middle:], operator)})"
-    )
+    return f"({_balanced(conditions[:middle], operator)} {operator} {_balanced(conditions[middle:], operator)})"
 
 
 def is_true(condition: str) -> str:

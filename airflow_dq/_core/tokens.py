@@ -109,8 +109,7 @@ def read(fragment: str) -> list[Token]:
 
 def write(tokens: list[Token]) -> str:
     return "".join(
-        " " * token.spaced + (f"({write(token.inner)})" if token.kind == "group" else token.text)
-        for token in tokens
+        " " * token.spaced + (f"({write(token.inner)})" if token.kind == "group" else token.text) for token in tokens
     ).strip()
 
 

@@ -52,9 +52,7 @@ class _Use:
 
 def bind(plan: Plan, table: Table, references: Mapping[str, Table]) -> Bound:
     if table.frame.sparkSession.conf.get("spark.sql.parser.escapedStringLiterals", "false") == "true":
-        raise SuiteError(
-            "Rules cannot be quoted under spark.sql.parser.escapedStringLiterals. Set it to false."
-        )
+        raise SuiteError("Rules cannot be quoted under spark.sql.parser.escapedStringLiterals. Set it to false.")
     return _Binder(plan, Dataset(table), references).bind()
 
 
@@ -177,14 +175,10 @@ class _Binder:
         probes = [
             (rule, value_tests.pattern_probe(shape.test, self.data.on_sail))
             for rule in rules
-            if isinstance(shape := rule.plan.shape, Values)
-            and isinstance(shape.test, Pattern)
-            and rule.test != "FALSE"
+            if isinstance(shape := rule.plan.shape, Values) and isinstance(shape.test, Pattern) and rule.test != "FALSE"
         ]
         for (rule, _), error in failures.culprits(probes, self._run_probes):
-            self.problems.append(
-                f"{rule.plan.label}: the pattern is not valid: {failures.in_analysis(error)}."
-            )
+            self.problems.append(f"{rule.plan.label}: the pattern is not valid: {failures.in_analysis(error)}.")
 
     def _run_probes(self, probes: list[tuple[BoundRule, str]]) -> None:
         selected = ", ".join(f"{probe} AS p{n}" for n, (_, probe) in enumerate(probes))

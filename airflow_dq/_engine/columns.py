@@ -44,9 +44,7 @@ class Names:
         """Return the path to a column or nested field, and its type."""
         found = self._descend(name.split("."))
         if found is None and "`" in name:
-            found = self._descend(
-                [quoted.replace("``", "`") or bare for quoted, bare in _PATH_PART.findall(name)]
-            )
+            found = self._descend([quoted.replace("``", "`") or bare for quoted, bare in _PATH_PART.findall(name)])
         if found is None:
             nested = [
                 f"{field.name}.{inner}"
@@ -54,9 +52,7 @@ class Names:
                 if isinstance(field.dataType, types.StructType)
                 for inner in field.dataType.names
             ]
-            raise Unfit(
-                f"{owner} has no column '{name}'. {suggestion(name, [*self.exact, *nested], 'columns')}"
-            )
+            raise Unfit(f"{owner} has no column '{name}'. {suggestion(name, [*self.exact, *nested], 'columns')}")
         return found
 
     def _descend(self, parts: list[str]) -> tuple[list[str], types.DataType] | None:

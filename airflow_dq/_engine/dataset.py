@@ -93,9 +93,7 @@ class Dataset:
             for known in (self._declared, self._misfits, self._profiles):
                 known.pop(shadowed.name, None)
         self.frame = self.frame.withColumnRenamed(result, name)
-        self._names = Names(
-            types.StructType([f for f in self.frame.schema if not f.name.startswith(_PRIVATE)])
-        )
+        self._names = Names(types.StructType([f for f in self.frame.schema if not f.name.startswith(_PRIVATE)]))
         if misfit:
             self._misfits[name] = misfit[0]
 
@@ -111,8 +109,7 @@ class Dataset:
             mention.column: None
             for fragment in fragments
             for mention in text_columns.mentions(tokens.read(fragment), self._text_column)
-            if mention.usage in ("number", "open")
-            and mention.column not in {*self._profiles, *self._declared}
+            if mention.usage in ("number", "open") and mention.column not in {*self._profiles, *self._declared}
         }
         if unknown:
             self._profiles.update(text_columns.profile(self.frame, list(unknown), self.table.spelling))
@@ -133,9 +130,7 @@ class Dataset:
             own_column |= token.is_query or token.key == "over"
             if token.kind == "self":
                 token.text, token.spaced = f"{_SELF} ", True
-        return Fragment(
-            f"({tokens.write(top)})", values, sql.any_of(misfits) if misfits else None, own_column
-        )
+        return Fragment(f"({tokens.write(top)})", values, sql.any_of(misfits) if misfits else None, own_column)
 
     def _column(self, token: Token) -> str | None:
         found = self._names.get(token.identifier)
@@ -182,6 +177,4 @@ def _refuse_unusable_names(names: list[str], owner: str) -> None:
         if uses[name.lower()] > 1:
             raise SuiteError(f"{owner.capitalize()} has several columns called '{name}'. Rename all but one.")
         if name.startswith(_PRIVATE):
-            raise SuiteError(
-                f"{owner.capitalize()} has a column '{name}', but {_PRIVATE} is reserved. Rename it."
-            )
+            raise SuiteError(f"{owner.capitalize()} has a column '{name}', but {_PRIVATE} is reserved. Rename it.")

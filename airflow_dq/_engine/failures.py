@@ -44,9 +44,7 @@ _HARMLESS_TEXT = re.compile(
 )
 
 
-def culprits(
-    parts: list[_Part], attempt: Callable[[list[_Part]], object]
-) -> Iterator[tuple[_Part, Exception]]:
+def culprits(parts: list[_Part], attempt: Callable[[list[_Part]], object]) -> Iterator[tuple[_Part, Exception]]:
     """Find the parts on which Spark fails: try all at once, and halves only where that fails."""
     try:
         if parts:
@@ -81,8 +79,6 @@ def while_running(error: Exception) -> str:
     if not causes:
         # Sail's errors have no class: keep the words before the first thing that could be a value.
         opening = re.split(r"""['"\[({=]|\d|\bgot\b|\bvalue\b""", lines[0] if lines else "")[0]
-        return (
-            f"{type(error).__name__}: {opening.strip(' :')[:200]}" if ":" in opening else type(error).__name__
-        )
+        return f"{type(error).__name__}: {opening.strip(' :')[:200]}" if ":" in opening else type(error).__name__
     causes = list(dict.fromkeys(causes))
     return "; ".join(causes if len(causes) <= 3 else [causes[0], *causes[-2:]])

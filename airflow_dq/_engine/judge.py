@@ -96,9 +96,7 @@ class Judge:
         return sum(rows for (drops, tracked), rows in tally.overlaps.items() if drops or tracked & dropping)
 
     def _dropped_by_rows(self) -> str:
-        return planner.any_violation(
-            [r for r in self.row_rules if self.results[r.plan.name].outcome == "drop"]
-        )
+        return planner.any_violation([r for r in self.row_rules if self.results[r.plan.name].outcome == "drop"])
 
     def _judge_keys(self) -> int:
         """Return the number of rows that only key rules drop."""
@@ -109,12 +107,7 @@ class Judge:
         clean = keys.suspects(self.key_rules) == "FALSE"
         tally = Tally() if clean or scan is None else scan.run()
         dropping = self._conclude(self.key_rules, tally)
-        if (
-            dropping
-            and scan
-            and _misjudged(scan.flags, tally, dropping)
-            and (scan := self._key_scan(dropping))
-        ):
+        if dropping and scan and _misjudged(scan.flags, tally, dropping) and (scan := self._key_scan(dropping)):
             # Which copy survives depends on what else is dropped, so the rows are flagged again.
             tally = scan.run()
             self._conclude(self.key_rules, tally)
@@ -166,6 +159,7 @@ class Judge:
             passed=outcome == "pass",
             outcome=outcome,
             message="",
+            whole_table=plan.judges_table,
             description=plan.description,
             owner=plan.owner,
         )

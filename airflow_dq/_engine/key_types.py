@@ -33,13 +33,9 @@ def incomplete(values: list[Value], shape: Uniqueness | Lookup) -> str:
 def own_key(values: list[Value], shape: Uniqueness) -> Key:
     for value in values:
         if shape.elements and isinstance(value.type, types.ArrayType):
-            raise Unfit(
-                "unique compares whole values. Remove elements, or test array_distinct() in an expression"
-            )
+            raise Unfit("unique compares whole values. Remove elements, or test array_distinct() in an expression")
         if not is_orderable(value.type):
-            raise Unfit(
-                f"{value.name} is {value.type.simpleString()}, which has no equality. Cast it in computed"
-            )
+            raise Unfit(f"{value.name} is {value.type.simpleString()}, which has no equality. Cast it in computed")
     return Key([_normal(value) for value in values], _complete(values), _hashable(values))
 
 

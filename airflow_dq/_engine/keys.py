@@ -62,9 +62,7 @@ def narrow(frame: DataFrame, rule: BoundRule) -> None:
 def _is_listed(rule: BoundRule, parts: list[str]) -> str:
     if rule.hashes is None or len(rule.hashes) > MAX_SUSPECT_KEYS:
         return "TRUE"
-    return (
-        f"{_hash(parts)} IN ({', '.join(f'{found}L' for found in rule.hashes)})" if rule.hashes else "FALSE"
-    )
+    return f"{_hash(parts)} IN ({', '.join(f'{found}L' for found in rule.hashes)})" if rule.hashes else "FALSE"
 
 
 def suspects(rules: list[BoundRule]) -> str:
@@ -129,12 +127,8 @@ def _look_up(frame: DataFrame, rule: BoundRule, marker: str) -> tuple[DataFrame,
         # A row has no identity to regroup its elements by, so the distinct arrays are judged instead.
         arrays = frame.selectExpr(f"{key.array} AS {marker}").distinct()
         elements = arrays.selectExpr(marker, f"explode({marker}) AS {ELEMENT}").where(key.complete)
-        missing = elements.join(
-            key.reference, functions.expr(_matching(key.parts, key.reference)), "left_anti"
-        )
-        frame = frame.join(
-            missing.select(marker).distinct(), functions.expr(f"{key.array} = {marker}"), "left"
-        )
+        missing = elements.join(key.reference, functions.expr(_matching(key.parts, key.reference)), "left_anti")
+        frame = frame.join(missing.select(marker).distinct(), functions.expr(f"{key.array} = {marker}"), "left")
         return frame, sql.all_of([rule.scope or "TRUE", f"{marker} IS NOT NULL"])
     known = key.reference.where(_is_listed(rule, theirs)).distinct()
     known = known.toDF(*(f"{marker}_{n}" for n in range(len(theirs))))

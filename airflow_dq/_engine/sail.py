@@ -12,9 +12,7 @@ from airflow_dq._core.errors import Unfit
 from airflow_dq._core.tokens import Token, at
 
 _SESSIONS: WeakKeyDictionary[SparkSession, bool] = WeakKeyDictionary()
-_REGEX_PART = re.compile(
-    r"\\Q.*?(?:\\E|\Z)|\\[pP]\{\w+\}|\\.|\(\?<?[=!]|\(\?>|\(\?[a-zA-Z-]+[:)]|[*+?}]\+|.", re.S
-)
+_REGEX_PART = re.compile(r"\\Q.*?(?:\\E|\Z)|\\[pP]\{\w+\}|\\.|\(\?<?[=!]|\(\?>|\(\?[a-zA-Z-]+[:)]|[*+?}]\+|.", re.S)
 _ASCII_CLASSES = {"d": "0-9", "w": "0-9A-Za-z_", "s": r" \t\n\x0B\f\r"}
 _POSIX_CLASSES = ("Lower", "Upper", "Alpha", "Digit", "Alnum", "Punct", "Graph", "Print", "Blank", "Space")
 _LINE_ENDS = r"\n\r\x{85}\x{2028}\x{2029}"

@@ -89,9 +89,7 @@ class Scan:
         raised = "split(__dq_pattern, ',')"
         dropping = _tags([n for n, flag in enumerate(self.flags) if flag.drops])
         overlap = [f"concat('{_DROP}', CAST(arrays_overlap({raised}, {dropping}) AS STRING))"]
-        overlap += [
-            f"IF(array_contains({raised}, '{n}'), '{n}', NULL)" for n, f in enumerate(self.flags) if f.tracked
-        ]
+        overlap += [f"IF(array_contains({raised}, '{n}'), '{n}', NULL)" for n, f in enumerate(self.flags) if f.tracked]
         tags = f"concat(array('{_ALL}', concat_ws(',', {', '.join(overlap)})), {raised})"
         tagged = groups.selectExpr("*", f"explode({tags}) AS tag").where("tag <> ''")
         merged = [f"{measure.merge}(m{n}) AS m{n}" for n, measure in enumerate(self.measures)]
@@ -110,9 +108,7 @@ class Scan:
         if not self._shown():
             return tagged.groupBy("tag").agg(*map(functions.expr, [count, "max('') AS samples", *merged]))
         position = {text: n + 1 for n, text in enumerate(self._shown())}
-        layouts = ";".join(
-            ",".join(str(position[_as_text(v)]) for v in flag.shown) or "1" for flag in self.flags
-        )
+        layouts = ";".join(",".join(str(position[_as_text(v)]) for v in flag.shown) or "1" for flag in self.flags)
         layout = f"split(element_at(split('{layouts}', ';'), CAST(tag AS INT) + 1), ',')"
         own = f"transform({layout}, i -> element_at(from_json(__dq_sample, 'array<string>'), CAST(i AS INT)))"
         rank = "row_number() OVER (PARTITION BY tag ORDER BY __dq_sample NULLS LAST)"
@@ -128,9 +124,7 @@ class Scan:
         for number, flag in enumerate(self.flags):
             wanted = min(tally.counts[number], self.max_samples)
             tally.samples[number] = tally.samples.get(number, [])[:wanted] if flag.shown else [[]] * wanted
-        short = [
-            n for n, count in tally.counts.items() if len(tally.samples[n]) < min(count, self.max_samples)
-        ]
+        short = [n for n, count in tally.counts.items() if len(tally.samples[n]) < min(count, self.max_samples)]
         if not short:
             return
         flags = [self.flags[number] for number in short]
@@ -139,9 +133,7 @@ class Scan:
         tagged = (
             self.frame.where(self.guard if len(short) > 20 else sql.any_of(flag.sql for flag in flags))
             .selectExpr("*", f"explode(split({_pattern(flags)}, ',')) AS __dq_tag")
-            .where(
-                f"IF(__dq_tag = '', FALSE, rand(1) < element_at(array({rates}), try_cast(__dq_tag AS INT) + 1))"
-            )
+            .where(f"IF(__dq_tag = '', FALSE, rand(1) < element_at(array({rates}), try_cast(__dq_tag AS INT) + 1))")
             .selectExpr("__dq_tag AS tag", f"{again._sample()} AS __dq_sample", "1 AS n")
         )
         for tag, _, samples in again._by_tag(tagged, "count(*) AS n", []).collect():
@@ -164,9 +156,5 @@ def _as_text(value: Value) -> str:
 
 
 def _decode(samples: list[str] | str | None) -> list[Sample]:
-    pairs = sorted(
-        (sample.split(" ", 1) for sample in samples or []), key=lambda pair: (len(pair[1]), pair[1])
-    )
-    return [
-        json.loads(values) for copies, values in pairs for _ in range(min(int(copies), _SAMPLED_PER_TASK))
-    ]
+    pairs = sorted((sample.split(" ", 1) for sample in samples or []), key=lambda pair: (len(pair[1]), pair[1]))
+    return [json.loads(values) for copies, values in pairs for _ in range(min(int(copies), _SAMPLED_PER_TASK))]

@@ -57,6 +57,7 @@ _TEXT_FUNCTIONS = (
     *("isnull", "isnotnull", "find_in_set", "parse_url", "encode", "base64", "unbase64", "mask"),
 )
 _UNIT_FIRST = {"extract", "timestampdiff", "timestampadd", "dateadd", "datediff", "date_add", "date_diff"}
+_CODE = "[+-]?0[0-9].*"
 _WIDE = types.DecimalType(38, 18)
 
 
@@ -80,6 +81,7 @@ class Profile:
     type: types.DataType | None
     number_type: types.DataType
     local_spelling_fix: str | None
+    is_lossless: bool  # every value has that type, and none is a code such as 01234
 
 
 def mentions(
@@ -154,11 +156,7 @@ def _compared(
     literal = other.inner[-1] if is_list and at(siblings, position - 1).key == "in" else other
     if literal.kind == "number" or literal.key == "-":
         return "number", None
-    if (
-        literal.kind == "string"
-        and for_equality
-        and at(siblings, position - 1).key not in ("date", "timestamp")
-    ):
+    if literal.kind == "string" and for_equality and at(siblings, position - 1).key not in ("date", "timestamp"):
         return "text", None
     partner = column_of(other) if at(siblings, position + step).key not in _ARITHMETIC else None
     return ("same" if partner and for_equality else "open"), partner
@@ -166,10 +164,8 @@ def _compared(
 
 def canonical(text: str, spelling: Spelling) -> str:
     """Text in which 5.0 equals 5, while 007 is still not 7."""
-    is_code = conversions.matches(f"trim({text})", "[+-]?0[0-9].*")
-    return (
-        f"IF({is_code}, {text}, coalesce(CAST({conversions.typed(text, _WIDE, spelling)} AS STRING), {text}))"
-    )
+    is_code = conversions.matches(f"trim({text})", _CODE)
+    return f"IF({is_code}, {text}, coalesce(CAST({conversions.typed(text, _WIDE, spelling)} AS STRING), {text}))"
 
 
 def profile(frame: DataFrame, columns: list[str], spelling: Spelling) -> dict[str, Profile]:
@@ -177,9 +173,7 @@ def profile(frame: DataFrame, columns: list[str], spelling: Spelling) -> dict[st
     measures = {column: _measures(sql.name(column), spelling) for column in columns}
     selected = [measure for named in measures.values() for measure in named.values()]
     numbers = iter(frame.selectExpr(*(f"{m} AS m{n}" for n, m in enumerate(selected))).collect()[0])
-    return {
-        column: _conclude({name: next(numbers) or 0 for name in named}) for column, named in measures.items()
-    }
+    return {column: _conclude({name: next(numbers) or 0 for name in named}) for column, named in measures.items()}
 
 
 def _measures(text: str, spelling: Spelling) -> dict[str, str]:
@@ -187,6 +181,7 @@ def _measures(text: str, spelling: Spelling) -> dict[str, str]:
     return {
         "values": f"count({text})",
         "numbers": f"count({number})",
+        "codes": f"count_if({conversions.matches(number, _CODE)})",
         "exponents": f"count_if(contains(lower({number}), 'e'))",
         "whole digits": f"max(length(regexp_extract({number}, '^[+-]?0*([0-9]*)', 1)))",
         "scale": f"max(length(regexp_extract({number}, '[.]([0-9]*)', 1)))",
@@ -214,7 +209,8 @@ def _conclude(seen: dict[str, int]) -> Profile:
     fits = seen[commonest] and 2 * seen[commonest] >= seen["values"]
     fixes = {"local dates": conversions.LOCAL_DATE_FIX, "local numbers": conversions.LOCAL_NUMBER_FIX}
     fix = next((fix for name, fix in fixes.items() if 2 * seen[name] > seen["values"]), None)
-    return Profile(candidates[commonest] if fits else None, number_type, fix)
+    is_lossless = seen[commonest] == seen["values"] and not seen["codes"] and precision <= 38
+    return Profile(candidates[commonest] if fits else None, number_type, fix, is_lossless)
 
 
 def wanted_type(mention: Mention, profiles: dict[str, Profile]) -> types.DataType | None:

@@ -56,14 +56,10 @@ def finding(rule: BoundRule, evaluated: int, measured: dict[Measure, Any], now: 
     if seen.get("zoned") is not None:
         moments.append(_EPOCH + timedelta(microseconds=max(seen["zoned"], -6 * 10**16)))
     if seen.get("zoneless") is not None:
-        wall_clock = datetime.strptime(
-            seen["zoneless"], "%Y-%m-%d %H:%M:%S" + ".%f" * ("." in seen["zoneless"])
-        )
+        wall_clock = datetime.strptime(seen["zoneless"], "%Y-%m-%d %H:%M:%S" + ".%f" * ("." in seen["zoneless"]))
         moments.append(wall_clock.replace(tzinfo=ZoneInfo(shape.timezone)).astimezone(timezone.utc))
     if not moments:
-        return Finding(
-            True, None, f"none of {evaluated:,} rows has a date that is not far in the future{hint}"
-        )
+        return Finding(True, None, f"none of {evaluated:,} rows has a date that is not far in the future{hint}")
     newest = max(moments)
     age = timedelta(seconds=round(abs((now - newest).total_seconds())))
     words = f"the newest value is {newest.isoformat()}, {age} {'old' if newest <= now else 'ahead'}{hint}"

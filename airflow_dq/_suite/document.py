@@ -86,9 +86,7 @@ class _Builder:
         self.nodes += nodes
         self.deepest = max(self.deepest, depth)
         if self.nodes > MAX_NODES:
-            raise self._refusal(
-                event, f"with aliases expanded there are over {MAX_NODES:,} values, the limit"
-            )
+            raise self._refusal(event, f"with aliases expanded there are over {MAX_NODES:,} values, the limit")
         if depth > MAX_DEPTH:
             raise self._refusal(event, f"values are nested more than {MAX_DEPTH} deep, which is the limit")
 
@@ -101,9 +99,7 @@ class _Builder:
             self._count(event, nodes, len(address) + height)
             return value
         if event.tag not in (None, "tag:yaml.org,2002:str"):
-            raise self._refusal(
-                event, f"the tag {event.tag} is not read. Put text that starts with ! in quotes"
-            )
+            raise self._refusal(event, f"the tag {event.tag} is not read. Put text that starts with ! in quotes")
         nodes_before, deepest_before, self.deepest = self.nodes, self.deepest, 0
         if isinstance(event, events.ScalarEvent):
             # Long text counts by its length, or aliases could multiply it without bound.

@@ -90,9 +90,7 @@ class Suite(Model):
         found: list[problems.Problem] = []
         if isinstance(data.get("rules"), list | tuple):
             if len(data["rules"]) > MAX_RULES:
-                raise SuiteError(
-                    f"{origin(('rules',))}there are over {MAX_RULES:,} rules, which is the limit."
-                )
+                raise SuiteError(f"{origin(('rules',))}there are over {MAX_RULES:,} rules, which is the limit.")
             found += problems.across_rules(data)
         try:
             super().__init__(**{str(key): value for key, value in data.items()})
@@ -105,8 +103,7 @@ class Suite(Model):
     @model_validator(mode="after")
     def _name_the_rules(self) -> Self:
         self.rules[:] = [
-            rule if rule.name else rule.model_copy(update={"name": problems.name_of(rule)})
-            for rule in self.rules
+            rule if rule.name else rule.model_copy(update={"name": problems.name_of(rule)}) for rule in self.rules
         ]
         return self
 

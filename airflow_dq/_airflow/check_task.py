@@ -1,0 +1,105 @@
+"""The base of the check operator and the sensors."""
+
+import os
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from airflow.sdk import Context
+
+from airflow_dq._airflow.spark_task import SparkTask, as_template
+from airflow_dq._core.errors import SuiteError
+from airflow_dq._core.jobs import Checked
+from airflow_dq._core.report import Report
+from airflow_dq._suite import compiler
+from airflow_dq._suite.location import Location
+from airflow_dq._suite.model import Suite
+
+SuiteArgument = Suite | Mapping[str, Any] | str | os.PathLike[str]
+
+
+class CheckTask(SparkTask):
+    template_fields: Sequence[str] = ("source", "references", "variables", "now", *SparkTask.template_fields)
+
+    def __init__(
+        self,
+        *,
+        suite: SuiteArgument,
+        source: Any = None,
+        references: Mapping[str, Any] | None = None,
+        variables: Mapping[str, Any] | None = None,
+        now: datetime | str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        is_file = isinstance(suite, str | os.PathLike)
+        self.suite = Suite.load(self._folder / os.path.expanduser(suite)) if is_file else Suite.model_validate(suite)  # type: ignore[arg-type]
+        self.source = as_template(source)
+        self.references = as_template(references or {})
+        self.variables = variables or {}
+        self.now = now
+        self._refuse_what_cannot_run()
+
+    def _refuse_what_cannot_run(self) -> None:
+        """Fail when the DAG is parsed, as far as the arguments are known by then."""
+        if self.source is None and self.suite.source is None:
+            raise SuiteError(f"Suite '{self.suite.name}' has no source. State one in the suite, or pass one.")
+        references = self.references if isinstance(self.references, Mapping) else {}
+        for role, given in {
+            "source": self.source,
+            **{f"reference '{n}'": r for n, r in references.items()},
+        }.items():
+            if given is not None and is_literal(given):
+                compiler.location_of(given, role)
+        if isinstance(self.references, Mapping) and isinstance(self.variables, Mapping):
+            now = self.now if is_literal(self.now) and "{" not in str(self.now) else None
+            compiler.plan_of(self.suite, {*self.suite.references, *references}, dict.fromkeys(self.variables, ""), now)
+
+    def _check(self, context: Context, *, pin: bool = False, **changes: Any) -> Checked:
+        """Run the suite, with these of its keys changed, then log and push the counts."""
+        changes["source"] = self._rendered(self.suite.source, context) if self.source is None else self.suite.source
+        changes["references"] = {
+            name: stated if name in self.references else self._rendered(stated, context)
+            for name, stated in self.suite.references.items()
+        }
+        job = compiler.check_job(
+            self.suite.model_copy(update=changes),
+            source=self.source,
+            references=self.references,
+            variables=self.variables,
+            now=self.now or _scheduled_time(context),
+            folder=self._folder,
+            pin=pin,
+        )
+        checked = self._run(context, lambda scratch: job, Checked)
+        self._log_report(checked.report)
+        context["ti"].xcom_push("anomaly_counts", {rule.name: rule.violations for rule in checked.report.rules})
+        return checked
+
+    def _rendered(self, stated: Location | None, context: Context) -> Location | None:
+        if stated is None:
+            return None
+        return compiler.location_of(self.render_template(stated.model_dump(), context), "location")
+
+    def _log_report(self, report: Report) -> None:
+        from airflow_dq import _display
+
+        self.log.info("%s", "\n".join([_display.summary(report), *_display.plain_table(report)]))
+        for outcome in ("warn", "drop", "halt"):
+            for cause in report.causes(outcome):
+                self.log.warning("%s: %s", outcome, cause)
+
+
+def is_literal(value: Any) -> bool:
+    """False for what Airflow resolves only at run time, such as another task's output."""
+    if isinstance(value, Mapping):
+        return all(map(is_literal, value.values()))
+    return not hasattr(value, "resolve") and not callable(value)
+
+
+def _scheduled_time(context: Context) -> datetime | None:
+    """A backfill judges freshness as of its own day."""
+    run = context["dag_run"]
+    if run.run_type != "backfill":
+        return None
+    return run.data_interval_end or run.logical_date or run.run_after

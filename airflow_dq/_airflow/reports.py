@@ -1,0 +1,53 @@
+"""How a task finds the check that it follows, and that check's report."""
+
+from typing import Any
+
+from airflow.sdk import BaseOperator, Context
+from airflow.sdk.exceptions import AirflowFailException
+
+from airflow_dq._core.errors import suggestion
+from airflow_dq._core.report import Report
+
+
+def task_id_of(task: Any) -> str:
+    return str(task if isinstance(task, str) else task.node_id)
+
+
+def full_id(owner: Any, task_id: str) -> str:
+    """The id of a task or group that is named in full, or from inside the owner's task group."""
+    known = {*owner.dag.task_dict, *owner.dag.task_group_dict}
+    sibling = owner.task_group.child_id(task_id) if owner.task_group else task_id
+    for candidate in (sibling, task_id):
+        if candidate in known:
+            return str(candidate)
+    raise ValueError(
+        f"Task '{owner.task_id}' names '{task_id}', which is not in the DAG. "
+        + suggestion(task_id, sorted(known), "tasks")
+    )
+
+
+def require_upstream(owner: BaseOperator, check_task_id: str) -> None:
+    check = full_id(owner, check_task_id)
+    if check not in owner.get_flat_relative_ids(upstream=True):
+        raise ValueError(f"Task '{owner.task_id}' needs the report of '{check}', so it must come after it.")
+
+
+def pull(owner: BaseOperator, check_task_id: str, context: Context) -> tuple[Report, dict[str, Any]]:
+    """Return the report and the XCom that held it. Without one the task fails: no report is no pass."""
+    ti, check = context["ti"], full_id(owner, check_task_id)
+    checking = owner.dag.get_task(check)
+    is_mapped = checking.is_mapped or checking.get_closest_mapped_task_group() is not None
+    document = ti.xcom_pull(task_ids=check, map_indexes=ti.map_index if is_mapped else -1)
+    try:
+        report = Report.from_dict(document)
+        if report.verdict not in ("pass", "warn", "drop", "halt"):
+            raise ValueError(report.verdict)
+    except (AttributeError, KeyError, TypeError, ValueError):
+        fix = "Map this task along with it, in one task group." if is_mapped else "Run that task first."
+        raise AirflowFailException(f"Task '{check}' left no report, so there is no verdict. {fix}") from None
+    return report, document
+
+
+def operator_is(task: Any, kind: type) -> bool:
+    found = getattr(task, "operator_class", type(task))
+    return isinstance(found, type) and issubclass(found, kind)

@@ -1,0 +1,34 @@
+"""The entry point, and the exit codes that all commands share."""
+
+import signal
+import sys
+import traceback
+
+import typer
+
+from airflow_dq._cli import check
+from airflow_dq._cli.terminal import NO_VERDICT, complain
+from airflow_dq._core.errors import JobError, SuiteError
+
+app = typer.Typer(
+    help="Check data against a suite of quality rules.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+app.callback()(lambda: None)
+app.command()(check.check)
+
+
+def main() -> None:
+    # As an exception, so that Spark is stopped and staged files are removed.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(NO_VERDICT))
+    try:
+        app()
+    except (SuiteError, JobError, OSError) as error:
+        complain(str(error))
+        sys.exit(NO_VERDICT)
+    except Exception:
+        # Python's own exit code for a crash is 1, which here would mean a halt.
+        traceback.print_exc()
+        sys.exit(NO_VERDICT)

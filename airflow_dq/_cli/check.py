@@ -1,0 +1,107 @@
+"""airflow-dq check."""
+
+import tempfile
+import uuid
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.text import Text
+
+from airflow_dq import _display
+from airflow_dq._cli import running, terminal
+from airflow_dq._core.errors import SuiteError
+from airflow_dq._core.jobs import Checked, Destination, Published, PublishJob
+from airflow_dq._core.report import Report
+from airflow_dq._suite import compiler, destination
+from airflow_dq._suite.model import Suite
+
+_RECORDS_SHOWN = 3
+
+
+def check(
+    suite_file: terminal.SuiteFile,
+    source: terminal.Source = None,
+    references: terminal.References = None,
+    variables: terminal.Variables = None,
+    target: Annotated[str | None, typer.Option(metavar="PATH", help="Where kept rows go.")] = None,
+    quarantine: Annotated[str | None, typer.Option(metavar="PATH", help="Where dropped rows go.")] = None,
+    discard: Annotated[bool, typer.Option("--discard", help="Throw dropped rows away instead.")] = False,
+    mode: Annotated[
+        str | None,
+        typer.Option(help="overwrite, overwrite_partitions or append. Without it the target must be new."),
+    ] = None,
+    target_format: Annotated[
+        str | None, typer.Option(metavar="FORMAT", help="Of a new target, such as delta. Default: parquet.")
+    ] = None,
+    partition_by: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Repeat for several.")] = None,
+    allow_empty: Annotated[bool, typer.Option("--allow-empty", help="Let no rows overwrite a target.")] = False,
+    batch: Annotated[str | None, typer.Option(metavar="ID", help="Running a batch again replaces its rows.")] = None,
+    at: Annotated[str | None, typer.Option(metavar="TIME", help="The time of the check. Default: now.")] = None,
+    engine: terminal.Engine = "spark",
+    conf: terminal.Conf = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON, and nothing else.")] = False,
+) -> None:
+    """Check a source and, with --target, publish it. Exits 0 on pass, warn and drop, 1 on halt, 2 on errors."""
+    suite, writing = Suite.load(suite_file), None
+    if target is not None:
+        destination.require_home_for_dropped_rows(suite, quarantine is not None, discard, "--quarantine and --discard")
+        if mode is not None:
+            destination.require_mode(mode)
+        writing = destination.destination_of(
+            target={"path": target, "format": target_format},
+            quarantine=quarantine,
+            mode=mode or "create",
+            batch=f"cli/{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}/{uuid.uuid4().hex[:8]}" if batch is None else batch,
+            partition_by=partition_by,
+            allow_empty=allow_empty,
+            folder=Path.cwd(),
+        )
+    elif quarantine or discard or mode or partition_by or allow_empty or target_format:
+        raise SuiteError("Without --target nothing is written. Add it, or leave out the options for writing.")
+    job = compiler.check_job(
+        suite,
+        source=source,
+        references=terminal.pairs(references, "--ref"),
+        variables=terminal.pairs(variables, "--var"),
+        now=at,
+        folder=Path.cwd(),
+        pin=writing is not None,
+    )
+    published = None
+    with running.site_for(engine, conf, job.places) as site:
+        from airflow_dq._job import runner
+
+        with terminal.progress(f"Checking {job.source}"):
+            checked = running.outcome(runner.run(site, job), Checked)
+        if not as_json:
+            _show(checked.report)
+        if writing and checked.judgement:
+            with terminal.progress(f"Writing {writing.target}"), tempfile.TemporaryDirectory() as scratch:
+                result = runner.run(site, PublishJob(checked.judgement, writing, _beside(writing, scratch)))
+            published = running.outcome(result, Published)
+    if as_json:
+        print(checked.report.to_json())
+    elif writing:
+        lines = _display.whereabouts(published, writing) if published else ["Nothing was written"]
+        terminal.console().print("\n".join(lines), soft_wrap=True)
+    raise typer.Exit(terminal.HALT if checked.report.verdict == "halt" else 0)
+
+
+def _beside(writing: Destination, local: str) -> str:
+    """Rows for a remote table wait in its own store, which a remote engine reaches too."""
+    return local if writing.target.address.startswith("/") else f"{writing.target.address}/_dq_staging"
+
+
+def _show(report: Report) -> None:
+    console = terminal.console()
+    console.print(_display.table(report), "")
+    for rule in report.rules:
+        if not rule.passed:
+            name = (f"{rule.outcome} {rule.name}: ", _display.STYLES[rule.outcome])
+            console.print(Text.assemble(name, rule.message), soft_wrap=True)
+            for record in rule.records[:_RECORDS_SHOWN]:
+                console.print(Text(f"    {record.message}", "dim"), soft_wrap=True)
+    ending = f": {report.escalation}" if report.escalation else ""
+    console.print(Text(f"\n{_display.summary(report)}{ending}", _display.STYLES[report.verdict]), soft_wrap=True)

@@ -1,0 +1,70 @@
+"""Output and options that the commands share. Results go to standard output, all else to standard error."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.text import Text
+
+from airflow_dq._core.errors import SuiteError
+
+HALT, NO_VERDICT = 1, 2
+_SECONDS_BETWEEN_LINES = 10
+
+SuiteFile = Annotated[str, typer.Argument(metavar="SUITE", help="A YAML or JSON suite.")]
+Source = Annotated[str | None, typer.Option(metavar="PATH", help="The data, in place of the suite's source.")]
+References = Annotated[list[str] | None, typer.Option("--ref", metavar="NAME=PATH", help="A reference.")]
+Variables = Annotated[list[str] | None, typer.Option("--var", metavar="NAME=VALUE", help="A variable.")]
+Engine = Annotated[str, typer.Option(metavar="spark|sail|sc://HOST", help="Where the job runs.")]
+Conf = Annotated[list[str] | None, typer.Option("--conf", metavar="NAME=VALUE", help="A Spark setting.")]
+
+
+def console() -> Console:
+    return Console(highlight=False, markup=False, emoji=False, width=None if sys.stdout.isatty() else 200)
+
+
+def complain(message: str) -> None:
+    Console(stderr=True).print(Text.assemble(("Error: ", "bold red"), message), soft_wrap=True)
+
+
+def pairs(given: list[str] | None, flag: str) -> dict[str, str]:
+    found = {}
+    for pair in given or []:
+        name, equals, value = pair.partition("=")
+        if not (name and equals) or name in found:
+            raise SuiteError(f"{flag} takes NAME=VALUE, once for each name. Correct '{name}'.")
+        found[name] = value
+    return found
+
+
+@contextmanager
+def progress(step: str) -> Iterator[None]:
+    """A spinner in a terminal, and elsewhere a line now and then."""
+    if sys.stderr.isatty():
+        columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
+        # Its own handle on the terminal, which stays when Spark's start is silenced.
+        with (
+            open(os.dup(2), "w") as terminal,
+            Progress(*columns, console=Console(file=terminal), transient=True) as bar,
+        ):
+            bar.add_task(step)
+            yield
+        return
+    done, started = threading.Event(), time.monotonic()
+
+    def remind() -> None:
+        while not done.wait(_SECONDS_BETWEEN_LINES):
+            print(f"{step} ({time.monotonic() - started:.0f} s)", file=sys.stderr, flush=True)
+
+    threading.Thread(target=remind, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()

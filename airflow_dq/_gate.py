@@ -1,0 +1,117 @@
+"""The check, the branch and the publish, wired as one task group."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from airflow.providers.standard.operators.empty import EmptyOperator
+from airflow.sdk import DAG, TaskGroup, TriggerRule
+
+from airflow_dq._airflow.check_task import SuiteArgument
+from airflow_dq._core.errors import SuiteError
+from airflow_dq._suite import destination
+from airflow_dq.operators import HaltOperator, PolicyBranchOperator, SparkCheckOperator, SparkPublishOperator
+
+_RUN_STATE = "run_state"
+
+
+class _Gate(TaskGroup):
+    def get_leaves(self) -> Iterator[Any]:
+        """`gate >> task` leaves run_state a leaf of the DAG."""
+        return (task for task in super().get_leaves() if task.task_id != self.child_id(_RUN_STATE))
+
+
+def quality_gate(
+    group_id: str = "quality_gate",
+    *,
+    suite: SuiteArgument,
+    source: Any = None,
+    references: Mapping[str, Any] | None = None,
+    variables: Mapping[str, Any] | None = None,
+    now: datetime | str | None = None,
+    target: Any = None,
+    mode: str | None = None,
+    partition_by: str | Sequence[str] | None = None,
+    quarantine: Any = None,
+    discard: bool = False,
+    batch_id: str | None = None,
+    allow_empty: bool = False,
+    report_only: bool = False,
+    dag: DAG | None = None,
+    parent_group: TaskGroup | None = None,
+    default_args: dict[str, Any] | None = None,
+    **kwargs: Any,
+) -> TaskGroup:
+    """Check a source, branch on the verdict, and publish to `target` unless it is halt.
+
+    A task after the gate runs on pass, warn and drop. The arguments are those of `SparkCheckOperator`
+    and `SparkPublishOperator`; any others, such as `conn_id`, `conf` or `retries`, go to both.
+
+    :param report_only: Without a target, accept a suite that can drop, although no row is removed.
+    """
+    writing = {"mode": mode, "partition_by": partition_by, "quarantine": quarantine, "batch_id": batch_id}
+    stray = [name for name, value in writing.items() if value is not None] + ["discard"] * discard
+    if target is None and stray:
+        raise SuiteError(f"Gate '{group_id}' has {stray[0]} but no target, so it writes nothing. Add target.")
+    if target is not None and report_only:
+        raise SuiteError(f"Gate '{group_id}' has a target and report_only=True. Pass one of them.")
+    if target is not None:
+        destination.require_mode(mode)
+    outlets = kwargs.pop("outlets", None)
+    joining: dict[str, Any] = {"trigger_rule": TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS}
+    entering = {"trigger_rule": kwargs.pop("trigger_rule")} if "trigger_rule" in kwargs else {}
+    gate = _Gate(group_id=group_id, default_args=default_args or {}, **_given(dag=dag, parent_group=parent_group))
+    inside: dict[str, Any] = {"dag": gate.dag, "task_group": gate}
+
+    check = SparkCheckOperator(
+        task_id="check",
+        suite=suite,
+        source=source,
+        references=references,
+        variables=variables,
+        now=now,
+        **entering,
+        **inside,
+        **kwargs,
+    )
+    if target is None and check.suite._dropping_rules and not report_only:
+        raise SuiteError(
+            f"Gate '{group_id}' has no target, but rule '{check.suite._dropping_rules[0]}' can drop rows, which "
+            "downstream tasks would read anyway. Add target and quarantine, or pass report_only=True."
+        )
+    paths = [EmptyOperator(task_id=verdict, **inside) for verdict in ("pass", "warn", "drop")]
+    halt = HaltOperator(task_id="halt", check_task_id=check.task_id, **joining, **inside)
+    policy = PolicyBranchOperator(
+        task_id="policy",
+        check_task_id=check.task_id,
+        on_pass=paths[0].task_id,
+        on_warn=paths[1].task_id,
+        on_drop=paths[2].task_id,
+        on_halt=halt.task_id,
+        **inside,
+    )
+    check >> policy >> [*paths, halt]
+    done = EmptyOperator(task_id="done", **joining, **inside, **_given(outlets=outlets if target is None else None))
+    if target is None:
+        done << paths
+    else:
+        publish = SparkPublishOperator(
+            task_id="publish",
+            check_task_id=check.task_id,
+            target=target,
+            discard=discard,
+            allow_empty=allow_empty,
+            **writing,  # type: ignore[arg-type]
+            **_given(outlets=outlets),
+            **joining,
+            **inside,
+            **kwargs,
+        )
+        paths >> publish >> done
+    # Only leaves decide a run's state. This one keeps a halted run red behind an all_done clean-up task.
+    halt >> [done, EmptyOperator(task_id=_RUN_STATE, trigger_rule=TriggerRule.NONE_FAILED, **inside)]
+    return gate
+
+
+def _given(**arguments: Any) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if value is not None}

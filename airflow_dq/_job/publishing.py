@@ -1,0 +1,92 @@
+"""The publish job: stage, verify, then commit, the quarantine first."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from dataclasses import replace
+from datetime import datetime, timezone
+
+from airflow_dq._core import sql
+from airflow_dq._core.errors import JobError
+from airflow_dq._core.jobs import Judgement, Published, PublishJob
+from airflow_dq._engine import fingerprint, outputs
+from airflow_dq._engine.binding import Bound, bind
+from airflow_dq._job import checking
+from airflow_dq._storage import targets
+from airflow_dq._storage.output import BATCH_COLUMNS, Write
+from airflow_dq._storage.site import Site
+
+_CHECK_AGAIN = "Nothing was written. Clear the check task, so that the data is judged again."
+
+
+def publish(site: Site, job: PublishJob) -> Published:
+    judgement, destination = job.judgement, job.destination
+    source, references = checking.open_places(site, judgement.check)
+    read = list(zip(judgement.check.places, [source.frame, *(table.frame for table in references.values())]))
+    targets.refuse_overlaps(site, read, list(filter(None, [destination.target, destination.quarantine])))
+    bound = bind(judgement.check.plan, source, references)
+    if checking.columns_print(bound) != judgement.columns:
+        raise JobError(f"The columns of {judgement.check.source} changed after the check. {_CHECK_AGAIN}")
+    columns = source.frame.columns
+    taken = [name for name in columns if name.lower() in (*BATCH_COLUMNS, "_dq_at")]
+    if taken and destination.quarantine:
+        raise JobError(f"The source has a column {taken[0]}, which a quarantine adds. Leave it out with a query.")
+    kept, dropped = outputs.part(bound, judgement.dropping)
+    write = Write(
+        place=destination.target,
+        mode=destination.mode,
+        suite=judgement.check.plan.suite,
+        batch=destination.batch,
+        scratch=job.scratch,
+        partition_by=destination.partition_by,
+        declared=source.declared,
+        spelling=source.spelling,
+    )
+    target, quarantine = targets.output_for(site, write, kept.schema), None
+    if destination.quarantine:
+        # Declared types do not apply here: a value that does not fit them is often why the row is.
+        write = replace(
+            write,
+            place=destination.quarantine,
+            mode="append",
+            partition_by=[],
+            declared={},
+            is_quarantine=True,
+        )
+        dropped = write.labelled(dropped).selectExpr("*", f"{sql.literal(datetime.now(timezone.utc))} AS _dq_at")
+        quarantine = targets.output_for(site, write, dropped.schema)
+
+    with ExitStack() as cleanup:
+        for output in filter(None, [target, quarantine]):
+            cleanup.callback(output.clean_up)
+        kept = target.hold(kept)
+        dropped = quarantine.hold(dropped) if quarantine else dropped
+        (rows_kept, kept_print), (rows_dropped, dropped_print) = (fingerprint.of(f, columns) for f in (kept, dropped))
+        _verify(bound, judgement, rows_kept, rows_dropped, kept_print + dropped_print)
+
+        would_empty = destination.mode == "overwrite" and not rows_kept and target.has_rows()
+        writes_target = destination.allow_empty or not would_empty
+        commits = [(quarantine, dropped, rows_dropped)] if quarantine else []
+        commits += [(target, kept, rows_kept)] if writes_target else []
+        for output, rows, count in commits:
+            output.prepare(rows, count)
+        for output, _, _ in commits:
+            output.commit()
+    return Published(rows_kept, rows_dropped, writes_target)
+
+
+def _verify(bound: Bound, judgement: Judgement, kept: int, dropped: int, content: int) -> None:
+    """The staged rows must be the judged rows, value for value, and parted by the same references."""
+    judged = (judgement.rows, judgement.content)
+    for name, found in checking.reference_prints(bound).items():
+        if name in judgement.dropping and found != judgement.references[name]:
+            raise JobError(f"The reference of rule '{name}' changed after the check. {_CHECK_AGAIN}")
+    if (kept + dropped, content) == judged and dropped == judgement.rows_dropped:
+        return
+    if fingerprint.of(bound.data.table.frame) != judged:
+        raise JobError(f"The rows of {judgement.check.source} changed after the check. {_CHECK_AGAIN}")
+    raise JobError(
+        f"The staged rows ({kept:,} kept, {dropped:,} dropped) are not the {judgement.rows:,} that were judged. "
+        "Nothing was written. The driver and every executor must see the same files at the target and in "
+        "work_dir, and the rules must give the same answer each time."
+    )

@@ -1,0 +1,44 @@
+"""Runs a job, and turns whatever goes wrong into an answer that is safe to log."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Iterable
+from contextlib import suppress
+
+from airflow_dq._core import secrets
+from airflow_dq._core.errors import JobError, SourceMissing, SuiteError
+from airflow_dq._core.jobs import Checked, CheckJob, Failure, Published, PublishJob
+from airflow_dq._engine import failures
+from airflow_dq._job import checking, publishing
+from airflow_dq._storage.site import Site
+
+
+def run(site: Site, job: CheckJob | PublishJob, hidden: Iterable[str] = ()) -> Checked | Published | Failure:
+    # These log each failed query with the value that made it fail.
+    with suppress(ImportError):  # Spark 3.5 has none
+        from pyspark.logger import PySparkLogger
+
+        for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
+            PySparkLogger.getLogger(name).disabled = True
+    try:
+        return checking.check(site, job) if isinstance(job, CheckJob) else publishing.publish(site, job)
+    except Exception as error:
+        passwords = (v for options in site.credentials.values() for k, v in options.items() if secrets.is_secret(k))
+        return failure(error, [*hidden, *passwords])
+
+
+def failure(error: Exception, hidden: list[str]) -> Failure:
+    if isinstance(error, SuiteError):
+        lines = error.problems
+    elif isinstance(error, (JobError, OSError)):
+        lines = [str(error)]
+    else:
+        lines = [f"The Spark job failed: {failures.while_running(error)}"]
+    is_explained = isinstance(error, SourceMissing) or (
+        isinstance(error, (SuiteError, JobError)) and not error.__cause__
+    )
+    detail = "" if is_explained else "".join(traceback.format_exception(type(error), error, error.__traceback__))
+    return Failure(
+        type(error).__name__, [secrets.redact(line, hidden) for line in lines], secrets.redact(detail, hidden)
+    )

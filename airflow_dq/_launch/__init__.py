@@ -1,0 +1,1 @@
+"""Starts or reaches the Spark that runs a job."""

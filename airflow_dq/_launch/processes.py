@@ -1,0 +1,35 @@
+"""The environment and the end of child processes."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+
+import psutil
+
+
+@contextmanager
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def ending_descendants(process_id: int | None) -> Iterator[None]:
+    """Kill what a process has started, after the block, in which that process itself may be killed."""
+    descendants = []
+    with suppress(psutil.NoSuchProcess):
+        descendants = psutil.Process(process_id).children(recursive=True) if process_id else []
+    try:
+        yield
+    finally:
+        for process in descendants:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()

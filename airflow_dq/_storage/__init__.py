@@ -1,0 +1,1 @@
+"""Reads sources and writes targets: folders, tables and databases."""

@@ -1,0 +1,128 @@
+"""Publishes into a Delta or Iceberg table, as one commit of that table."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from pyspark.sql import DataFrame, functions, types
+
+from airflow_dq._core import sql
+from airflow_dq._core.errors import JobError
+from airflow_dq._engine import fingerprint
+from airflow_dq._storage import layout
+from airflow_dq._storage.output import BATCH_COLUMNS, Output, Write
+from airflow_dq._storage.site import Site
+
+MAX_PARTITIONS = 10_000
+
+
+class LakeOutput(Output):
+    def __init__(self, site: Site, write: Write, format: str, exists: bool) -> None:
+        super().__init__(site, write, write.scratch)
+        self.format, self.exists = format, exists
+        self._rows: DataFrame | None = None
+        self._options: dict[str, str] = {}
+        self._mode = "append"
+        place = write.place
+        if exists:
+            self.refuse_existing()
+        elif place.kind == "path" and any(site.store(place.address).files(place.address)):
+            self._refuse_foreign_files()
+        if format == "delta" or not exists:
+            self.require_partitions()
+
+    def _refuse_foreign_files(self) -> None:
+        # A first write that was killed leaves data files that no commit names. They do no harm.
+        folder = self.write.place.address
+        for file in self.site.store(folder).files(folder):
+            if layout.format_of(file) not in ("parquet", "avro") or file.rpartition("/")[2].startswith("dq-"):
+                raise JobError(f"{self.write.place} holds {file}, but is no {self.format} table. Name another folder.")
+
+    @cached_property
+    def _table(self) -> DataFrame:
+        place, reader = self.write.place, self.site.spark.read
+        if place.kind == "table":
+            return reader.table(place.address)
+        return reader.format(self.format).load(self.site.uri(place.address))
+
+    def has_rows(self) -> bool:
+        return self.exists and bool(self._table.head())
+
+    def existing_schema(self) -> types.StructType | None:
+        options = {name.lower(): value for name, value in self.write.place.options.items()}
+        return self._table.schema if self.exists and options.get("overwriteschema") != "true" else None
+
+    def prepare(self, rows: DataFrame, count: int) -> None:
+        if "mergeschema" not in map(str.lower, self.write.place.options) and not self.write.is_quarantine:
+            self.refuse_new_columns(rows)
+        rows = self.converted(rows)
+        mode = self.write.mode
+        self._rows = rows = self.write.labelled(rows) if mode == "append" else rows
+        if not self.exists:
+            if mode == "append" and self.format == "iceberg":
+                # Iceberg replaces rows in one commit only where they fill whole partitions.
+                self.partitions = [*self.partitions, *BATCH_COLUMNS]
+            if not count and self.write.is_quarantine:
+                self._rows = None
+        elif mode == "append":
+            self._replace_batch(rows, count)
+        elif mode == "overwrite":
+            self._mode, self._options = (
+                "overwrite",
+                {"partitionOverwriteMode": "static", "overwrite-mode": "static"},
+            )
+        elif not count:
+            self._rows = None
+        elif self.format == "delta":
+            self._mode, self._options = "overwrite", {"replaceWhere": self._written_partitions(rows)}
+        else:
+            self._mode, self._options = "overwrite", {"overwrite-mode": "dynamic"}
+
+    def _replace_batch(self, rows: DataFrame, count: int) -> None:
+        self._options = {"mergeSchema": "true"}
+        earlier = self._table.where(self.write.own_rows) if set(BATCH_COLUMNS) <= set(self._table.columns) else None
+        if earlier is None or not earlier.head():
+            self._rows = rows if count else None
+        elif set(rows.columns) <= set(earlier.columns) and fingerprint.of(earlier, rows.columns) == fingerprint.of(
+            rows
+        ):
+            self._rows = None
+        else:
+            self._mode = "overwrite"
+            self._options["replaceWhere"] = self.write.own_rows
+
+    def _written_partitions(self, rows: DataFrame) -> str:
+        """Named outright, because Sail takes Delta's dynamic mode for a whole overwrite."""
+        columns = [sql.name(name) for name in self.partitions]
+        spelled = [f"CAST({column} AS STRING) AS p{n}" for n, column in enumerate(columns)]
+        written = rows.selectExpr(*spelled).distinct().limit(MAX_PARTITIONS + 1).collect()
+        if len(written) > MAX_PARTITIONS:
+            raise JobError(f"The batch has over {MAX_PARTITIONS:,} partitions, which is the limit for Delta.")
+        kinds = [rows.schema[name].dataType.simpleString() for name in self.partitions]
+        return sql.any_of(
+            sql.all_of(
+                f"{column} IS NULL" if value is None else f"{column} = CAST({sql.text(value)} AS {kind})"
+                for column, kind, value in zip(columns, kinds, values)
+            )
+            for values in written
+        )
+
+    def commit(self) -> None:
+        if self._rows is None:
+            return
+        place, options = self.write.place, {**self.write.place.options, **self._options}
+        if self.format == "iceberg" and not self.site.on_sail and "replaceWhere" in options:
+            # Iceberg's own writer knows no replaceWhere, and would replace the whole table.
+            if place.kind == "path":
+                raise JobError("Apache Spark replaces a batch only in an Iceberg table of a catalog. Use table.")
+            self._rows.writeTo(place.address).overwrite(functions.expr(options["replaceWhere"]))
+            return
+        writer = self._rows.write.format(self.format).mode(self._mode).options(**options)
+        if not self.exists and self.partitions:
+            writer = writer.partitionBy(*self.partitions)
+        if place.kind == "path":
+            writer.save(self.site.uri(place.address))
+        elif self.format == "iceberg" and self.exists:
+            writer.save(place.address)
+        else:
+            writer.saveAsTable(place.address)

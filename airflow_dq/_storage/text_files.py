@@ -1,0 +1,204 @@
+"""Reads CSV and JSON so that no value changes and no record goes missing."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from pyspark.sql import DataFrame, types
+
+from airflow_dq._core import sql
+from airflow_dq._core.errors import JobError, SourceMissing, suggestion
+from airflow_dq._core.jobs import Place
+from airflow_dq._engine import text_columns
+from airflow_dq._engine.columns import PLAIN, TEXT, Names
+from airflow_dq._engine.conversions import Spelling
+from airflow_dq._engine.dataset import Table
+from airflow_dq._storage import layout, proofreading
+from airflow_dq._storage.files import load
+from airflow_dq._storage.layout import Listing
+from airflow_dq._storage.site import Site
+
+_SHARED_OPTIONS = ("encoding", "charset", "multiLine", "mode", "proofread", "decimal", "dateFormat")
+_SHARED_OPTIONS += ("timestampFormat", "pathGlobFilter", "recursiveFileLookup")
+_CSV_OPTIONS = ("sep", "delimiter", "quote", "escape", "comment", "header", "skipRows", "nullValue")
+_CSV_OPTIONS += ("inferSchema", "ignoreLeadingWhiteSpace", "ignoreTrailingWhiteSpace", "lineSep")
+
+
+class _Options:
+    def __init__(self, place: Place) -> None:
+        self.given = {name.lower(): value for name, value in place.options.items()}
+        if self.get("mode", "failfast").lower() != "failfast":
+            raise JobError(f"{place}: a malformed record is never skipped or padded. Remove the option mode.")
+        if self.get("decimal", ".") not in (".", ","):
+            raise JobError(f'{place}: the option decimal must be "." or ",".')
+        self.encoding = self.get("encoding", self.get("charset", "UTF-8"))
+        self.proofread = self.flag("proofread", True)
+        self.spelling = Spelling(
+            self.get("decimal", "."), self.given.get("dateformat"), self.given.get("timestampformat")
+        )
+
+    def get(self, name: str, default: str) -> str:
+        return self.given.get(name.lower(), default)
+
+    def flag(self, name: str, default: bool = False) -> bool:
+        value = self.get(name, str(default)).lower()
+        if value not in ("true", "false"):
+            raise JobError(f"The option {name} must be true or false, not '{value}'.")
+        return value == "true"
+
+
+def _dialect(place: Place, options: _Options, listing: Listing) -> proofreading.CsvDialect:
+    known = [*_CSV_OPTIONS, *_SHARED_OPTIONS]
+    for name in place.options:
+        if name.lower() not in map(str.lower, known):
+            raise JobError(f"{place}: the CSV option '{name}' is unknown. {suggestion(name, known, 'options')}")
+    if not options.get("skipRows", "0").isdecimal():
+        raise JobError(f"{place}: the option skipRows must be a number of lines.")
+    if any(len(options.get(name, "")) > 1 for name in ("quote", "escape", "comment")):
+        raise JobError(f"{place}: the options quote, escape and comment take one character.")
+    stated = options.get("sep", options.get("delimiter", "")).replace("\\t", "\t")
+    is_tsv = "tsv" in (place.format, layout.extension(listing.files[0]))
+    return proofreading.CsvDialect(
+        separator=stated or ("\t" if is_tsv else ","),
+        separator_is_stated=bool(stated),
+        quote=options.get("quote", '"'),
+        escape=options.get("escape", options.get("quote", '"')),
+        comment=options.given.get("comment"),
+        encoding=options.encoding,
+        header=options.flag("header", True),
+        skip_rows=int(options.get("skipRows", "0")),
+        skip_spaces=options.flag("ignoreLeadingWhiteSpace"),
+    )
+
+
+def read_csv(site: Site, place: Place, listing: Listing) -> Table:
+    options, declared = _Options(place), site.parse_schema(place.schema)
+    dialect = _dialect(place, options, listing)
+    if not proofreading.is_utf8(dialect.encoding):
+        site.refuse_on_sail("encodings other than UTF-8")
+    found = proofreading.csv_files(site.store(listing.root), listing.paths, dialect, options.proofread)
+    names = found.names or list(declared) or [f"_c{n}" for n in range(found.width)]
+    if not names:
+        raise SourceMissing(f"{place} is empty: it has not even a header.")
+    if found.width not in (0, len(names)):
+        raise JobError(f"{place} has {found.width} columns and no header, but its schema names {len(names)}.")
+    raw = [f"__dq_field{n}" for n in range(len(names))]
+    schema = types.StructType([types.StructField(n, types.StringType()) for n in raw + listing.partitions])
+    frame = load(site, listing, "csv", _reader_options(site, place, dialect, options, found), schema)
+    cells = [f"coalesce({column}, '')" for column in raw]
+    cells[0] = f"replace({cells[0]}, '\ufeff', '')"
+    if found.has_blank_rows or found.before_data or not options.proofread:
+        frame = frame.where(f"trim(concat({', '.join(cells)})) <> ''")
+    if found.before_data:
+        padded = {"\x1f".join([*record, *[""] * len(raw)][: len(raw)]) for record in found.before_data}
+        joined = f"concat_ws({sql.text(chr(0x1F))}, {', '.join(cells)})"
+        frame = frame.where(f"{joined} NOT IN ({', '.join(map(sql.text, sorted(padded)))})")
+    raw[0] = raw[0] if dialect.header else cells[0]
+    columns = [f"{_cell(column, options)} AS {sql.name(name)}" for column, name in zip(raw, names)]
+    frame = frame.selectExpr(*columns, *map(sql.name, listing.partitions))
+    table = Table(frame, True, _declared(place, frame, declared), options.spelling)
+    if options.flag("inferSchema"):
+        undeclared = [name for name in frame.columns if name.lower() not in map(str.lower, declared)]
+        profiles = text_columns.profile(frame, undeclared, options.spelling) if undeclared else {}
+        table.declared.update({name: p.type for name, p in profiles.items() if p.type and p.is_lossless})
+    return replace(table, expected_rows=found.rows if options.proofread else None)
+
+
+def _reader_options(
+    site: Site,
+    place: Place,
+    dialect: proofreading.CsvDialect,
+    options: _Options,
+    found: proofreading.CsvFindings,
+) -> dict[str, str]:
+    # Line by line, Spark can split a file among tasks, but only in UTF-8 and without quoted line breaks.
+    by_file = found.has_quoted_line_breaks or not proofreading.is_utf8(dialect.encoding)
+    by_file |= not options.proofread and options.flag("multiLine", True)
+    reader = {
+        "sep": dialect.separator,
+        "quote": dialect.quote,
+        "escape": dialect.escape,
+        "header": str(dialect.header).lower(),
+        "multiLine": str(by_file).lower(),
+        **({"comment": dialect.comment} if dialect.comment else {}),
+    }
+    # Titles and blank rows may be short. Any other short record has failed proofreading.
+    lenient = options.proofread or bool(found.before_data)
+    if site.on_sail:
+        if dialect.skip_spaces:
+            site.refuse_on_sail("the CSV option ignoreLeadingWhiteSpace")
+        return {**reader, "allowTruncatedRows": str(lenient).lower()}
+    if by_file and len(found.line_ends) > 1:
+        raise JobError(f"{place} mixes kinds of line ends, and has line breaks in quotes. Use one kind.")
+    if by_file and found.line_ends:
+        # Told the line end, Spark leaves the ones inside quotes as they are.
+        reader["lineSep"] = next(iter(found.line_ends))
+    return {
+        **reader,
+        "encoding": "UTF-8" if proofreading.is_utf8(dialect.encoding) else dialect.encoding,
+        "mode": "PERMISSIVE" if lenient else "FAILFAST",
+        "columnPruning": str(lenient and not by_file).lower(),
+        "ignoreLeadingWhiteSpace": str(dialect.skip_spaces).lower(),
+    }
+
+
+def _cell(column: str, options: _Options) -> str:
+    column = f"rtrim({column})" if options.flag("ignoreTrailingWhiteSpace") else column
+    return f"IF({column} IN ('', {sql.text(options.get('nullValue', ''))}), NULL, {column})"
+
+
+def _declared(place: Place, frame: DataFrame, declared: dict[str, types.DataType]) -> dict[str, types.DataType]:
+    """The types that text columns are declared to hold, under the file's own spelling of their names."""
+    names, typed = Names(frame.schema), {}
+    for name, kind in declared.items():
+        column = names.get(name)
+        if column is None:
+            hint = suggestion(name, frame.columns, "columns")
+            raise JobError(f"{place} has no column '{name}', which its schema names. {hint}")
+        if isinstance(column.dataType, TEXT) and not isinstance(kind, TEXT):
+            typed[column.name] = kind
+    return typed
+
+
+def read_json(site: Site, place: Place, listing: Listing) -> Table:
+    options, declared = _Options(place), site.parse_schema(place.schema)
+    one_document, rows = options.flag("multiLine"), None
+    if one_document or not proofreading.is_utf8(options.encoding) or not options.proofread:
+        site.refuse_on_sail("the JSON options multiLine, encoding and proofread")
+    store = site.store(listing.root)
+    if options.proofread:
+        rows = proofreading.json_files(store, listing.paths, options.encoding, one_document)
+    if rows == 0 and not declared:
+        raise SourceMissing(f"{place} has no records, so its columns are unknown. Give it a schema.")
+    own = ("proofread", "decimal", "dateformat", "timestampformat", "pathglobfilter", "recursivefilelookup")
+    reader = {name: value for name, value in options.given.items() if name not in own}
+    # Sail infers from the first records only, and would leave out a field that appears later.
+    reader.update({"schemaInferMaxRecords": str((rows or 0) + 1)} if site.on_sail else {"mode": "FAILFAST"})
+    inferred = types.StructType() if rows == 0 else load(site, listing, "json", reader, None).schema
+    # Declared fields are read as text, so that one of the wrong type is a violation and no crash.
+    read_as = {field.name.lower(): field for field in inferred.fields}
+    for name, kind in declared.items():
+        spelled = read_as[name.lower()].name if name.lower() in read_as else name
+        read_as[name.lower()] = types.StructField(spelled, types.StringType() if isinstance(kind, PLAIN) else kind)
+    read_as.update({name.lower(): types.StructField(name, types.StringType()) for name in listing.partitions})
+    schema = types.StructType(list(read_as.values()))
+    if site.on_sail:
+        frame = _read_json_on_sail(site, listing, reader, inferred, schema)
+    else:
+        frame = load(site, listing, "json", reader, schema)
+    return Table(frame, True, _declared(place, frame, declared), options.spelling, rows)
+
+
+def _read_json_on_sail(
+    site: Site, listing: Listing, reader: dict[str, str], inferred: types.StructType, wanted: types.StructType
+) -> DataFrame:
+    """Sail reads a number only as a number, so the conversion to text comes after."""
+    if not inferred.fields:
+        return site.spark.createDataFrame([], wanted)
+    columns = []
+    for field in wanted.fields:
+        kind = "string" if isinstance(field.dataType, types.NullType) else field.dataType.simpleString()
+        column = sql.name(field.name) if field.name in inferred.names else "NULL"
+        unchanged = field in inferred.fields and kind != "string"
+        columns.append(column if unchanged else f"CAST({column} AS {kind}) AS {sql.name(field.name)}")
+    return load(site, listing, "json", reader, inferred).selectExpr(*columns)

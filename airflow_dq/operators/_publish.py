@@ -1,0 +1,156 @@
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from airflow.sdk import Context
+from airflow.sdk.exceptions import AirflowFailException
+
+from airflow_dq._airflow import reports
+from airflow_dq._airflow.check_task import is_literal
+from airflow_dq._airflow.spark_task import SUBMIT_OPTIONS, SparkOptions, SparkTask, as_template, briefly
+from airflow_dq._airflow.work import opened
+from airflow_dq._core import handover, wire
+from airflow_dq._core.errors import Halted, JobError, SuiteError
+from airflow_dq._core.jobs import Judgement, Published, PublishJob
+from airflow_dq._core.report import Report
+from airflow_dq._suite import destination
+
+JUDGEMENT_FILE = "judgement.json"
+_WAYS_OUT = "quarantine and discard=True"
+
+
+class SparkPublishOperator(SparkTask):
+    """Writes the kept and dropped rows of the very data that a check judged, or else fails.
+
+    It runs on the check's engine, with the check's Spark options, unless it is given its own.
+
+    :param check_task_id: The `SparkCheckOperator` before it.
+    :param target: A path, URI or location for the kept rows. (templated)
+    :param mode: `overwrite`, `overwrite_partitions` or `append`.
+    :param partition_by: The target's partition columns.
+    :param quarantine: A path, URI or location for the dropped rows. (templated)
+    :param discard: Throw dropped rows away, in place of a quarantine.
+    :param batch_id: Running a batch again replaces its appended and quarantined rows. Default: the DAG,
+        task, map index and logical date, or else the run id. (templated)
+    :param allow_empty: Let a batch without kept rows overwrite a target.
+    """
+
+    template_fields: Sequence[str] = ("target", "quarantine", "batch_id", *SparkTask.template_fields)
+    ui_color = "#dcfce7"
+
+    def __init__(
+        self,
+        *,
+        check_task_id: str,
+        target: Any,
+        mode: str,
+        partition_by: str | Sequence[str] | None = None,
+        quarantine: Any = None,
+        discard: bool = False,
+        batch_id: str | None = None,
+        allow_empty: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        destination.require_mode(mode)
+        self.check_task_id = reports.task_id_of(check_task_id)
+        self.target = as_template(target)
+        self.mode = mode
+        self.partition_by = partition_by
+        self.quarantine = as_template(quarantine)
+        self.discard = discard
+        self.batch_id = batch_id
+        self.allow_empty = allow_empty
+        if self.quarantine is not None and is_literal(self.quarantine):
+            destination.writable(self.quarantine, "quarantine", self._folder)
+        place = destination.writable(self.target, "target", self._folder) if is_literal(self.target) else None
+        knows_its_partitions = not place or place.kind == "table" or place.format == "iceberg"
+        if mode == "overwrite_partitions" and not (partition_by or knows_its_partitions):
+            raise SuiteError("mode='overwrite_partitions' needs partition_by, to know what a partition is.")
+        if self.has_dag() and self.task_group:
+            ids = (self.task_group.child_id(self.check_task_id), self.check_task_id)
+            self._require_home_for_dropped_rows(next(filter(None, map(self.dag.task_dict.get, ids)), None))
+
+    def _require_home_for_dropped_rows(self, check: Any) -> None:
+        if suite := getattr(check, "suite", None):
+            destination.require_home_for_dropped_rows(suite, self.quarantine is not None, self.discard, _WAYS_OUT)
+
+    @property
+    def _check(self) -> Any:
+        return self.dag.get_task(reports.full_id(self, self.check_task_id))
+
+    def prepare_template(self) -> None:
+        # Airflow calls this when it parses the DAG, once every task is wired.
+        reports.require_upstream(self, self.check_task_id)
+        self._require_home_for_dropped_rows(self._check)
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        from airflow_dq import _display
+
+        report, document = reports.pull(self, self.check_task_id, context)
+        if report.verdict == "halt":
+            raise AirflowFailException(f"{Halted(report)}. Nothing was written.")
+        if report.rows_dropped and self.quarantine is None and not self.discard:
+            raise AirflowFailException(f"Dropped rows have nowhere to go. Pass one of {_WAYS_OUT}.")
+        self._follow_the_check(context)
+        try:
+            judgement = self._judgement(report, document.get("report_path", ""))
+            writing = destination.destination_of(
+                target=self.target,
+                quarantine=self.quarantine,
+                mode=self.mode,
+                batch=self._default_batch(context) if self.batch_id is None else str(self.batch_id),
+                partition_by=self.partition_by,
+                allow_empty=self.allow_empty,
+                folder=self._folder,
+            )
+            published = self._run(context, lambda scratch: PublishJob(judgement, writing, scratch), Published)
+        except (SuiteError, JobError) as error:
+            raise briefly(error) from None
+        for line in _display.whereabouts(published, writing):
+            (self.log.info if published.target_written else self.log.warning)("%s", line)
+        return {
+            "batch": writing.batch,
+            "rows_kept": published.rows_kept,
+            "rows_dropped": published.rows_dropped,
+            "target": str(writing.target),
+            "target_written": published.target_written,
+            "quarantine": writing.quarantine and str(writing.quarantine),
+        }
+
+    def _follow_the_check(self, context: Context) -> None:
+        check = self._check
+        theirs: Mapping[str, Any] = check.partial_kwargs if check.is_mapped else vars(check)
+        options = theirs["spark_options"].values if "spark_options" in theirs else theirs
+        if self.conn_id is None and self.engine is None:
+            self.conn_id, self.engine = theirs.get("conn_id"), theirs.get("engine")
+        if (self.conn_id, self.engine) == (theirs.get("conn_id"), theirs.get("engine")):
+            inherited = self.render_template({name: options.get(name) for name in SUBMIT_OPTIONS}, context)
+            self.spark_options = SparkOptions({**inherited, **self.spark_options.values})
+        self.work_dir = self.work_dir or self.render_template(as_template(theirs.get("work_dir")), context)
+
+    def _judgement(self, report: Report, report_path: str) -> Judgement:
+        file = opened(f"{report_path.rpartition('/')[0]}/{JUDGEMENT_FILE}")
+        if not file.exists():
+            raise JobError(
+                f"What the check judged is not in {file.parent}. If its report has expired, clear the check "
+                f"task. {handover.SHARE_WORK_DIR}"
+            )
+        judgement = wire.loads(file.read_bytes().decode(), Judgement)
+        if wire.digest(judgement.check.plan) != report.plan:
+            raise JobError(f"{file} belongs to another plan than the check's report. Clear the check task.")
+        return judgement
+
+    def _default_batch(self, context: Context) -> str:
+        ti, logical_date = context["ti"], context.get("logical_date")
+        when = logical_date.isoformat() if logical_date else ti.run_id
+        return f"{ti.dag_id}/{ti.task_id}/{-1 if ti.map_index is None else ti.map_index}/{when}"
+
+
+def publishers_after(task: Any, check_task_id: str) -> list[Any]:
+    """The tasks after this one that publish what that check judged."""
+    return [
+        later
+        for later in task.get_flat_relatives(upstream=False)
+        if reports.operator_is(later, SparkPublishOperator)
+        and (later.is_mapped or reports.full_id(later, later.check_task_id) == check_task_id)
+    ]
