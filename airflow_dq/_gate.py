@@ -1,6 +1,6 @@
 """The check, the branch and the publish, wired as one task group."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -16,7 +16,7 @@ _RUN_STATE = "run_state"
 
 
 class _Gate(TaskGroup):
-    def get_leaves(self) -> Iterator[Any]:
+    def get_leaves(self) -> Generator[Any, None, None]:
         """`gate >> task` leaves run_state a leaf of the DAG."""
         return (task for task in super().get_leaves() if task.task_id != self.child_id(_RUN_STATE))
 
@@ -60,7 +60,7 @@ def quality_gate(
     outlets = kwargs.pop("outlets", None)
     joining: dict[str, Any] = {"trigger_rule": TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS}
     entering = {"trigger_rule": kwargs.pop("trigger_rule")} if "trigger_rule" in kwargs else {}
-    gate = _Gate(group_id=group_id, default_args=default_args or {}, **_given(dag=dag, parent_group=parent_group))
+    gate = _Gate(group_id=group_id, **_given(default_args=default_args, dag=dag, parent_group=parent_group))
     inside: dict[str, Any] = {"dag": gate.dag, "task_group": gate}
 
     check = SparkCheckOperator(
@@ -101,7 +101,7 @@ def quality_gate(
             target=target,
             discard=discard,
             allow_empty=allow_empty,
-            **writing,  # type: ignore[arg-type]
+            **writing,
             **_given(outlets=outlets),
             **joining,
             **inside,

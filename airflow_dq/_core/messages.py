@@ -37,7 +37,8 @@ def for_table(rule: RulePlan, finding: str, violated: bool) -> str:
 
 def for_record(rule: RulePlan, key: dict[str, Any], values: dict[str, Any]) -> Record:
     row = f"Row {_pairs(key)}: " if key else ""
-    found = f" ({_pairs(values)})" if values else ""
+    others = {name: value for name, value in values.items() if name not in key}
+    found = f" ({_pairs(others)})" if others else ""
     return Record(_with_filter(rule, f"{row}{rule.problem}{found}"), key, values)
 
 

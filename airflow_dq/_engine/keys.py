@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from pyspark.sql import DataFrame, functions
+from pyspark.sql import DataFrame
 
 from airflow_dq._core import sql
 from airflow_dq._core.plan import Uniqueness
+from airflow_dq._engine import connect
 from airflow_dq._engine.binding import Bound, BoundRule
 from airflow_dq._engine.columns import is_orderable
 from airflow_dq._engine.key_types import ELEMENT, Key
@@ -48,7 +49,7 @@ def suspect_hashes(frame: DataFrame, rule: BoundRule) -> DataFrame:
         return hashes.select("hash")
     names = [f"__dq_ours{n}" for n in range(len(key.parts))]
     ours = rows.selectExpr(*(f"{part} AS {name}" for part, name in zip(key.parts, names)))
-    missing = ours.join(key.reference, functions.expr(_matching(names, key.reference)), "left_anti")
+    missing = ours.join(key.reference, connect.expr(frame, _matching(names, key.reference)), "left_anti")
     return missing.selectExpr(f"{_hash(names)} AS hash").distinct()
 
 
@@ -127,10 +128,10 @@ def _look_up(frame: DataFrame, rule: BoundRule, marker: str) -> tuple[DataFrame,
         # A row has no identity to regroup its elements by, so the distinct arrays are judged instead.
         arrays = frame.selectExpr(f"{key.array} AS {marker}").distinct()
         elements = arrays.selectExpr(marker, f"explode({marker}) AS {ELEMENT}").where(key.complete)
-        missing = elements.join(key.reference, functions.expr(_matching(key.parts, key.reference)), "left_anti")
-        frame = frame.join(missing.select(marker).distinct(), functions.expr(f"{key.array} = {marker}"), "left")
+        missing = elements.join(key.reference, connect.expr(frame, _matching(key.parts, key.reference)), "left_anti")
+        frame = frame.join(missing.select(marker).distinct(), connect.expr(frame, f"{key.array} = {marker}"), "left")
         return frame, sql.all_of([rule.scope or "TRUE", f"{marker} IS NOT NULL"])
     known = key.reference.where(_is_listed(rule, theirs)).distinct()
     known = known.toDF(*(f"{marker}_{n}" for n in range(len(theirs))))
-    frame = frame.join(known, functions.expr(_matching(key.parts, known)), "left")
+    frame = frame.join(known, connect.expr(frame, _matching(key.parts, known)), "left")
     return frame, sql.all_of([_compared(rule), _is_listed(rule, key.parts), f"{marker}_0 IS NULL"])

@@ -10,6 +10,7 @@ from pyspark.sql import SparkSession
 from airflow_dq._core import sql, tokens
 from airflow_dq._core.errors import Unfit
 from airflow_dq._core.tokens import Token, at
+from airflow_dq._engine import connect
 
 _SESSIONS: WeakKeyDictionary[SparkSession, bool] = WeakKeyDictionary()
 _REGEX_PART = re.compile(r"\\Q.*?(?:\\E|\Z)|\\[pP]\{\w+\}|\\.|\(\?<?[=!]|\(\?>|\(\?[a-zA-Z-]+[:)]|[*+?}]\+|.", re.S)
@@ -25,7 +26,7 @@ _OPERAND_STARTS_AFTER = ("and", "or", "not", "when", "then", "else", ",", "->")
 
 
 def is_sail(spark: SparkSession) -> bool:
-    if ".connect." not in type(spark).__module__:
+    if not connect.is_client(spark):
         return False
     if spark not in _SESSIONS:
         # Apache Spark answers with its release and revision, Sail with its own release alone.

@@ -10,9 +10,10 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from pyspark.sql import DataFrame, functions, types
+from pyspark.sql import DataFrame, types
 
 from airflow_dq._core import sql
+from airflow_dq._engine import connect
 from airflow_dq._engine.columns import Value
 
 MAX_VALUE_LENGTH = 200
@@ -75,16 +76,11 @@ class Scan:
         # The id counts up only where it is evaluated, so each task samples its first flagged rows.
         early = f"(monotonically_increasing_id() & {2**33 - 1}) < {max(_SAMPLED_PER_TASK, self.max_samples)}"
         sample = f"IF(__dq_pattern <> '' AND {early}, {self._sample()}, NULL)" if self._shown() else "''"
-        groups = (
-            self.frame.selectExpr("*", f"IF({self.guard}, {_pattern(self.flags)}, '') AS __dq_pattern")
-            .selectExpr("*", f"{sample} AS __dq_sample")
-            .groupBy("__dq_pattern", "__dq_sample")
-            .agg(
-                *map(
-                    functions.expr,
-                    ["count(*) AS n", *(f"{m.sql} AS m{n}" for n, m in enumerate(self.measures))],
-                )
-            )
+        rows = self.frame.selectExpr("*", f"IF({self.guard}, {_pattern(self.flags)}, '') AS __dq_pattern")
+        groups = connect.aggregate(
+            rows.selectExpr("*", f"{sample} AS __dq_sample"),
+            ["__dq_pattern", "__dq_sample"],
+            ["count(*) AS n", *(f"{measure.sql} AS m{n}" for n, measure in enumerate(self.measures))],
         )
         raised = "split(__dq_pattern, ',')"
         dropping = _tags([n for n, flag in enumerate(self.flags) if flag.drops])
@@ -106,7 +102,7 @@ class Scan:
     def _by_tag(self, tagged: DataFrame, count: str, merged: list[str]) -> DataFrame:
         """Keep a few samples for each tag, each cut down to the columns that its flag shows."""
         if not self._shown():
-            return tagged.groupBy("tag").agg(*map(functions.expr, [count, "max('') AS samples", *merged]))
+            return connect.aggregate(tagged, ["tag"], [count, "max('') AS samples", *merged])
         position = {text: n + 1 for n, text in enumerate(self._shown())}
         layouts = ";".join(",".join(str(position[_as_text(v)]) for v in flag.shown) or "1" for flag in self.flags)
         layout = f"split(element_at(split('{layouts}', ';'), CAST(tag AS INT) + 1), ',')"
@@ -117,7 +113,7 @@ class Scan:
         # A group of several identical rows stands for each of them.
         samples = f"collect_list(IF({wanted}, concat(n, ' ', to_json({own})), NULL)) AS samples"
         ranked = tagged.selectExpr("*", f"{rank} AS rank")
-        return ranked.groupBy("tag").agg(*map(functions.expr, [count, samples, *merged]))
+        return connect.aggregate(ranked, ["tag"], [count, samples, *merged])
 
     def _complete_samples(self, tally: Tally) -> None:
         """A rare flag can hide behind common ones. One more scan samples such flags at their own rates."""

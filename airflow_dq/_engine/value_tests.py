@@ -107,7 +107,7 @@ def _text_is(value: Value, relation: str, bound: int | Decimal) -> str:
 
 def _float_literal(value: Value, number: int | Decimal) -> str:
     """The nearest value of the column's type, so that a FLOAT 0.1 is at most 0.1."""
-    narrow = isinstance(value.type, types.FloatType) and abs(number) <= _FLOAT_MAX and number != int(number)
+    narrow = isinstance(value.type, types.FloatType) and abs(float(number)) <= _FLOAT_MAX and number != int(number)
     return f"CAST({sql.literal(float(number))} AS FLOAT)" if narrow else sql.literal(float(number))
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 
 from airflow_dq._core import wire
 from airflow_dq._core.jobs import Checked, CheckJob, Judgement
-from airflow_dq._core.plan import Lookup
+from airflow_dq._core.plan import Lookup, Uniqueness
 from airflow_dq._engine import fingerprint
 from airflow_dq._engine.binding import Bound, bind
 from airflow_dq._engine.dataset import Table
@@ -15,8 +16,17 @@ from airflow_dq._storage import sources
 from airflow_dq._storage.site import Site
 
 
-def open_places(site: Site, job: CheckJob) -> tuple[Table, Mapping[str, Table]]:
-    return sources.read(site, job.source), {name: sources.read(site, p) for name, p in job.references.items()}
+@contextmanager
+def opened(site: Site, job: CheckJob, rereads: bool) -> Iterator[tuple[Table, Mapping[str, Table]]]:
+    """The source and the references. What is costly to read again is cached until the job ends."""
+    source = sources.read(site, job.source)
+    references = {name: sources.read(site, place) for name, place in job.references.items()}
+    pairs = zip(job.places, [source, *references.values()])
+    costly = [table.frame for place, table in pairs if table.from_text or place.kind in ("jdbc", "query")]
+    with ExitStack() as cached:
+        for frame in costly if rereads and not site.on_sail else []:
+            cached.callback(frame.persist().unpersist)
+        yield source, references
 
 
 def reference_prints(bound: Bound) -> dict[str, str]:
@@ -36,9 +46,11 @@ def columns_print(bound: Bound) -> str:
 
 
 def check(site: Site, job: CheckJob) -> Checked:
-    bound = bind(job.plan, *open_places(site, job))
-    references = reference_prints(bound) if job.pin else {}
-    judged = judge(bound, job.pin)
+    rereads = any(isinstance(rule.shape, (Lookup, Uniqueness)) for rule in job.plan.rules)
+    with opened(site, job, rereads) as tables:
+        bound = bind(job.plan, *tables)
+        references = reference_prints(bound) if job.pin else {}
+        judged = judge(bound, job.pin)
     report = judged.report
     if not job.pin or report.verdict == "halt":
         return Checked(report, None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import datetime, timezone
@@ -11,6 +12,7 @@ from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import Judgement, Published, PublishJob
 from airflow_dq._engine import fingerprint, outputs
 from airflow_dq._engine.binding import Bound, bind
+from airflow_dq._engine.dataset import Table
 from airflow_dq._job import checking
 from airflow_dq._storage import targets
 from airflow_dq._storage.output import BATCH_COLUMNS, Write
@@ -20,10 +22,14 @@ _CHECK_AGAIN = "Nothing was written. Clear the check task, so that the data is j
 
 
 def publish(site: Site, job: PublishJob) -> Published:
+    written = [job.destination.target, *filter(None, [job.destination.quarantine])]
+    targets.refuse_overlaps(site, job.judgement.check.places, written)
+    with checking.opened(site, job.judgement.check, rereads=bool(job.judgement.dropping)) as tables:
+        return _publish(site, job, *tables)
+
+
+def _publish(site: Site, job: PublishJob, source: Table, references: Mapping[str, Table]) -> Published:
     judgement, destination = job.judgement, job.destination
-    source, references = checking.open_places(site, judgement.check)
-    read = list(zip(judgement.check.places, [source.frame, *(table.frame for table in references.values())]))
-    targets.refuse_overlaps(site, read, list(filter(None, [destination.target, destination.quarantine])))
     bound = bind(judgement.check.plan, source, references)
     if checking.columns_print(bound) != judgement.columns:
         raise JobError(f"The columns of {judgement.check.source} changed after the check. {_CHECK_AGAIN}")

@@ -24,7 +24,7 @@ def environment(variables: Mapping[str, str]) -> Iterator[None]:
 @contextmanager
 def ending_descendants(process_id: int | None) -> Iterator[None]:
     """Kill what a process has started, after the block, in which that process itself may be killed."""
-    descendants = []
+    descendants: list[psutil.Process] = []
     with suppress(psutil.NoSuchProcess):
         descendants = psutil.Process(process_id).children(recursive=True) if process_id else []
     try:

@@ -21,11 +21,8 @@ from airflow_dq._launch.processes import environment
 def session(engine: str, conf: Mapping[str, str]) -> Iterator[SparkSession]:
     """`engine` is spark, sail or an sc:// URL."""
     installation.spark_home()
-    if engine == "spark":
-        opened = _local(conf)
-    else:
-        opened = _sail(conf) if engine == "sail" else _connect(engine, conf)
-    with opened as spark:
+    own = {"spark": _local, "sail": _sail}.get(engine)
+    with own(conf) if own else _connect(engine, conf) as spark:
         yield spark
 
 

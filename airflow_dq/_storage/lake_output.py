@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from pyspark.sql import DataFrame, functions, types
+from pyspark.sql import DataFrame, types
 
 from airflow_dq._core import sql
 from airflow_dq._core.errors import JobError
-from airflow_dq._engine import fingerprint
+from airflow_dq._engine import connect, fingerprint
 from airflow_dq._storage import layout
 from airflow_dq._storage.output import BATCH_COLUMNS, Output, Write
 from airflow_dq._storage.site import Site
@@ -115,7 +115,7 @@ class LakeOutput(Output):
             # Iceberg's own writer knows no replaceWhere, and would replace the whole table.
             if place.kind == "path":
                 raise JobError("Apache Spark replaces a batch only in an Iceberg table of a catalog. Use table.")
-            self._rows.writeTo(place.address).overwrite(functions.expr(options["replaceWhere"]))
+            self._rows.writeTo(place.address).overwrite(connect.expr(self._rows, options["replaceWhere"]))
             return
         writer = self._rows.write.format(self.format).mode(self._mode).options(**options)
         if not self.exists and self.partitions:

@@ -10,7 +10,7 @@ from pyspark.sql import SparkSession, types
 
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import Credentials
-from airflow_dq._engine import failures, sail
+from airflow_dq._engine import connect, failures, sail
 from airflow_dq._storage.stores import ArrowStore, HadoopStore, LocalStore, Store
 
 
@@ -25,7 +25,7 @@ class Site:
 
     @property
     def is_connect(self) -> bool:
-        return ".connect." in type(self.spark).__module__
+        return connect.is_client(self.spark)
 
     def store(self, path: str) -> Store:
         if path.startswith("/"):

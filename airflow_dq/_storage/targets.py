@@ -8,11 +8,11 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from urllib.parse import unquote
 
-from pyspark.sql import DataFrame, types
+from pyspark.sql import types
 
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import Place
-from airflow_dq._storage import catalog_output, jdbc, layout
+from airflow_dq._storage import catalog_output, jdbc, layout, sources
 from airflow_dq._storage.database_output import DatabaseOutput
 from airflow_dq._storage.folder_output import FolderOutput
 from airflow_dq._storage.lake_output import LakeOutput
@@ -42,11 +42,11 @@ def output_for(site: Site, write: Write, schema: types.StructType) -> Output:
     return catalog_output.CatalogOutput(site, write, entry or catalog_output.create(site, write, schema))
 
 
-def refuse_overlaps(site: Site, read: list[tuple[Place, DataFrame]], written: list[Place]) -> None:
+def refuse_overlaps(site: Site, read: list[Place], written: list[Place]) -> None:
     """Writing over what is read would change what a retry judges, and lose the quarantined rows."""
-    others = [(place, _addresses(site, place, frame)) for place, frame in read]
+    others = [(place, _addresses(site, place)) for place in read]
     for place in written:
-        own = _addresses(site, place, None)
+        own = _addresses(site, place)
         for number, (other, addresses) in enumerate(others):
             hidden_is_safe = number < len(read)
             if any(_overlap(ours, theirs, hidden_is_safe) for ours in own for theirs in addresses):
@@ -57,7 +57,7 @@ def refuse_overlaps(site: Site, read: list[tuple[Place, DataFrame]], written: li
         others.append((place, own))
 
 
-def _addresses(site: Site, place: Place, frame: DataFrame | None) -> set[tuple[str, ...]]:
+def _addresses(site: Site, place: Place) -> set[tuple[str, ...]]:
     """Each thing that a place stands for, as the steps of a path."""
     if place.kind == "path":
         return {_steps(place.address)}
@@ -66,12 +66,11 @@ def _addresses(site: Site, place: Place, frame: DataFrame | None) -> set[tuple[s
         text = options.get("dbtable") or options["query"]
         tables = re.findall(r"(?:^|\bfrom\s+|\bjoin\s+)([\w.]+)", text.lower().replace('"', ""))
         return {(options["url"].split("?")[0], table.removeprefix("public.")) for table in tables}
-    found = {_steps(unquote(file).rpartition("/")[0]) for file in frame.inputFiles()} if frame is not None else set()
-    if place.kind == "table":
-        name = place.address.lower().replace("`", "").removeprefix("spark_catalog.").removeprefix("default.")
-        entry = None if site.on_sail else catalog_output.describe(site, place.address)
-        found |= {("table", name), *([_steps(entry.location)] if entry and entry.location else [])}
-    return found
+    if place.kind == "query":
+        return {_steps(unquote(file)) for file in sources.read(site, place).frame.inputFiles()}
+    name = place.address.lower().replace("`", "").removeprefix("spark_catalog.").removeprefix("default.")
+    entry = None if site.on_sail else catalog_output.describe(site, place.address)
+    return {("table", name), *([_steps(entry.location)] if entry and entry.location else [])}
 
 
 def _steps(path: str) -> tuple[str, ...]:

@@ -18,10 +18,32 @@ from airflow_dq._storage.files import load
 from airflow_dq._storage.layout import Listing
 from airflow_dq._storage.site import Site
 
-_SHARED_OPTIONS = ("encoding", "charset", "multiLine", "mode", "proofread", "decimal", "dateFormat")
-_SHARED_OPTIONS += ("timestampFormat", "pathGlobFilter", "recursiveFileLookup")
-_CSV_OPTIONS = ("sep", "delimiter", "quote", "escape", "comment", "header", "skipRows", "nullValue")
-_CSV_OPTIONS += ("inferSchema", "ignoreLeadingWhiteSpace", "ignoreTrailingWhiteSpace", "lineSep")
+_SHARED_OPTIONS = (
+    "encoding",
+    "charset",
+    "multiLine",
+    "mode",
+    "proofread",
+    "decimal",
+    "dateFormat",
+    "timestampFormat",
+    "pathGlobFilter",
+    "recursiveFileLookup",
+)
+_CSV_OPTIONS = (
+    "sep",
+    "delimiter",
+    "quote",
+    "escape",
+    "comment",
+    "header",
+    "skipRows",
+    "nullValue",
+    "inferSchema",
+    "ignoreLeadingWhiteSpace",
+    "ignoreTrailingWhiteSpace",
+    "lineSep",
+)
 
 
 class _Options:
