@@ -70,7 +70,7 @@ def check(
         pin=writing is not None,
     )
     published = None
-    with running.site_for(engine, conf, job.places) as site:
+    with running.site_for(engine, conf, job) as site:
         from airflow_dq._job import runner
 
         with terminal.progress(f"Checking {job.source}"):

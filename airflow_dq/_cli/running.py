@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 from airflow_dq._cli.terminal import pairs, progress
 from airflow_dq._core.errors import SuiteError
-from airflow_dq._core.jobs import Failure, Place
-from airflow_dq._launch import catalog, connections
+from airflow_dq._core.jobs import CheckJob, Failure
+from airflow_dq._launch import connections, settings
 
 if TYPE_CHECKING:
     from airflow_dq._storage.site import Site
@@ -18,21 +18,21 @@ _Result = TypeVar("_Result")
 
 
 @contextmanager
-def site_for(engine: str, conf: list[str] | None, places: list[Place]) -> Iterator["Site"]:
+def site_for(engine: str, conf: list[str] | None, job: CheckJob) -> Iterator["Site"]:
     if engine not in ("spark", "sail") and not engine.startswith("sc://"):
         raise SuiteError(f"--engine takes spark, sail or sc://HOST, not '{engine}'.")
-    settings = pairs(conf, "--conf")
+    given = pairs(conf, "--conf")
     if engine == "spark":
-        settings = catalog.conf_for(places, settings) | settings
+        given = settings.defaults(job, given, given.get("spark.master", "local").startswith("local")) | given
     # Airflow, which is loaded only to look up a connection, logs to standard output.
     with redirect_stdout(sys.stderr):
-        credentials = connections.credentials(places)
+        credentials = connections.credentials(job.places)
     with ExitStack() as stack:
         with progress("Starting Spark"):
             from airflow_dq._launch.sessions import session
             from airflow_dq._storage.site import Site
 
-            spark = stack.enter_context(session(engine, settings))
+            spark = stack.enter_context(session(engine, given))
         yield Site(spark, credentials)
 
 

@@ -35,7 +35,7 @@ _CLOCK = {
     "unix_timestamp": "unix_timestamp({})",
 }
 _AFTER_FROM = {"where", "group", "having", "order", "limit", "select", "window", "qualify", "view", "values"}
-_DANGLING = {"and", "or", "not", "=", "==", "<", "<=", ">=", "<>", "!=", "+", "-", "*", "/"}
+_DANGLING = {"and", "or", "not", "=", "==", "<", "<=", ">", ">=", "<>", "!=", "+", "-", "*", "/"}
 _DIRECTION = re.compile(r"(?is)(.*?)((?: (?:asc|desc))?(?: nulls (?:first|last))?)")
 
 

@@ -37,6 +37,7 @@ class Token:
     text: str = ""
     spaced: bool = False
     inner: list[Token] = field(default_factory=list)
+    caller: str = ""  # the word before a group
 
     @property
     def key(self) -> str:
@@ -51,9 +52,7 @@ class Token:
 
     @property
     def is_query(self) -> bool:
-        if not self.inner:
-            return False
-        if self.inner[0].key in ("from", "table") and len(self.inner) > 1:
+        if len(self.inner) > 1 and self.inner[0].key in ("from", "table") and self.caller != "trim":
             return self.inner[1].kind in ("word", "quoted", "self", "group")
         return any(token.key == "select" for token in self.inner)
 
@@ -89,7 +88,7 @@ def read(fragment: str) -> list[Token]:
         if spelling in ("'", '"', "`", "/*"):
             raise Unfit(f"the {spelling} at character {found.start() + 1} is never closed")
         if spelling == "(":
-            group = Token("group", spaced=spaced)
+            group = Token("group", spaced=spaced, caller=at(stack[-1], len(stack[-1]) - 1).key)
             stack[-1].append(group)
             stack.append(group.inner)
             if len(stack) > MAX_NESTING + 1:

@@ -11,7 +11,7 @@ from pyspark.sql import types
 from airflow_dq._core import sql
 from airflow_dq._core.errors import SuiteError, Unfit
 from airflow_dq._core.plan import Condition, Lookup, Newest, Pattern, Plan, RulePlan, Uniqueness, Values
-from airflow_dq._engine import failures, key_types, value_tests
+from airflow_dq._engine import failures, key_types, sail, value_tests
 from airflow_dq._engine.columns import Value
 from airflow_dq._engine.dataset import Dataset, Fragment, Table
 
@@ -28,8 +28,9 @@ class BoundRule:
 
     @property
     def violation(self) -> str:
-        # The filter comes first, so that the test cannot throw on a row outside it.
-        return f"(CASE WHEN {self.scope} THEN {self.test} ELSE FALSE END)" if self.scope else self.test
+        # The filter comes first, so that the test cannot throw on a row outside it. Sail would
+        # flatten a CASE of booleans into an AND, whose sides both run.
+        return f"(CASE WHEN {self.scope} THEN CAST({self.test} AS INT) ELSE 0 END = 1)" if self.scope else self.test
 
 
 @dataclass
@@ -53,7 +54,15 @@ class _Use:
 def bind(plan: Plan, table: Table, references: Mapping[str, Table]) -> Bound:
     if table.frame.sparkSession.conf.get("spark.sql.parser.escapedStringLiterals", "false") == "true":
         raise SuiteError("Rules cannot be quoted under spark.sql.parser.escapedStringLiterals. Set it to false.")
-    return _Binder(plan, Dataset(table), references).bind()
+    data = Dataset(table)
+    if data.on_sail and _has_lambdas(plan):
+        data.frame = sail.without_pushdown(data.frame)
+    return _Binder(plan, data, references).bind()
+
+
+def _has_lambdas(plan: Plan) -> bool:
+    fragments = [*plan.computed.values(), *(text for rule in plan.rules for text in _fragments_of(rule))]
+    return any("->" in text for text in fragments) or any(getattr(r.shape, "elements", False) for r in plan.rules)
 
 
 class _Binder:

@@ -49,9 +49,11 @@ def double(text: str, spelling: Spelling) -> str:
 
 
 def decimal(text: str, spelling: Spelling, scale: int, precision: int = 38) -> str:
-    """Rounded to the scale. The second cast is for Sail, whose decimals read no exponent."""
+    """Rounded to the scale. The later casts are for Sail, whose decimals read no exponent."""
     kind = f"DECIMAL({precision}, {scale})"
-    return f"coalesce(try_cast({digits(text, spelling)} AS {kind}), try_cast({double(text, spelling)} AS {kind}))"
+    rough = double(text, spelling)
+    readings = (digits(text, spelling), f"CAST({rough} AS STRING)", rough)
+    return f"coalesce({', '.join(f'try_cast({reading} AS {kind})' for reading in readings)})"
 
 
 def zoned(text: str, spelling: Spelling) -> str:

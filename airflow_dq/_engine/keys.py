@@ -125,8 +125,9 @@ def _look_up(frame: DataFrame, rule: BoundRule, marker: str) -> tuple[DataFrame,
     assert key.reference is not None
     theirs = key.reference.columns
     if key.array:
-        # A row has no identity to regroup its elements by, so the distinct arrays are judged instead.
-        arrays = frame.selectExpr(f"{key.array} AS {marker}").distinct()
+        # A row has no identity to regroup its elements by, so the arrays are judged by themselves.
+        # No distinct() before explode(): Sail would then take the later one for needless.
+        arrays = frame.selectExpr(f"{key.array} AS {marker}")
         elements = arrays.selectExpr(marker, f"explode({marker}) AS {ELEMENT}").where(key.complete)
         missing = elements.join(key.reference, connect.expr(frame, _matching(key.parts, key.reference)), "left_anti")
         frame = frame.join(missing.select(marker).distinct(), connect.expr(frame, f"{key.array} = {marker}"), "left")

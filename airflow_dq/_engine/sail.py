@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
 from weakref import WeakKeyDictionary
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 from airflow_dq._core import sql, tokens
 from airflow_dq._core.errors import Unfit
@@ -32,6 +33,11 @@ def is_sail(spark: SparkSession) -> bool:
         # Apache Spark answers with its release and revision, Sail with its own release alone.
         _SESSIONS[spark] = " " not in spark.sql("SELECT version()").collect()[0][0]
     return _SESSIONS[spark]
+
+
+def without_pushdown(frame: DataFrame) -> DataFrame:
+    """Sail fails on a filter with a lambda once it has moved it into a Parquet scan."""
+    return frame.repartition(os.cpu_count() or 1)
 
 
 def regex(java: str, *, whole: bool = False, extracts: bool = False) -> str:

@@ -8,15 +8,6 @@ from pathlib import Path
 
 from airflow_dq._core.errors import JobError
 
-# Local Spark listens on loopback only, and its log, which quotes rows when a task fails, is off.
-LOCAL_CONF = {
-    "spark.driver.host": "127.0.0.1",
-    "spark.driver.bindAddress": "127.0.0.1",
-    "spark.ui.enabled": "false",
-    "spark.ui.showConsoleProgress": "false",
-    "spark.log.level": "OFF",
-    "spark.sql.shuffle.partitions": str(4 * (os.cpu_count() or 1)),
-}
 _INSTALL_JAVA = (
     "Install Java 17 or 21 (Debian or Ubuntu: sudo apt install default-jre-headless; macOS: brew install "
     'openjdk@17), or run without Java on Sail: install the extra "sail" and choose the engine sail.'

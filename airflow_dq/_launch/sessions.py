@@ -29,7 +29,7 @@ def session(engine: str, conf: Mapping[str, str]) -> Iterator[SparkSession]:
 @contextmanager
 def _local(conf: Mapping[str, str]) -> Iterator[SparkSession]:
     installation.require_java()
-    settings: dict[str, Any] = {"spark.master": "local[*]", **installation.LOCAL_CONF, **conf}
+    settings: dict[str, Any] = {"spark.master": "local[*]", **conf}
     late = {name: settings.pop(name) for name in list(settings) if secrets.is_secret(name)}
     variables = {"SPARK_HOME": str(installation.spark_home()), "SPARK_LOCAL_IP": "127.0.0.1"}
     with tempfile.TemporaryFile() as log, environment({**variables, "PYSPARK_PYTHON": sys.executable}):
@@ -97,7 +97,8 @@ def _connect(url: str, conf: Mapping[str, str]) -> Iterator[SparkSession]:
 
 @contextmanager
 def _sail(conf: Mapping[str, str]) -> Iterator[SparkSession]:
-    with environment({"RUST_LOG": os.environ.get("RUST_LOG", "off")}):
+    # Statistics leave out NaN. With them, Sail reads a file of 0.5, NaN, 0.5 as three times 0.5.
+    with environment({"RUST_LOG": os.environ.get("RUST_LOG", "off"), "SAIL_EXECUTION__COLLECT_STATISTICS": "false"}):
         try:
             from pysail.spark import SparkConnectServer
         except ImportError:

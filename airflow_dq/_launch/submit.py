@@ -16,7 +16,7 @@ from airflow_dq._core import handover, secrets, wire
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import Answer, Checked, Credentials, Failure, Published, Request
 from airflow_dq._core.launcher_log import cause_of
-from airflow_dq._launch import bundle, catalog, connections, installation
+from airflow_dq._launch import bundle, connections, installation, settings
 from airflow_dq._launch.processes import ending_descendants, environment
 
 _LOCAL = "airflow_dq_local"
@@ -71,7 +71,7 @@ class Submission:
         if self.connection is None:
             variables[f"AIRFLOW_CONN_{_LOCAL.upper()}"] = json.dumps({"conn_type": "spark", "host": self.master})
         script, library = bundle.write(shipped)
-        conf = {**self._default_conf(), **catalog.conf_for(request.job.places, self.conf), **self.conf}
+        conf = {**self._default_conf(request), **self.conf}
         options = {
             "name": "airflow-dq",
             **self.options,
@@ -99,10 +99,8 @@ class Submission:
     def _is_kubernetes(self) -> bool:
         return "k8s" in self.master or bool(self.connection and self.connection.conn_type == "k8s")
 
-    def _default_conf(self) -> dict[str, str]:
-        if self.master.startswith("local"):
-            return installation.LOCAL_CONF
-        conf = {"spark.log.level": "OFF", "spark.ui.showConsoleProgress": "false"}
+    def _default_conf(self, request: Request) -> dict[str, str]:
+        conf = settings.defaults(request.job, self.conf, is_local=self.master.startswith("local"))
         if "yarn" in self.master:
             conf["spark.yarn.maxAppAttempts"] = "1"  # retries are Airflow's
         if self._is_kubernetes and self._is_remote:

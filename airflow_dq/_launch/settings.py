@@ -1,0 +1,51 @@
+"""The Spark settings with which our own sessions start. The user's conf overrides each of them."""
+
+import os
+from collections.abc import Mapping
+
+from airflow_dq._core.jobs import CheckJob, Place, PublishJob
+
+SMALL_BYTES = 2_000_000
+# Spark's log quotes a row whenever a task fails on one.
+_QUIET = {"spark.log.level": "OFF", "spark.ui.showConsoleProgress": "false"}
+_LOCAL = {
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.ui.enabled": "false",
+    "spark.sql.shuffle.partitions": str(4 * (os.cpu_count() or 1)),
+}
+# On a small file, compiling code and planning stages take longer than they save.
+_SMALL = {
+    "spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1",
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+    "spark.sql.shuffle.partitions": "1",
+}
+
+
+def defaults(job: CheckJob | PublishJob, conf: Mapping[str, object], is_local: bool) -> dict[str, str]:
+    settings = dict(_QUIET)
+    if is_local:
+        settings |= _LOCAL | (
+            _SMALL if _is_small((job if isinstance(job, CheckJob) else job.judgement.check).places) else {}
+        )
+    # Spark's default catalog starts empty and ends with the job, and a table written there with it.
+    kinds = {place.kind for place in job.places}
+    names_a_metastore = any("hive.metastore" in name or "javax.jdo" in name for name in conf)
+    if "table" in kinds or ("query" in kinds and names_a_metastore):
+        settings["spark.sql.catalogImplementation"] = "hive"
+    return settings
+
+
+def _is_small(places: list[Place]) -> bool:
+    size = 0
+    for place in places:
+        if place.kind != "path" or not os.path.exists(place.address):
+            return False
+        inside = (os.path.join(folder, name) for folder, _, names in os.walk(place.address) for name in names)
+        for file in [place.address] if os.path.isfile(place.address) else inside:
+            size += os.path.getsize(file) if os.path.exists(file) else 0
+            if size > SMALL_BYTES:
+                return False
+    return True

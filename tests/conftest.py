@@ -1,0 +1,60 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# Airflow reads these when it is first imported.
+HOME = Path(tempfile.mkdtemp(prefix="airflow-dq-tests-"))
+for name in [name for name in os.environ if name.startswith(("AIRFLOW", "DQ_EXAMPLE"))]:
+    del os.environ[name]
+os.environ |= {
+    "AIRFLOW_HOME": str(HOME),
+    "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
+    "AIRFLOW__LOGGING__COLORED_CONSOLE_LOG": "False",
+    "SPARK_LOCAL_IP": "127.0.0.1",
+}
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
+settings.load_profile("seeded")
+pytest_plugins = ["tests.servers", "tests.dag_runs"]
+
+
+def pytest_unconfigure():
+    shutil.rmtree(HOME, ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def apache(tmp_path_factory):
+    from airflow_dq._launch.sessions import session
+
+    folder = tmp_path_factory.mktemp("spark")
+    conf = {
+        "spark.master": "local[2]",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m",
+        "spark.driver.extraClassPath": "/usr/share/java/postgresql.jar",
+        "spark.log.level": "OFF",
+        "spark.ui.enabled": "false",
+        "spark.sql.session.timeZone": "UTC",
+        "spark.sql.shuffle.partitions": "2",
+        "spark.sql.warehouse.dir": str(folder / "warehouse"),
+    }
+    with session("spark", conf) as spark:
+        yield spark
+
+
+@pytest.fixture(scope="session")
+def sail():
+    from airflow_dq._launch.sessions import session
+
+    with session("sail", {"spark.sql.session.timeZone": "UTC"}) as spark:
+        yield spark
+
+
+@pytest.fixture(params=["apache", "sail"])
+def spark(request):
+    """Each engine in turn."""
+    return request.getfixturevalue(request.param)

@@ -1,0 +1,112 @@
+"""Real DAG runs, from real DAG files."""
+
+import os
+import subprocess
+import sys
+import textwrap
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+_PREAMBLE = """
+from datetime import timedelta
+from airflow.providers.standard.operators.empty import EmptyOperator
+from airflow.providers.standard.operators.python import PythonOperator
+from airflow.sdk import DAG, Asset, TaskGroup, task, task_group
+from airflow_dq import quality_gate
+from airflow_dq.operators import *
+from airflow_dq.sensors import *
+
+def step(name, **kwargs):
+    return PythonOperator(task_id=name, python_callable=lambda: None, **kwargs)
+"""
+
+
+@dataclass
+class Run:
+    state: str
+    states: dict
+    tries: dict
+    xcoms: dict  # by (task, key)
+    rendered: str
+    log: str
+
+    def ran(self):
+        return {task for task, state in self.states.items() if state == "success"}
+
+    def returned(self, task):
+        return self.xcoms[task, "return_value"]
+
+
+class Airflow:
+    def __init__(self, capfd, caplog):
+        self.folder = Path(os.environ["AIRFLOW_HOME"]) / "dags"
+        self.folder.mkdir(exist_ok=True)
+        self.capfd, self.caplog = capfd, caplog
+
+    def write(self, body, **names):
+        """A DAG file with this body inside `with DAG`, and these names defined."""
+        file = self.folder / f"dag_{uuid.uuid4().hex[:8]}.py"
+        plain = {name: str(value) if isinstance(value, Path) else value for name, value in names.items()}
+        defined = "".join(f"{name} = {value!r}\n" for name, value in plain.items())
+        inside = textwrap.indent(textwrap.dedent(body), "    ")
+        file.write_text(f"{_PREAMBLE}{defined}\nwith DAG({file.stem!r}) as dag:\n{inside}")
+        return file
+
+    def parse(self, file):
+        from airflow.dag_processing.dagbag import DagBag
+
+        return DagBag(dag_folder=file)
+
+    def parse_error(self, body, **names):
+        file = self.write(body, **names)
+        (error,) = self.parse(file).import_errors.values()
+        file.unlink()
+        return error
+
+    def load(self, file):
+        bag = self.parse(file)
+        assert not bag.import_errors
+        return bag.dags[file.stem]
+
+    def run(self, body, logical_date=None, **names):
+        return self.test(self.load(self.write(body, **names)), logical_date=logical_date)
+
+    def test(self, dag, **options):
+        from airflow.models.renderedtifields import RenderedTaskInstanceFields
+        from airflow.models.xcom import XComModel
+        from airflow.utils.session import create_session
+
+        self.capfd.readouterr()
+        self.caplog.clear()
+        run = dag.test(**options)
+        own = {"dag_id": dag.dag_id, "run_id": run.run_id}
+        with create_session() as session:
+            xcoms = {
+                (_name(x), x.key): XComModel.deserialize_value(x) for x in session.query(XComModel).filter_by(**own)
+            }
+            rendered = [row.rendered_fields for row in session.query(RenderedTaskInstanceFields).filter_by(**own)]
+        tasks = run.get_task_instances()
+        log = "".join(self.capfd.readouterr()) + self.caplog.text
+        print(log[-6000:])
+        states, tries = {_name(t): str(t.state) for t in tasks}, {_name(t): t.try_number for t in tasks}
+        return Run(str(run.state), states, tries, xcoms, str(rendered), log)
+
+
+def _name(row):
+    return row.task_id if row.map_index < 0 else f"{row.task_id}[{row.map_index}]"
+
+
+@pytest.fixture(scope="session")
+def airflow_database():
+    subprocess.run([sys.executable, "-m", "airflow", "db", "migrate"], check=True, capture_output=True)
+
+
+@pytest.fixture
+def airflow(airflow_database, capfd, caplog):
+    airflow = Airflow(capfd, caplog)
+    yield airflow
+    for file in airflow.folder.glob("*.py"):
+        file.unlink()

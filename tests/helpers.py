@@ -1,0 +1,110 @@
+"""Short ways to state a suite, run its jobs and read what they wrote."""
+
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow.dataset
+
+from airflow_dq import Suite
+from airflow_dq._core.jobs import Failure, PublishJob
+from airflow_dq._job import runner
+from airflow_dq._storage.site import Site
+from airflow_dq._suite import compiler, destination
+
+ROOT = Path(__file__).parent.parent
+BIN = Path(sys.executable).parent
+FLIGHTS = ROOT / "example_dags/rules/flights.yaml"
+# Of the January and February sample, counted with pandas.
+FLIGHT_COUNTS = {
+    "departed": 1782,
+    "arrived": 164,
+    "origin_known": 0,
+    "delay_plausible": 19,
+    "tail_format": 1,
+    "one_a_day": 0,
+    "dest_known": 1288,
+    "plane_known": 8212,
+}
+FLIGHTS_KEPT, FLIGHTS_DROPPED = 48905, 3050
+POSITIVE = {"kind": "range", "name": "positive", "column": "qty", "greater_than": 0}
+
+
+def suite(*rules, **keys):
+    return Suite.model_validate({"name": "test", "defaults": {"action": "drop"}, "rules": list(rules), **keys})
+
+
+def counts(report):
+    return [rule.violations for rule in report.rules]
+
+
+def run(spark, job, credentials=None):
+    result = runner.run(Site(spark, credentials or {}), job)
+    if isinstance(result, Failure):
+        error = result.error()
+        error.add_note(result.detail[:3000])
+        raise error
+    return result
+
+
+def check_job(source, *rules, references=None, pin=True, now=None, **keys):
+    arguments = {"source": source, "references": references or {}, "variables": {}, "now": now}
+    return compiler.check_job(suite(*rules or [POSITIVE], **keys), **arguments, folder=ROOT, pin=pin)
+
+
+def check_place(spark, source, *rules, **keys):
+    return run(spark, check_job(source, *rules, pin=False, **keys)).report
+
+
+def publish_job(checked, scratch, target, mode, batch="b1", quarantine=None, partition_by=None, allow_empty=False):
+    writing = destination.destination_of(
+        target=target,
+        quarantine=quarantine,
+        mode=mode,
+        batch=batch,
+        partition_by=partition_by,
+        allow_empty=allow_empty,
+        folder=ROOT,
+    )
+    return PublishJob(checked.judgement, writing, str(scratch))
+
+
+def gate(spark, folder, source, target, mode, *rules, credentials=None, **writing):
+    """Check and publish, as the two tasks do."""
+    checked = run(spark, check_job(source, *rules), credentials)
+    return run(spark, publish_job(checked, folder / "scratch", target, mode, **writing), credentials)
+
+
+def write_rows(path, rows):
+    """A Parquet file of (id, qty, day) rows."""
+    from pyarrow import parquet
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    schema = pyarrow.schema({"id": "int64", "qty": "int64", "day": "string"})
+    parquet.write_table(
+        pyarrow.Table.from_pylist([dict(zip(schema.names, r, strict=True)) for r in rows], schema), path
+    )
+    return path
+
+
+def rows_in(folder):
+    """A Parquet folder's rows, as another reader than Spark sees them."""
+    if not Path(folder).exists():
+        return []
+    return pyarrow.dataset.dataset(folder, partitioning="hive").to_table().to_pylist()
+
+
+def ids(folder):
+    return sorted(row["id"] for row in rows_in(folder))
+
+
+@contextmanager
+def session_settings(spark, settings):
+    before = {name: spark.conf.get(name) for name in settings}
+    for name, value in settings.items():
+        spark.conf.set(name, value)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            spark.conf.set(name, value)
