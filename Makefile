@@ -4,7 +4,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint java constraints
+.PHONY: demo test lint java spark35 constraints
 
 demo: $(READY)
 	@$(BIN)/python scripts/demo.py $(DAY)
@@ -24,8 +24,14 @@ java: $(READY)
 $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable '.[dev]'
 	@touch $@
+
+# A second Spark, for the test of an installation outside Airflow's environment.
+spark35: $(READY)
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-spark35
+	$(BIN)/uv pip install --quiet --python .venv-spark35/bin/python 'pyspark==3.5.*'
 
 # Pins what is installed now.
 constraints:

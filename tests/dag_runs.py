@@ -5,6 +5,7 @@ import subprocess
 import sys
 import textwrap
 import uuid
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +23,16 @@ from airflow_dq.sensors import *
 def step(name, **kwargs):
     return PythonOperator(task_id=name, python_callable=lambda: None, **kwargs)
 """
+
+
+# Airflow's log handlers keep the stream that they first see, and pytest closes its own after each test.
+_OUTPUT = open(1, "w", buffering=1, closefd=False)  # noqa: SIM115
+
+
+@contextmanager
+def _logging_to_one_stream():
+    with redirect_stdout(_OUTPUT), redirect_stderr(_OUTPUT):
+        yield
 
 
 @dataclass
@@ -55,6 +66,7 @@ class Airflow:
         file.write_text(f"{_PREAMBLE}{defined}\nwith DAG({file.stem!r}) as dag:\n{inside}")
         return file
 
+    @_logging_to_one_stream()
     def parse(self, file):
         from airflow.dag_processing.dagbag import DagBag
 
@@ -74,6 +86,7 @@ class Airflow:
     def run(self, body, logical_date=None, **names):
         return self.test(self.load(self.write(body, **names)), logical_date=logical_date)
 
+    @_logging_to_one_stream()
     def test(self, dag, **options):
         from airflow.models.renderedtifields import RenderedTaskInstanceFields
         from airflow.models.xcom import XComModel
@@ -90,7 +103,7 @@ class Airflow:
             rendered = [row.rendered_fields for row in session.query(RenderedTaskInstanceFields).filter_by(**own)]
         tasks = run.get_task_instances()
         log = "".join(self.capfd.readouterr()) + self.caplog.text
-        print(log[-6000:])
+        print(log[-9000:])
         states, tries = {_name(t): str(t.state) for t in tasks}, {_name(t): t.try_number for t in tasks}
         return Run(str(run.state), states, tries, xcoms, str(rendered), log)
 

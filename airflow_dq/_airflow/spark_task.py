@@ -17,37 +17,12 @@ from airflow_dq._launch import connections
 _Result = TypeVar("_Result", Checked, Published)
 # The Spark provider's arguments that are passed on to it.
 SUBMIT_OPTIONS = (
-    *(
-        "conf",
-        "packages",
-        "exclude_packages",
-        "repositories",
-        "jars",
-        "driver_class_path",
-        "files",
-        "py_files",
-    ),
-    *(
-        "archives",
-        "driver_memory",
-        "executor_memory",
-        "executor_cores",
-        "num_executors",
-        "total_executor_cores",
-    ),
-    *(
-        "env_vars",
-        "spark_binary",
-        "properties_file",
-        "deploy_mode",
-        "yarn_queue",
-        "name",
-        "verbose",
-        "keytab",
-    ),
+    *("conf", "packages", "exclude_packages", "repositories", "jars", "driver_class_path", "files", "py_files"),
+    *("archives", "driver_memory", "executor_memory", "executor_cores", "num_executors", "total_executor_cores"),
+    *("env_vars", "spark_binary", "properties_file", "deploy_mode", "yarn_queue", "name", "verbose", "keytab"),
     *("principal", "proxy_user", "use_krb5ccache", "status_poll_interval", "post_submit_commands"),
-    *("track_driver_via_k8s_api", "yarn_track_via_rm_api", "yarn_rm_auth"),
-    *("openlineage_inject_parent_job_info", "openlineage_inject_transport_info"),
+    *("track_driver_via_k8s_api", "yarn_track_via_rm_api", "yarn_rm_auth", "openlineage_inject_parent_job_info"),
+    *("openlineage_inject_transport_info",),
 )
 
 

@@ -17,15 +17,7 @@ _UNREPEATABLE = {
     *("monotonically_increasing_id", "spark_partition_id", "input_file_name", "input_file_block_start"),
     *("input_file_block_length", "reflect", "try_reflect", "java_method", "current_time"),
 }
-_GENERATORS = {
-    "explode",
-    "explode_outer",
-    "posexplode",
-    "posexplode_outer",
-    "inline",
-    "inline_outer",
-    "stack",
-}
+_GENERATORS = {"explode", "explode_outer", "posexplode", "posexplode_outer", "inline", "inline_outer", "stack"}
 _CLOCK = {
     "current_timestamp": "{}",
     "now": "{}",

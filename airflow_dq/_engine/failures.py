@@ -15,24 +15,10 @@ _ERROR_CLASS = re.compile(r"\[([A-Z][A-Z_0-9]{4,}(?:\.[A-Z_0-9]+)*)\] ?(.*)")
 _JAVA_ERROR = re.compile(r"\b(?:[a-z]\w*\.)+(\w+(?:Exception|Error))\b:? ?(.*)")
 # Messages that name only files, columns, classes and servers. Any other may quote a value.
 _HARMLESS_CLASSES = (
-    *(
-        "PATH_",
-        "FAILED_READ_FILE",
-        "CANNOT_READ_",
-        "UNABLE_TO_INFER",
-        "DATA_SOURCE_",
-        "TABLE_OR_VIEW",
-        "SCHEMA_",
-    ),
+    *("PATH_", "FAILED_READ_FILE", "CANNOT_READ_", "UNABLE_TO_INFER", "DATA_SOURCE_", "TABLE_OR_VIEW", "SCHEMA_"),
     *("UNRESOLVED_", "UNSUPPORTED_", "PARSE_", "DATATYPE_", "INCOMPATIBLE_", "COLUMN_", "CANNOT_MERGE_"),
-    *(
-        "INVALID_PARTITION",
-        "ALL_PARTITION",
-        "CONFLICTING_",
-        "FAILED_JDBC",
-        "RETRIES_EXCEEDED",
-        "DELTA_FAILED_TO_MERGE",
-    ),
+    *("INVALID_PARTITION", "ALL_PARTITION", "CONFLICTING_", "FAILED_JDBC", "RETRIES_EXCEEDED"),
+    *("DELTA_FAILED_TO_MERGE",),
 )
 _HARMLESS_JAVA = re.compile(
     "FileNotFound|NoSuchFile|AccessDenied|AccessControl|ClassNotFound|NoClassDef|OutOfMemory|StackOverflow|"
@@ -65,6 +51,9 @@ def in_analysis(error: Exception) -> str:
 
 def while_running(error: Exception) -> str:
     lines = [line for line in str(error).splitlines() if not re.match(r"\s*at |\s*\.\.\. \d+ more", line)]
+    if "FAILED_JDBC" in str(error):  # only its causes say why
+        trace = getattr(error, "_stackTrace", None) or getattr(error, "_stacktrace", None) or ""
+        lines += [line for line in trace.splitlines() if line.startswith("Caused by")]
     causes = []
     for line in lines:
         classed, thrown = _ERROR_CLASS.search(line), _JAVA_ERROR.findall(line.split("Lost task")[-1])

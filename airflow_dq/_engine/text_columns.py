@@ -24,37 +24,12 @@ _TEXT_OPERATORS = {"like", "ilike", "rlike", "regexp", "||", "::", "collate"}
 _RESERVED = {"and", "or", "not", "case", "when", "then", "else", "end", "select", "from", "where", "in", "is"}
 _RESERVED |= {"order", "group", "by", "as", "on", "null", "true", "false", "desc", "asc", "over", "interval"}
 _TEXT_FUNCTIONS = (
-    *(
-        "regexp",
-        "rlike",
-        "like",
-        "ilike",
-        "substr",
-        "concat",
-        "split",
-        "to_",
-        "try_to_",
-        "from_json",
-        "get_json",
-    ),
-    *(
-        "cast",
-        "try_cast",
-        "string",
-        "length",
-        "len",
-        "char",
-        "octet",
-        "lower",
-        "upper",
-        "lcase",
-        "ucase",
-        "trim",
-    ),
+    *("regexp", "rlike", "like", "ilike", "substr", "concat", "split", "to_", "try_to_", "from_json", "get_json"),
+    *("cast", "try_cast", "string", "length", "len", "char", "octet", "lower", "upper", "lcase", "ucase", "trim"),
     *("ltrim", "rtrim", "btrim", "lpad", "rpad", "left", "right", "replace", "translate", "instr", "locate"),
-    *("position", "contains", "startswith", "endswith", "levenshtein", "soundex", "initcap", "reverse"),
-    *("luhn_check", "md5", "sha", "crc32", "hash", "xxhash64", "ascii", "overlay", "using", "count"),
-    *("isnull", "isnotnull", "find_in_set", "parse_url", "encode", "base64", "unbase64", "mask"),
+    *("position", "contains", "startswith", "endswith", "levenshtein", "soundex", "initcap", "reverse", "luhn_check"),
+    *("md5", "sha", "crc32", "hash", "xxhash64", "ascii", "overlay", "using", "count", "isnull", "isnotnull"),
+    *("find_in_set", "parse_url", "encode", "base64", "unbase64", "mask"),
 )
 _UNIT_FIRST = {"extract", "timestampdiff", "timestampadd", "dateadd", "datediff", "date_add", "date_diff"}
 _CODE = "[+-]?0[0-9].*"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 from dataclasses import replace
 
 from pyspark.sql import DataFrame, types
@@ -9,7 +10,7 @@ from pyspark.sql import DataFrame, types
 from airflow_dq._core import sql
 from airflow_dq._core.errors import JobError, SourceMissing, suggestion
 from airflow_dq._core.jobs import Place
-from airflow_dq._engine import text_columns
+from airflow_dq._engine import failures, text_columns
 from airflow_dq._engine.columns import PLAIN, TEXT, Names
 from airflow_dq._engine.conversions import Spelling
 from airflow_dq._engine.dataset import Table
@@ -18,32 +19,10 @@ from airflow_dq._storage.files import load
 from airflow_dq._storage.layout import Listing
 from airflow_dq._storage.site import Site
 
-_SHARED_OPTIONS = (
-    "encoding",
-    "charset",
-    "multiLine",
-    "mode",
-    "proofread",
-    "decimal",
-    "dateFormat",
-    "timestampFormat",
-    "pathGlobFilter",
-    "recursiveFileLookup",
-)
-_CSV_OPTIONS = (
-    "sep",
-    "delimiter",
-    "quote",
-    "escape",
-    "comment",
-    "header",
-    "skipRows",
-    "nullValue",
-    "inferSchema",
-    "ignoreLeadingWhiteSpace",
-    "ignoreTrailingWhiteSpace",
-    "lineSep",
-)
+_CSV_OPTIONS = """sep delimiter quote escape comment header skipRows nullValue inferSchema ignoreLeadingWhiteSpace
+    ignoreTrailingWhiteSpace lineSep encoding charset multiLine mode proofread decimal dateFormat timestampFormat
+    pathGlobFilter recursiveFileLookup""".split()  # noqa: SIM905
+_VOID, _STRING = '"type":"void"', '"type":"string"'
 
 
 class _Options:
@@ -70,10 +49,9 @@ class _Options:
 
 
 def _dialect(place: Place, options: _Options, listing: Listing) -> proofreading.CsvDialect:
-    known = [*_CSV_OPTIONS, *_SHARED_OPTIONS]
     for name in place.options:
-        if name.lower() not in map(str.lower, known):
-            raise JobError(f"{place}: the CSV option '{name}' is unknown. {suggestion(name, known, 'options')}")
+        if name.lower() not in map(str.lower, _CSV_OPTIONS):
+            raise JobError(f"{place}: the CSV option '{name}' is unknown. {suggestion(name, _CSV_OPTIONS, 'options')}")
     if not options.get("skipRows", "0").isdecimal():
         raise JobError(f"{place}: the option skipRows must be a number of lines.")
     if any(len(options.get(name, "")) > 1 for name in ("quote", "escape", "comment")):
@@ -157,11 +135,19 @@ def _reader_options(
         reader["lineSep"] = next(iter(found.line_ends))
     return {
         **reader,
-        "encoding": "UTF-8" if proofreading.is_utf8(dialect.encoding) else dialect.encoding,
+        "encoding": _java_charset(site, dialect.encoding),
         "mode": "PERMISSIVE" if lenient else "FAILFAST",
         "columnPruning": str(lenient and not by_file).lower(),
         "ignoreLeadingWhiteSpace": str(dialect.skip_spaces).lower(),
     }
+
+
+def _java_charset(site: Site, encoding: str) -> str:
+    if proofreading.is_utf8(encoding):
+        return "UTF-8"
+    # Spark 4 otherwise takes only a handful, and Excel's windows-1252 is not among them.
+    site.spark.conf.set("spark.sql.legacy.javaCharsets", "true")
+    return codecs.lookup(encoding).name.replace("-le", "le").replace("-be", "be")
 
 
 def _cell(column: str, options: _Options) -> str:
@@ -192,11 +178,22 @@ def read_json(site: Site, place: Place, listing: Listing) -> Table:
         rows = proofreading.json_files(store, listing.paths, options.encoding, one_document)
     if rows == 0 and not declared:
         raise SourceMissing(f"{place} has no records, so its columns are unknown. Give it a schema.")
-    own = ("proofread", "decimal", "dateformat", "timestampformat", "pathglobfilter", "recursivefilelookup")
+    own = (
+        "encoding",
+        "charset",
+        "proofread",
+        "decimal",
+        "dateformat",
+        "timestampformat",
+        "pathglobfilter",
+        "recursivefilelookup",
+    )
     reader = {name: value for name, value in options.given.items() if name not in own}
+    if not proofreading.is_utf8(options.encoding):
+        reader["encoding"] = _java_charset(site, options.encoding)
     # Sail infers from the first records only, and would leave out a field that appears later.
     reader.update({"schemaInferMaxRecords": str((rows or 0) + 1)} if site.on_sail else {"mode": "FAILFAST"})
-    inferred = types.StructType() if rows == 0 else load(site, listing, "json", reader, None).schema
+    inferred = types.StructType() if rows == 0 else _inferred(site, listing, reader)
     # Declared fields are read as text, so that one of the wrong type is a violation and no crash.
     read_as = {field.name.lower(): field for field in inferred.fields}
     for name, kind in declared.items():
@@ -204,23 +201,23 @@ def read_json(site: Site, place: Place, listing: Listing) -> Table:
         read_as[name.lower()] = types.StructField(spelled, types.StringType() if isinstance(kind, PLAIN) else kind)
     read_as.update({name.lower(): types.StructField(name, types.StringType()) for name in listing.partitions})
     schema = types.StructType(list(read_as.values()))
-    if site.on_sail:
-        frame = _read_json_on_sail(site, listing, reader, inferred, schema)
-    else:
-        frame = load(site, listing, "json", reader, schema)
+    frame = _read_json_on_sail(site, listing, schema) if site.on_sail else load(site, listing, "json", reader, schema)
     return Table(frame, True, _declared(place, frame, declared), options.spelling, rows)
 
 
-def _read_json_on_sail(
-    site: Site, listing: Listing, reader: dict[str, str], inferred: types.StructType, wanted: types.StructType
-) -> DataFrame:
-    """Sail reads a number only as a number, so the conversion to text comes after."""
-    if not inferred.fields:
-        return site.spark.createDataFrame([], wanted)
-    columns = []
-    for field in wanted.fields:
-        kind = "string" if isinstance(field.dataType, types.NullType) else field.dataType.simpleString()
-        column = sql.name(field.name) if field.name in inferred.names else "NULL"
-        unchanged = field in inferred.fields and kind != "string"
-        columns.append(column if unchanged else f"CAST({column} AS {kind}) AS {sql.name(field.name)}")
-    return load(site, listing, "json", reader, inferred).selectExpr(*columns)
+def _inferred(site: Site, listing: Listing, reader: dict[str, str]) -> types.StructType:
+    try:
+        return load(site, listing, "json", reader, None).schema
+    except failures.SPARK_ERRORS as error:
+        if "Json error" in str(error):  # although proofreading has found every record well formed
+            site.refuse_on_sail("JSON with a byte-order mark, records in an array, or a field of mixed shapes")
+        raise
+
+
+def _read_json_on_sail(site: Site, listing: Listing, schema: types.StructType) -> DataFrame:
+    """Sail's JSON reader fails on a number in a text field, and its from_json() does not."""
+    lines = types.StructType([types.StructField(n, types.StringType()) for n in ["value", *listing.partitions]])
+    own = types.StructType([field for field in schema if field.name not in listing.partitions])
+    parsed = f"from_json(value, {sql.text(own.json().replace(_VOID, _STRING))}) AS __dq_record"
+    records = load(site, listing, "text", {}, lines).where("value RLIKE '[{]'").selectExpr("*", parsed)
+    return records.select("__dq_record.*", *map(sql.name, listing.partitions))

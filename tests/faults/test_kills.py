@@ -36,6 +36,7 @@ def states_after_kills(spark, folder, mode, place, read, variables=None):
         if not killed:
             assert (seen[0], seen[-1]) == ([1, 2], [4, 5])
             return {tuple(kept) for kept in seen}
+    return None
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -71,7 +72,7 @@ def test_a_kill_while_a_lake_table_is_written(sail, tmp_path, format):
     assert sail.read.load(table["path"], format).count() == 300_000
 
 
-def test_an_object_store(s3, tmp_path):
+def test_a_folder_in_an_object_store(s3, tmp_path):
     variables, client = s3
 
     def read(uri):

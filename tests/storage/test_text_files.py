@@ -137,7 +137,19 @@ RECORDS = [{"id": 1, "qty": 5, "zip": "01234"}, {"id": 2, "qty": "lots"}, {"id":
 LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
 
 
-@pytest.mark.parametrize("content", [LINES, "\ufeff" + LINES.replace("\n", "\r\n\r\n")], ids=["clean", "windows"])
+def test_json_with_a_byte_order_mark(apache, sail, tmp_path):
+    source = saved(tmp_path, LINES.encode("utf-8-sig"), "orders.jsonl")
+    assert counts(check_place(apache, source)) == [2]
+    with pytest.raises(JobError, match="Sail lacks JSON with a byte-order mark"):
+        check_place(sail, source)
+
+
+def test_odd_json_fields(spark, tmp_path):
+    source = saved(tmp_path, '{"id": 1, "qty": 1, "a b": {"c.d": [1]}, "value": 2, "none": null}', "orders.jsonl")
+    assert published(spark, tmp_path, source)[0] == [{"id": 1, "qty": 1, "a b": {"c.d": [1]}, "value": 2, "none": None}]
+
+
+@pytest.mark.parametrize("content", [LINES, LINES.replace("\n", "\r\n\r\n")], ids=["clean", "windows"])
 def test_json_lines(spark, tmp_path, content):
     kept, dropped = published(spark, tmp_path, saved(tmp_path, content, "orders.jsonl"))
     assert [(row["id"], row["zip"]) for row in kept] == [(1, "01234")]

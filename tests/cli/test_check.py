@@ -1,0 +1,75 @@
+import json
+import os
+import subprocess
+
+import pytest
+
+from tests.helpers import BIN, ids, write_rows
+
+SUITE = """
+name: orders
+source: {path: in.parquet}
+key: [id]
+rules:
+  - {kind: range, name: positive, column: qty, greater_than: 0, action: drop, filter: 'day = {{ day }}',
+     halt_above: 50%}
+"""
+
+
+@pytest.fixture
+def command(tmp_path):
+    write_rows(tmp_path / "in.parquet", [(1, 5, "mon"), (2, 0, "mon"), (3, 0, "tue")])
+    (tmp_path / "orders.yaml").write_text(SUITE)
+
+    def run(line, engine="sail", **env):
+        words = [BIN / "airflow-dq", "check", "orders.yaml", "--engine", engine, *line.split()]
+        return subprocess.run(words, cwd=tmp_path, env=os.environ | env, capture_output=True, text=True)
+
+    return run
+
+
+def test_a_table_and_no_noise_from_spark(command, tmp_path):
+    done = command("--var day=mon --target kept --quarantine dropped", "spark")
+    assert done.returncode == 0
+    assert [line for line in done.stderr.splitlines() if not line.endswith(" s)")] == []
+    assert done.stdout.splitlines()[2].split() == ["positive", "range", "2", "1", "50%", "drop"]
+    assert "Row id=2" in done.stdout
+    assert (ids(tmp_path / "kept"), ids(tmp_path / "dropped")) == ([1, 3], [2])
+
+
+def test_a_halt_exits_1_and_writes_nothing(command, tmp_path):
+    done = command("--var day=tue --target kept --discard --json")
+    assert (done.returncode, json.loads(done.stdout)["verdict"]) == (1, "halt")
+    assert not (tmp_path / "kept").exists()
+
+
+def test_batches(command, tmp_path):
+    line = "--var day=mon --target kept --quarantine dropped"
+    assert command(f"{line} --batch b").returncode == 0
+    assert "exists already" in command(line).stderr
+    assert command(f"{line} --mode append --batch b").returncode == 0
+    assert command(f"{line} --mode append").returncode == 0
+    assert (ids(tmp_path / "kept"), ids(tmp_path / "dropped")) == ([1, 1, 3, 3], [2, 2])
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("", "the variable 'day' was not given"),
+        ("--var day=mon --source absent.csv", "absent.csv does not exist"),
+        ("--var day=mon --target kept", "--quarantine and --discard"),
+        ("--var day=mon --quarantine dropped", "Without --target"),
+        ("--var day", "NAME=VALUE"),
+    ],
+)
+def test_no_verdict_exits_2(command, line, cause):
+    done = command(f"{line} --json")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert cause in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_missing_java_says_how_to_install_it(command):
+    done = command("--var day=mon", "spark", PATH="/nonexistent", JAVA_HOME="")
+    assert done.returncode == 2
+    assert "apt install" in done.stderr

@@ -1,0 +1,43 @@
+"""What the manual and docker/ say stays true."""
+
+import re
+
+import yaml
+
+from airflow_dq import Suite
+from airflow_dq.rules._base import KINDS
+from tests.helpers import ROOT
+from tests.servers import WORKER_SIZE
+
+PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+
+
+def test_each_guarantee_names_a_real_test():
+    named = set(re.findall(r"`(test_\w+)`", (ROOT / "docs/guarantees.md").read_text()))
+    written = {name for file in (ROOT / "tests").rglob("*.py") for name in re.findall(r"def (\w+)", file.read_text())}
+    assert named
+    assert named - written == set()
+
+
+def test_links_lead_somewhere():
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([^)#]+)", page.read_text())]
+    assert [link for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_suites_in_the_manual_load(tmp_path):
+    blocks = [block for page in PAGES for block in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)]
+    for block in (block for block in blocks if "rules:" in block):
+        (tmp_path / "suite.yaml").write_text(block)
+        assert Suite.load(tmp_path / "suite.yaml").rules
+
+
+def test_each_kind_is_in_the_rule_reference():
+    reference = (ROOT / "docs/rules.md").read_text()
+    assert [kind for kind in KINDS if f"| `{kind}` |" not in reference] == []
+
+
+def test_the_compose_files_worker_is_the_tested_one():
+    services = yaml.safe_load((ROOT / "docker/compose.yaml").read_text())["services"]
+    assert " ".join(WORKER_SIZE) in services["spark-worker"]["command"]
+    assert services["spark-worker"]["environment"] == {"SPARK_SCALA_VERSION": "2.13"}
+    assert '"conn_type": "spark"' in services["airflow"]["environment"]["AIRFLOW_CONN_SPARK_CLUSTER"]
