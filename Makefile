@@ -4,7 +4,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint java spark35 constraints
+.PHONY: demo test lint java spark35 bench bench-scale constraints
 
 demo: $(READY)
 	@$(BIN)/python scripts/demo.py $(DAY)
@@ -32,6 +32,22 @@ $(READY): pyproject.toml constraints.txt
 spark35: $(READY)
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-spark35
 	$(BIN)/uv pip install --quiet --python .venv-spark35/bin/python 'pyspark==3.5.*'
+
+BENCH := .venv-bench/bin/python -m benchmarks.run
+
+bench: java .venv-bench/.ready
+	$(BENCH)
+	$(BENCH) --engine sail --rounds 7
+	$(BIN)/python -m benchmarks.overheads
+
+bench-scale: java .venv-bench/.ready
+	$(BENCH) --alone --memory 2g --scale 1 --rounds 1 rows keys split half-bad hot-key
+	$(BENCH) --alone --memory 2g --scale 10 --rounds 0 rows keys split half-bad hot-key
+
+.venv-bench/.ready: benchmarks/requirements.txt | $(READY)
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-bench
+	$(BIN)/uv pip install --quiet --python .venv-bench/bin/python --requirement $<
+	@touch $@
 
 # Pins what is installed now.
 constraints:

@@ -19,6 +19,7 @@ from airflow_dq._engine.dataset import Dataset, Fragment, Table
 @dataclass
 class BoundRule:
     plan: RulePlan
+    on_sail: bool
     values: list[Value] = field(default_factory=list)  # the columns that it checks
     scope: str | None = None
     test: str = "FALSE"  # TRUE for a row in scope that is bad by itself, whatever the other rows are
@@ -117,7 +118,7 @@ class _Binder:
         return fragment
 
     def _rule(self, plan: RulePlan) -> BoundRule:
-        rule, shape = BoundRule(plan), plan.shape
+        rule, shape = BoundRule(plan, self.data.on_sail), plan.shape
         with self._blaming(plan.label):
             if plan.filter:
                 fragment = self._fragment(plan.filter, rule, "filter")

@@ -18,5 +18,5 @@ def expr(frame: DataFrame, text: str) -> Any:
     return import_module(f"{package}.functions").expr(text)
 
 
-def aggregate(frame: DataFrame, keys: list[str], aggregates: list[str]) -> DataFrame:
+def aggregate(frame: DataFrame, keys: list[Any], aggregates: list[str]) -> DataFrame:
     return frame.groupBy(*keys).agg(*(expr(frame, text) for text in aggregates))

@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame, types
 from airflow_dq._core import sql, tokens
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._core.tokens import Token
-from airflow_dq._engine import conversions, sail, text_columns
+from airflow_dq._engine import conversions, sail, shortcuts, text_columns
 from airflow_dq._engine.columns import TEXT, Names, Value, path_sql
 from airflow_dq._engine.conversions import Spelling
 
@@ -121,6 +121,8 @@ class Dataset:
         misfits = [self._misfits[column] for column in named if column in self._misfits]
         if self.on_sail:
             sail.rewrite(top)
+        else:
+            shortcuts.length_limits(top, self._text_column)
         if self.table.from_text:
             self.study([text])
             misfits += self._give_types(top)

@@ -63,6 +63,13 @@ class Judge:
         return Judged(report, int(self.measured[self.content] or 0) if self.content else 0)
 
     def row_scan(self) -> Scan:
+        # The fingerprint needs every row, so nothing can be skipped for it.
+        skips = not self.content and planner.statistics_can_answer(self.row_rules)
+        patterns = planner.on_text_patterns(self.row_rules)
+        if not ((skips or patterns) and planner.is_large_and_columnar(self.bound.data)):
+            skips = False
+        elif patterns:
+            planner.learn_common_matches(self.bound.data.frame, patterns)
         undecided = [
             rule.plan.name
             for rule in self.row_rules
@@ -73,7 +80,7 @@ class Judge:
         measures += [measure for rule in self.bound.rules for measure in whole_table.measures(rule).values()]
         measures = list(dict.fromkeys(filter(None, [*measures, self.content])))
         guard = planner.any_violation(self.row_rules)
-        return Scan(self.bound.data.frame, flags, guard, measures, self.bound.plan.max_records)
+        return Scan(self.bound.data.frame, flags, guard, measures, self.bound.plan.max_records, skips)
 
     def _flag(self, rule: BoundRule, condition: str, tracked: bool = False) -> Flag:
         drops = rule.plan.action == "drop" and not tracked

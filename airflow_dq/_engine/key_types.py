@@ -22,6 +22,7 @@ class Key:
     hashable: bool  # whether equal keys are sure to have equal hashes
     reference: DataFrame | None = None  # its columns pair with `parts`
     array: str | None = None  # the column whose elements, called ELEMENT, are looked up
+    integer: int | None = None  # the position of the last part that is a whole number
 
 
 def incomplete(values: list[Value], shape: Uniqueness | Lookup) -> str:
@@ -36,7 +37,7 @@ def own_key(values: list[Value], shape: Uniqueness) -> Key:
             raise Unfit("unique compares whole values. Remove elements, or test array_distinct() in an expression")
         if not is_orderable(value.type):
             raise Unfit(f"{value.name} is {value.type.simpleString()}, which has no equality. Cast it in computed")
-    return Key([_normal(value) for value in values], _complete(values), _hashable(values))
+    return Key([_normal(value) for value in values], _complete(values), _hashable(values), integer=_integer(values))
 
 
 def shared_key(ours: list[Value], theirs: list[Value], reference: DataFrame, shape: Lookup) -> Key:
@@ -52,11 +53,17 @@ def shared_key(ours: list[Value], theirs: list[Value], reference: DataFrame, sha
         hashable=not arrays and _hashable([*ours, *theirs]),
         reference=reference.selectExpr(*(f"{right} AS __dq_theirs{n}" for n, (_, right) in enumerate(pairs))),
         array=arrays[0].sql if arrays else None,
+        integer=_integer(ours, theirs),
     )
 
 
 def _complete(values: list[Value]) -> str:
     return sql.all_of(f"{value.sql} IS NOT NULL" for value in values)
+
+
+def _integer(*sides: list[Value]) -> int | None:
+    whole = [all(isinstance(value.type, types.IntegralType) for value in part) for part in zip(*sides)]
+    return max((position for position, is_whole in enumerate(whole) if is_whole), default=None)
 
 
 def _hashable(values: list[Value]) -> bool:

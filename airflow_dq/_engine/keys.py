@@ -40,30 +40,49 @@ def _matching(parts: list[str], reference: DataFrame) -> str:
     return sql.all_of(f"{ours} = {theirs}" for ours, theirs in zip(parts, reference.columns))
 
 
+def _block(key: Key, parts: list[str]) -> list[str]:
+    """Keys that differ only in the last six bits of a whole number form a block."""
+    return [f"shiftright(CAST({part} AS BIGINT), 6)" if n == key.integer else part for n, part in enumerate(parts)]
+
+
+def _members(key: Key, parts: list[str]) -> str:
+    """An aggregate with a bit for each key of a block that occurs. Nearby keys then share one group."""
+    bit = "0" if key.integer is None else f"CAST({parts[key.integer]} & 63 AS INT)"
+    return f"bit_or(shiftleft(1L, {bit}))"
+
+
+def _blocks(rows: DataFrame, key: Key, parts: list[str], side: str) -> DataFrame:
+    groups = [connect.expr(rows, f"{part} AS {side}{n}") for n, part in enumerate(_block(key, parts))]
+    return connect.aggregate(rows, groups, [f"{_members(key, parts)} AS {side}"])
+
+
 def suspect_hashes(frame: DataFrame, rule: BoundRule) -> DataFrame:
-    """The hashes of the keys that have copies, or that the reference lacks."""
+    """The hashes of the blocks with a key that has copies, or that the reference lacks."""
     key = _key(rule)
     rows = frame.where(_compared(rule))
     if key.reference is None:
-        hashes = rows.selectExpr(f"{_hash(key.parts)} AS hash").groupBy("hash").count().where("count > 1")
-        return hashes.select("hash")
-    names = [f"__dq_ours{n}" for n in range(len(key.parts))]
-    ours = rows.selectExpr(*(f"{part} AS {name}" for part, name in zip(key.parts, names)))
-    missing = ours.join(key.reference, connect.expr(frame, _matching(names, key.reference)), "left_anti")
-    return missing.selectExpr(f"{_hash(names)} AS hash").distinct()
+        block = connect.expr(rows, f"{_hash(_block(key, key.parts))} AS __dq_hash")
+        groups = connect.aggregate(rows, [block], [f"{_members(key, key.parts)} AS members", "count(*) AS n"])
+        return groups.where("bit_count(members) < n").select("__dq_hash")
+    ours, theirs = _blocks(rows, key, key.parts, "ours"), _blocks(key.reference, key, key.reference.columns, "theirs")
+    names = [f"ours{n}" for n in range(len(key.parts))]
+    covered = sql.all_of([*(f"ours{n} = theirs{n}" for n in range(len(names))), "(ours & theirs) = ours"])
+    missing = ours.join(theirs, connect.expr(frame, covered), "left_anti")
+    return missing.selectExpr(f"{_hash(names)} AS __dq_hash")
 
 
 def narrow(frame: DataFrame, rule: BoundRule) -> None:
     """Learn which hashes the rule's violating rows can have."""
     if rule.hashes is None and _key(rule).hashable:
         found = suspect_hashes(frame, rule).limit(MAX_SUSPECT_KEYS + 1)
-        rule.hashes = found.selectExpr("collect_list(hash)").collect()[0][0] or []
+        rule.hashes = sorted(found.selectExpr("collect_list(__dq_hash)").collect()[0][0] or [])
 
 
 def _is_listed(rule: BoundRule, parts: list[str]) -> str:
     if rule.hashes is None or len(rule.hashes) > MAX_SUSPECT_KEYS:
         return "TRUE"
-    return f"{_hash(parts)} IN ({', '.join(f'{found}L' for found in rule.hashes)})" if rule.hashes else "FALSE"
+    listed = ", ".join(f"{found}L" for found in rule.hashes)
+    return f"{_hash(_block(_key(rule), parts))} IN ({listed})" if listed else "FALSE"
 
 
 def suspects(rules: list[BoundRule]) -> str:

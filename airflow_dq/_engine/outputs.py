@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 
 from airflow_dq._core import sql
 from airflow_dq._core.errors import SuiteError
-from airflow_dq._engine import keys, planner
+from airflow_dq._engine import keys, planner, shortcuts
 from airflow_dq._engine.binding import Bound
 
 RULES = "_dq_rules"
@@ -32,6 +32,8 @@ def part(bound: Bound, dropping: Collection[str]) -> tuple[DataFrame, DataFrame]
         pieces = [(flagged, sql.any_of([by_rows, *key_flags.values()]), {**flags, **key_flags})]
         if suspects != "TRUE":
             pieces.insert(0, (bound.data.frame.where(f"NOT {sql.is_true(suspects)}"), by_rows, flags))
+    if not bound.data.on_sail:
+        pieces = [(rows, shortcuts.compilable(drop), named) for rows, drop, named in pieces]
     columns = [f"{value.sql} AS {sql.name(value.name)}" for value in bound.data.source]
     kept = [rows.where(f"NOT {sql.is_true(drop)}").selectExpr(*columns) for rows, drop, _ in pieces]
     dropped = [rows.where(drop).selectExpr(*columns, _broken(named)) for rows, drop, named in pieces]

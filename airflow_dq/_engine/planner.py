@@ -1,10 +1,99 @@
-"""Finds the cheapest SQL that tells whether a row breaks any of many rules."""
+"""Finds the cheapest way to tell whether a row breaks any of many rules. Each way is exact."""
 
 from __future__ import annotations
 
+import re
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+from pyspark.sql import DataFrame, types
+
 from airflow_dq._core import sql
+from airflow_dq._core.plan import Bounds, Pattern, Present, Values
+from airflow_dq._engine import value_tests
 from airflow_dq._engine.binding import BoundRule
+from airflow_dq._engine.columns import PLAIN, TIMES
+from airflow_dq._engine.dataset import Dataset
+
+LARGE_BYTES = 32 * 2**20  # below this, one more query costs more than it can save
+_COLUMNAR = re.compile(r"(?i)Relation .*\] (?:parquet|orc), Statistics\(sizeInBytes=([\d.]+) (\w)")
+_MAX_PUSHED_TESTS = 40
+_FIRST_ROWS, _MAX_COMMON, _MAX_COMMON_LENGTH = 1000, 50, 100
 
 
 def any_violation(rules: list[BoundRule]) -> str:
-    return sql.any_of(rule.violation for rule in rules)
+    """TRUE for exactly the rows that break one of the rules."""
+    return sql.any_of(rule.violation for rule in merged(rules))
+
+
+def merged(rules: list[BoundRule]) -> list[BoundRule]:
+    """Ranges that differ only in their bounds become one, with the tightest."""
+    groups: dict[object, list[BoundRule]] = {}
+    for rule in rules:
+        shape = rule.plan.shape
+        if isinstance(shape, Values) and isinstance(shape.test, Bounds):
+            # Only bounds of one type compare, and a time with a zone is another type than one without.
+            kinds = tuple((op, type(b), getattr(b, "tzinfo", None)) for op, b in shape.test.limits.items())
+            groups.setdefault((rule.scope, rule.values[0].sql, shape.nulls_fail, shape.elements, kinds), []).append(
+                rule
+            )
+        else:
+            groups[rule.plan.name] = [rule]
+    return [_tightest(group) if group[1:] else group[0] for group in groups.values()]
+
+
+def _tightest(ranges: list[BoundRule]) -> BoundRule:
+    shapes: list[Any] = [rule.plan.shape for rule in ranges]
+    limits = {op: (max if op[0] == ">" else min)(s.test.limits[op] for s in shapes) for op in shapes[0].test.limits}
+    test = value_tests.violation(replace(shapes[0], test=Bounds(limits)), ranges[0].values, ranges[0].on_sail)
+    return replace(ranges[0], test=test)
+
+
+def is_large_and_columnar(data: Dataset) -> bool:
+    """Whether the rows come straight from Parquet or ORC files, of which a part can be read cheaply."""
+    if data.on_sail or data.table.from_text or not data.frame.inputFiles():
+        return False
+    # Spark makes a view of `rows` and drops it, which would uncache a frame with the same plan.
+    explained = data.frame.sparkSession.sql("EXPLAIN COST SELECT * FROM {rows}", rows=data.frame.where("TRUE"))
+    *steps, source = explained.collect()[0][0].split("\n\n")[0].splitlines()[1:] or [""]
+    found = _COLUMNAR.search(source)
+    if not found or not all(re.match(r"[ +-]*(Project|Filter) ", step) for step in steps):
+        return False
+    return float(found[1]) * 1024 ** "BKMGTPE".index(found[2]) >= LARGE_BYTES
+
+
+def statistics_can_answer(rules: list[BoundRule]) -> bool:
+    """Whether Spark can hand every test to the file reader, which then skips the blocks that pass them all."""
+
+    def is_bare(rule: BoundRule) -> bool:
+        shape = rule.plan.shape
+        if rule.scope or not isinstance(shape, Values) or not isinstance(shape.test, (Present, Bounds)):
+            return False
+        kinds = PLAIN if isinstance(shape.test, Present) else (types.IntegralType, types.DecimalType, *TIMES)
+        return all(isinstance(value.type, kinds) for value in rule.values)
+
+    tests = merged(rules)
+    return 0 < sum(len(rule.values) for rule in tests) <= _MAX_PUSHED_TESTS and all(map(is_bare, tests))
+
+
+def on_text_patterns(rules: list[BoundRule]) -> list[BoundRule]:
+    return [
+        rule
+        for rule in rules
+        if isinstance(shape := rule.plan.shape, Values)
+        and isinstance(shape.test, Pattern)
+        and rule.values[0].type.simpleString() == "string"
+    ]
+
+
+def learn_common_matches(frame: DataFrame, rules: list[BoundRule]) -> None:
+    """Where a few values fill the first rows, let those that match skip the pattern in all rows."""
+    short = f"IF(length({{0}}) > {_MAX_COMMON_LENGTH} OR {{1}}, NULL, {{0}})"
+    matching = [f"{short.format(rule.values[0].sql, rule.test)} AS m{n}" for n, rule in enumerate(rules)]
+    first = frame.limit(_FIRST_ROWS).selectExpr(*matching).collect()
+    for number, rule in enumerate(rules):
+        common = Counter(row[number] for row in first if row[number] is not None).most_common(_MAX_COMMON)
+        if 2 * sum(rows for _, rows in common) > len(first):
+            listed = ", ".join(sql.text(value) for value, _ in sorted(common))
+            rule.test = f"(NOT {sql.is_true(f'{rule.values[0].sql} IN ({listed})')} AND {rule.test})"

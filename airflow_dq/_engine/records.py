@@ -10,7 +10,7 @@ from typing import Any
 from pyspark.sql import types
 
 from airflow_dq._core import messages
-from airflow_dq._core.plan import Bounds, Values
+from airflow_dq._core.plan import Bounds, Condition, Values
 from airflow_dq._core.report import Record
 from airflow_dq._engine import conversions
 from airflow_dq._engine.binding import BoundRule
@@ -42,13 +42,13 @@ def _plain(value: Value, text: str | None) -> Any:
 def spelling_hint(rule: BoundRule, samples: list[Sample]) -> str:
     """What to set, if the violations look like dates or numbers in another spelling."""
     shape = rule.plan.shape
-    is_range = isinstance(shape, Values) and isinstance(shape.test, Bounds)
+    compares = isinstance(shape, Condition) or (isinstance(shape, Values) and isinstance(shape.test, Bounds))
     fixes = {
         conversions.LOCAL_DATE: conversions.LOCAL_DATE_FIX,
         conversions.LOCAL_NUMBER: conversions.LOCAL_NUMBER_FIX,
     }
     for place, value in enumerate(rule.values, start=-len(rule.values)):
-        converted = value.text or (is_range and isinstance(value.type, TEXT))
+        converted = value.text or (compares and isinstance(value.type, TEXT))
         if converted and value.spelling == conversions.Spelling():
             for pattern, fix in fixes.items():
                 if any(re.fullmatch(pattern, sample[place] or "") for sample in samples):

@@ -7,13 +7,13 @@ empty pattern, so the rest of the query works on a small table, and returns one 
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pyspark.sql import DataFrame, types
 
 from airflow_dq._core import sql
-from airflow_dq._engine import connect
+from airflow_dq._engine import connect, sail, shortcuts
 from airflow_dq._engine.columns import Value
 
 MAX_VALUE_LENGTH = 200
@@ -57,8 +57,18 @@ class Scan:
     guard: str  # TRUE at least wherever a flag is
     measures: list[Measure]
     max_samples: int
+    skips: bool = False  # filter by the guard, so that the reader can skip blocks, and count the rows apart
 
     def run(self) -> Tally:
+        if not self.skips:
+            return self._run_query()
+        suspects = self.frame.where(self.guard)
+        tally = replace(self, frame=suspects, measures=[])._run_query() if suspects.selectExpr("1").head() else Tally()
+        totals = (f"{measure.sql} AS m{n}" for n, measure in enumerate(self.measures))
+        rows, *measured = self.frame.selectExpr("count(*)", *totals).collect()[0]
+        return replace(tally, rows=rows, measures=dict(zip(self.measures, measured)))
+
+    def _run_query(self) -> Tally:
         tally = Tally(counts=dict.fromkeys(range(len(self.flags)), 0), measures=dict.fromkeys(self.measures))
         for tag, rows, samples, *measured in self.query().collect():
             if tag == _ALL:
@@ -75,12 +85,17 @@ class Scan:
     def query(self) -> DataFrame:
         # The id counts up only where it is evaluated, so each task samples its first flagged rows.
         early = f"(monotonically_increasing_id() & {2**33 - 1}) < {max(_SAMPLED_PER_TASK, self.max_samples)}"
-        sample = f"IF(__dq_pattern <> '' AND {early}, {self._sample()}, NULL)" if self._shown() else "''"
-        rows = self.frame.selectExpr("*", f"IF({self.guard}, {_pattern(self.flags)}, '') AS __dq_pattern")
-        groups = connect.aggregate(
-            rows.selectExpr("*", f"{sample} AS __dq_sample"),
-            ["__dq_pattern", "__dq_sample"],
-            ["count(*) AS n", *(f"{measure.sql} AS m{n}" for n, measure in enumerate(self.measures))],
+        sample = f"IF({early}, {self._sample()}, NULL)" if self._shown() else "NULL"
+        # One key that is never NULL takes the fast path of Spark's hash aggregate.
+        flagged = f"concat_ws('|', {_pattern(self.flags)}, {sample})"
+        guard = self.guard if sail.is_sail(self.frame.sparkSession) else shortcuts.compilable(self.guard, flagged)
+        key = f"IF({guard}, {flagged}, '') AS __dq_group"
+        measures = [f"{measure.sql} AS m{n}" for n, measure in enumerate(self.measures)]
+        groups = connect.aggregate(self.frame.selectExpr("*", key), ["__dq_group"], ["count(*) AS n", *measures])
+        groups = groups.selectExpr(
+            "*",
+            "substring_index(__dq_group, '|', 1) AS __dq_pattern",
+            "IF(contains(__dq_group, '|'), substring(__dq_group, instr(__dq_group, '|') + 1), NULL) AS __dq_sample",
         )
         raised = "split(__dq_pattern, ',')"
         dropping = _tags([n for n, flag in enumerate(self.flags) if flag.drops])

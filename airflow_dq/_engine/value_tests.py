@@ -20,7 +20,7 @@ from pyspark.sql import types
 from airflow_dq._core import sql
 from airflow_dq._core.errors import Unfit
 from airflow_dq._core.plan import Bounds, OneOf, Pattern, Present, Scalar, Values
-from airflow_dq._engine import conversions, sail
+from airflow_dq._engine import conversions, sail, shortcuts
 from airflow_dq._engine.columns import FLOATS, PLAIN, TEXT, TIMES, Value
 
 _BITS = {types.ByteType: 8, types.ShortType: 16, types.IntegerType: 32, types.LongType: 64}
@@ -56,10 +56,10 @@ def _fails(test: Bounds | OneOf | Pattern, value: Value, on_sail: bool) -> str:
         text = value.text or (value.sql if isinstance(value.type, TEXT) else f"CAST({value.sql} AS STRING)")
         return f"NOT ({text} RLIKE {sql.text(regex)})"
     if isinstance(test, OneOf):
-        return _not_listed(test.values, value)
+        return _not_listed(test.values, value, on_sail)
     if isinstance(next(iter(test.limits.values())), date):
         return _outside_times(test.limits, value)
-    return _outside_numbers(test.limits, value)
+    return _outside_numbers(test.limits, value, on_sail)
 
 
 def _regex(test: Pattern, on_sail: bool) -> str:
@@ -81,7 +81,7 @@ def _unless(passes: str, value: Value) -> str:
     return f"{value.sql} IS NOT NULL AND NOT {sql.is_true(passes)}"
 
 
-def _outside_numbers(limits: dict[str, Any], value: Value) -> str:
+def _outside_numbers(limits: dict[str, Any], value: Value, on_sail: bool) -> str:
     if isinstance(value.type, TEXT):
         return _unless(sql.all_of(_text_is(value, *limit) for limit in limits.items()), value)
     if isinstance(value.type, FLOATS):
@@ -89,7 +89,7 @@ def _outside_numbers(limits: dict[str, Any], value: Value) -> str:
         outside = [_float_outside(value, *limit) for limit in limits.items()]
         return sql.any_of([f"isnan({value.sql})", *outside])
     if isinstance(value.type, types.NumericType):
-        return sql.any_of(_exact_outside(value, *limit) for limit in limits.items())
+        return sql.any_of(_exact_outside(value, *limit, on_sail) for limit in limits.items())
     raise _wrong_type(value, "a number")
 
 
@@ -127,13 +127,14 @@ def _steps(kind: Any) -> tuple[int, int, int]:
     return 0, -limit, limit - 1
 
 
-def _exact_literal(kind: types.DataType, steps: int) -> str:
+def _exact_literal(kind: types.DataType, steps: int, on_sail: bool) -> str:
     if isinstance(kind, types.DecimalType):
-        return f"CAST('{Decimal(steps).scaleb(-kind.scale, Context(prec=40)):f}' AS {kind.simpleString()})"
+        number = Decimal(steps).scaleb(-kind.scale, Context(prec=40))
+        return (not on_sail and shortcuts.decimal(number, kind)) or f"CAST('{number:f}' AS {kind.simpleString()})"
     return str(steps) if abs(steps) < 2**63 else f"CAST('{steps}' AS BIGINT)"
 
 
-def _exact_outside(value: Value, relation: str, bound: int | Decimal) -> str:
+def _exact_outside(value: Value, relation: str, bound: int | Decimal, on_sail: bool) -> str:
     """Move the bound to the column's own type, so that neither side is cast."""
     scale, least, most = _steps(value.type)
     steps = Fraction(bound) * 10**scale
@@ -145,7 +146,7 @@ def _exact_outside(value: Value, relation: str, bound: int | Decimal) -> str:
         always, never, outside = edge < least, edge >= most, ">"
     if always or never:
         return f"{value.sql} IS NOT NULL" if always else "FALSE"
-    return f"{value.sql} {outside} {_exact_literal(value.type, edge)}"
+    return f"{value.sql} {outside} {_exact_literal(value.type, edge, on_sail)}"
 
 
 def moments(value: Value) -> tuple[str | None, str | None]:
@@ -185,7 +186,7 @@ def _outside_times(limits: dict[str, Any], value: Value) -> str:
     return sql.any_of(_time_is(value, _OPPOSITE[op], [bound]) for op, bound in limits.items())
 
 
-def _not_listed(listed: list[Scalar], value: Value) -> str:
+def _not_listed(listed: list[Scalar], value: Value, on_sail: bool) -> str:
     if isinstance(value.type, TEXT):
         return _text_not_listed(listed, value)
     members = [_as_type_of(value, member) for member in listed]
@@ -201,7 +202,7 @@ def _not_listed(listed: list[Scalar], value: Value) -> str:
         scale, least, most = _steps(value.type)
         steps = (Fraction(member) * 10**scale for member in members)
         held = [int(step) for step in steps if step.denominator == 1 and least <= step <= most]
-        return _not_in(value, [_exact_literal(value.type, step) for step in held])
+        return _not_in(value, [_exact_literal(value.type, step, on_sail) for step in held])
     return _not_in(value, [sql.literal(member) for member in members])
 
 

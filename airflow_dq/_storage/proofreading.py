@@ -37,7 +37,7 @@ class CsvDialect:
     encoding: str = "UTF-8"
     header: bool = True
     skip_rows: int = 0
-    skip_spaces: bool = False
+    skip_spaces: bool | None = None  # None where it is not stated
 
 
 @dataclass
@@ -104,7 +104,7 @@ class _CsvFile:
             quotechar=dialect.quote or None,
             quoting=csv.QUOTE_MINIMAL if dialect.quote else csv.QUOTE_NONE,
             escapechar=None if dialect.escape in (dialect.quote, "", '"') else dialect.escape,
-            skipinitialspace=dialect.skip_spaces,
+            skipinitialspace=bool(dialect.skip_spaces),
             strict=True,
         )
         start = 1
@@ -177,6 +177,9 @@ class _CsvFile:
                 f"line {head[0][0]} names fewer columns than line {line} has. If it is a title above the "
                 f"header, set the option skipRows: {line - 1}"
             )
+        is_spaced = all(value.startswith(" ") for _, record in head for value in record[1:] if value)
+        if is_spaced and any(first[1:]) and head[1:] and self.dialect.skip_spaces is None and not fixes:
+            fixes.append("a space follows each separator. Set the option ignoreLeadingWhiteSpace to true or false")
         if fixes:
             raise JobError(f"{self.path}: {'; and '.join(fixes)}.")
 

@@ -67,7 +67,7 @@ def _dialect(place: Place, options: _Options, listing: Listing) -> proofreading.
         encoding=options.encoding,
         header=options.flag("header", True),
         skip_rows=int(options.get("skipRows", "0")),
-        skip_spaces=options.flag("ignoreLeadingWhiteSpace"),
+        skip_spaces=options.flag("ignoreLeadingWhiteSpace") if options.get("ignoreLeadingWhiteSpace", "") else None,
     )
 
 
@@ -138,7 +138,7 @@ def _reader_options(
         "encoding": _java_charset(site, dialect.encoding),
         "mode": "PERMISSIVE" if lenient else "FAILFAST",
         "columnPruning": str(lenient and not by_file).lower(),
-        "ignoreLeadingWhiteSpace": str(dialect.skip_spaces).lower(),
+        "ignoreLeadingWhiteSpace": str(bool(dialect.skip_spaces)).lower(),
     }
 
 

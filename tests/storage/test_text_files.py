@@ -25,6 +25,7 @@ REFUSED = {
     "tabs": (CLEAN.replace(",", "\t").encode(), "Set the option sep"),
     "title": (f"Orders of March\n{CLEAN}".encode(), "set the option skipRows: 1"),
     "padded title": (f"Orders of March,,,,\n{CLEAN}".encode(), "set the option skipRows: 1"),
+    "spaces after commas": (b"id, zip, qty, cap\n1, 01234, 9, 10\n", "Set the option ignoreLeadingWhiteSpace"),
     "windows-1252": (CLEAN.encode("cp1252"), "Set the option encoding"),
     "UTF-16": (CLEAN.encode("utf-16"), "Set the option encoding"),
     "short record": (f"{CLEAN}4,1,2\n".encode(), "line 5: the record has 3 fields, not 5"),
@@ -102,6 +103,11 @@ def test_local_numbers_and_dates(spark, tmp_path):
     assert "dateFormat" in unset.rules[1].message
     options = {"sep": ";", "decimal": ",", "dateFormat": "dd.MM.yyyy"}
     assert counts(check_place(spark, saved(tmp_path, content, options=options), *rules)) == [1, 1]
+
+
+def test_a_thousands_comma_is_named(sail, tmp_path):
+    report = check_place(sail, saved(tmp_path, 'qty,cap\n1,"2,000.5"\n1,5\n1,5\n'), RULES[1])
+    assert "Some numbers hold a comma" in report.rules[0].message
 
 
 def test_header_case_and_a_header_alone(sail, tmp_path):

@@ -1,0 +1,67 @@
+"""Times the contenders in turn in one session, checks that their counts agree, and prints our ratios."""
+
+import argparse
+import logging
+import os
+import statistics
+import time
+
+from airflow_dq._launch.sessions import session
+from benchmarks import workloads
+from benchmarks.contenders import by_hand, cuallee, floor, great_expectations, ours, soda
+
+# For each workload, the others and the ratio that we aim for.
+ON_SPARK = {
+    "rows": {soda: 0.75, great_expectations: 0.25, cuallee: None, by_hand: None, floor: None},
+    "simple": {soda: 0.25, floor: None},
+    "keys": {soda: 0.8, by_hand: None},
+    "wide": {soda: 0.25, floor: None},
+    "split": {by_hand: 0.85, floor: None},
+    "many": {floor: 3},
+}
+ON_SAIL = {"rows": {by_hand: 1.3}, "keys": {by_hand: 1.3}}
+
+
+def race(name: str, work: workloads.Workload, others: dict, rounds: int) -> None:
+    seconds: dict = {contender: [] for contender in [ours, *others]}
+    for _ in range(rounds + 1):
+        for contender, times in seconds.items():
+            started = time.perf_counter()
+            counts = contender(work)
+            times.append(time.perf_counter() - started)
+            if contender is ours:
+                expected = counts
+            elif counts not in (None, expected):
+                raise SystemExit(f"{name}: {contender.__name__} counts {counts}, and we count {expected}")
+    # The first round warms up, unless it is the only one.
+    medians = {contender: statistics.median(times[1:] or times) for contender, times in seconds.items()}
+    print(f"{name:<10}{'ours':<20}{medians[ours]:7.2f} s   {sum(expected):,} violations", flush=True)
+    for other, target in others.items():
+        ratio = medians[ours] / medians[other]
+        verdict = f"   target {target}: {'met' if ratio <= target else 'MISSED'}" if target else ""
+        print(f"{'':<10}{other.__name__:<20}{medians[other]:7.2f} s   ratio {ratio:.2f}{verdict}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"of {', '.join(ON_SPARK)}, half-bad and hot-key")
+    parser.add_argument("--engine", default="spark", choices=["spark", "sail"])
+    parser.add_argument("--scale", type=int, default=1)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--memory", help="of the driver; default: Spark's 1g")
+    parser.add_argument("--alone", action="store_true", help="time no others")
+    given = parser.parse_args()
+    os.environ |= {"SODA_CORE_TELEMETRY_ENABLED": "false", "GX_ANALYTICS_ENABLED": "false"}
+    logging.disable(logging.ERROR)
+    conf = {"spark.master": "local[2]", "spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"}
+    conf |= {"spark.driver.memory": given.memory} if given.memory else {}
+    races = ON_SAIL if given.engine == "sail" else ON_SPARK
+    print(f"\n{given.engine}, scale {given.scale}")
+    with session(given.engine, conf if given.engine == "spark" else {}) as spark:
+        for name in given.names or races:
+            others = {} if given.alone else races.get(name, {})
+            race(name, workloads.load(spark, name, given.scale), others, given.rounds)
+
+
+if __name__ == "__main__":
+    main()
