@@ -60,6 +60,8 @@ def floor(work: Workload) -> None:
         return _write(work.table, "copy")
     named = set(re.findall(r"\w+", json.dumps(work.rules)))
     columns = [column for column in work.table.columns if column in named]
+    if len(columns) > 100:  # where hundreds of counts would cost more than the decoding
+        return work.table.select(columns).write.format("noop").mode("overwrite").save()
     work.table.selectExpr(*(f"count({column}) AS {column}" for column in columns)).collect()
     return None
 

@@ -6,7 +6,7 @@ import traceback
 
 import typer
 
-from airflow_dq._cli import check
+from airflow_dq._cli import check, explain
 from airflow_dq._cli.terminal import NO_VERDICT, complain
 from airflow_dq._core.errors import JobError, SuiteError
 
@@ -18,6 +18,7 @@ app = typer.Typer(
 )
 app.callback()(lambda: None)
 app.command()(check.check)
+app.command()(explain.explain)
 
 
 def main() -> None:

@@ -73,4 +73,5 @@ def _balanced(conditions: list[str], operator: str) -> str:
 
 
 def is_true(condition: str) -> str:
-    return f"coalesce({condition}, FALSE)"
+    """Never NULL, and never answered from a file's statistics, which leave out NaN."""
+    return f"(({condition}) <=> TRUE)"

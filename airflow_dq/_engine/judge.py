@@ -63,13 +63,7 @@ class Judge:
         return Judged(report, int(self.measured[self.content] or 0) if self.content else 0)
 
     def row_scan(self) -> Scan:
-        # The fingerprint needs every row, so nothing can be skipped for it.
-        skips = not self.content and planner.statistics_can_answer(self.row_rules)
-        patterns = planner.on_text_patterns(self.row_rules)
-        if not ((skips or patterns) and planner.is_large_and_columnar(self.bound.data)):
-            skips = False
-        elif patterns:
-            planner.learn_common_matches(self.bound.data.frame, patterns)
+        filters_first = planner.tune(self.bound.data, self.row_rules, needs_every_row=bool(self.content))
         undecided = [
             rule.plan.name
             for rule in self.row_rules
@@ -80,7 +74,7 @@ class Judge:
         measures += [measure for rule in self.bound.rules for measure in whole_table.measures(rule).values()]
         measures = list(dict.fromkeys(filter(None, [*measures, self.content])))
         guard = planner.any_violation(self.row_rules)
-        return Scan(self.bound.data.frame, flags, guard, measures, self.bound.plan.max_records, skips)
+        return Scan(self.bound.data.frame, flags, guard, measures, self.bound.plan.max_records, filters_first)
 
     def _flag(self, rule: BoundRule, condition: str, tracked: bool = False) -> Flag:
         drops = rule.plan.action == "drop" and not tracked
@@ -99,7 +93,7 @@ class Judge:
             )
         dropping = self._conclude(self.row_rules, tally)
         if _misjudged(scan.flags, tally, dropping):
-            return self.bound.data.frame.where(self._dropped_by_rows()).count()
+            return self.bound.data.frame.where(sql.is_true(self._dropped_by_rows())).count()
         return sum(rows for (drops, tracked), rows in tally.overlaps.items() if drops or tracked & dropping)
 
     def _dropped_by_rows(self) -> str:

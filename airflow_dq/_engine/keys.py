@@ -26,7 +26,7 @@ def _key(rule: BoundRule) -> Key:
     return rule.key
 
 
-def _compared(rule: BoundRule) -> str:
+def compared(rule: BoundRule) -> str:
     """TRUE for the rows whose key is compared with others."""
     complete = _key(rule).complete
     return sql.all_of([sql.is_true(rule.scope), complete]) if rule.scope else complete
@@ -59,7 +59,7 @@ def _blocks(rows: DataFrame, key: Key, parts: list[str], side: str) -> DataFrame
 def suspect_hashes(frame: DataFrame, rule: BoundRule) -> DataFrame:
     """The hashes of the blocks with a key that has copies, or that the reference lacks."""
     key = _key(rule)
-    rows = frame.where(_compared(rule))
+    rows = frame.where(compared(rule))
     if key.reference is None:
         block = connect.expr(rows, f"{_hash(_block(key, key.parts))} AS __dq_hash")
         groups = connect.aggregate(rows, [block], [f"{_members(key, key.parts)} AS members", "count(*) AS n"])
@@ -104,8 +104,12 @@ def flag(
         if rule.hashes == []:
             at_fault = "FALSE"
         elif isinstance(shape, Uniqueness):
-            order = _survivor_order(bound, rule, sql.any_of(dropped), rule.plan.name in dropping)
-            at_fault = _is_surplus(rule, shape, order)
+            # In columns of their own, because Sail cannot plan a window over conditions.
+            among, doomed = f"__dq_among{number}", f"__dq_doomed{number}"
+            frame = frame.selectExpr(
+                "*", f"{compared(rule)} AS {among}", f"{sql.is_true(sql.any_of(dropped))} AS {doomed}"
+            )
+            at_fault = _is_surplus(rule, shape, among, _survivor_order(bound, rule, doomed, rule.plan.name in dropping))
         else:
             frame, at_fault = _look_up(frame, rule, f"__dq_found{number}")
         frame = frame.selectExpr("*", f"{sql.any_of([rule.violation, at_fault])} AS {name}")
@@ -126,17 +130,13 @@ def _survivor_order(bound: Bound, rule: BoundRule, dropped: str, drops: bool) ->
     # choice only for its records, and so reads only the columns that they show.
     columns = bound.data.source if drops else [*bound.key, *rule.values]
     content = [v.sql if is_orderable(v.type) else f"CAST({v.sql} AS STRING)" for v in columns]
-    return [
-        *rule.order_by,
-        *[sql.is_true(dropped)] * (drops and dropped != "(FALSE)"),
-        *dict.fromkeys(content),
-    ]
+    return [*rule.order_by, *[dropped] * drops, *dict.fromkeys(content)]
 
 
-def _is_surplus(rule: BoundRule, shape: Uniqueness, order: list[str]) -> str:
-    copies = f"PARTITION BY {', '.join([_compared(rule), *_key(rule).parts])}"
+def _is_surplus(rule: BoundRule, shape: Uniqueness, among: str, order: list[str]) -> str:
+    copies = f"PARTITION BY {', '.join([among, *_key(rule).parts])}"
     ranked = f"row_number() OVER ({copies} ORDER BY {', '.join(order)})"
-    return f"{_compared(rule)} AND {ranked if shape.keep_one else f'count(*) OVER ({copies})'} > 1"
+    return f"{among} AND {ranked if shape.keep_one else f'count(*) OVER ({copies})'} > 1"
 
 
 def _look_up(frame: DataFrame, rule: BoundRule, marker: str) -> tuple[DataFrame, str]:
@@ -154,4 +154,4 @@ def _look_up(frame: DataFrame, rule: BoundRule, marker: str) -> tuple[DataFrame,
     known = key.reference.where(_is_listed(rule, theirs)).distinct()
     known = known.toDF(*(f"{marker}_{n}" for n in range(len(theirs))))
     frame = frame.join(known, connect.expr(frame, _matching(key.parts, known)), "left")
-    return frame, sql.all_of([_compared(rule), _is_listed(rule, key.parts), f"{marker}_0 IS NULL"])
+    return frame, sql.all_of([compared(rule), _is_listed(rule, key.parts), f"{marker}_0 IS NULL"])

@@ -36,7 +36,7 @@ def part(bound: Bound, dropping: Collection[str]) -> tuple[DataFrame, DataFrame]
         pieces = [(rows, shortcuts.compilable(drop), named) for rows, drop, named in pieces]
     columns = [f"{value.sql} AS {sql.name(value.name)}" for value in bound.data.source]
     kept = [rows.where(f"NOT {sql.is_true(drop)}").selectExpr(*columns) for rows, drop, _ in pieces]
-    dropped = [rows.where(drop).selectExpr(*columns, _broken(named)) for rows, drop, named in pieces]
+    dropped = [rows.where(sql.is_true(drop)).selectExpr(*columns, _broken(named)) for rows, drop, named in pieces]
     return (_union(kept) if rules else bound.data.table.frame), _union(dropped)
 
 

@@ -50,9 +50,24 @@ def _tightest(ranges: list[BoundRule]) -> BoundRule:
     return replace(ranges[0], test=test)
 
 
-def is_large_and_columnar(data: Dataset) -> bool:
+def tune(data: Dataset, rules: list[BoundRule], needs_every_row: bool) -> str | None:
+    """Make the rules' tests cheaper for this data. Return a filter, if it pays to count only what passes one."""
+    if data.table.from_text or not rules:
+        return None
+    if data.on_sail:
+        # Sail filters whole batches at once, and takes the number of rows from the files' footers.
+        return sql.is_true(any_violation(rules)) if not needs_every_row and data.frame.inputFiles() else None
+    skips, patterns = not needs_every_row and _statistics_can_answer(rules), _on_text_patterns(rules)
+    if not ((skips or patterns) and _is_large_and_columnar(data)):
+        return None
+    if patterns:
+        _learn_common_matches(data.frame, patterns)
+    return any_violation(rules) if skips else None
+
+
+def _is_large_and_columnar(data: Dataset) -> bool:
     """Whether the rows come straight from Parquet or ORC files, of which a part can be read cheaply."""
-    if data.on_sail or data.table.from_text or not data.frame.inputFiles():
+    if not data.frame.inputFiles():
         return False
     # Spark makes a view of `rows` and drops it, which would uncache a frame with the same plan.
     explained = data.frame.sparkSession.sql("EXPLAIN COST SELECT * FROM {rows}", rows=data.frame.where("TRUE"))
@@ -63,7 +78,7 @@ def is_large_and_columnar(data: Dataset) -> bool:
     return float(found[1]) * 1024 ** "BKMGTPE".index(found[2]) >= LARGE_BYTES
 
 
-def statistics_can_answer(rules: list[BoundRule]) -> bool:
+def _statistics_can_answer(rules: list[BoundRule]) -> bool:
     """Whether Spark can hand every test to the file reader, which then skips the blocks that pass them all."""
 
     def is_bare(rule: BoundRule) -> bool:
@@ -74,10 +89,10 @@ def statistics_can_answer(rules: list[BoundRule]) -> bool:
         return all(isinstance(value.type, kinds) for value in rule.values)
 
     tests = merged(rules)
-    return 0 < sum(len(rule.values) for rule in tests) <= _MAX_PUSHED_TESTS and all(map(is_bare, tests))
+    return sum(len(rule.values) for rule in tests) <= _MAX_PUSHED_TESTS and all(map(is_bare, tests))
 
 
-def on_text_patterns(rules: list[BoundRule]) -> list[BoundRule]:
+def _on_text_patterns(rules: list[BoundRule]) -> list[BoundRule]:
     return [
         rule
         for rule in rules
@@ -87,7 +102,7 @@ def on_text_patterns(rules: list[BoundRule]) -> list[BoundRule]:
     ]
 
 
-def learn_common_matches(frame: DataFrame, rules: list[BoundRule]) -> None:
+def _learn_common_matches(frame: DataFrame, rules: list[BoundRule]) -> None:
     """Where a few values fill the first rows, let those that match skip the pattern in all rows."""
     short = f"IF(length({{0}}) > {_MAX_COMMON_LENGTH} OR {{1}}, NULL, {{0}})"
     matching = [f"{short.format(rule.values[0].sql, rule.test)} AS m{n}" for n, rule in enumerate(rules)]

@@ -40,6 +40,12 @@ def without_pushdown(frame: DataFrame) -> DataFrame:
     return frame.repartition(os.cpu_count() or 1)
 
 
+def pruned(frame: DataFrame, text: str) -> DataFrame:
+    """Only the columns that this SQL may name. Sail reads all of them below monotonically_increasing_id()."""
+    text = text.lower().replace("``", "`")
+    return frame.selectExpr("1 AS __dq_one", *(sql.name(name) for name in frame.columns if name.lower() in text))
+
+
 def regex(java: str, *, whole: bool = False, extracts: bool = False) -> str:
     """Spell a Java pattern so that Sail's Rust engine matches the same texts."""
     parts: list[str] = _REGEX_PART.findall(java)

@@ -43,4 +43,4 @@ def compilable(condition: str, beside: str = "") -> str:
     """
     if len(condition) + len(beside) <= _MAX_FUSED_LENGTH:
         return condition
-    return f"({condition} OR exists(array(FALSE), __dq_never -> __dq_never))"
+    return f"({condition} AND exists(array(TRUE), __dq_true -> __dq_true))"

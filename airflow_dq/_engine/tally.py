@@ -57,13 +57,15 @@ class Scan:
     guard: str  # TRUE at least wherever a flag is
     measures: list[Measure]
     max_samples: int
-    skips: bool = False  # filter by the guard, so that the reader can skip blocks, and count the rows apart
+    prefilter: str | None = None  # the guard as a filter; all rows are then counted apart
 
     def run(self) -> Tally:
-        if not self.skips:
+        if not self.prefilter:
             return self._run_query()
-        suspects = self.frame.where(self.guard)
-        tally = replace(self, frame=suspects, measures=[])._run_query() if suspects.selectExpr("1").head() else Tally()
+        suspects = replace(self, frame=self.frame.where(self.prefilter), guard="TRUE", measures=[])
+        # Where statistics leave nothing to read, Apache Spark spends its time on the query's stages.
+        is_clean = not self._on_sail and not suspects.frame.selectExpr("1").head()
+        tally = Tally() if is_clean else suspects._run_query()
         totals = (f"{measure.sql} AS m{n}" for n, measure in enumerate(self.measures))
         rows, *measured = self.frame.selectExpr("count(*)", *totals).collect()[0]
         return replace(tally, rows=rows, measures=dict(zip(self.measures, measured)))
@@ -83,20 +85,15 @@ class Scan:
         return tally
 
     def query(self) -> DataFrame:
-        # The id counts up only where it is evaluated, so each task samples its first flagged rows.
-        early = f"(monotonically_increasing_id() & {2**33 - 1}) < {max(_SAMPLED_PER_TASK, self.max_samples)}"
-        sample = f"IF({early}, {self._sample()}, NULL)" if self._shown() else "NULL"
+        sample = f"IF({self._is_sampled()}, {self._sample()}, NULL)" if self._shown() else "NULL"
         # One key that is never NULL takes the fast path of Spark's hash aggregate.
         flagged = f"concat_ws('|', {_pattern(self.flags)}, {sample})"
-        guard = self.guard if sail.is_sail(self.frame.sparkSession) else shortcuts.compilable(self.guard, flagged)
-        key = f"IF({guard}, {flagged}, '') AS __dq_group"
+        key = f"IF({self._compilable(self.guard, flagged)}, {flagged}, '') AS __dq_group"
         measures = [f"{measure.sql} AS m{n}" for n, measure in enumerate(self.measures)]
-        groups = connect.aggregate(self.frame.selectExpr("*", key), ["__dq_group"], ["count(*) AS n", *measures])
-        groups = groups.selectExpr(
-            "*",
-            "substring_index(__dq_group, '|', 1) AS __dq_pattern",
-            "IF(contains(__dq_group, '|'), substring(__dq_group, instr(__dq_group, '|') + 1), NULL) AS __dq_sample",
-        )
+        rows = sail.pruned(self.frame, " ".join([key, *measures])) if self._on_sail else self.frame
+        groups = connect.aggregate(rows.selectExpr("*", key), ["__dq_group"], ["count(*) AS n", *measures])
+        halves = "split(__dq_group, '[|]', 2)"
+        groups = groups.selectExpr("*", f"get({halves}, 0) AS __dq_pattern", f"get({halves}, 1) AS __dq_sample")
         raised = "split(__dq_pattern, ',')"
         dropping = _tags([n for n, flag in enumerate(self.flags) if flag.drops])
         overlap = [f"concat('{_DROP}', CAST(arrays_overlap({raised}, {dropping}) AS STRING))"]
@@ -105,6 +102,21 @@ class Scan:
         tagged = groups.selectExpr("*", f"explode({tags}) AS tag").where("tag <> ''")
         merged = [f"{measure.merge}(m{n}) AS m{n}" for n, measure in enumerate(self.measures)]
         return self._by_tag(tagged, "sum(n) AS n", merged)
+
+    def _is_sampled(self) -> str:
+        number = f"(monotonically_increasing_id() & {2**33 - 1})"
+        if self._on_sail and not self.prefilter:
+            # Sail numbers all of a task's rows, flagged or not. Later ones are sampled ever more rarely.
+            return f"rand(1) * {number} < {100 * _SAMPLED_PER_TASK}"
+        # The id counts up only where it is evaluated, so each task samples its first flagged rows.
+        return f"{number} < {min(max(_SAMPLED_PER_TASK, self.max_samples * len(self.flags)), 10 * _SAMPLED_PER_TASK)}"
+
+    @property
+    def _on_sail(self) -> bool:
+        return sail.is_sail(self.frame.sparkSession)
+
+    def _compilable(self, guard: str, beside: str) -> str:
+        return guard if self._on_sail else shortcuts.compilable(guard, beside)
 
     def _shown(self) -> list[str]:
         """SQL for each column that some flag's samples show, as text."""
@@ -141,11 +153,15 @@ class Scan:
         flags = [self.flags[number] for number in short]
         again = Scan(self.frame, flags, "", [], self.max_samples)
         rates = ", ".join(sql.literal((2 * self.max_samples + 50) / tally.counts[number]) for number in short)
+        guard = self.guard if len(short) > 20 else sql.any_of(flag.sql for flag in flags)
+        lucky = f"__dq_luck < element_at(array({rates}), try_cast(__dq_n AS INT) + 1)"
         tagged = (
-            self.frame.where(self.guard if len(short) > 20 else sql.any_of(flag.sql for flag in flags))
-            .selectExpr("*", f"explode(split({_pattern(flags)}, ',')) AS __dq_tag")
-            .where(f"IF(__dq_tag = '', FALSE, rand(1) < element_at(array({rates}), try_cast(__dq_tag AS INT) + 1))")
-            .selectExpr("__dq_tag AS tag", f"{again._sample()} AS __dq_sample", "1 AS n")
+            self.frame.where(self._compilable(sql.is_true(guard), ""))
+            .selectExpr("*", "rand(1) AS __dq_luck", f"split({_pattern(flags)}, ',') AS __dq_tags")
+            .selectExpr("*", f"filter(__dq_tags, __dq_n -> {lucky}) AS __dq_lucky")
+            .where("size(__dq_lucky) > 0")
+            .selectExpr("__dq_lucky", f"{again._sample()} AS __dq_sample")
+            .selectExpr("explode(__dq_lucky) AS tag", "__dq_sample", "1 AS n")
         )
         for tag, _, samples in again._by_tag(tagged, "count(*) AS n", []).collect():
             tally.samples[short[int(tag)]] = _decode(samples)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from typing import TypeVar
 
 from airflow_dq._core import secrets
 from airflow_dq._core.errors import JobError, SourceMissing, SuiteError
@@ -13,8 +14,16 @@ from airflow_dq._engine import failures
 from airflow_dq._job import checking, publishing
 from airflow_dq._storage.site import Site
 
+_Result = TypeVar("_Result")
+
 
 def run(site: Site, job: CheckJob | PublishJob, hidden: Iterable[str] = ()) -> Checked | Published | Failure:
+    if isinstance(job, CheckJob):
+        return safely(site, lambda: checking.check(site, job), hidden)
+    return safely(site, lambda: publishing.publish(site, job), hidden)
+
+
+def safely(site: Site, work: Callable[[], _Result], hidden: Iterable[str] = ()) -> _Result | Failure:
     # These log each failed query with the value that made it fail.
     with suppress(ImportError):  # Spark 3.5 has none
         from pyspark.logger import PySparkLogger
@@ -22,7 +31,7 @@ def run(site: Site, job: CheckJob | PublishJob, hidden: Iterable[str] = ()) -> C
         for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
             PySparkLogger.getLogger(name).disabled = True
     try:
-        return checking.check(site, job) if isinstance(job, CheckJob) else publishing.publish(site, job)
+        return work()
     except Exception as error:
         passwords = (v for options in site.credentials.values() for k, v in options.items() if secrets.is_secret(k))
         return failure(error, [*hidden, *passwords])

@@ -21,8 +21,8 @@ def command(tmp_path):
     write_rows(tmp_path / "in.parquet", [(1, 5, "mon"), (2, 0, "mon"), (3, 0, "tue")])
     (tmp_path / "orders.yaml").write_text(SUITE)
 
-    def run(line, engine="sail", **env):
-        words = [BIN / "airflow-dq", "check", "orders.yaml", "--engine", engine, *line.split()]
+    def run(line, engine="sail", verb="check", **env):
+        words = [BIN / "airflow-dq", verb, "orders.yaml", "--engine", engine, *line.split()]
         return subprocess.run(words, cwd=tmp_path, env=os.environ | env, capture_output=True, text=True)
 
     return run
@@ -67,6 +67,15 @@ def test_no_verdict_exits_2(command, line, cause):
     assert (done.returncode, done.stdout) == (2, "")
     assert cause in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_explain(command, tmp_path):
+    (tmp_path / "orders.yaml").write_text(f"{SUITE}  - {{kind: unique, column: id, action: warn}}")
+    shown = command("--var day=mon", verb="explain").stdout
+    assert "SQL, suspect rows, positive: (CASE WHEN (day = 'mon') THEN" in shown
+    assert "2. Find suspect keys for unique_id" in shown
+    (tmp_path / "orders.yaml").write_text(SUITE.replace("source: {path: in.parquet}", ""))
+    assert "Rules: 1. Scans: 1. Shuffles: 1." in command("--var day=mon", verb="explain").stdout
 
 
 def test_missing_java_says_how_to_install_it(command):

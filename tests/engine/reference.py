@@ -2,15 +2,18 @@
 
 import math
 import re
+from decimal import Decimal
 from fractions import Fraction
 
 FILTERS = {
     None: lambda row: True,
     "a > 1": lambda row: row["a"] is not None and row["a"] > 1,
+    "x > 2": lambda row: row["x"] is not None and not row["x"] <= 2,
     "s <> 'x'": lambda row: row["s"] not in (None, "x"),
 }
 EXPRESSIONS = {
     "a <= b": lambda row: None if None in (row["a"], row["b"]) else row["a"] <= row["b"],
+    "x < 2": lambda row: None if row["x"] is None else row["x"] < 2,
     "length(s) < 2": lambda row: None if row["s"] is None else len(row["s"]) < 2,
 }
 KNOWN = [0, 1, 1, None]
@@ -18,6 +21,8 @@ COLUMNS = ("id", "a", "b", "x", "s", "tags")
 
 
 def _number(value):
+    if isinstance(value, Decimal):
+        return Fraction(value)
     if isinstance(value, str):
         return Fraction(value) if re.fullmatch(r"-?\d+(\.\d+)?", value) else math.nan
     return value

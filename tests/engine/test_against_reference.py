@@ -3,22 +3,25 @@
 import math
 import os
 import random
+from decimal import Decimal
 
 import pyarrow
 import pytest
 from pyarrow import parquet
 
 from airflow_dq import Halted, check, split
-from airflow_dq._engine import keys
+from airflow_dq._engine import keys, planner, shortcuts
 from tests.engine import reference
 from tests.helpers import suite
 
 SCHEMA = pyarrow.schema(
     {"id": "int64", "a": "int32", "b": "int64", "x": "float64", "s": "string", "tags": pyarrow.list_(pyarrow.int32())}
+    | {"d": pyarrow.decimal128(9, 2)}
 )
 POOLS = {
     "a": [0, 1, 2, 3, -1],
-    "b": [0, 1, 2, 5],
+    "b": [0, 1, 2, 5, 65, -63],
+    "d": [Decimal(text) for text in ("0", "0.5", "1", "2.5", "2.51", "-0.01")],
     "x": [0.0, 0.5, 1.0, 2.5, -1.0, math.nan, math.inf],
     "s": ["x", "y", "", "1", "2.5", "xy"],
     "tags": [[], [1], [0, 3], [1, None]],
@@ -39,7 +42,7 @@ def random_rule(rng, kinds, filters):
     if kind in ("not_null", "any_not_null"):
         rule["columns"] = rng.sample(list(POOLS), rng.randint(1, 2))
     elif kind == "range":
-        rule["columns"] = [rng.choice(["a", "a", "b", "x", "x", *["s", "tags"] * filters])]
+        rule["columns"] = [rng.choice(["a", "a", "b", "d", *["x", "x", "s", "tags"] * filters])]
         lower, upper = (
             {rng.choice(["min", "greater_than"]): rng.choice([0, 0.5])},
             {rng.choice(["max", "less_than"]): rng.choice([1, 2.5])},
@@ -74,6 +77,8 @@ def assert_agrees(spark, seed, folder, monkeypatch):
         random_rule(rng, kinds, not plain) | {"name": f"r{n}"} for n in range(rng.choice([1, 4, 8, 25 if plain else 8]))
     ]
     monkeypatch.setattr(keys, "MAX_SUSPECT_KEYS", rng.choice([1, 10_000, 10_000]))
+    monkeypatch.setattr(planner, "LARGE_BYTES", 0)
+    monkeypatch.setattr(shortcuts, "_MAX_FUSED_LENGTH", rng.choice([0, 4000]))
     parquet.write_table(pyarrow.Table.from_pylist(rows, SCHEMA), folder / "rows.parquet", row_group_size=4)
     table = spark.read.parquet(str(folder / "rows.parquet"))
     known = {"known": spark.sql("SELECT * FROM VALUES (0), (1), (1), (NULL) t(k)")}
@@ -105,8 +110,9 @@ def test_sail_agrees(sail, seed, tmp_path, monkeypatch):
 
 def test_a_nan_among_equal_values_is_seen(spark, tmp_path):
     parquet.write_table(pyarrow.table({"x": [0.5, math.nan, 0.5]}), tmp_path / "rows.parquet")
-    report = check(spark.read.parquet(str(tmp_path)), suite({"kind": "range", "column": "x", "min": 0, "max": 1}))
-    assert report.rules[0].violations == 1
+    for rule in ({"kind": "range", "column": "x", "max": 1}, {"kind": "expression", "sql": "x < 1", "nulls": "pass"}):
+        result = split(spark.read.parquet(str(tmp_path)), suite(rule | {"name": "small"}))
+        assert (result.report.rows_dropped, result.dropped.count(), result.kept.count()) == (1, 1, 2)
 
 
 def test_more_rules_with_a_coverage_than_one_scan_tracks(sail):

@@ -1,0 +1,60 @@
+"""What a plan will cost, step by step, for people to read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from airflow_dq._core.plan import Condition, Lookup, Plan, RulePlan, Uniqueness
+from airflow_dq._engine import keys, planner, whole_table
+from airflow_dq._engine.binding import Bound
+from airflow_dq._engine.judge import Judge
+
+
+@dataclass(frozen=True)
+class Step:
+    title: str
+    scans: list[str]
+    shuffles: list[str]
+    sql: dict[str, str] = field(default_factory=dict)
+    is_certain: bool = True
+
+
+def steps(plan: Plan, bound: Bound | None) -> list[Step]:
+    """Without the data's columns, which `bound` has, the SQL is only what the suite itself states."""
+    key_rules = [rule for rule in plan.rules if isinstance(rule.shape, (Uniqueness, Lookup))]
+    found = [_rows(plan, len(plan.rules) - len(key_rules), bound), *(_suspects(rule, bound) for rule in key_rules)]
+    if key_rules:
+        scans = ["the source", *(f"reference {name}" for name in plan.references)]
+        shuffles = [f"the suspect rows, for {rule.name}" for rule in key_rules]
+        found.append(Step("Only if there are suspect keys: judge their rows", scans, shuffles, is_certain=False))
+    return found
+
+
+def _rows(plan: Plan, rules: int, bound: Bound | None) -> Step:
+    scans = ["the source"]
+    written = {rule.name: rule.shape.sql for rule in plan.rules if isinstance(rule.shape, Condition)}
+    if bound:
+        judge = Judge(bound)
+        scan = judge.row_scan()
+        if scan.prefilter:
+            scans = ["the source's suspect rows, skipping what statistics clear", "the source's number of rows"]
+        tests = len(planner.merged(judge.row_rules))
+        written = {f"every row ({tests:,} tests)": scan.guard}
+        written.update({f"suspect rows, {rule.plan.name}": rule.violation for rule in judge.row_rules})
+        for rule in bound.rules:
+            written.update({f"{rule.plan.name}, {n}": m.sql for n, m in whole_table.measures(rule).items()})
+    title = f"Count the rows, and judge {rules:,} row and whole-table rules"
+    return Step(title, scans, ["counts and a few sampled records"], written)
+
+
+def _suspects(rule: RulePlan, bound: Bound | None) -> Step:
+    scans, shuffles = ["the source's key"], ["a hash for each block of up to 64 nearby keys"]
+    if isinstance(rule.shape, Lookup):
+        scans, shuffles = [*scans, f"the key of reference {rule.shape.reference}"], ["distinct keys of both"]
+    written = {}
+    for fitted in bound.rules if bound else []:
+        if fitted.plan is rule and fitted.key:
+            written = {"key": ", ".join(fitted.key.parts), "of rows": keys.compared(fitted)}
+            if not fitted.key.hashable:
+                return Step(f"For {rule.name}, every row is a suspect: its key has no exact hash", [], [], written)
+    return Step(f"Find suspect keys for {rule.name}", scans, shuffles, written)
