@@ -25,7 +25,7 @@ $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --constraint constraints.txt uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt --editable '.[dev]'
 	@touch $@
 
 # A second Spark, for the test of an installation outside Airflow's environment.
@@ -36,7 +36,8 @@ spark35: $(READY)
 BENCH := .venv-bench/bin/python -m benchmarks.run
 
 bench: java .venv-bench/.ready
-	$(BENCH)
+	$(BENCH) rows simple keys wide split
+	$(BENCH) --rounds 1 many
 	$(BENCH) --engine sail --rounds 7
 	$(BIN)/python -m benchmarks.overheads
 

@@ -9,6 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import airflow_dq
 from airflow_dq._launch.installation import spark_home
 
 ROUNDS = 3
@@ -76,6 +77,7 @@ def main(home: Path) -> None:
         run(spark_home() / "bin/spark-submit", "--conf", "spark.ui.enabled=false", home / "trivial.py")
         return time.perf_counter() - started
 
+    run(sys.executable, "-m", "compileall", "-q", Path(airflow_dq.__file__).parent)  # as pip does
     run(sys.executable, "-m", "airflow", "db", "migrate")
     rounds = [(reported("small.py"), trivial(), reported("parse.txt")) for _ in range(ROUNDS)]
     check, job, parse = map(statistics.median, zip(*rounds, strict=True))

@@ -75,7 +75,7 @@ def _is_large_and_columnar(data: Dataset) -> bool:
     found = _COLUMNAR.search(source)
     if not found or not all(re.match(r"[ +-]*(Project|Filter) ", step) for step in steps):
         return False
-    return float(found[1]) * 1024 ** "BKMGTPE".index(found[2]) >= LARGE_BYTES
+    return float(found[1]) * (1 << 10 * "BKMGTPE".index(found[2])) >= LARGE_BYTES
 
 
 def _statistics_can_answer(rules: list[BoundRule]) -> bool:

@@ -14,9 +14,11 @@ _LOCAL = {
     "spark.ui.enabled": "false",
     "spark.sql.shuffle.partitions": str(4 * (os.cpu_count() or 1)),
 }
-# On a small file, compiling code and planning stages take longer than they save.
+# On a small file, compiling code and planning stages take longer than they save. Most of the rest goes
+# on verifying Spark's own classes and on a collector for large heaps.
 _SMALL = {
-    "spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1",
+    "spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+NeverActAsServerClassMachine "
+    "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote",
     "spark.sql.adaptive.enabled": "false",
     "spark.sql.codegen.wholeStage": "false",
     "spark.sql.codegen.factoryMode": "NO_CODEGEN",

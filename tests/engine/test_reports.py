@@ -6,6 +6,7 @@ from pyspark.sql import functions
 
 from airflow_dq import Halted, SuiteError, check, split
 from airflow_dq._core.report import Report
+from airflow_dq._engine import planner
 from tests.helpers import counts, suite
 
 
@@ -31,6 +32,25 @@ def test_all_row_rules_and_their_records_share_one_scan(apache, size):
     assert read.value == 500
     assert report.rules[0].records
     assert report.rows_dropped
+
+
+def test_values_that_are_common_at_first_change_no_count(apache, tmp_path, monkeypatch):
+    monkeypatch.setattr(planner, "LARGE_BYTES", 0)
+    values = "CASE WHEN id < 1500 THEN 'it\\'s' WHEN id % 3 = 0 THEN 'IT' WHEN id % 3 = 1 THEN 'ok' END AS s"
+    apache.range(0, 1800, 1, 1).selectExpr(values).write.parquet(str(tmp_path / "t"))
+    learnt, learn = [], planner._learn_common_matches
+    monkeypatch.setattr(planner, "_learn_common_matches", lambda *given: learnt.append(learn(*given)))
+    rule = {"kind": "matches", "column": "s", "pattern": "[a-z']+"}
+    rules = [rule, rule | {"name": "present", "nulls": "fail"}]
+    assert counts(check(apache.read.parquet(str(tmp_path / "t")), suite(*rules))) == [100, 200]
+    assert learnt
+
+
+def test_lengths_count_characters(spark):
+    frame = spark.sql("SELECT * FROM VALUES ('äöü'), ('abcd'), ('ab'), (NULL) t(s)")
+    tests = ["length(s) <= 3", "length(s) < 3 OR s = 'abcd'", "NOT length(s) <= 3", "length(s) <= 2 + 1"]
+    rules = [{"kind": "expression", "name": text, "sql": text, "nulls": "pass"} for text in tests]
+    assert counts(check(frame, suite(*rules))) == [1, 1, 2, 1]
 
 
 def test_plans_hold_no_python_udf(apache):
