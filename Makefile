@@ -1,13 +1,17 @@
 PYTHON ?= python3
 DAY ?= 2013-01-15
+PORT ?= 8080
 VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint java spark35 bench bench-scale constraints
+.PHONY: demo ui test lint java spark35 bench bench-scale constraints
 
 demo: $(READY)
 	@$(BIN)/python scripts/demo.py $(DAY)
+
+ui: $(READY)
+	@$(BIN)/python scripts/ui.py $(PORT)
 
 test: java
 	$(BIN)/pytest $(ARGS)
@@ -40,6 +44,7 @@ bench: java .venv-bench/.ready
 	$(BENCH) --rounds 1 many
 	$(BENCH) --engine sail --rounds 7
 	$(BIN)/python -m benchmarks.overheads
+	$(BIN)/python -m benchmarks.pages
 
 bench-scale: java .venv-bench/.ready
 	$(BENCH) --alone --memory 2g --scale 1 --rounds 1 rows keys split half-bad hot-key

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from pyspark.sql import DataFrame
 
@@ -12,8 +13,11 @@ from airflow_dq._engine import outputs
 from airflow_dq._engine.binding import Bound, bind
 from airflow_dq._engine.dataset import Table
 from airflow_dq._engine.judge import judge
-from airflow_dq._suite.compiler import plan_of
+from airflow_dq._suite.compiler import plan_of, with_dataset
 from airflow_dq._suite.model import Suite
+
+if TYPE_CHECKING:
+    from airflow_dq.history import History
 
 
 @dataclass(frozen=True)
@@ -29,9 +33,15 @@ def check(
     references: Mapping[str, DataFrame] | None = None,
     variables: Mapping[str, object] | None = None,
     now: datetime | str | None = None,
+    *,
+    history: "History | None" = None,
+    dataset: str | None = None,
 ) -> Report:
-    """Count each rule's violations and return the report, whatever its verdict."""
-    return judge(_bind(df, suite, references or {}, variables, now)).report
+    """Count each rule's violations and return the report, whatever its verdict.
+
+    With a `history`, the counts are judged against those before `now`, and stored under that time.
+    """
+    return _judge(_bind(df, suite, references or {}, variables, now, dataset), history)
 
 
 def split(
@@ -40,17 +50,27 @@ def split(
     references: Mapping[str, DataFrame] | None = None,
     variables: Mapping[str, object] | None = None,
     now: datetime | str | None = None,
+    *,
+    history: "History | None" = None,
+    dataset: str | None = None,
 ) -> Split:
     """Check, then part the rows into `kept` and `dropped`. Raise `Halted` on a halt.
 
     Both parts are lazy and read `df` again, so `df` must give the same rows each time.
     """
-    bound = _bind(df, suite, references or {}, variables, now)
-    report = judge(bound).report
+    bound = _bind(df, suite, references or {}, variables, now, dataset)
+    report = _judge(bound, history)
     if report.verdict == "halt":
         raise Halted(report)
     kept, dropped = outputs.part(bound, [rule.name for rule in report.rules if rule.outcome == "drop"])
     return Split(kept, dropped, report)
+
+
+def _judge(bound: Bound, history: "History | None") -> Report:
+    if history is None:
+        return judge(bound).report
+    history._require()
+    return history._record(bound.plan, judge(bound).report)[0]
 
 
 def _bind(
@@ -59,6 +79,7 @@ def _bind(
     references: Mapping[str, DataFrame],
     variables: Mapping[str, object] | None,
     now: datetime | str | None,
+    dataset: str | None,
 ) -> Bound:
-    plan = plan_of(Suite.model_validate(suite), references, variables, now)
+    plan = plan_of(with_dataset(Suite.model_validate(suite), dataset), references, variables, now)
     return bind(plan, Table(df), {name: Table(references[name]) for name in plan.references})

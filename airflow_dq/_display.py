@@ -20,10 +20,14 @@ def table(report: Report) -> Table:
         is_number = heading in ("Evaluated", "Violations", "Share")
         shown.add_column(heading, justify="right" if is_number else "left", overflow="fold", no_wrap=heading != "Rule")
     for rule in report.rules:
-        share = percent(rule.violations, rule.evaluated) if rule.evaluated and not rule.whole_table else ""
-        outcome = Text(rule.outcome, STYLES[rule.outcome])
-        shown.add_row(Text(rule.name), rule.kind, f"{rule.evaluated:,}", f"{rule.violations:,}", share, outcome)
+        rate = percent(rule.violations, rule.evaluated) if rule.evaluated and not rule.whole_table else ""
+        outcome = Text(rule.outcome + " (incident)" * rule.incident, STYLES[rule.outcome])
+        shown.add_row(Text(rule.name), rule.kind, f"{rule.evaluated:,}", f"{rule.violations:,}", rate, outcome)
     return shown
+
+
+def share(value: float | None) -> str:
+    return "" if value is None else percent(*value.as_integer_ratio())
 
 
 def plain_table(report: Report) -> list[str]:

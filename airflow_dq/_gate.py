@@ -8,6 +8,7 @@ from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG, TaskGroup, TriggerRule
 
 from airflow_dq._airflow.check_task import SuiteArgument
+from airflow_dq._airflow.ecosystem import Notifiers
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._suite import destination
 from airflow_dq.operators import HaltOperator, PolicyBranchOperator, SparkCheckOperator, SparkPublishOperator
@@ -37,6 +38,9 @@ def quality_gate(
     batch_id: str | None = None,
     allow_empty: bool = False,
     report_only: bool = False,
+    dataset: str | None = None,
+    history: bool | None = None,
+    notifiers: Notifiers | None = None,
     dag: DAG | None = None,
     parent_group: TaskGroup | None = None,
     default_args: dict[str, Any] | None = None,
@@ -47,6 +51,7 @@ def quality_gate(
     A task after the gate runs on pass, warn and drop. The arguments are those of `SparkCheckOperator`
     and `SparkPublishOperator`; any others, such as `conn_id`, `conf` or `retries`, go to both.
 
+    :param notifiers: As for `PolicyBranchOperator`.
     :param report_only: Without a target, accept a suite that can drop, although no row is removed.
     """
     writing = {"mode": mode, "partition_by": partition_by, "quarantine": quarantine, "batch_id": batch_id}
@@ -70,6 +75,7 @@ def quality_gate(
         references=references,
         variables=variables,
         now=now,
+        **_given(dataset=dataset, history=history),
         **entering,
         **inside,
         **kwargs,
@@ -88,6 +94,7 @@ def quality_gate(
         on_warn=paths[1].task_id,
         on_drop=paths[2].task_id,
         on_halt=halt.task_id,
+        notifiers=notifiers,
         **inside,
     )
     check >> policy >> [*paths, halt]

@@ -34,6 +34,13 @@ def get_provider_info() -> dict[str, Any]:
                         "",
                         "s3://bucket/airflow-dq",
                     ),
+                    "history_conn_id": _option(
+                        "A postgres connection to the database that keeps each check's counts. Empty means "
+                        "dq/history.db under the Airflow home, a SQLite file that serves one machine only.",
+                        "string",
+                        "",
+                        "dq_history",
+                    ),
                     "report_retention_days": _option(
                         "How many days full reports, which hold row values, stay in the work location.",
                         "integer",

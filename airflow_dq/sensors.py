@@ -1,6 +1,7 @@
-"""Sensors that wait, with Spark jobs, until data is ready."""
+"""Sensors that wait until data is ready."""
 
-from datetime import timedelta
+from collections.abc import Sequence
+from datetime import datetime, timedelta
 from typing import Any
 
 from airflow.sdk import BaseSensorOperator, Context, PokeReturnValue
@@ -8,8 +9,10 @@ from airflow.sdk import BaseSensorOperator, Context, PokeReturnValue
 from airflow_dq._airflow.check_task import CheckTask
 from airflow_dq._airflow.spark_task import briefly
 from airflow_dq._core.errors import JobError, SourceMissing, SuiteError
+from airflow_dq._core.policy import SEVERITY
+from airflow_dq._suite.compiler import instant
 
-__all__ = ["FreshnessSensor", "QualitySensor"]
+__all__ = ["FreshnessSensor", "QualitySensor", "SuitePassedSensor"]
 
 
 class QualitySensor(BaseSensorOperator, CheckTask):
@@ -36,13 +39,14 @@ class QualitySensor(BaseSensorOperator, CheckTask):
 
     def poke(self, context: Context) -> PokeReturnValue:
         try:
-            report = self._check(context, max_records=0).report
+            report = self._check(context, self._job(context, max_records=0)).report
         except SourceMissing as missing:
             self.log.info("Not yet: %s", missing)
             return PokeReturnValue(False)
         except (SuiteError, JobError) as error:
             # soft_fail would turn an AirflowFailException into a skip, and hide the broken suite.
             raise (error if self.soft_fail else briefly(error)) from None
+        self._log_report(report)
         is_ready = report.verdict == "pass" or (self.allow_warn and report.verdict == "warn" and report.rows > 0)
         return PokeReturnValue(is_ready, report.to_dict(records=False))
 
@@ -76,3 +80,61 @@ class FreshnessSensor(QualitySensor):
         }
         suite = {"name": "freshness", "rules": [{**rule, "action": "halt"}]}
         super().__init__(suite=suite, source=source, **kwargs)
+
+
+class SuitePassedSensor(BaseSensorOperator):
+    """Waits until the history shows that a suite has passed, and that its gate has published. It runs no Spark.
+
+    The newest check dated `since` or later decides. The sensor returns that check's report.
+
+    :param suite: The suite's name. (templated)
+    :param dataset: Default: any. (templated)
+    :param external_dag_id: The DAG that runs the check. Default: any. (templated)
+    :param since: Default: this run's logical date, or else the start of its day in UTC. (templated)
+    :param verdicts: The verdicts that end the wait.
+    :param deferrable: Wait in the triggerer, without holding a worker.
+    """
+
+    template_fields: Sequence[str] = ("suite", "dataset", "external_dag_id", "since")
+
+    def __init__(
+        self,
+        *,
+        suite: str,
+        dataset: str | None = None,
+        external_dag_id: str | None = None,
+        since: datetime | str | None = None,
+        verdicts: Sequence[str] = ("pass",),
+        deferrable: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if not verdicts or not set(verdicts) <= set(SEVERITY):
+            raise ValueError(f"verdicts must be a list of {', '.join(SEVERITY)}, not {verdicts!r}.")
+        self.suite, self.dataset, self.external_dag_id = suite, dataset, external_dag_id
+        self.since, self.verdicts, self.deferrable = since, list(verdicts), deferrable
+
+    def _wanted(self, context: Context) -> dict[str, Any]:
+        run = context["dag_run"]
+        since = instant(self.since or run.logical_date or instant(run.run_after).date())
+        names = {"suite": self.suite, "dataset": self.dataset, "dag_id": self.external_dag_id}
+        return {**names, "since": since.isoformat(), "verdicts": self.verdicts}
+
+    def poke(self, context: Context) -> PokeReturnValue:
+        from airflow_dq._airflow.waiting import accepted_report
+
+        report = accepted_report(self._wanted(context))
+        return PokeReturnValue(report is not None, report)
+
+    def execute(self, context: Context) -> Any:
+        from airflow_dq._airflow.waiting import HistoryTrigger
+
+        if not self.deferrable:
+            return super().execute(context)
+        if not (found := self.poke(context)):
+            trigger = HistoryTrigger(self._wanted(context), self.poke_interval)
+            self.defer(trigger=trigger, method_name="_resume", timeout=timedelta(seconds=self.timeout))
+        return found.xcom_value
+
+    def _resume(self, context: Context, event: dict[str, Any]) -> dict[str, Any]:
+        return event

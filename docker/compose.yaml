@@ -42,6 +42,7 @@ services:
       AIRFLOW__CORE__LOAD_EXAMPLES: "False"
       AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS: "True"
       AIRFLOW__DATABASE__SQL_ALCHEMY_CONN: postgresql+psycopg2://airflow:airflow@postgres/airflow
+      AIRFLOW_HOME: /data/airflow  # keeps the history, a SQLite file
       AIRFLOW__DQ__WORK_DIR: /data/work
       AIRFLOW_CONN_SPARK_CLUSTER: '{"conn_type": "spark", "host": "spark://spark-master", "port": 7077}'
       DQ_EXAMPLE_CONN_ID: spark_cluster

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from airflow_dq.history import History
+
 _PREAMBLE = """
 from datetime import timedelta
 from airflow.providers.standard.operators.empty import EmptyOperator
@@ -56,6 +58,8 @@ class Airflow:
         self.folder = Path(os.environ["AIRFLOW_HOME"]) / "dags"
         self.folder.mkdir(exist_ok=True)
         self.capfd, self.caplog = capfd, caplog
+        (self.folder.parent / "dq/history.db").unlink(missing_ok=True)
+        self.history = History(self.folder.parent / "dq/history.db")
 
     def write(self, body, **names):
         """A DAG file with this body inside `with DAG`, and these names defined."""

@@ -9,7 +9,7 @@ from airflow.sdk import Context
 
 from airflow_dq._airflow.spark_task import SparkTask, as_template
 from airflow_dq._core.errors import SuiteError
-from airflow_dq._core.jobs import Checked
+from airflow_dq._core.jobs import Checked, CheckJob
 from airflow_dq._core.report import Report
 from airflow_dq._suite import compiler
 from airflow_dq._suite.location import Location
@@ -55,14 +55,14 @@ class CheckTask(SparkTask):
             now = self.now if is_literal(self.now) and "{" not in str(self.now) else None
             compiler.plan_of(self.suite, {*self.suite.references, *references}, dict.fromkeys(self.variables, ""), now)
 
-    def _check(self, context: Context, *, pin: bool = False, **changes: Any) -> Checked:
-        """Run the suite, with these of its keys changed, then log and push the counts."""
+    def _job(self, context: Context, *, pin: bool = False, **changes: Any) -> CheckJob:
+        """The job for the suite, with these of its keys changed."""
         changes["source"] = self._rendered(self.suite.source, context) if self.source is None else self.suite.source
         changes["references"] = {
             name: stated if name in self.references else self._rendered(stated, context)
             for name, stated in self.suite.references.items()
         }
-        job = compiler.check_job(
+        return compiler.check_job(
             self.suite.model_copy(update=changes),
             source=self.source,
             references=self.references,
@@ -71,8 +71,9 @@ class CheckTask(SparkTask):
             folder=self._folder,
             pin=pin,
         )
+
+    def _check(self, context: Context, job: CheckJob) -> Checked:
         checked = self._run(context, lambda scratch: job, Checked)
-        self._log_report(checked.report)
         context["ti"].xcom_push("anomaly_counts", {rule.name: rule.violations for rule in checked.report.rules})
         return checked
 
@@ -88,6 +89,8 @@ class CheckTask(SparkTask):
         for outcome in ("warn", "drop", "halt"):
             for cause in report.causes(outcome):
                 self.log.warning("%s: %s", outcome, cause)
+        for incident in report.incidents():
+            self.log.warning("incident: %s", incident)
 
 
 def is_literal(value: Any) -> bool:

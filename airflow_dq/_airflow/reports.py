@@ -48,6 +48,13 @@ def pull(owner: BaseOperator, check_task_id: str, context: Context) -> tuple[Rep
     return report, document
 
 
+def once_per_run(context: Context) -> str:
+    """A name that stays the same when this task is retried, or its date is run again."""
+    ti, logical_date = context["ti"], context.get("logical_date")
+    when = logical_date.isoformat() if logical_date else ti.run_id
+    return f"{ti.dag_id}/{ti.task_id}/{-1 if ti.map_index is None else ti.map_index}/{when}"
+
+
 def operator_is(task: Any, kind: type) -> bool:
     found = getattr(task, "operator_class", type(task))
     return isinstance(found, type) and issubclass(found, kind)

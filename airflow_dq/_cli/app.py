@@ -6,7 +6,7 @@ import traceback
 
 import typer
 
-from airflow_dq._cli import check, explain
+from airflow_dq._cli import check, explain, history
 from airflow_dq._cli.terminal import NO_VERDICT, complain
 from airflow_dq._core.errors import JobError, SuiteError
 
@@ -19,6 +19,7 @@ app = typer.Typer(
 app.callback()(lambda: None)
 app.command()(check.check)
 app.command()(explain.explain)
+app.command()(history.history)
 
 
 def main() -> None:

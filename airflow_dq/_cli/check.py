@@ -4,7 +4,7 @@ import tempfile
 import uuid
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.text import Text
@@ -16,6 +16,9 @@ from airflow_dq._core.jobs import Checked, Destination, Published, PublishJob
 from airflow_dq._core.report import Report
 from airflow_dq._suite import compiler, destination
 from airflow_dq._suite.model import Suite
+
+if TYPE_CHECKING:
+    from airflow_dq.history import History
 
 _RECORDS_SHOWN = 3
 
@@ -39,12 +42,15 @@ def check(
     allow_empty: Annotated[bool, typer.Option("--allow-empty", help="Let no rows overwrite a target.")] = False,
     batch: Annotated[str | None, typer.Option(metavar="ID", help="Running a batch again replaces its rows.")] = None,
     at: Annotated[str | None, typer.Option(metavar="TIME", help="The time of the check. Default: now.")] = None,
+    history: Annotated[str | None, typer.Option(metavar="URL", help="Store the counts, and find incidents.")] = None,
+    dataset: terminal.Dataset = None,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write the run as a page.")] = None,
     engine: terminal.Engine = "spark",
     conf: terminal.Conf = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON, and nothing else.")] = False,
 ) -> None:
     """Check a source and, with --target, publish it. Exits 0 on pass, warn and drop, 1 on halt, 2 on errors."""
-    suite, writing = Suite.load(suite_file), None
+    suite, writing = compiler.with_dataset(Suite.load(suite_file), dataset), None
     if target is not None:
         destination.require_home_for_dropped_rows(suite, quarantine is not None, discard, "--quarantine and --discard")
         if mode is not None:
@@ -69,24 +75,49 @@ def check(
         folder=Path.cwd(),
         pin=writing is not None,
     )
-    published = None
+    if html and not html.parent.is_dir():
+        raise SuiteError(f"--html: the folder {html.parent} does not exist.")
+    store, published, entry = _opened(history), None, 0
     with running.site_for(engine, conf, job) as site:
         from airflow_dq._job import runner
 
         with terminal.progress(f"Checking {job.source}"):
             checked = running.outcome(runner.run(site, job), Checked)
+        report = checked.report
+        if store:
+            from airflow_dq.history._entries import Origin
+
+            key = f"batch/{batch}" if batch and not at else job.plan.now.isoformat()
+            report, entry = store._record(job.plan, report, Origin(key, job.plan.now, awaits_publish=bool(writing)))
         if not as_json:
-            _show(checked.report)
-        if writing and checked.judgement:
+            _show(report)
+        if writing and checked.judgement and report.verdict != "halt":
             with terminal.progress(f"Writing {writing.target}"), tempfile.TemporaryDirectory() as scratch:
                 result = runner.run(site, PublishJob(checked.judgement, writing, _beside(writing, scratch)))
             published = running.outcome(result, Published)
+            if store:
+                store._mark_published(entry, writing)
+    if html:
+        from airflow_dq._pages import render
+
+        places = _display.whereabouts(published, writing) if published and writing else []
+        html.write_text(render.report_file(report, places), encoding="utf-8")
     if as_json:
-        print(checked.report.to_json())
+        print(report.to_json())
     elif writing:
         lines = _display.whereabouts(published, writing) if published else ["Nothing was written"]
         terminal.console().print("\n".join(lines), soft_wrap=True)
-    raise typer.Exit(terminal.HALT if checked.report.verdict == "halt" else 0)
+    raise typer.Exit(terminal.HALT if report.verdict == "halt" else 0)
+
+
+def _opened(url: str | None) -> "History | None":
+    if url is None:
+        return None
+    from airflow_dq.history import History
+
+    store = History(url)
+    store._require()
+    return store
 
 
 def _beside(writing: Destination, local: str) -> str:
@@ -103,5 +134,7 @@ def _show(report: Report) -> None:
             console.print(Text.assemble(name, rule.message), soft_wrap=True)
             for record in rule.records[:_RECORDS_SHOWN]:
                 console.print(Text(f"    {record.message}", "dim"), soft_wrap=True)
+    for incident in report.incidents():
+        console.print(Text.assemble(("incident ", "red"), incident), soft_wrap=True)
     ending = f": {report.escalation}" if report.escalation else ""
     console.print(Text(f"\n{_display.summary(report)}{ending}", _display.STYLES[report.verdict]), soft_wrap=True)

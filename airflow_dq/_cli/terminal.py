@@ -22,6 +22,7 @@ SuiteFile = Annotated[str, typer.Argument(metavar="SUITE", help="A YAML or JSON 
 Source = Annotated[str | None, typer.Option(metavar="PATH", help="The data, in place of the suite's source.")]
 References = Annotated[list[str] | None, typer.Option("--ref", metavar="NAME=PATH", help="A reference.")]
 Variables = Annotated[list[str] | None, typer.Option("--var", metavar="NAME=VALUE", help="A variable.")]
+Dataset = Annotated[str | None, typer.Option(metavar="NAME", help="The data's name in the history.")]
 Engine = Annotated[str, typer.Option(metavar="spark|sail|sc://HOST", help="Where the job runs.")]
 Conf = Annotated[list[str] | None, typer.Option("--conf", metavar="NAME=VALUE", help="A Spark setting.")]
 

@@ -128,6 +128,8 @@ class RulePlan:
     filter_as_written: str | None = None
     description: str | None = None
     owner: str | None = None
+    on_incident: str = "warn"
+    definition: str = ""  # changes with what the rule counts, and not with what follows from that
     origin: str = ""  # "file:line: " where the suite came from a file
 
     @property
@@ -150,6 +152,8 @@ class Plan:
     max_records: int = 10
     max_dropped: Fraction | None = None
     on_empty: str = "warn"
+    on_incident: str = "warn"
+    dataset: str = ""
 
     @property
     def references(self) -> list[str]:

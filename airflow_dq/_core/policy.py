@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from airflow_dq._core.messages import percent
 from airflow_dq._core.plan import Plan, RulePlan
+from airflow_dq._core.report import Report, Trend
 
 SEVERITY = ("pass", "warn", "drop", "halt")
 
@@ -34,3 +36,18 @@ def verdict(plan: Plan, outcomes: Iterable[str], rows: int, rows_dropped: int) -
             f"more than max_dropped ({percent(*plan.max_dropped.as_integer_ratio())})"
         )
     return worst, None
+
+
+def with_incidents(plan: Plan, report: Report, trends: Mapping[str, Trend], volume: Trend) -> Report:
+    """An incident raises an outcome, or the verdict, to `on_incident`. Whether a rule passed stays."""
+    consequences = {rule.name: rule.on_incident for rule in plan.rules}
+    rules = []
+    for rule in report.rules:
+        trend = trends[rule.name]
+        raised = max(rule.outcome, consequences[rule.name] if trend.incident else "pass", key=SEVERITY.index)
+        judged = replace(rule, incident=trend.incident, baseline=trend.baseline, incident_message=trend.message)
+        rules.append(replace(judged, outcome=raised))
+    worst, escalation = verdict(plan, (rule.outcome for rule in rules), report.rows, report.rows_dropped)
+    if volume.incident and SEVERITY.index(plan.on_incident) > SEVERITY.index(worst):
+        worst, escalation = plan.on_incident, f"{volume.message} (on_incident: {plan.on_incident})"
+    return replace(report, rules=rules, verdict=worst, escalation=escalation, volume=volume)

@@ -21,6 +21,16 @@ class Record:
 
 @record
 @dataclass(frozen=True)
+class Trend:
+    """How a number stands against the earlier runs. Without enough of them it has no baseline."""
+
+    incident: bool
+    baseline: float | None
+    message: str
+
+
+@record
+@dataclass(frozen=True)
 class RuleResult:
     name: str
     kind: str
@@ -35,6 +45,9 @@ class RuleResult:
     description: str | None = None
     owner: str | None = None
     records: list[Record] = field(default_factory=list)
+    incident: bool = False
+    baseline: float | None = None  # the usual share of violations
+    incident_message: str | None = None  # how the rate stands against it, where there is a history
 
 
 @record
@@ -48,6 +61,8 @@ class Report:
     now: str
     plan: str
     escalation: str | None = None  # why the verdict is worse than every rule's outcome
+    dataset: str | None = None
+    volume: Trend | None = None  # of the number of rows, where there is a history
     format: int = 1
 
     def to_dict(self, *, records: bool = True) -> dict[str, Any]:
@@ -71,13 +86,23 @@ class Report:
             for rule in document["rules"]
         ]
         known = {key: value for key, value in document.items() if key in cls.__dataclass_fields__}
-        return cls(**{**known, "rules": rules})
+        volume = known.get("volume")
+        return cls(**{**known, "rules": rules, "volume": volume and Trend(**volume)})
 
     def causes(self, outcome: str) -> list[str]:
         """One sentence for each thing that led to this outcome."""
         causes = [
-            f"{rule.name}: {rule.message}" + (f" (owner: {rule.owner})" if rule.owner else "")
+            _about(rule, f"{rule.message}. {rule.incident_message}" if rule.incident else rule.message)
             for rule in self.rules
             if rule.outcome == outcome
         ]
         return [*causes, self.escalation] if self.escalation and self.verdict == outcome else causes
+
+    def incidents(self) -> list[str]:
+        """One sentence for each incident."""
+        found = [_about(rule, str(rule.incident_message)) for rule in self.rules if rule.incident]
+        return [*found, self.volume.message] if self.volume and self.volume.incident else found
+
+
+def _about(rule: RuleResult, words: str) -> str:
+    return f"{rule.name}: {words}" + (f" (owner: {rule.owner})" if rule.owner else "")

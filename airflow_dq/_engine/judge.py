@@ -59,6 +59,7 @@ class Judge:
             now=plan.now.isoformat(),
             plan=wire.digest(plan),
             escalation=escalation,
+            dataset=plan.dataset,
         )
         return Judged(report, int(self.measured[self.content] or 0) if self.content else 0)
 

@@ -17,7 +17,7 @@ from airflow_dq._engine import connect, sail, shortcuts
 from airflow_dq._engine.columns import Value
 
 MAX_VALUE_LENGTH = 200
-_SAMPLED_PER_TASK = 1000
+_SAMPLED_PER_TASK, _SAMPLED_BYTES_PER_TASK = 1000, 2**23
 _ALL = "all"
 _DROP = "drop:"
 
@@ -72,44 +72,52 @@ class Scan:
 
     def _run_query(self) -> Tally:
         tally = Tally(counts=dict.fromkeys(range(len(self.flags)), 0), measures=dict.fromkeys(self.measures))
-        for tag, rows, samples, *measured in self.query().collect():
+        samples = {}
+        for tag, rows, sampled, *measured in self.query().collect():
             if tag == _ALL:
                 tally.rows, tally.measures = rows, dict(zip(self.measures, measured))
             elif tag.startswith(_DROP):
                 drops, *tracked = tag[len(_DROP) :].split(",")
                 tally.overlaps[drops == "true", frozenset(map(int, tracked))] = rows
             else:
-                tally.counts[int(tag)] = rows
-                tally.samples[int(tag)] = _decode(samples)
-        self._complete_samples(tally)
+                tally.counts[int(tag)], samples[int(tag)] = rows, sampled or []
+        wanted = {number: min(count, self.max_samples) for number, count in tally.counts.items() if count}
+        short = [number for number in wanted if self.flags[number].shown and len(samples[number]) < wanted[number]]
+        samples.update(self._sample_again({number: tally.counts[number] for number in short}) if short else {})
+        position = {text: n for n, text in enumerate(self._shown())}
+        for number, most in wanted.items():
+            own = [position[_as_text(value)] for value in self.flags[number].shown if most]
+            found = map(json.loads, sorted(samples[number])[:most]) if own else [[]] * most
+            tally.samples[number] = [[values[n] for n in own] for values in found]
         return tally
 
     def query(self) -> DataFrame:
-        sample = f"IF({self._is_sampled()}, {self._sample()}, NULL)" if self._shown() else "NULL"
+        most = min(max(_SAMPLED_PER_TASK, self.max_samples * len(self.flags)), 10 * _SAMPLED_PER_TASK)
+        numbered = f"concat(CAST({self._number()} AS STRING), '|', {self._sample()})"
+        sample = f"IF({self._number()} < {most}, {numbered}, NULL)" if self._shown() else "NULL"
         # One key that is never NULL takes the fast path of Spark's hash aggregate.
         flagged = f"concat_ws('|', {_pattern(self.flags)}, {sample})"
         key = f"IF({self._compilable(self.guard, flagged)}, {flagged}, '') AS __dq_group"
         measures = [f"{measure.sql} AS m{n}" for n, measure in enumerate(self.measures)]
         rows = sail.pruned(self.frame, " ".join([key, *measures])) if self._on_sail else self.frame
         groups = connect.aggregate(rows.selectExpr("*", key), ["__dq_group"], ["count(*) AS n", *measures])
-        halves = "split(__dq_group, '[|]', 2)"
-        groups = groups.selectExpr("*", f"get({halves}, 0) AS __dq_pattern", f"get({halves}, 1) AS __dq_sample")
-        raised = "split(__dq_pattern, ',')"
+        raised, number, values = (f"get(split(__dq_group, '[|]', 3), {n})" for n in range(3))
+        groups = groups.coalesce(1).selectExpr(
+            "*", f"split({raised}, ',') AS raised", f"CAST({number} AS DOUBLE) AS number", f"{values} AS sample"
+        )
         dropping = _tags([n for n, flag in enumerate(self.flags) if flag.drops])
-        overlap = [f"concat('{_DROP}', CAST(arrays_overlap({raised}, {dropping}) AS STRING))"]
-        overlap += [f"IF(array_contains({raised}, '{n}'), '{n}', NULL)" for n, f in enumerate(self.flags) if f.tracked]
-        tags = f"concat(array('{_ALL}', concat_ws(',', {', '.join(overlap)})), {raised})"
-        tagged = groups.selectExpr("*", f"explode({tags}) AS tag").where("tag <> ''")
+        overlap = [f"concat('{_DROP}', CAST(arrays_overlap(raised, {dropping}) AS STRING))"]
+        overlap += [f"IF(array_contains(raised, '{n}'), '{n}', NULL)" for n, f in enumerate(self.flags) if f.tracked]
+        tagged = groups.selectExpr(
+            "n",
+            *(f"m{n}" for n in range(len(measures))),
+            # A sample is copied for each flag that its row raises.
+            f"IF(number * size(raised) * length(sample) < {_SAMPLED_BYTES_PER_TASK}, sample, NULL) AS sample",
+            f"explode(concat(array('{_ALL}', concat_ws(',', {', '.join(overlap)})), raised)) AS tag",
+        )
+        of_flag = f"IF(tag = '{_ALL}' OR startswith(tag, '{_DROP}'), NULL, sample)"
         merged = [f"{measure.merge}(m{n}) AS m{n}" for n, measure in enumerate(self.measures)]
-        return self._by_tag(tagged, "sum(n) AS n", merged)
-
-    def _is_sampled(self) -> str:
-        number = f"(monotonically_increasing_id() & {2**33 - 1})"
-        if self._on_sail and not self.prefilter:
-            # Sail numbers all of a task's rows, flagged or not. Later ones are sampled ever more rarely.
-            return f"rand(1) * {number} < {100 * _SAMPLED_PER_TASK}"
-        # The id counts up only where it is evaluated, so each task samples its first flagged rows.
-        return f"{number} < {min(max(_SAMPLED_PER_TASK, self.max_samples * len(self.flags)), 10 * _SAMPLED_PER_TASK)}"
+        return connect.aggregate(tagged.where("tag <> ''"), ["tag"], ["sum(n) AS n", self._some(of_flag), *merged])
 
     @property
     def _on_sail(self) -> bool:
@@ -117,6 +125,15 @@ class Scan:
 
     def _compilable(self, guard: str, beside: str) -> str:
         return guard if self._on_sail else shortcuts.compilable(guard, beside)
+
+    def _number(self) -> str:
+        """Roughly a flagged row's place in its task. Rows with low numbers are sampled."""
+        number = f"(monotonically_increasing_id() & {2**33 - 1})"  # counts up only where it is evaluated
+        if self._on_sail:
+            # Sail numbers every row, flagged or not, so later ones are sampled ever more rarely.
+            return number if self.prefilter else f"(rand(1) * {number} / 100)"
+        # Later tasks count faster, so that thousands of them add few samples.
+        return f"({number} * (1 + spark_partition_id() DIV 8))"
 
     def _shown(self) -> list[str]:
         """SQL for each column that some flag's samples show, as text."""
@@ -126,45 +143,28 @@ class Scan:
     def _sample(self) -> str:
         return f"to_json(array({', '.join(self._shown())}))"
 
-    def _by_tag(self, tagged: DataFrame, count: str, merged: list[str]) -> DataFrame:
-        """Keep a few samples for each tag, each cut down to the columns that its flag shows."""
-        if not self._shown():
-            return connect.aggregate(tagged, ["tag"], [count, "max('') AS samples", *merged])
-        position = {text: n + 1 for n, text in enumerate(self._shown())}
-        layouts = ";".join(",".join(str(position[_as_text(v)]) for v in flag.shown) or "1" for flag in self.flags)
-        layout = f"split(element_at(split('{layouts}', ';'), CAST(tag AS INT) + 1), ',')"
-        own = f"transform({layout}, i -> element_at(from_json(__dq_sample, 'array<string>'), CAST(i AS INT)))"
-        rank = "row_number() OVER (PARTITION BY tag ORDER BY __dq_sample NULLS LAST)"
-        is_flag = f"tag <> '{_ALL}' AND NOT startswith(tag, '{_DROP}')"
-        wanted = f"{is_flag} AND __dq_sample IS NOT NULL AND rank <= {self.max_samples}"
-        # A group of several identical rows stands for each of them.
-        samples = f"collect_list(IF({wanted}, concat(n, ' ', to_json({own})), NULL)) AS samples"
-        ranked = tagged.selectExpr("*", f"{rank} AS rank")
-        return connect.aggregate(ranked, ["tag"], [count, samples, *merged])
+    def _some(self, sample: str) -> str:
+        return f"slice(sort_array(collect_list({sample})), 1, {self.max_samples}) AS samples"
 
-    def _complete_samples(self, tally: Tally) -> None:
+    def _sample_again(self, counts: dict[int, int]) -> dict[int, list[str]]:
         """A rare flag can hide behind common ones. One more scan samples such flags at their own rates."""
-        for number, flag in enumerate(self.flags):
-            wanted = min(tally.counts[number], self.max_samples)
-            tally.samples[number] = tally.samples.get(number, [])[:wanted] if flag.shown else [[]] * wanted
-        short = [n for n, count in tally.counts.items() if len(tally.samples[n]) < min(count, self.max_samples)]
-        if not short:
-            return
-        flags = [self.flags[number] for number in short]
-        again = Scan(self.frame, flags, "", [], self.max_samples)
-        rates = ", ".join(sql.literal((2 * self.max_samples + 50) / tally.counts[number]) for number in short)
-        guard = self.guard if len(short) > 20 else sql.any_of(flag.sql for flag in flags)
+        flags = [self.flags[number] for number in counts]
+        rates = ", ".join(sql.literal((2 * self.max_samples + 50) / count) for count in counts.values())
+        guard = self.guard if len(flags) > 20 else sql.any_of(flag.sql for flag in flags)
         lucky = f"__dq_luck < element_at(array({rates}), try_cast(__dq_n AS INT) + 1)"
         tagged = (
             self.frame.where(self._compilable(sql.is_true(guard), ""))
             .selectExpr("*", "rand(1) AS __dq_luck", f"split({_pattern(flags)}, ',') AS __dq_tags")
             .selectExpr("*", f"filter(__dq_tags, __dq_n -> {lucky}) AS __dq_lucky")
             .where("size(__dq_lucky) > 0")
-            .selectExpr("__dq_lucky", f"{again._sample()} AS __dq_sample")
-            .selectExpr("explode(__dq_lucky) AS tag", "__dq_sample", "1 AS n")
+            .selectExpr("__dq_lucky", f"{self._sample()} AS sample")
+            .selectExpr("explode(__dq_lucky) AS tag", "sample")
         )
-        for tag, _, samples in again._by_tag(tagged, "count(*) AS n", []).collect():
-            tally.samples[short[int(tag)]] = _decode(samples)
+        numbers = list(counts)
+        return {
+            numbers[int(tag)]: found
+            for tag, found in connect.aggregate(tagged, ["tag"], [self._some("sample")]).collect()
+        }
 
 
 def _pattern(flags: list[Flag]) -> str:
@@ -180,8 +180,3 @@ def _as_text(value: Value) -> str:
     text = f"hex({value.sql})" if isinstance(value.type, types.BinaryType) else f"CAST({value.sql} AS STRING)"
     short = isinstance(value.type, (types.NumericType, types.DateType)) and not value.text
     return text if short else f"substring({value.text or text}, 1, {MAX_VALUE_LENGTH})"
-
-
-def _decode(samples: list[str] | str | None) -> list[Sample]:
-    pairs = sorted((sample.split(" ", 1) for sample in samples or []), key=lambda pair: (len(pair[1]), pair[1]))
-    return [json.loads(values) for copies, values in pairs for _ in range(min(int(copies), _SAMPLED_PER_TASK))]

@@ -13,7 +13,7 @@ _URLS = {
     "mssql": "jdbc:sqlserver://{server};databaseName={database}",
     "oracle": "jdbc:oracle:thin:@//{server}/{database}",
 }
-_TLS_OPTIONS = ("sslmode", "sslrootcert", "sslcert", "sslkey")
+TLS_OPTIONS = ("sslmode", "sslrootcert", "sslcert", "sslkey")
 
 
 def get(conn_id: str) -> Any:
@@ -46,7 +46,7 @@ def _jdbc_options(place: Place) -> dict[str, str]:
             f"{', '.join(_URLS)}, or put a jdbc: URL in its host."
         )
     options = {"url": url, "user": connection.login, "password": connection.password}
-    options |= {"driver": extra.get("driver_class"), **{name: extra.get(name) for name in _TLS_OPTIONS}}
+    options |= {"driver": extra.get("driver_class"), **{name: extra.get(name) for name in TLS_OPTIONS}}
     return {name: str(value) for name, value in options.items() if value}
 
 

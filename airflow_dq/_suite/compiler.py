@@ -1,5 +1,7 @@
 """Turns a suite and one run's arguments into a plan or a job."""
 
+import hashlib
+import json
 from collections.abc import Collection, Mapping
 from datetime import UTC, date, datetime
 from fractions import Fraction
@@ -17,6 +19,8 @@ from airflow_dq._suite.model import Suite
 from airflow_dq.rules import ExistsIn
 from airflow_dq.rules._base import RowRule, Rule, Run
 from airflow_dq.rules._fields import exactly
+
+_NO_PART_OF_THE_COUNT = {"name", "action", "coverage", "halt_above", "on_incident", "description", "owner"}
 
 
 def instant(now: date | str | None) -> datetime:
@@ -57,6 +61,8 @@ def plan_of(
         max_records=suite.max_records,
         max_dropped=exactly(suite.max_dropped),
         on_empty=suite.on_empty,
+        on_incident=suite.on_incident,
+        dataset=suite.dataset or suite.name,
     )
 
 
@@ -74,10 +80,10 @@ def _label(rule: Rule, suite: Suite) -> str:
 
 
 def _rule_plan(rule: Rule, suite: Suite, run: Run) -> RulePlan:
-    coverage = halt_above = None
+    coverage = halt_above = on_incident = None
     if isinstance(rule, RowRule):
         coverage = suite.defaults.coverage if rule.coverage is None else rule.coverage
-        halt_above = rule.halt_above
+        halt_above, on_incident = rule.halt_above, rule.on_incident
     return RulePlan(
         name=str(rule.name),
         kind=rule.kind,
@@ -90,8 +96,24 @@ def _rule_plan(rule: Rule, suite: Suite, run: Run) -> RulePlan:
         filter_as_written=rule.filter and rule.filter.strip(),
         description=rule.description,
         owner=rule.owner,
+        on_incident=on_incident or suite.on_incident,
+        definition=_definition(rule, suite),
         origin=suite._origins.get(str(rule.name), ""),
     )
+
+
+def _definition(rule: Rule, suite: Suite) -> str:
+    """Histories hold this digest, so it must stay the same from release to release."""
+    keys = rule.model_dump(mode="json", exclude_defaults=True, exclude=_NO_PART_OF_THE_COUNT)
+    text = json.dumps([rule.kind, keys], sort_keys=True, ensure_ascii=False)
+    for name, fragment in reversed(suite.computed.items()):
+        if name.lower() in text.lower():
+            text += f"\n{name} = {fragment}"
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
+
+
+def with_dataset(suite: Suite, dataset: str | None) -> Suite:
+    return suite.model_copy(update={"dataset": str(dataset)}) if dataset else suite
 
 
 def location_of(given: Any, role: str) -> Location:

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, PrivateAttr, SerializeAsAny, ValidationError, model_validator
 
@@ -12,7 +12,7 @@ from airflow_dq._core.errors import SuiteError, suggestion
 from airflow_dq._suite import document, problems
 from airflow_dq._suite.location import Location
 from airflow_dq.rules._base import KINDS, Model, Rule
-from airflow_dq.rules._fields import Action, Name, Names, Share, Sql
+from airflow_dq.rules._fields import Action, Consequence, Name, Names, Share, Sql
 
 MAX_RULES = 5_000
 MAX_COMPUTED = 200
@@ -48,7 +48,9 @@ class Suite(Model):
     key: Names = []
     max_records: int = Field(10, ge=0, le=1000, strict=True)
     max_dropped: Share | None = None
-    on_empty: Literal["pass", "warn", "halt"] = "warn"
+    on_empty: Consequence = "warn"
+    on_incident: Consequence = "warn"
+    dataset: Name | None = None
 
     _folder: Path | None = PrivateAttr(None)  # of the suite's file
     _origins: dict[str, str] = PrivateAttr(default_factory=dict)  # "file:line: " of each rule

@@ -12,7 +12,7 @@ from airflow_dq._suite.location import Jdbc, Location
 from airflow_dq.rules._base import KINDS, RowRule
 
 Problem = tuple[Address, str]
-_ROW_KEYS = ("coverage", "halt_above", "nulls", "elements")
+_ROW_KEYS = ("coverage", "halt_above", "on_incident", "nulls", "elements")
 _EXPECTED = {
     "string_type": "expected text. Put it in quotes",
     "list_type": "expected a list, such as [a, b]",

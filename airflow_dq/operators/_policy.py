@@ -4,7 +4,7 @@ from typing import Any
 from airflow.sdk import BaseBranchOperator, BaseOperator, Context, TriggerRule
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
-from airflow_dq._airflow import reports
+from airflow_dq._airflow import ecosystem, reports
 from airflow_dq._core.errors import Halted, suggestion
 from airflow_dq._core.report import Report
 from airflow_dq.operators._publish import publishers_after
@@ -58,7 +58,8 @@ class PolicyBranchOperator(BaseBranchOperator):
     :param on_warn: Default: as `on_pass`.
     :param on_drop: Default: as `on_pass`, provided that a `SparkPublishOperator` removes the dropped rows.
     :param on_halt: Handlers, with a `HaltOperator` among or after them. Default: this task fails.
-    :param routes: Tasks by rule name, followed as well when that rule fails.
+    :param routes: Tasks by rule name, followed as well when that rule's outcome is not pass.
+    :param notifiers: Airflow notifiers by event: warn, drop, halt or incident. Their templates have `dq_summary`.
     """
 
     ui_color = "#fef9c3"
@@ -72,9 +73,11 @@ class PolicyBranchOperator(BaseBranchOperator):
         on_drop: Tasks = None,
         on_halt: Tasks = None,
         routes: Mapping[str, str | Sequence[str]] | None = None,
+        notifiers: ecosystem.Notifiers | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        self.notifiers = ecosystem.listed(notifiers)
         self.check_task_id = reports.task_id_of(check_task_id)
         self.on_pass, self.on_warn, self.on_drop, self.on_halt = map(_ids, (on_pass, on_warn, on_drop, on_halt))
         self.routes = {rule: _ids(tasks) for rule, tasks in (routes or {}).items()}
@@ -130,7 +133,8 @@ class PolicyBranchOperator(BaseBranchOperator):
         context["ti"].xcom_push("verdict", report.verdict)
         context["ti"].xcom_push("outcomes", {rule.name: rule.outcome for rule in report.rules})
         self.log.info("The verdict of suite %s is %s", report.suite, report.verdict)
-        routed = self._tasks(*(self.routes.get(rule.name) for rule in report.rules if not rule.passed))
+        ecosystem.notify(self.notifiers, report, context, self.log)
+        routed = self._tasks(*(self.routes.get(rule.name) for rule in report.rules if rule.outcome != "pass"))
         if report.verdict != "halt":
             return sorted(routed | self._path(report.verdict))
         handlers = routed | self._tasks(self.on_halt)

@@ -1,7 +1,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from airflow.sdk import Context
+from airflow.sdk import Asset, Context
 from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_dq._airflow import reports
@@ -24,7 +24,7 @@ class SparkPublishOperator(SparkTask):
     It runs on the check's engine, with the check's Spark options, unless it is given its own.
 
     :param check_task_id: The `SparkCheckOperator` before it.
-    :param target: A path, URI or location for the kept rows. (templated)
+    :param target: A path, URI or location for the kept rows, or an `Asset`, which becomes an outlet. (templated)
     :param mode: `overwrite`, `overwrite_partitions` or `append`.
     :param partition_by: The target's partition columns.
     :param quarantine: A path, URI or location for the dropped rows. (templated)
@@ -51,6 +51,9 @@ class SparkPublishOperator(SparkTask):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        if isinstance(target, Asset):
+            self.outlets = [*(outlet for outlet in self.outlets if outlet != target), target]
+            target = target.uri
         destination.require_mode(mode)
         self.check_task_id = reports.task_id_of(check_task_id)
         self.target = as_template(target)
@@ -98,16 +101,21 @@ class SparkPublishOperator(SparkTask):
                 target=self.target,
                 quarantine=self.quarantine,
                 mode=self.mode,
-                batch=self._default_batch(context) if self.batch_id is None else str(self.batch_id),
+                batch=reports.once_per_run(context) if self.batch_id is None else str(self.batch_id),
                 partition_by=self.partition_by,
                 allow_empty=self.allow_empty,
                 folder=self._folder,
             )
             published = self._run(context, lambda scratch: PublishJob(judgement, writing, scratch), Published)
+            if document.get("history_entry"):
+                from airflow_dq._airflow import monitoring
+
+                monitoring.configured()._mark_published(document["history_entry"], writing)
         except (SuiteError, JobError) as error:
             raise briefly(error) from None
         for line in _display.whereabouts(published, writing):
             (self.log.info if published.target_written else self.log.warning)("%s", line)
+        self._announce(context, report, published, writing.batch)
         return {
             "batch": writing.batch,
             "rows_kept": published.rows_kept,
@@ -116,6 +124,20 @@ class SparkPublishOperator(SparkTask):
             "target_written": published.target_written,
             "quarantine": writing.quarantine and str(writing.quarantine),
         }
+
+    def _announce(self, context: Context, report: Report, published: Published, batch: str) -> None:
+        if not published.target_written:
+            self.outlets = []  # Airflow emits an event for each outlet of a task that succeeds
+        for asset in (outlet for outlet in self.outlets if isinstance(outlet, Asset)):
+            context["outlet_events"][asset].extra = {
+                "suite": report.suite,
+                "verdict": report.verdict,
+                "batch": batch,
+                "rows": report.rows,
+                "rows_kept": published.rows_kept,
+                "rows_dropped": published.rows_dropped,
+                "anomaly_counts": {rule.name: rule.violations for rule in report.rules},
+            }
 
     def _follow_the_check(self, context: Context) -> None:
         check = self._check
@@ -139,11 +161,6 @@ class SparkPublishOperator(SparkTask):
         if wire.digest(judgement.check.plan) != report.plan:
             raise JobError(f"{file} belongs to another plan than the check's report. Clear the check task.")
         return judgement
-
-    def _default_batch(self, context: Context) -> str:
-        ti, logical_date = context["ti"], context.get("logical_date")
-        when = logical_date.isoformat() if logical_date else ti.run_id
-        return f"{ti.dag_id}/{ti.task_id}/{-1 if ti.map_index is None else ti.map_index}/{when}"
 
 
 def publishers_after(task: Any, check_task_id: str) -> list[Any]:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, model_validator
 
 from airflow_dq._core import fragments
 from airflow_dq._core.plan import Shape
-from airflow_dq.rules._fields import Action, Columns, Name, Share, Sql
+from airflow_dq.rules._fields import Action, Columns, Consequence, Name, Share, Sql
 
 KINDS: dict[str, type["Rule"]] = {}
 
@@ -60,6 +60,7 @@ class RowRule(Rule):
 
     coverage: Share | None = None
     halt_above: Share | None = None
+    on_incident: Consequence | None = None
     nulls: Literal["pass", "fail"] | None = None
 
     @property

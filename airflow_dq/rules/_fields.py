@@ -107,6 +107,7 @@ def exactly(share: Decimal | None) -> Fraction | None:
 
 _AS_NUMBER = PlainSerializer(_plain_number, when_used="json")
 Action = Literal["warn", "drop", "halt"]
+Consequence = Literal["pass", "warn", "halt"]
 Name = Annotated[str, StringConstraints(min_length=1, max_length=1000)]
 Names = Annotated[list[Name], BeforeValidator(_as_list)]
 Columns = Annotated[Names, Field(min_length=1)]

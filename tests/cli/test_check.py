@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 
 import pytest
@@ -76,6 +77,21 @@ def test_explain(command, tmp_path):
     assert "2. Find suspect keys for unique_id" in shown
     (tmp_path / "orders.yaml").write_text(SUITE.replace("source: {path: in.parquet}", ""))
     assert "Rules: 1. Scans: 1. Shuffles: 1." in command("--var day=mon", verb="explain").stdout
+
+
+def test_history_and_a_page(command, tmp_path):
+    for day, rule_filter in enumerate(["absent", "mon", "mon"]):
+        assert (
+            command(f"--var day={rule_filter} --history h.db --at 2026-03-0{day + 1} --html run.html").returncode == 0
+        )
+    page = (tmp_path / "run.html").read_text()
+    assert "Row id=2: qty is not greater than 0" in page
+    assert not re.search("<script|<link|src=|http", page)
+    words = [BIN / "airflow-dq", "history", "orders.yaml", "--history", "h.db"]
+    shown = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True).stdout
+    assert re.search(r"positive +██ +50%", shown)
+    pruned = subprocess.run([*words, "--prune-before", "2026-03-03"], cwd=tmp_path, capture_output=True, text=True)
+    assert pruned.stdout == "Entries removed: 2\n"
 
 
 def test_missing_java_says_how_to_install_it(command):

@@ -1,0 +1,96 @@
+"""Tells the rest of Airflow what a check found: notifiers, metrics and OpenLineage."""
+
+import copy
+import re
+from collections.abc import Callable, Mapping, Sequence
+from logging import Logger
+from typing import Any
+from urllib.parse import urlsplit
+
+from airflow.sdk.observability import stats
+
+from airflow_dq._core.jobs import Place
+from airflow_dq._core.report import Report
+from airflow_dq._suite.model import Suite
+
+Notifier = Callable[[Any], object]
+Notifiers = Mapping[str, Notifier | Sequence[Notifier]]
+EVENTS = ("warn", "drop", "halt", "incident")
+_MOST_LINES = 20
+
+
+def listed(notifiers: Notifiers | None) -> dict[str, list[Notifier]]:
+    found = {event: list(n) if isinstance(n, Sequence) else [n] for event, n in (notifiers or {}).items()}
+    for event, given in found.items():
+        if event not in EVENTS or not all(map(callable, given)):
+            raise ValueError(f"notifiers maps {', '.join(EVENTS)} to a notifier or a list of them. Correct '{event}'.")
+    return found
+
+
+def notify(notifiers: Mapping[str, list[Notifier]], report: Report, context: Any, log: Logger | Any) -> None:
+    for event, given in notifiers.items():
+        lines = report.incidents() if event == "incident" else report.causes(event)
+        if not lines or (event == "drop" and report.verdict == "halt"):  # a halt drops nothing
+            continue
+        more = [f"and {len(lines) - _MOST_LINES:,} more"] * (len(lines) > _MOST_LINES)
+        heading = f"Data quality {event} in suite {report.suite} ({context['ti'].dag_id}, {context['ti'].run_id}):"
+        summary = "\n- ".join([heading, *lines[:_MOST_LINES], *more])
+        for notifier in given:
+            extras = {"dq_event": event, "dq_summary": summary, "dq_report": report.to_dict(records=False)}
+            try:
+                # A notifier renders its templates in place, and one may serve several events.
+                copy.copy(notifier)({**context, **extras})
+            except Exception:
+                log.exception("The notifier for %s failed. The verdict is carried out all the same.", event)
+
+
+def emit_metrics(report: Report) -> None:
+    """The names stand in the metric, for StatsD, and in its tags, for the backends that have those."""
+    suite, tags = _metric_part(report.suite), {"suite": report.suite, "dataset": report.dataset or report.suite}
+    stats.incr(f"dq.verdict.{suite}.{report.verdict}", tags=tags)
+    totals = {"rows": report.rows, "rows_dropped": report.rows_dropped, "incidents": len(report.incidents())}
+    for name, value in totals.items():
+        stats.gauge(f"dq.{name}.{suite}", value, tags=tags)
+    for rule in report.rules:
+        stats.gauge(
+            f"dq.violations.{suite}.{_metric_part(rule.name)}", rule.violations, tags={**tags, "rule": rule.name}
+        )
+
+
+def _metric_part(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:100]
+
+
+def lineage(suite: Suite, source: Place, report: Report) -> Any:
+    from airflow.providers.openlineage.extractors import OperatorLineage
+    from openlineage.client.event_v2 import InputDataset
+    from openlineage.client.facet_v2 import data_quality_assertions_dataset as assertions
+    from openlineage.client.facet_v2 import data_quality_metrics_input_dataset as metrics
+
+    columns = {rule.name: getattr(rule, "columns", []) for rule in suite.rules}
+    asserted = [
+        assertions.Assertion(
+            assertion=rule.kind,
+            success=rule.passed,
+            column=columns[rule.name][0] if len(columns[rule.name]) == 1 else None,
+            severity="warn" if rule.action == "warn" and rule.outcome != "halt" else "error",
+            name=rule.name,
+            description=rule.description,
+            actual=rule.message,
+            params={key: getattr(rule, key) for key in ("evaluated", "violations", "outcome", "incident")},
+        )
+        for rule in report.rules
+    ]
+    facets: Any = {"dataQualityAssertions": assertions.DataQualityAssertionsDatasetFacet(asserted)}
+    counted = metrics.DataQualityMetricsInputDatasetFacet(columnMetrics={}, rowCount=report.rows)
+    dataset = InputDataset(*_dataset_name(source, report), facets=facets, inputFacets={"dataQualityMetrics": counted})
+    return OperatorLineage(inputs=[dataset])
+
+
+def _dataset_name(source: Place, report: Report) -> tuple[str, str]:
+    if source.kind != "path":
+        return "airflow-dq", source.address if source.kind == "table" else report.dataset or report.suite
+    if source.address.startswith("/"):
+        return "file", source.address
+    uri = urlsplit(re.sub("^s3[an]:", "s3:", source.address))
+    return f"{uri.scheme}://{uri.netloc}", uri.path if uri.scheme == "hdfs" else uri.path.lstrip("/")

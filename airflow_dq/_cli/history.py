@@ -1,0 +1,85 @@
+"""airflow-dq history."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from airflow_dq import _display
+from airflow_dq._cli import terminal
+from airflow_dq._core.errors import SuiteError, suggestion
+from airflow_dq._suite.model import Suite
+
+if TYPE_CHECKING:
+    from airflow_dq.history._entries import Entry
+
+_BARS = "▁▂▃▄▅▆▇█"
+
+
+def history(
+    suite: Annotated[str | None, typer.Argument(help="A suite's name or file. Default: all.")] = None,
+    url: Annotated[str | None, typer.Option("--history", metavar="URL", help="Default: Airflow's.")] = None,
+    dataset: terminal.Dataset = None,
+    last: Annotated[int, typer.Option(min=1, help="How many runs to show.")] = 30,
+    prune_before: Annotated[str | None, typer.Option(metavar="TIME", help="Remove the older entries.")] = None,
+) -> None:
+    """Show each rule's violation rate over time."""
+    from airflow_dq.history import History
+
+    name = Suite.load(suite).name if suite and Path(suite).is_file() else suite
+    if url is None:
+        with redirect_stdout(sys.stderr):  # where Airflow logs
+            from airflow_dq._airflow.monitoring import configured
+
+            store = configured()
+    else:
+        store = History(url)
+    if store._is_sqlite and not Path(str(store._url.database)).exists():
+        raise SuiteError(f"There is no history at {store._url.database}. Name one with --history.")
+    console = terminal.console()
+    if prune_before:
+        if dataset:
+            raise SuiteError("--prune-before removes a suite's entries for every dataset. Leave out --dataset.")
+        console.print(f"Entries removed: {store.prune(prune_before, name):,}")
+        return
+    series = store._latest(suite=name, dataset=dataset)
+    if not series:
+        known = [entry.suite for entry in store._latest()]
+        console.print(f"The history has no such entries. {suggestion(name or '', known, 'suites')}")
+    for newest in series:
+        entries = store._entries(last=last, suite=newest.suite, dataset=newest.dataset)
+        heading = f"{newest.suite} on {newest.dataset}, {entries[0].at:%Y-%m-%d} to {newest.at:%Y-%m-%d}: "
+        console.print(Text.assemble((heading, "bold"), (newest.verdict, _display.STYLES[newest.verdict])))
+        console.print(_table(entries), "")
+
+
+def _table(entries: "list[Entry]") -> Table:
+    newest = entries[-1]
+    table = Table(
+        "Rule", "Over time", "Latest", "Usual", "Incidents", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False
+    )
+    volumes = [(entry.rows, entry.rows_incident) for entry in entries]
+    usual = "" if newest.rows_baseline is None else f"{newest.rows_baseline:,.0f}"
+    table.add_row("(rows)", _sparkline(volumes), f"{newest.rows:,}", usual, str(sum(i for _, i in volumes)))
+    for rule in newest.counts:
+        points = [entry.point(rule) for entry in entries]
+        rates = [(point.rate, point.incident) if point else (None, False) for point in points]
+        if point := points[-1]:
+            latest = point.outcome if point.tolerated is None else _display.share(point.rate)
+            incidents = str(sum(incident for _, incident in rates))
+            table.add_row(Text(rule), _sparkline(rates), latest, _display.share(point.baseline), incidents)
+    return table
+
+
+def _sparkline(values: Sequence[tuple[float | None, bool]]) -> Text:
+    top = max((value or 0 for value, _ in values), default=0) or 1
+    bars = (
+        (" " if v is None else _BARS[round(v / top * (len(_BARS) - 1))], "red" * incident) for v, incident in values
+    )
+    return Text.assemble(*bars)

@@ -1,0 +1,30 @@
+"""The "Data quality" pages. Every Airflow process imports this, so the pages load only when one is asked for."""
+
+from typing import Any
+from urllib.parse import urlsplit
+
+from airflow.sdk import conf
+from airflow.sdk.plugins_manager import AirflowPlugin
+
+_PREFIX = "/dq"
+_BASE = urlsplit(conf.get("api", "base_url", fallback="") or "").path.rstrip("/") + _PREFIX
+
+
+async def _pages(scope: Any, receive: Any, send: Any) -> None:
+    from airflow_dq._web import app
+
+    await app(scope, receive, send)
+
+
+def _view(destination: str, route: str, path: str) -> dict[str, Any]:
+    return {"name": "Data quality", "destination": destination, "url_route": route, "href": f"{_BASE}{path}"}
+
+
+class DataQualityPlugin(AirflowPlugin):
+    name = "airflow_dq"
+    fastapi_apps = [{"app": _pages, "url_prefix": _PREFIX, "name": "Data quality"}]
+    external_views = [
+        _view("nav", "data-quality", "/") | {"nav_top_level": True},
+        _view("dag", "data-quality-dag", "/dag?dag_id={DAG_ID}"),
+        _view("dag_run", "data-quality-run", "/run?dag_id={DAG_ID}&run_id={RUN_ID}"),
+    ]

@@ -1,0 +1,85 @@
+"""Judges a rate or a row count against the runs before it. docs/monitoring.md gives the reasons."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from itertools import pairwise
+from statistics import median
+
+from airflow_dq._core.messages import percent
+from airflow_dq._core.report import Trend
+
+WINDOW = 28
+LEAST_RUNS = 7
+_SIGMAS = 5.5
+_SIGMAS_PER_MAD = 1.4826
+_LEAST_PEERS, _MOST_PEERS = 3, 5
+_LEAST_ROW_CHANGE = -math.log(0.6)
+# Runs that are alike in their number of rows, from the closest likeness down.
+_SLOTS: dict[str, Callable[[datetime], object]] = {
+    "on a {:%A} at this hour": lambda at: (at.weekday(), at.hour),
+    "on a {:%A}": lambda at: at.weekday(),
+}
+
+
+def rate(evaluated: int, violations: int, past: Sequence[tuple[int, int]]) -> Trend:
+    """`past` has (evaluated, violations) of the earlier runs, the oldest first."""
+    past = [run for run in past if run[0]][-WINDOW:]
+    if len(past) < LEAST_RUNS:
+        return _too_early(len(past))
+    rates = [bad / rows for rows, bad in past]
+    baseline = median(rates)
+    if not evaluated:
+        return Trend(False, baseline, "The rule saw no rows, so it has no rate")
+    # On this scale, chance alone moves a share of n rows by 1 / (2 √n), however small the share is.
+    chance = 1 / (2 * math.sqrt(min(evaluated, median(rows for rows, _ in past))))
+    spread = _SIGMAS_PER_MAD * median(abs(_angle(earlier) - _angle(baseline)) for earlier in rates)
+    share = violations / evaluated
+    is_sure = _angle(share) - _angle(baseline) > _SIGMAS * max(chance, spread)
+    is_large = share >= min(2 * baseline, baseline + 0.1)
+    # After a stormy month the spread is wide. A rate beyond all doubt counts whatever the spread.
+    is_extreme = share >= max(3 * baseline, baseline + 0.1) and _angle(share) - _angle(baseline) > _SIGMAS * chance
+    incident = (is_sure and is_large) or is_extreme
+    usual = percent(*baseline.as_integer_ratio())
+    relation = "far above" if incident else "no incident against"
+    return Trend(
+        incident, baseline, f"A violation rate of {percent(violations, evaluated)} is {relation} the usual {usual}"
+    )
+
+
+def _angle(share: float) -> float:
+    return math.asin(math.sqrt(share))
+
+
+def volume(at: datetime, rows: int, past: Sequence[tuple[datetime, int]]) -> Trend:
+    """`past` has the time and the number of rows of the earlier runs, the oldest first."""
+    if len(past) < LEAST_RUNS:
+        return _too_early(len(past))
+    for words, slot in _SLOTS.items():
+        slots: dict[object, list[int]] = defaultdict(list)
+        for earlier, count in past:
+            slots[slot(earlier)].append(count)
+        if len({earlier.date() for earlier, _ in past if slot(earlier) == slot(at)}) >= _LEAST_PEERS:
+            baseline = median(slots[slot(at)][-_MOST_PEERS:])
+            steps = (abs(_size(a) - _size(b)) for counts in slots.values() for a, b in pairwise(counts))
+            spread = _SIGMAS_PER_MAD * median(steps) / math.sqrt(2)
+            return _volume(rows, baseline, baseline, spread, f" {words.format(at)}")
+    # The weekly pattern is not known yet, so a count is measured from the nearest one seen.
+    counts = [count for _, count in past]
+    return _volume(rows, median(counts), min(counts, key=lambda count: abs(_size(count) - _size(rows))), 0, "")
+
+
+def _volume(rows: int, baseline: float, nearest: float, spread: float, when: str) -> Trend:
+    chance = 1 / math.sqrt(max(rows, nearest, 1))
+    incident = abs(_size(rows) - _size(nearest)) > max(_LEAST_ROW_CHANGE, _SIGMAS * max(chance, spread))
+    relation = f"far {'above' if rows > baseline else 'below'}" if incident else "no incident against"
+    return Trend(incident, baseline, f"A row count of {rows:,} is {relation} the usual {baseline:,.0f}{when}")
+
+
+def _size(rows: float) -> float:
+    return math.log(rows + 1)
+
+
+def _too_early(runs: int) -> Trend:
+    return Trend(False, None, f"There is too little history to judge: {runs} of {LEAST_RUNS} earlier runs")

@@ -1,0 +1,68 @@
+"""What the history holds of a check."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from airflow_dq._core.report import Report
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Which check this is. One with the same suite, dataset and `key` replaces it."""
+
+    key: str
+    at: datetime
+    dag_id: str | None = None
+    run_id: str | None = None
+    task_id: str | None = None
+    map_index: int | None = None
+    awaits_publish: bool = False
+
+
+class Point(NamedTuple):
+    """One rule in one run. It is stored as a JSON list, so new fields go last and need a default."""
+
+    definition: str
+    evaluated: int
+    violations: int
+    outcome: str
+    incident: bool
+    baseline: float | None
+    tolerated: float | None  # the share that the coverage allows; None for a whole-table rule
+
+    @property
+    def rate(self) -> float | None:
+        if self.tolerated is None:
+            return self.violations
+        return self.violations / self.evaluated if self.evaluated else None
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: int
+    suite: str
+    dataset: str
+    at: datetime
+    dag_id: str | None
+    run_id: str | None
+    task_id: str | None
+    map_index: int | None
+    verdict: str
+    rows: int
+    rows_dropped: int
+    rows_baseline: float | None
+    rows_incident: bool
+    incidents: int
+    awaits_publish: bool
+    target: str | None
+    quarantine: str | None
+    counts: dict[str, list[Any]]
+    document: dict[str, Any] | None = None  # the report, where it was asked for
+
+    def point(self, rule: str) -> Point | None:
+        return Point(*self.counts[rule]) if rule in self.counts else None
+
+    @property
+    def report(self) -> Report:
+        return Report.from_dict(self.document or {})

@@ -1,0 +1,69 @@
+"""The table as it is today, and the way there from any earlier release."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+REVISION = "1"
+VERSION_TABLE = "dq_alembic_version"
+_MIGRATION_LOCK = 0x6471  # "dq"
+
+
+class UtcTime(sa.TypeDecorator[datetime]):
+    """Stored without a zone, which SQLite would drop."""
+
+    impl = sa.DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Any) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: Any) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+CHECKS = sa.Table(
+    "dq_checks",
+    sa.MetaData(),
+    sa.Column("id", sa.Integer, primary_key=True),
+    *(sa.Column(name, sa.Text) for name in ("suite", "dataset", "key", "dag_id", "run_id", "task_id")),
+    *(sa.Column(name, sa.Text) for name in ("verdict", "target", "quarantine")),
+    *(sa.Column(name, sa.BigInteger) for name in ("rows", "rows_dropped")),
+    *(sa.Column(name, sa.Integer) for name in ("map_index", "incidents")),
+    *(sa.Column(name, sa.Boolean) for name in ("rows_incident", "awaits_publish")),
+    *(sa.Column(name, sa.JSON) for name in ("counts", "document")),
+    sa.Column("at", UtcTime),
+    sa.Column("rows_baseline", sa.Float),
+)
+
+
+def migrate(engine: sa.Engine) -> None:
+    """Bring the database to today's schema. Raise `ValueError` for one that is not ours to change."""
+    with engine.begin() as connection:
+        if _revision(connection) == REVISION:
+            return
+    from alembic import command, config, util
+
+    settings = config.Config()
+    settings.set_main_option("script_location", str(Path(__file__).with_name("_migrations")).replace("%", "%%"))
+    with engine.begin() as connection:
+        # Many tasks may be the first at once.
+        is_sqlite = engine.dialect.name == "sqlite"
+        connection.exec_driver_sql(
+            "BEGIN IMMEDIATE" if is_sqlite else f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"
+        )
+        if {"dag_run", "task_instance"} <= set(sa.inspect(connection).get_table_names()):
+            raise ValueError("it is Airflow's own database. Give the history a database of its own")
+        settings.attributes["connection"] = connection
+        try:
+            command.upgrade(settings, REVISION)
+        except util.CommandError:
+            raise ValueError("a later release of airflow-provider-dq has written to it. Upgrade this one") from None
+
+
+def _revision(connection: sa.Connection) -> str | None:
+    if not sa.inspect(connection).has_table(VERSION_TABLE):
+        return None
+    return connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar()
