@@ -105,6 +105,7 @@ class Airflow:
                 (_name(x), x.key): XComModel.deserialize_value(x) for x in session.query(XComModel).filter_by(**own)
             }
             rendered = [row.rendered_fields for row in session.query(RenderedTaskInstanceFields).filter_by(**own)]
+        xcoms = {name: value for name, value in xcoms.items() if not name[1].startswith("_link_")}
         tasks = run.get_task_instances()
         log = "".join(self.capfd.readouterr()) + self.caplog.text
         print(log[-9000:])

@@ -95,7 +95,7 @@ def look_at_the_pages(chromium, url, link, folder):
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium).new_page(color_scheme="null")  # no emulation
         page.set_default_timeout(60_000)
-        expect.set_options(timeout=60_000)
+        expect.set_options(timeout=30_000)
         asked = []
         page.on("request", lambda request: request.frame.parent_frame and asked.append(request.url))
         page.goto(url)

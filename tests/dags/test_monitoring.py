@@ -58,6 +58,13 @@ def test_an_incident_halts_whatever_its_notifiers_do(airflow, tmp_path):
     assert asset_events(tmp_path) == []
 
 
+def test_a_target_that_stays_as_it_was_has_no_asset_event(airflow, tmp_path):
+    write_rows(tmp_path / "out/part-0.parquet", [(1, 1, "a")])
+    body = 'quality_gate("g", suite=SUITE, source=SOURCE, target=Asset(TARGET), mode="overwrite", engine="sail")'
+    run = airflow.run(body, SUITE=IDS, SOURCE=write_rows(tmp_path / "in.parquet", []), TARGET=f"file://{tmp_path}/out")
+    assert (run.returned("g.publish")["target_written"], asset_events(tmp_path)) == (False, [])
+
+
 CHECK = "SparkCheckOperator(task_id='check', suite=SUITE, source=SOURCE, engine='sail', dataset='{{ 1 + 1 }}')"
 IDS = {"name": "ids", "rules": [{"kind": "not_null", "column": "id", "action": "warn"}]}
 

@@ -46,6 +46,19 @@ def test_values_that_are_common_at_first_change_no_count(apache, tmp_path, monke
     assert learnt
 
 
+def test_two_thousand_different_rules(spark):
+    rules = [{"kind": "expression", "name": f"r{n}", "sql": f"id <> {n}"} for n in range(2000)]
+    result = split(spark.range(1990, 2010), suite(*rules))
+    assert (sum(counts(result.report)), result.dropped.count(), result.kept.count()) == (10, 10, 10)
+
+
+def test_rows_that_each_break_many_rules_in_their_own_way(spark):
+    rules = [{"kind": "expression", "name": f"bit{n}", "sql": f"(id & {1 << n}) = 0"} for n in range(14)]
+    report = check(spark.range(1 << 14), suite(*rules))
+    assert (counts(report), report.rows_dropped) == ([1 << 13] * 14, (1 << 14) - 1)
+    assert {len(rule.records) for rule in report.rules} == {10}
+
+
 def test_lengths_count_characters(spark):
     frame = spark.sql("SELECT * FROM VALUES ('äöü'), ('abcd'), ('ab'), (NULL) t(s)")
     tests = ["length(s) <= 3", "length(s) < 3 OR s = 'abcd'", "NOT length(s) <= 3", "length(s) <= 2 + 1"]
