@@ -1,4 +1,4 @@
-"""Other spellings of the same SQL that Apache Spark evaluates faster. docs/performance.md has their gains."""
+"""Other spellings of the same SQL that Apache Spark evaluates faster. docs/performance.md says why."""
 
 from __future__ import annotations
 
