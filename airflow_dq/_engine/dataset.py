@@ -69,9 +69,12 @@ class Dataset:
         if not any(_SELF in expression for expression in selected):
             return self.frame.selectExpr(*selected)
         query = ", ".join(selected).replace("{", "{{").replace("}", "}}").replace(_SELF, "{rows}")
+        return self.query(f"SELECT {query} FROM {{rows}}")
+
+    def query(self, statement: str) -> DataFrame:
+        """Run SQL in which `{rows}` is the frame."""
         # Spark makes a view of `rows` and drops it, which would uncache a frame with the same plan.
-        rows = self.frame.where("TRUE")
-        return self.frame.sparkSession.sql(f"SELECT {query} FROM {{rows}}", rows=rows)
+        return self.frame.sparkSession.sql(statement, rows=self.frame.where("TRUE"))
 
     def hoist(self, expressions: list[str]) -> list[str]:
         """Compute expressions once, in columns of their own, and return their names."""

@@ -69,8 +69,7 @@ def _is_large_and_columnar(data: Dataset) -> bool:
     """Whether the rows come straight from Parquet or ORC files, of which a part can be read cheaply."""
     if not data.frame.inputFiles():
         return False
-    # Spark makes a view of `rows` and drops it, which would uncache a frame with the same plan.
-    explained = data.frame.sparkSession.sql("EXPLAIN COST SELECT * FROM {rows}", rows=data.frame.where("TRUE"))
+    explained = data.query("EXPLAIN COST SELECT * FROM {rows}")
     *steps, source = explained.collect()[0][0].split("\n\n")[0].splitlines()[1:] or [""]
     found = _COLUMNAR.search(source)
     if not found or not all(re.match(r"[ +-]*(Project|Filter) ", step) for step in steps):
@@ -104,8 +103,10 @@ def _on_text_patterns(rules: list[BoundRule]) -> list[BoundRule]:
 
 def _learn_common_matches(frame: DataFrame, rules: list[BoundRule]) -> None:
     """Where a few values fill the first rows, let those that match skip the pattern in all rows."""
-    short = f"IF(length({{0}}) > {_MAX_COMMON_LENGTH} OR {{1}}, NULL, {{0}})"
-    matching = [f"{short.format(rule.values[0].sql, rule.test)} AS m{n}" for n, rule in enumerate(rules)]
+    matching = [
+        f"IF(length({rule.values[0].sql}) > {_MAX_COMMON_LENGTH} OR {rule.test}, NULL, {rule.values[0].sql}) AS m{n}"
+        for n, rule in enumerate(rules)
+    ]
     first = frame.limit(_FIRST_ROWS).selectExpr(*matching).collect()
     for number, rule in enumerate(rules):
         common = Counter(row[number] for row in first if row[number] is not None).most_common(_MAX_COMMON)
