@@ -130,10 +130,10 @@ def test_a_work_location_in_an_object_store(airflow, s3, tmp_path, monkeypatch):
         monkeypatch.setenv(name, value)
     client.upload_file(write_rows(tmp_path / "in.parquet", [(1, 5, "a"), (2, 0, "a")]), "lake", "gate/in.parquet")
     body = """
-    quality_gate("g", suite=SUITE, source="s3://lake/gate/in.parquet", work_dir="s3://lake/gate/work", engine="sail",
+    quality_gate("g", suite=SUITE, source="s3://lake/gate/in.parquet", work_dir="s3://lake/gate/jobs", engine="sail",
                  target={"path": "s3://lake/gate/out", "format": "delta"}, mode="append")
     """
     run = airflow.run(body, SUITE=SUITE)
     assert run.returned("g.publish")["rows_kept"] == 2
-    keys = [found["Key"] for found in client.list_objects_v2(Bucket="lake", Prefix="gate/work/")["Contents"]]
+    keys = [found["Key"] for found in client.list_objects_v2(Bucket="lake", Prefix="gate/jobs/")["Contents"]]
     assert sorted(key.rpartition("/")[2] for key in keys if not key.endswith("/")) == ["judgement.json", "report.json"]
