@@ -47,7 +47,7 @@ bench: java .venv-bench/.ready
 	$(BIN)/python -m benchmarks.pages
 
 bench-scale: java .venv-bench/.ready
-	$(BENCH) --alone --memory 2g --scale 1 --rounds 1 rows keys split half-bad hot-key
+	$(BENCH) --alone --memory 2g --scale 1 --rounds 1 rows keys split
 	$(BENCH) --alone --memory 2g --scale 10 --rounds 0 rows keys split half-bad hot-key
 
 .venv-bench/.ready: benchmarks/requirements.txt | $(READY)

@@ -75,7 +75,8 @@ def soda(work: Workload) -> list[int]:
     checks = []
     for number, rule in enumerate(work.row_rules):
         own = {"name": str(number), "qualifier": f"q{number}"}
-        if rule["kind"] == "expression":
+        # Hundreds of its validity checks take minutes, so Soda gets its faster form for them.
+        if rule["kind"] == "expression" or len(work.rules) > 100:
             checks.append({"failed_rows": {**own, "expression": _breaks(rule)}})
             continue
         valid = {"valid_min": rule.get("min"), "valid_max": rule.get("max"), "valid_values": rule.get("values")}

@@ -10,7 +10,9 @@ from airflow_dq._core.errors import JobError, SuiteError
 from airflow_dq._core.report import Report, RuleResult
 from airflow_dq._engine import failures, fingerprint, keys, planner, records, whole_table
 from airflow_dq._engine.binding import Bound, BoundRule
-from airflow_dq._engine.tally import Flag, Measure, Sample, Scan, Tally
+from airflow_dq._engine.flags import Flag
+from airflow_dq._engine.sampling import Sample
+from airflow_dq._engine.tally import Measure, Scan, Tally
 
 # Whether a rule with a coverage or halt_above drops is known only after counting. Their overlaps are
 # counted along, for this many such rules: there can be two to that power of them.
@@ -64,7 +66,7 @@ class Judge:
         return Judged(report, int(self.measured[self.content] or 0) if self.content else 0)
 
     def row_scan(self) -> Scan:
-        filters_first = planner.tune(self.bound.data, self.row_rules, needs_every_row=bool(self.content))
+        tuning = planner.tune(self.bound.data, self.row_rules, needs_every_row=bool(self.content))
         undecided = [
             rule.plan.name
             for rule in self.row_rules
@@ -75,7 +77,7 @@ class Judge:
         measures += [measure for rule in self.bound.rules for measure in whole_table.measures(rule).values()]
         measures = list(dict.fromkeys(filter(None, [*measures, self.content])))
         guard = planner.any_violation(self.row_rules)
-        return Scan(self.bound.data.frame, flags, guard, measures, self.bound.plan.max_records, filters_first)
+        return Scan(self.bound.data.frame, flags, guard, measures, self.bound.plan.max_records, *tuning)
 
     def _flag(self, rule: BoundRule, condition: str, tracked: bool = False) -> Flag:
         drops = rule.plan.action == "drop" and not tracked

@@ -32,8 +32,7 @@ def part(bound: Bound, dropping: Collection[str]) -> tuple[DataFrame, DataFrame]
         pieces = [(flagged, sql.any_of([by_rows, *key_flags.values()]), {**flags, **key_flags})]
         if suspects != "TRUE":
             pieces.insert(0, (bound.data.frame.where(f"NOT {sql.is_true(suspects)}"), by_rows, flags))
-    if not bound.data.on_sail:
-        pieces = [(rows, shortcuts.compilable(drop), named) for rows, drop, named in pieces]
+    pieces = [(rows, shortcuts.compilable(rows, drop), named) for rows, drop, named in pieces]
     columns = [f"{value.sql} AS {sql.name(value.name)}" for value in bound.data.source]
     kept = [rows.where(f"NOT {sql.is_true(drop)}").selectExpr(*columns) for rows, drop, _ in pieces]
     dropped = [rows.where(sql.is_true(drop)).selectExpr(*columns, _broken(named)) for rows, drop, named in pieces]

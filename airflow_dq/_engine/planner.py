@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from pyspark.sql import DataFrame, types
 
@@ -18,7 +18,7 @@ from airflow_dq._engine.dataset import Dataset
 
 LARGE_BYTES = 32 * 2**20  # below this, one more query costs more than it can save
 _COLUMNAR = re.compile(r"(?i)Relation .*\] (?:parquet|orc), Statistics\(sizeInBytes=([\d.]+) (\w)")
-_MAX_PUSHED_TESTS = 40
+_MAX_PUSHED_TESTS = _FEW_RULES = 40
 _FIRST_ROWS, _MAX_COMMON, _MAX_COMMON_LENGTH = 1000, 50, 100
 
 
@@ -50,25 +50,29 @@ def _tightest(ranges: list[BoundRule]) -> BoundRule:
     return replace(ranges[0], test=test)
 
 
-def tune(data: Dataset, rules: list[BoundRule], needs_every_row: bool) -> str | None:
-    """Make the rules' tests cheaper for this data. Return a filter, if it pays to count only what passes one."""
-    if data.table.from_text or not rules:
-        return None
+class Tuning(NamedTuple):
+    prefilter: str | None = None
+    samples_apart: bool = False
+
+
+def tune(data: Dataset, rules: list[BoundRule], needs_every_row: bool) -> Tuning:
+    """Make the rules' tests cheaper for this data, and say how to scan it."""
+    if data.table.from_text or not rules or not data.frame.inputFiles():
+        return Tuning()
     if data.on_sail:
         # Sail filters whole batches at once, and takes the number of rows from the files' footers.
-        return sql.is_true(any_violation(rules)) if not needs_every_row and data.frame.inputFiles() else None
-    skips, patterns = not needs_every_row and _statistics_can_answer(rules), _on_text_patterns(rules)
-    if not ((skips or patterns) and _is_large_and_columnar(data)):
-        return None
-    if patterns:
+        return Tuning(None if needs_every_row else sql.is_true(any_violation(rules)))
+    if not _is_large_and_columnar(data):
+        return Tuning()
+    if patterns := _on_text_patterns(rules):
         _learn_common_matches(data.frame, patterns)
-    return any_violation(rules) if skips else None
+    skips = not needs_every_row and _statistics_can_answer(rules)
+    # Where a scan may sample a value, the JVM makes an object of it in every row. With many rules it does anyway.
+    return Tuning(any_violation(rules) if skips else None, samples_apart=len(rules) <= _FEW_RULES)
 
 
 def _is_large_and_columnar(data: Dataset) -> bool:
     """Whether the rows come straight from Parquet or ORC files, of which a part can be read cheaply."""
-    if not data.frame.inputFiles():
-        return False
     explained = data.query("EXPLAIN COST SELECT * FROM {rows}")
     *steps, source = explained.collect()[0][0].split("\n\n")[0].splitlines()[1:] or [""]
     found = _COLUMNAR.search(source)

@@ -15,7 +15,7 @@ from airflow_dq._core.report import Record
 from airflow_dq._engine import conversions
 from airflow_dq._engine.binding import BoundRule
 from airflow_dq._engine.columns import FLOATS, TEXT, Value
-from airflow_dq._engine.tally import Sample
+from airflow_dq._engine.sampling import Sample
 
 
 def of(rule: BoundRule, key: list[Value], samples: list[Sample]) -> list[Record]:

@@ -42,6 +42,8 @@ def without_pushdown(frame: DataFrame) -> DataFrame:
 
 def pruned(frame: DataFrame, text: str) -> DataFrame:
     """Only the columns that this SQL may name. Sail reads all of them below monotonically_increasing_id()."""
+    if not is_sail(frame.sparkSession):
+        return frame
     text = text.lower().replace("``", "`")
     return frame.selectExpr("1 AS __dq_one", *(sql.name(name) for name in frame.columns if name.lower() in text))
 

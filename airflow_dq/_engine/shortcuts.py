@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from decimal import Decimal
 
-from pyspark.sql import types
+from pyspark.sql import DataFrame, types
 
 from airflow_dq._core import tokens
 from airflow_dq._core.tokens import NOTHING, Token, at
+from airflow_dq._engine import sail
 
 _MAX_FUSED_LENGTH = 4000  # a character of SQL becomes under two bytes of code
 _LENGTHS = ("length", "len", "char_length", "character_length")
@@ -35,12 +36,12 @@ def length_limits(siblings: list[Token], is_text_column: Callable[[Token], objec
             siblings[start : start + 4] = tokens.read(f" (octet_length{rest} OR length{rest})")
 
 
-def compilable(condition: str, beside: str = "") -> str:
+def compilable(frame: DataFrame, condition: str, beside: str = "") -> str:
     """The condition, such that the JVM compiles it and the SQL `beside` it, however long they are.
 
     Spark fuses a stage into one method, and the JVM never compiles one of over 8,000 bytes. A lambda
     cannot be fused, so with one Spark generates many small methods instead.
     """
-    if len(condition) + len(beside) <= _MAX_FUSED_LENGTH:
+    if len(condition) + len(beside) <= _MAX_FUSED_LENGTH or sail.is_sail(frame.sparkSession):
         return condition
     return f"({condition} AND exists(array(TRUE), __dq_true -> __dq_true))"

@@ -145,24 +145,31 @@ def canonical(text: str, spelling: Spelling) -> str:
 
 def profile(frame: DataFrame, columns: list[str], spelling: Spelling) -> dict[str, Profile]:
     """Look at these text columns, in one scan."""
-    measures = {column: _measures(sql.name(column), spelling) for column in columns}
+    readings, measures = [], {}
+    for n, column in enumerate(columns):
+        text, names = sql.name(column), [f"{reading}{n}" for reading in ("text", "number", "zoneless", "zoned")]
+        converted = (read(text, spelling) for read in (conversions.digits, conversions.zoneless, conversions.zoned))
+        readings += [f"{reading} AS {name}" for reading, name in zip([text, *converted], names)]
+        measures[column] = _measures(*names)
     selected = [measure for named in measures.values() for measure in named.values()]
-    numbers = iter(frame.selectExpr(*(f"{m} AS m{n}" for n, m in enumerate(selected))).collect()[0])
+    numbers = iter(
+        frame.selectExpr(*readings).selectExpr(*(f"{m} AS m{n}" for n, m in enumerate(selected))).collect()[0]
+    )
     return {column: _conclude({name: next(numbers) or 0 for name in named}) for column, named in measures.items()}
 
 
-def _measures(text: str, spelling: Spelling) -> dict[str, str]:
-    number, zoneless = conversions.digits(text, spelling), conversions.zoneless(text, spelling)
+def _measures(text: str, number: str, zoneless: str, zoned: str) -> dict[str, str]:
     return {
         "values": f"count({text})",
         "numbers": f"count({number})",
         "codes": f"count_if({conversions.matches(number, _CODE)})",
-        "exponents": f"count_if(contains(lower({number}), 'e'))",
+        "exponents": f"count_if({number} RLIKE '[eE]')",
         "whole digits": f"max(length(regexp_extract({number}, '^[+-]?0*([0-9]*)', 1)))",
         "scale": f"max(length(regexp_extract({number}, '[.]([0-9]*)', 1)))",
-        "times": f"count(coalesce(CAST({zoneless} AS STRING), CAST({conversions.zoned(text, spelling)} AS STRING)))",
-        "dates": f"count({conversions.typed(text, types.DateType(), spelling)})",
-        "truths": f"count_if(lower(trim({text})) IN ('true', 'false'))",
+        "times": f"count_if({zoneless} IS NOT NULL OR {zoned} IS NOT NULL)",
+        "dates": f"count_if({zoneless} = CAST(CAST({zoneless} AS DATE) AS TIMESTAMP_NTZ))",
+        # Not lower(), whose first call loads Unicode tables for three seconds.
+        "truths": f"count_if({conversions.matches(text, ' *(?i:true|false) *')})",
         "local dates": f"count_if({zoneless} IS NULL AND {conversions.matches(text, conversions.LOCAL_DATE)})",
         "local numbers": f"count_if({number} IS NULL AND {conversions.matches(text, conversions.LOCAL_NUMBER)})",
     }

@@ -150,3 +150,13 @@ def test_on_empty_is_the_least_verdict(sail, on_empty):
 def test_ambiguous_column_names_are_refused(sail):
     with pytest.raises(SuiteError, match="several columns called 'a'"):
         check(sail.sql("SELECT 1 a, 2 A"), suite({"kind": "not_null", "column": "a"}))
+
+
+@pytest.mark.parametrize("rare_every", [3, 2500])
+def test_records_of_large_files_are_sampled_after_counting(apache, tmp_path, monkeypatch, rare_every):
+    monkeypatch.setattr(planner, "LARGE_BYTES", 0)
+    apache.range(5000).write.parquet(str(tmp_path / "rows"))
+    rules = [{"kind": "expression", "name": f"r{n}", "sql": f"id % {n} <> 0"} for n in (2, rare_every)]
+    common, rare = check(apache.read.parquet(str(tmp_path / "rows")), suite(*rules, max_records=4)).rules
+    assert [record.values["id"] % 2 for record in common.records] == [0] * 4
+    assert [record.values["id"] % rare_every for record in rare.records] == [0] * min(4, rare.violations)
