@@ -7,9 +7,34 @@ if TYPE_CHECKING:
     from airflow_dq._api import check, split
     from airflow_dq._core.errors import Halted, SuiteError
     from airflow_dq._gate import quality_gate
+    from airflow_dq._inline.decorators import (
+        expect,
+        expect_all,
+        expect_all_or_drop,
+        expect_all_or_fail,
+        expect_or_drop,
+        expect_or_fail,
+        expectations,
+    )
+    from airflow_dq._inline.streams import split_stream
     from airflow_dq._suite.model import Suite
 
-__all__ = ["Halted", "Suite", "SuiteError", "check", "quality_gate", "split"]
+__all__ = [
+    "Halted",
+    "Suite",
+    "SuiteError",
+    "check",
+    "expect",
+    "expect_all",
+    "expect_all_or_drop",
+    "expect_all_or_fail",
+    "expect_or_drop",
+    "expect_or_fail",
+    "expectations",
+    "quality_gate",
+    "split",
+    "split_stream",
+]
 
 # Loaded on first use: a cluster has no Airflow or pydantic, and parsing a DAG must not load pyspark.
 _HOMES = {
@@ -19,6 +44,8 @@ _HOMES = {
     "check": "_api",
     "quality_gate": "_gate",
     "split": "_api",
+    "split_stream": "_inline.streams",
+    **{name: "_inline.decorators" for name in __all__ if name.startswith("expect")},
 }
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from pyspark.sql import DataFrame
 
-from airflow_dq._core.errors import Halted
+from airflow_dq._core.errors import Halted, SuiteError
 from airflow_dq._core.report import Report
 from airflow_dq._engine import outputs
 from airflow_dq._engine.binding import Bound, bind
@@ -81,5 +81,7 @@ def _bind(
     now: datetime | str | None,
     dataset: str | None,
 ) -> Bound:
+    if df.isStreaming:
+        raise SuiteError("This DataFrame is a stream. Use split_stream for it.")
     plan = plan_of(with_dataset(Suite.model_validate(suite), dataset), references, variables, now)
     return bind(plan, Table(df), {name: Table(references[name]) for name in plan.references})

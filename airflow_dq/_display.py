@@ -1,13 +1,14 @@
 """Shows a report to people, in a terminal or a task log."""
 
 import io
+from collections.abc import Iterable, Mapping, Sequence
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from airflow_dq._core.jobs import Destination, Published
+from airflow_dq._core.jobs import Destination, Published, Replayed, ReplayJob, Synced
 from airflow_dq._core.messages import percent
 from airflow_dq._core.report import Report
 
@@ -23,6 +24,15 @@ def table(report: Report) -> Table:
         rate = percent(rule.violations, rule.evaluated) if rule.evaluated and not rule.whole_table else ""
         outcome = Text(rule.outcome + " (incident)" * rule.incident, STYLES[rule.outcome])
         shown.add_row(Text(rule.name), rule.kind, f"{rule.evaluated:,}", f"{rule.violations:,}", rate, outcome)
+    return shown
+
+
+def grid(headings: list[str], rows: Iterable[Sequence[str | int]]) -> Table:
+    shown = Table(*headings, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        shown.add_row(*(Text(f"{cell:,}", justify="right") if isinstance(cell, int) else Text(cell) for cell in row))
+    for column in shown.columns:
+        column.overflow = "fold"
     return shown
 
 
@@ -50,3 +60,27 @@ def whereabouts(published: Published, destination: Destination) -> list[str]:
     elif published.rows_dropped:
         lines.append(f"{published.rows_dropped:,} rows discarded")
     return lines
+
+
+def by_rule(rows: Mapping[str, int]) -> str:
+    return ", ".join(f"{rule} {count:,}" for rule, count in rows.items())
+
+
+def replayed(result: Replayed, job: ReplayJob) -> list[str]:
+    if not result.rows_moved + result.rows_remaining:
+        return [f"{job.quarantine} has no rows of suite '{job.plan.suite}'"]
+    reasons = f" ({by_rule(result.reasons)})" if result.reasons else ""
+    return [
+        f"{result.rows_moved:,} rows {'would move' if job.dry_run else 'moved'} to {job.target}",
+        f"{result.rows_remaining:,} rows {'would stay' if job.dry_run else 'stay'} in {job.quarantine}{reasons}",
+    ]
+
+
+def synced(result: Synced, dry_run: bool) -> list[str]:
+    added, removed = ("Would add", "Would remove") if dry_run else ("Added", "Removed")
+    return [
+        *(f"{added} {name}: CHECK ({condition})" for name, condition in result.added.items()),
+        *(f"{removed} {name}" for name in result.removed),
+        *(f"Unchanged {name}" for name in result.unchanged),
+        *(f"Rule '{name}' cannot be a constraint: {reason}" for name, reason in result.left_out.items()),
+    ]

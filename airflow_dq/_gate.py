@@ -7,10 +7,10 @@ from typing import Any
 from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG, TaskGroup, TriggerRule
 
-from airflow_dq._airflow.check_task import SuiteArgument
 from airflow_dq._airflow.ecosystem import Notifiers
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._suite import destination
+from airflow_dq._suite.model import SuiteArgument
 from airflow_dq.operators import HaltOperator, PolicyBranchOperator, SparkCheckOperator, SparkPublishOperator
 
 _RUN_STATE = "run_state"

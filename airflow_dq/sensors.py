@@ -6,6 +6,7 @@ from typing import Any
 
 from airflow.sdk import BaseSensorOperator, Context, PokeReturnValue
 
+from airflow_dq._airflow import reports
 from airflow_dq._airflow.check_task import CheckTask
 from airflow_dq._airflow.spark_task import briefly
 from airflow_dq._core.errors import JobError, SourceMissing, SuiteError
@@ -46,7 +47,7 @@ class QualitySensor(BaseSensorOperator, CheckTask):
         except (SuiteError, JobError) as error:
             # soft_fail would turn an AirflowFailException into a skip, and hide the broken suite.
             raise (error if self.soft_fail else briefly(error)) from None
-        self._log_report(report)
+        reports.log(self.log, report)
         is_ready = report.verdict == "pass" or (self.allow_warn and report.verdict == "warn" and report.rows > 0)
         return PokeReturnValue(is_ready, report.to_dict(records=False))
 

@@ -92,14 +92,24 @@ class Airflow:
 
     @_logging_to_one_stream()
     def test(self, dag, **options):
+        self.capfd.readouterr()
+        self.caplog.clear()
+        return self._outcome(dag.test(**options))
+
+    @_logging_to_one_stream()
+    def run_apart(self, file):
+        """In a process of its own, because @task.pyspark takes over and stops whatever Spark session it finds."""
+        from airflow.models.dagrun import DagRun
+
+        subprocess.run([sys.executable, "-m", "airflow", "dags", "test", file.stem, "--dagfile-path", file])
+        return self._outcome(max(DagRun.find(dag_id=file.stem), key=lambda run: run.id))
+
+    def _outcome(self, run):
         from airflow.models.renderedtifields import RenderedTaskInstanceFields
         from airflow.models.xcom import XComModel
         from airflow.utils.session import create_session
 
-        self.capfd.readouterr()
-        self.caplog.clear()
-        run = dag.test(**options)
-        own = {"dag_id": dag.dag_id, "run_id": run.run_id}
+        own = {"dag_id": run.dag_id, "run_id": run.run_id}
         with create_session() as session:
             xcoms = {
                 (_name(x), x.key): XComModel.deserialize_value(x) for x in session.query(XComModel).filter_by(**own)

@@ -1,42 +1,33 @@
 """The base of the check operator and the sensors."""
 
-import os
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 from airflow.sdk import Context
 
-from airflow_dq._airflow.spark_task import SparkTask, as_template
+from airflow_dq._airflow import reports
+from airflow_dq._airflow.spark_task import as_template
+from airflow_dq._airflow.suite_task import SuiteTask
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._core.jobs import Checked, CheckJob
-from airflow_dq._core.report import Report
 from airflow_dq._suite import compiler
-from airflow_dq._suite.location import Location
-from airflow_dq._suite.model import Suite
-
-SuiteArgument = Suite | Mapping[str, Any] | str | os.PathLike[str]
 
 
-class CheckTask(SparkTask):
-    template_fields: Sequence[str] = ("source", "references", "variables", "now", *SparkTask.template_fields)
+class CheckTask(SuiteTask):
+    template_fields: Sequence[str] = ("source", "references", "now", *SuiteTask.template_fields)
 
     def __init__(
         self,
         *,
-        suite: SuiteArgument,
         source: Any = None,
         references: Mapping[str, Any] | None = None,
-        variables: Mapping[str, Any] | None = None,
         now: datetime | str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        is_file = isinstance(suite, str | os.PathLike)
-        self.suite = Suite.load(self._folder / os.path.expanduser(suite)) if is_file else Suite.model_validate(suite)  # type: ignore[arg-type]
         self.source = as_template(source)
         self.references = as_template(references or {})
-        self.variables = variables or {}
         self.now = now
         self._refuse_what_cannot_run()
 
@@ -58,10 +49,7 @@ class CheckTask(SparkTask):
     def _job(self, context: Context, *, pin: bool = False, **changes: Any) -> CheckJob:
         """The job for the suite, with these of its keys changed."""
         changes["source"] = self._rendered(self.suite.source, context) if self.source is None else self.suite.source
-        changes["references"] = {
-            name: stated if name in self.references else self._rendered(stated, context)
-            for name, stated in self.suite.references.items()
-        }
+        changes["references"] = self._stated_references(self.references, context)
         return compiler.check_job(
             self.suite.model_copy(update=changes),
             source=self.source,
@@ -74,23 +62,8 @@ class CheckTask(SparkTask):
 
     def _check(self, context: Context, job: CheckJob) -> Checked:
         checked = self._run(context, lambda scratch: job, Checked)
-        context["ti"].xcom_push("anomaly_counts", {rule.name: rule.violations for rule in checked.report.rules})
+        reports.push_counts(context["ti"], checked.report)
         return checked
-
-    def _rendered(self, stated: Location | None, context: Context) -> Location | None:
-        if stated is None:
-            return None
-        return compiler.location_of(self.render_template(stated.model_dump(), context), "location")
-
-    def _log_report(self, report: Report) -> None:
-        from airflow_dq import _display
-
-        self.log.info("%s", "\n".join([_display.summary(report), *_display.plain_table(report)]))
-        for outcome in ("warn", "drop", "halt"):
-            for cause in report.causes(outcome):
-                self.log.warning("%s: %s", outcome, cause)
-        for incident in report.incidents():
-            self.log.warning("incident: %s", incident)
 
 
 def is_literal(value: Any) -> bool:

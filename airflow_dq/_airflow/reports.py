@@ -8,6 +8,8 @@ from airflow.sdk.exceptions import AirflowFailException
 from airflow_dq._core.errors import suggestion
 from airflow_dq._core.report import Report
 
+INLINE_KEY = "dq_report"  # where a task with a return value of its own leaves its report
+
 
 def task_id_of(task: Any) -> str:
     return str(task if isinstance(task, str) else task.node_id)
@@ -37,7 +39,8 @@ def pull(owner: BaseOperator, check_task_id: str, context: Context) -> tuple[Rep
     ti, check = context["ti"], full_id(owner, check_task_id)
     checking = owner.dag.get_task(check)
     is_mapped = checking.is_mapped or checking.get_closest_mapped_task_group() is not None
-    document = ti.xcom_pull(task_ids=check, map_indexes=ti.map_index if is_mapped else -1)
+    whose: dict[str, Any] = {"task_ids": check, "map_indexes": ti.map_index if is_mapped else -1}
+    document = ti.xcom_pull(key=INLINE_KEY, **whose) or ti.xcom_pull(**whose)
     try:
         report = Report.from_dict(document)
         if report.verdict not in ("pass", "warn", "drop", "halt"):
@@ -46,6 +49,21 @@ def pull(owner: BaseOperator, check_task_id: str, context: Context) -> tuple[Rep
         fix = "Map this task along with it, in one task group." if is_mapped else "Run that task first."
         raise AirflowFailException(f"Task '{check}' left no report, so there is no verdict. {fix}") from None
     return report, document
+
+
+def log(logger: Any, report: Report) -> None:
+    from airflow_dq import _display
+
+    logger.info("%s", "\n".join([_display.summary(report), *_display.plain_table(report)]))
+    for outcome in ("warn", "drop", "halt"):
+        for cause in report.causes(outcome):
+            logger.warning("%s: %s", outcome, cause)
+    for incident in report.incidents():
+        logger.warning("incident: %s", incident)
+
+
+def push_counts(ti: Any, report: Report) -> None:
+    ti.xcom_push("anomaly_counts", {rule.name: rule.violations for rule in report.rules})
 
 
 def once_per_run(context: Context) -> str:

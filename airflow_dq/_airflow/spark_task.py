@@ -11,10 +11,16 @@ from airflow.sdk.log import mask_secret
 
 from airflow_dq._airflow.work import WorkLocation, for_spark, opened
 from airflow_dq._core.errors import JobError, SuiteError
-from airflow_dq._core.jobs import Checked, CheckJob, Credentials, Failure, Published, PublishJob, Request
+from airflow_dq._core.jobs import (
+    Credentials,
+    Failure,
+    Job,
+    Request,
+    Result,
+)
 from airflow_dq._launch import connections
 
-_Result = TypeVar("_Result", Checked, Published)
+_Result = TypeVar("_Result")
 # The Spark provider's arguments that are passed on to it.
 SUBMIT_OPTIONS = (
     *("conf", "packages", "exclude_packages", "repositories", "jars", "driver_class_path", "files", "py_files"),
@@ -93,9 +99,7 @@ class SparkTask(BaseOperator):
     def _work(self, context: Context) -> WorkLocation:
         return WorkLocation(self.work_dir, self._folder, context["ti"])
 
-    def _run(
-        self, context: Context, job_in: Callable[[str], CheckJob | PublishJob], expected: type[_Result]
-    ) -> _Result:
+    def _run(self, context: Context, job_in: Callable[[str], Job], expected: type[_Result]) -> _Result:
         """Run the job that `job_in` makes for a scratch folder."""
         work = self._work(context)
         with work.job_folder() as folder:
@@ -114,11 +118,11 @@ class SparkTask(BaseOperator):
     def _launch(
         self,
         context: Context,
-        job: CheckJob | PublishJob,
+        job: Job,
         credentials: Credentials,
         folder: str,
         hidden: list[str],
-    ) -> Checked | Published | Failure:
+    ) -> Result:
         connection = connections.get(self.conn_id) if self.conn_id else None
         if self.engine == "sail":
             return self._run_in_this_process("sail", job, credentials, hidden)
@@ -135,9 +139,7 @@ class SparkTask(BaseOperator):
         self._stop = submission.stop
         return submission.run(Request(job), credentials, context)
 
-    def _run_in_this_process(
-        self, engine: str, job: CheckJob | PublishJob, credentials: Credentials, hidden: list[str]
-    ) -> Checked | Published | Failure:
+    def _run_in_this_process(self, engine: str, job: Job, credentials: Credentials, hidden: list[str]) -> Result:
         from airflow_dq._job import runner
         from airflow_dq._launch.sessions import session
         from airflow_dq._storage.site import Site

@@ -6,7 +6,7 @@ import traceback
 
 import typer
 
-from airflow_dq._cli import check, explain, history
+from airflow_dq._cli import check, constraints, explain, history, quarantine
 from airflow_dq._cli.terminal import NO_VERDICT, complain
 from airflow_dq._core.errors import JobError, SuiteError
 
@@ -20,6 +20,9 @@ app.callback()(lambda: None)
 app.command()(check.check)
 app.command()(explain.explain)
 app.command()(history.history)
+app.command()(quarantine.quarantine)
+app.command()(quarantine.replay)
+app.command()(constraints.constraints)
 
 
 def main() -> None:

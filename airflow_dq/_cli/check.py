@@ -1,8 +1,5 @@
 """airflow-dq check."""
 
-import tempfile
-import uuid
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,7 +9,7 @@ from rich.text import Text
 from airflow_dq import _display
 from airflow_dq._cli import running, terminal
 from airflow_dq._core.errors import SuiteError
-from airflow_dq._core.jobs import Checked, Destination, Published, PublishJob
+from airflow_dq._core.jobs import Checked, Published, PublishJob
 from airflow_dq._core.report import Report
 from airflow_dq._suite import compiler, destination
 from airflow_dq._suite.model import Suite
@@ -41,13 +38,13 @@ def check(
     partition_by: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Repeat for several.")] = None,
     allow_empty: Annotated[bool, typer.Option("--allow-empty", help="Let no rows overwrite a target.")] = False,
     batch: Annotated[str | None, typer.Option(metavar="ID", help="Running a batch again replaces its rows.")] = None,
-    at: Annotated[str | None, typer.Option(metavar="TIME", help="The time of the check. Default: now.")] = None,
+    at: terminal.At = None,
     history: Annotated[str | None, typer.Option(metavar="URL", help="Store the counts, and find incidents.")] = None,
     dataset: terminal.Dataset = None,
     html: Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write the run as a page.")] = None,
     engine: terminal.Engine = "spark",
     conf: terminal.Conf = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON, and nothing else.")] = False,
+    as_json: terminal.Json = False,
 ) -> None:
     """Check a source and, with --target, publish it. Exits 0 on pass, warn and drop, 1 on halt, 2 on errors."""
     suite, writing = compiler.with_dataset(Suite.load(suite_file), dataset), None
@@ -59,7 +56,7 @@ def check(
             target={"path": target, "format": target_format},
             quarantine=quarantine,
             mode=mode or "create",
-            batch=f"cli/{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}/{uuid.uuid4().hex[:8]}" if batch is None else batch,
+            batch=destination.new_batch("cli") if batch is None else batch,
             partition_by=partition_by,
             allow_empty=allow_empty,
             folder=Path.cwd(),
@@ -79,10 +76,8 @@ def check(
         raise SuiteError(f"--html: the folder {html.parent} does not exist.")
     store, published, entry = _opened(history), None, 0
     with running.site_for(engine, conf, job) as site:
-        from airflow_dq._job import runner
-
         with terminal.progress(f"Checking {job.source}"):
-            checked = running.outcome(runner.run(site, job), Checked)
+            checked = running.run(site, job, Checked)
         report = checked.report
         if store:
             from airflow_dq.history._entries import Origin
@@ -92,9 +87,8 @@ def check(
         if not as_json:
             _show(report)
         if writing and checked.judgement and report.verdict != "halt":
-            with terminal.progress(f"Writing {writing.target}"), tempfile.TemporaryDirectory() as scratch:
-                result = runner.run(site, PublishJob(checked.judgement, writing, _beside(writing, scratch)))
-            published = running.outcome(result, Published)
+            with terminal.progress(f"Writing {writing.target}"):
+                published = running.run(site, PublishJob(checked.judgement, writing, scratch=""), Published)
             if store:
                 store._mark_published(entry, writing)
     if html:
@@ -118,11 +112,6 @@ def _opened(url: str | None) -> "History | None":
     store = History(url)
     store._require()
     return store
-
-
-def _beside(writing: Destination, local: str) -> str:
-    """Rows for a remote table wait in its own store, which a remote engine reaches too."""
-    return local if writing.target.address.startswith("/") else f"{writing.target.address}/_dq_staging"
 
 
 def _show(report: Report) -> None:

@@ -24,7 +24,7 @@ def explain(
     """Show the scans, shuffles and SQL that a check will cost, without running it."""
     from airflow_dq._engine import costs
     from airflow_dq._engine.binding import bind
-    from airflow_dq._job import checking, runner
+    from airflow_dq._job import checking
 
     suite, values = Suite.load(suite_file), terminal.pairs(variables, "--var")
     if source is None and suite.source is None:
@@ -41,7 +41,7 @@ def explain(
             with checking.opened(site, job, rereads=False) as tables:
                 return costs.steps(job.plan, bind(job.plan, *tables)), tables[0].from_text
 
-        steps, from_text = running.outcome(runner.safely(site, look), tuple)
+        steps, from_text = running.attempt(site, look)
     text = "Text files are read once more on the driver, and once to learn the types that expressions compare."
     _show(job.plan, steps, text if from_text else "")
 

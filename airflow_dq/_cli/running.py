@@ -2,13 +2,13 @@
 
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from typing import TYPE_CHECKING, TypeVar
 
 from airflow_dq._cli.terminal import pairs, progress
 from airflow_dq._core.errors import SuiteError
-from airflow_dq._core.jobs import CheckJob, Failure
+from airflow_dq._core.jobs import Failure, Job, Place
 from airflow_dq._launch import connections, settings
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ _Result = TypeVar("_Result")
 
 
 @contextmanager
-def site_for(engine: str, conf: list[str] | None, job: CheckJob) -> Iterator["Site"]:
+def site_for(engine: str, conf: list[str] | None, job: Job | list[Place]) -> Iterator["Site"]:
     if engine not in ("spark", "sail") and not engine.startswith("sc://"):
         raise SuiteError(f"--engine takes spark, sail or sc://HOST, not '{engine}'.")
     given = pairs(conf, "--conf")
@@ -26,7 +26,7 @@ def site_for(engine: str, conf: list[str] | None, job: CheckJob) -> Iterator["Si
         given = settings.defaults(job, given, given.get("spark.master", "local").startswith("local")) | given
     # Airflow, which is loaded only to look up a connection, logs to standard output.
     with redirect_stdout(sys.stderr):
-        credentials = connections.credentials(job.places)
+        credentials = connections.credentials(settings.places_of(job))
     with ExitStack() as stack:
         with progress("Starting Spark"):
             from airflow_dq._launch.sessions import session
@@ -36,13 +36,32 @@ def site_for(engine: str, conf: list[str] | None, job: CheckJob) -> Iterator["Si
         yield Site(spark, credentials)
 
 
-def outcome(result: object, expected: type[_Result]) -> _Result:
-    """The job's result, or else its error."""
+def run(site: "Site", job: Job, expected: type[_Result]) -> _Result:
+    from airflow_dq._job import runner
+
+    result = _unless_failed(runner.run(site, job))
+    assert isinstance(result, expected)
+    return result
+
+
+def alone(job: Job, expected: type[_Result], engine: str, conf: list[str] | None, step: str) -> _Result:
+    """Run a job in a session of its own."""
+    with site_for(engine, conf, job) as site, progress(step):
+        return run(site, job, expected)
+
+
+def attempt(site: "Site", work: Callable[[], _Result]) -> _Result:
+    """Do work that is no job, with the same errors."""
+    from airflow_dq._job import runner
+
+    return _unless_failed(runner.safely(site, work))
+
+
+def _unless_failed(result: _Result | Failure) -> _Result:
     if isinstance(result, Failure):
         if not result.detail:
             raise result.error()
         with tempfile.NamedTemporaryFile("w", prefix="airflow-dq-", suffix=".log", delete=False) as file:
             file.write(result.detail)
         raise result.error(file.name)
-    assert isinstance(result, expected)
     return result

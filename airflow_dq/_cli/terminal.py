@@ -24,6 +24,9 @@ References = Annotated[list[str] | None, typer.Option("--ref", metavar="NAME=PAT
 Variables = Annotated[list[str] | None, typer.Option("--var", metavar="NAME=VALUE", help="A variable.")]
 Dataset = Annotated[str | None, typer.Option(metavar="NAME", help="The data's name in the history.")]
 Engine = Annotated[str, typer.Option(metavar="spark|sail|sc://HOST", help="Where the job runs.")]
+At = Annotated[str | None, typer.Option(metavar="TIME", help="The time of the check. Default: now.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would change, and change nothing.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON, and nothing else.")]
 Conf = Annotated[list[str] | None, typer.Option("--conf", metavar="NAME=VALUE", help="A Spark setting.")]
 
 

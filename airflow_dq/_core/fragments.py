@@ -142,6 +142,24 @@ def bind(fragment: str, variables: Mapping[str, object], now: datetime) -> str:
     return tokens.write(top)
 
 
+def varies(fragment: str) -> bool:
+    """Whether the fragment holds a variable or the clock, and so means something else in each run."""
+    try:
+        return bind(fragment, {}, datetime.min) != bind(fragment, {}, datetime.max)
+    except Unfit:
+        return True
+
+
+def names(fragment: str) -> set[str]:
+    """Every word that could be a column's name, in lower case."""
+    return {siblings[n].identifier.lower() for siblings, n, _ in tokens.walk(tokens.read(fragment))}
+
+
+def sees_other_rows(fragment: str) -> bool:
+    found = (siblings[n] for siblings, n, _ in tokens.walk(tokens.read(fragment)))
+    return any(token.is_query or token.key == "over" for token in found)
+
+
 def _as_text(value: object) -> str:
     if value is None or isinstance(value, (list, tuple, dict)):
         raise Unfit(f"a variable in quotes must be text, a number or a date, not {type(value).__name__}")

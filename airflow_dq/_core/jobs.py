@@ -1,9 +1,10 @@
-"""The two jobs that a task or the command line hands to Spark, and their answers."""
+"""The jobs that a task or the command line hands to Spark, and their answers."""
 
 from __future__ import annotations
 
 import uuid
 from dataclasses import dataclass, field
+from typing import Union
 
 from airflow_dq._core.errors import JobError, SourceMissing, SuiteError
 from airflow_dq._core.plan import Plan
@@ -87,6 +88,54 @@ class PublishJob:
 
 @record
 @dataclass(frozen=True)
+class ReplayJob:
+    plan: Plan  # of the rules that can hold a row back
+    references: dict[str, Place]
+    quarantine: Place
+    target: Place
+    source: Place | None  # not read: it says how the quarantine's text is spelled
+    batches: list[str]  # none means all
+    partition_by: list[str]
+    dry_run: bool
+    scratch: str = ""
+
+    @property
+    def places(self) -> list[Place]:
+        return [self.quarantine, self.target, *self.references.values()]
+
+
+@record
+@dataclass(frozen=True)
+class ConstraintJob:
+    plan: Plan  # of the rules that may become constraints
+    table: Place
+    left_out: dict[str, str]  # the other rules, and why
+    dry_run: bool
+
+    @property
+    def places(self) -> list[Place]:
+        return [self.table]
+
+
+@record
+@dataclass(frozen=True)
+class Replayed:
+    rows_moved: int = 0
+    rows_remaining: int = 0
+    reasons: dict[str, int] = field(default_factory=dict)  # remaining rows by rule
+
+
+@record
+@dataclass(frozen=True)
+class Synced:
+    added: dict[str, str]  # SQL by constraint
+    removed: list[str]
+    unchanged: list[str]
+    left_out: dict[str, str]
+
+
+@record
+@dataclass(frozen=True)
 class Checked:
     report: Report
     judgement: Judgement | None
@@ -116,12 +165,16 @@ class Failure:
         return (SourceMissing if self.kind == "SourceMissing" else JobError)(*lines)
 
 
+Job = Union[CheckJob, PublishJob, ReplayJob, ConstraintJob]
+Result = Union[Checked, Published, Replayed, Synced, Failure]
+
+
 @record
 @dataclass(frozen=True)
 class Request:
     """A job and a number used once, so that no earlier answer can be taken for this one's."""
 
-    job: CheckJob | PublishJob
+    job: Job
     nonce: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @property
@@ -133,4 +186,4 @@ class Request:
 @dataclass(frozen=True)
 class Answer:
     request: str  # the request's fingerprint
-    result: Checked | Published | Failure
+    result: Result

@@ -137,6 +137,14 @@ class RulePlan:
         return f"{self.origin}rule '{self.name}'"
 
     @property
+    def fragments(self) -> list[str]:
+        """The user's SQL in this rule."""
+        texts = [self.filter] if self.filter else []
+        if isinstance(self.shape, Uniqueness):
+            return texts + [term.sql for term in self.shape.order_by]
+        return [*texts, self.shape.sql] if isinstance(self.shape, Condition) else texts
+
+    @property
     def judges_table(self) -> bool:
         return isinstance(self.shape, (Count, Newest))
 

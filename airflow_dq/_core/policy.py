@@ -38,6 +38,23 @@ def verdict(plan: Plan, outcomes: Iterable[str], rows: int, rows_dropped: int) -
     return worst, None
 
 
+def combined(earlier: Report, later: Report) -> Report:
+    """Two reports as one, as for the micro-batches of a run: counts add up, and the worse outcome stands."""
+    rules = {rule.name: rule for rule in earlier.rules}
+    for rule in later.rules:
+        if before := rules.get(rule.name):
+            worse = max(rule, before, key=lambda result: SEVERITY.index(result.outcome))
+            evaluated, violations = before.evaluated + rule.evaluated, before.violations + rule.violations
+            rule = replace(worse, evaluated=evaluated, violations=violations)
+        rules[rule.name] = rule
+    return replace(
+        max(later, earlier, key=lambda report: SEVERITY.index(report.verdict)),
+        rows=earlier.rows + later.rows,
+        rows_dropped=earlier.rows_dropped + later.rows_dropped,
+        rules=list(rules.values()),
+    )
+
+
 def with_incidents(plan: Plan, report: Report, trends: Mapping[str, Trend], volume: Trend) -> Report:
     """An incident raises an outcome, or the verdict, to `on_incident`. Whether a rule passed stays."""
     consequences = {rule.name: rule.on_incident for rule in plan.rules}

@@ -12,14 +12,14 @@ from airflow_dq._core import sql
 from airflow_dq._core.errors import SuiteError, Unfit
 from airflow_dq._core.plan import Condition, Lookup, Newest, Pattern, Plan, RulePlan, Uniqueness, Values
 from airflow_dq._engine import failures, key_types, sail, value_tests
-from airflow_dq._engine.columns import Value
+from airflow_dq._engine.columns import Dialect, Value
 from airflow_dq._engine.dataset import Dataset, Fragment, Table
 
 
 @dataclass
 class BoundRule:
     plan: RulePlan
-    on_sail: bool
+    dialect: Dialect
     values: list[Value] = field(default_factory=list)  # the columns that it checks
     scope: str | None = None
     test: str = "FALSE"  # TRUE for a row in scope that is bad by itself, whatever the other rows are
@@ -52,17 +52,17 @@ class _Use:
     is_condition: bool
 
 
-def bind(plan: Plan, table: Table, references: Mapping[str, Table]) -> Bound:
+def bind(plan: Plan, table: Table, references: Mapping[str, Table], dialect: Dialect = Dialect.TUNED) -> Bound:
     if table.frame.sparkSession.conf.get("spark.sql.parser.escapedStringLiterals", "false") == "true":
         raise SuiteError("Rules cannot be quoted under spark.sql.parser.escapedStringLiterals. Set it to false.")
-    data = Dataset(table)
+    data = Dataset(table, dialect=dialect)
     if data.on_sail and _has_lambdas(plan):
         data.frame = sail.without_pushdown(data.frame)
     return _Binder(plan, data, references).bind()
 
 
 def _has_lambdas(plan: Plan) -> bool:
-    fragments = [*plan.computed.values(), *(text for rule in plan.rules for text in _fragments_of(rule))]
+    fragments = [*plan.computed.values(), *(text for rule in plan.rules for text in rule.fragments)]
     return any("->" in text for text in fragments) or any(getattr(r.shape, "elements", False) for r in plan.rules)
 
 
@@ -80,7 +80,7 @@ class _Binder:
         for name, text in self.plan.computed.items():
             self._compute(name, text)
         key = self._values(self.plan.key, "key")
-        self.data.study(text for rule in self.plan.rules for text in _fragments_of(rule))
+        self.data.study(text for rule in self.plan.rules for text in rule.fragments)
         rules = [self._rule(rule) for rule in self.plan.rules]
         self._ask_spark(self.uses)
         self._compile_patterns(rules)
@@ -118,7 +118,7 @@ class _Binder:
         return fragment
 
     def _rule(self, plan: RulePlan) -> BoundRule:
-        rule, shape = BoundRule(plan, self.data.on_sail), plan.shape
+        rule, shape = BoundRule(plan, self.data.dialect), plan.shape
         with self._blaming(plan.label):
             if plan.filter:
                 fragment = self._fragment(plan.filter, rule, "filter")
@@ -134,7 +134,7 @@ class _Binder:
             elif isinstance(shape, (Values, Uniqueness, Lookup)):
                 rule.values = self._values(shape.columns, plan.label)
                 if isinstance(shape, Values):
-                    rule.test = value_tests.violation(shape, rule.values, self.data.on_sail)
+                    rule.test = value_tests.violation(shape, rule.values, rule.dialect)
                 else:
                     self._key(rule, shape)
         return rule
@@ -183,7 +183,7 @@ class _Binder:
     def _compile_patterns(self, rules: list[BoundRule]) -> None:
         """An engine compiles a pattern only when a row reaches it, so a broken one could pass no rows."""
         probes = [
-            (rule, value_tests.pattern_probe(shape.test, self.data.on_sail))
+            (rule, value_tests.pattern_probe(shape.test, rule.dialect))
             for rule in rules
             if isinstance(shape := rule.plan.shape, Values) and isinstance(shape.test, Pattern) and rule.test != "FALSE"
         ]
@@ -201,13 +201,6 @@ class _Binder:
         tests = [rule for rule, part in self.unhoisted if part == "test"]
         for rule, name in zip(tests, self.data.hoist([rule.violation for rule in tests])):
             rule.test = name
-
-
-def _fragments_of(rule: RulePlan) -> list[str]:
-    texts = [rule.filter] if rule.filter else []
-    if isinstance(rule.shape, Uniqueness):
-        return texts + [term.sql for term in rule.shape.order_by]
-    return [*texts, rule.shape.sql] if isinstance(rule.shape, Condition) else texts
 
 
 def _explain(error: Exception) -> str:

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 
 from pyspark.sql import DataFrame, types
 
-from airflow_dq._core import sql, tokens
+from airflow_dq._core import fragments, sql, tokens
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._core.tokens import Token
 from airflow_dq._engine import conversions, sail, shortcuts, text_columns
-from airflow_dq._engine.columns import TEXT, Names, Value, path_sql
+from airflow_dq._engine.columns import TEXT, Dialect, Names, Value, path_sql
 from airflow_dq._engine.conversions import Spelling
 
 _PRIVATE = "__dq_"
@@ -39,11 +39,12 @@ class Fragment:
 
 
 class Dataset:
-    def __init__(self, table: Table, owner: str = "the source") -> None:
+    def __init__(self, table: Table, owner: str = "the source", dialect: Dialect = Dialect.TUNED) -> None:
         self.table = table
         self.owner = owner
         self.frame = table.frame
         self.on_sail = sail.is_sail(table.frame.sparkSession)
+        self.dialect = Dialect.SAIL if self.on_sail else dialect
         schema = table.frame.schema
         _refuse_unusable_names(schema.names, owner)
         # SQL for each of the source's own columns, which outputs keep even where one is shadowed.
@@ -104,13 +105,13 @@ class Dataset:
         self._helpers += 1
         return f"{_PRIVATE}{self._helpers}"
 
-    def study(self, fragments: Iterable[str]) -> None:
+    def study(self, texts: Iterable[str]) -> None:
         """Learn the types of the text columns that these fragments compare, in one scan."""
         if not self.table.from_text:
             return
         unknown = {
             mention.column: None
-            for fragment in fragments
+            for fragment in texts
             for mention in text_columns.mentions(tokens.read(fragment), self._text_column)
             if mention.usage in ("number", "open") and mention.column not in {*self._profiles, *self._declared}
         }
@@ -124,18 +125,17 @@ class Dataset:
         misfits = [self._misfits[column] for column in named if column in self._misfits]
         if self.on_sail:
             sail.rewrite(top)
-        else:
+        elif self.dialect is Dialect.TUNED:
             shortcuts.length_limits(top, self._text_column)
         if self.table.from_text:
             self.study([text])
             misfits += self._give_types(top)
-        own_column = False
         for siblings, position, _ in tokens.walk(top):
             token = siblings[position]
-            own_column |= token.is_query or token.key == "over"
             if token.kind == "self":
                 token.text, token.spaced = f"{_SELF} ", True
-        return Fragment(f"({tokens.write(top)})", values, sql.any_of(misfits) if misfits else None, own_column)
+        misfit = sql.any_of(misfits) if misfits else None
+        return Fragment(f"({tokens.write(top)})", values, misfit, fragments.sees_other_rows(text))
 
     def _column(self, token: Token) -> str | None:
         found = self._names.get(token.identifier)

@@ -10,7 +10,7 @@ from airflow_dq._core import sql
 from airflow_dq._core.errors import Unfit
 from airflow_dq._core.plan import Lookup, Present, Uniqueness, Values
 from airflow_dq._engine import conversions, value_tests
-from airflow_dq._engine.columns import FLOATS, PLAIN, TEXT, TIMES, Value, is_orderable
+from airflow_dq._engine.columns import FLOATS, PLAIN, TEXT, TIMES, Dialect, Value, is_orderable
 
 ELEMENT = "__dq_element"
 
@@ -28,7 +28,7 @@ class Key:
 def incomplete(values: list[Value], shape: Uniqueness | Lookup) -> str:
     """TRUE for a key that is a violation before it is compared with any other."""
     present = Values([], Present(), shape.nulls_fail, shape.elements)
-    return value_tests.violation(present, values, on_sail=False)
+    return value_tests.violation(present, values, Dialect.PLAIN)
 
 
 def own_key(values: list[Value], shape: Uniqueness) -> Key:

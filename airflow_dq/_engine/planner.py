@@ -46,7 +46,7 @@ def merged(rules: list[BoundRule]) -> list[BoundRule]:
 def _tightest(ranges: list[BoundRule]) -> BoundRule:
     shapes: list[Any] = [rule.plan.shape for rule in ranges]
     limits = {op: (max if op[0] == ">" else min)(s.test.limits[op] for s in shapes) for op in shapes[0].test.limits}
-    test = value_tests.violation(replace(shapes[0], test=Bounds(limits)), ranges[0].values, ranges[0].on_sail)
+    test = value_tests.violation(replace(shapes[0], test=Bounds(limits)), ranges[0].values, ranges[0].dialect)
     return replace(ranges[0], test=test)
 
 

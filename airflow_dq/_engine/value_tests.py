@@ -21,54 +21,54 @@ from airflow_dq._core import sql
 from airflow_dq._core.errors import Unfit
 from airflow_dq._core.plan import Bounds, OneOf, Pattern, Present, Scalar, Values
 from airflow_dq._engine import conversions, sail, shortcuts
-from airflow_dq._engine.columns import FLOATS, PLAIN, TEXT, TIMES, Value
+from airflow_dq._engine.columns import FLOATS, PLAIN, TEXT, TIMES, Dialect, Value
 
 _BITS = {types.ByteType: 8, types.ShortType: 16, types.IntegerType: 32, types.LongType: 64}
 _OPPOSITE = {">=": "<", ">": "<=", "<=": ">", "<": ">="}
 _FLOAT_MAX = 3.4028234663852886e38
 
 
-def violation(shape: Values, values: list[Value], on_sail: bool) -> str:
-    each = [_of_column(shape, value, on_sail) for value in values]
+def violation(shape: Values, values: list[Value], dialect: Dialect) -> str:
+    each = [_of_column(shape, value, dialect) for value in values]
     return sql.all_of(each) if shape.one_suffices else sql.any_of(each)
 
 
-def _of_column(shape: Values, value: Value, on_sail: bool, depth: int = 0) -> str:
+def _of_column(shape: Values, value: Value, dialect: Dialect, depth: int = 0) -> str:
     causes = [f"{value.sql} IS NULL"] if shape.nulls_fail else []
     if value.misfit:
         causes.append(value.misfit)
     if shape.elements and isinstance(value.type, types.ArrayType):
         element = Value(value.name, f"__dq_element{depth}", value.type.elementType, value.spelling)
-        broken = sql.is_true(_of_column(shape, element, on_sail, depth + 1))
+        broken = sql.is_true(_of_column(shape, element, dialect, depth + 1))
         causes.append(f"exists({value.sql}, {element.sql} -> {broken})")
     elif not isinstance(shape.test, Present) and not isinstance(value.type, types.NullType):
-        causes.append(_fails(shape.test, value, on_sail))
+        causes.append(_fails(shape.test, value, dialect))
     return sql.any_of(causes)
 
 
-def _fails(test: Bounds | OneOf | Pattern, value: Value, on_sail: bool) -> str:
+def _fails(test: Bounds | OneOf | Pattern, value: Value, dialect: Dialect) -> str:
     if isinstance(value.type, types.ArrayType):
         raise Unfit(f"{value.name} is an array. Add elements: true to test each element")
     if not isinstance(value.type, PLAIN):
         raise _wrong_type(value, "text, a number or a date")
     if isinstance(test, Pattern):
-        regex = _regex(test, on_sail) if test.partial else rf"\A(?:{_regex(test, on_sail)})\z"
+        regex = _regex(test, dialect) if test.partial else rf"\A(?:{_regex(test, dialect)})\z"
         text = value.text or (value.sql if isinstance(value.type, TEXT) else f"CAST({value.sql} AS STRING)")
         return f"NOT ({text} RLIKE {sql.text(regex)})"
     if isinstance(test, OneOf):
-        return _not_listed(test.values, value, on_sail)
+        return _not_listed(test.values, value, dialect)
     if isinstance(next(iter(test.limits.values())), date):
         return _outside_times(test.limits, value)
-    return _outside_numbers(test.limits, value, on_sail)
+    return _outside_numbers(test.limits, value, dialect)
 
 
-def _regex(test: Pattern, on_sail: bool) -> str:
-    return sail.regex(test.regex, whole=not test.partial) if on_sail else test.regex
+def _regex(test: Pattern, dialect: Dialect) -> str:
+    return sail.regex(test.regex, whole=not test.partial) if dialect is Dialect.SAIL else test.regex
 
 
-def pattern_probe(test: Pattern, on_sail: bool) -> str:
+def pattern_probe(test: Pattern, dialect: Dialect) -> str:
     """SQL on a column `text` that compiles the pattern bare: `a)(b` is valid only once it is wrapped."""
-    return f"text RLIKE {sql.text(_regex(test, on_sail))}"
+    return f"text RLIKE {sql.text(_regex(test, dialect))}"
 
 
 def _wrong_type(value: Value, wanted: str) -> Unfit:
@@ -81,7 +81,7 @@ def _unless(passes: str, value: Value) -> str:
     return f"{value.sql} IS NOT NULL AND NOT {sql.is_true(passes)}"
 
 
-def _outside_numbers(limits: dict[str, Any], value: Value, on_sail: bool) -> str:
+def _outside_numbers(limits: dict[str, Any], value: Value, dialect: Dialect) -> str:
     if isinstance(value.type, TEXT):
         return _unless(sql.all_of(_text_is(value, *limit) for limit in limits.items()), value)
     if isinstance(value.type, FLOATS):
@@ -89,7 +89,7 @@ def _outside_numbers(limits: dict[str, Any], value: Value, on_sail: bool) -> str
         outside = [_float_outside(value, *limit) for limit in limits.items()]
         return sql.any_of([f"isnan({value.sql})", *outside])
     if isinstance(value.type, types.NumericType):
-        return sql.any_of(_exact_outside(value, *limit, on_sail) for limit in limits.items())
+        return sql.any_of(_exact_outside(value, *limit, dialect) for limit in limits.items())
     raise _wrong_type(value, "a number")
 
 
@@ -127,14 +127,15 @@ def _steps(kind: Any) -> tuple[int, int, int]:
     return 0, -limit, limit - 1
 
 
-def _exact_literal(kind: types.DataType, steps: int, on_sail: bool) -> str:
+def _exact_literal(kind: types.DataType, steps: int, dialect: Dialect) -> str:
     if isinstance(kind, types.DecimalType):
         number = Decimal(steps).scaleb(-kind.scale, Context(prec=40))
-        return (not on_sail and shortcuts.decimal(number, kind)) or f"CAST('{number:f}' AS {kind.simpleString()})"
+        shortcut = dialect is Dialect.TUNED and shortcuts.decimal(number, kind)
+        return shortcut or f"CAST('{number:f}' AS {kind.simpleString()})"
     return str(steps) if abs(steps) < 2**63 else f"CAST('{steps}' AS BIGINT)"
 
 
-def _exact_outside(value: Value, relation: str, bound: int | Decimal, on_sail: bool) -> str:
+def _exact_outside(value: Value, relation: str, bound: int | Decimal, dialect: Dialect) -> str:
     """Move the bound to the column's own type, so that neither side is cast."""
     scale, least, most = _steps(value.type)
     steps = Fraction(bound) * 10**scale
@@ -146,7 +147,7 @@ def _exact_outside(value: Value, relation: str, bound: int | Decimal, on_sail: b
         always, never, outside = edge < least, edge >= most, ">"
     if always or never:
         return f"{value.sql} IS NOT NULL" if always else "FALSE"
-    return f"{value.sql} {outside} {_exact_literal(value.type, edge, on_sail)}"
+    return f"{value.sql} {outside} {_exact_literal(value.type, edge, dialect)}"
 
 
 def moments(value: Value) -> tuple[str | None, str | None]:
@@ -186,7 +187,7 @@ def _outside_times(limits: dict[str, Any], value: Value) -> str:
     return sql.any_of(_time_is(value, _OPPOSITE[op], [bound]) for op, bound in limits.items())
 
 
-def _not_listed(listed: list[Scalar], value: Value, on_sail: bool) -> str:
+def _not_listed(listed: list[Scalar], value: Value, dialect: Dialect) -> str:
     if isinstance(value.type, TEXT):
         return _text_not_listed(listed, value)
     members = [_as_type_of(value, member) for member in listed]
@@ -202,7 +203,7 @@ def _not_listed(listed: list[Scalar], value: Value, on_sail: bool) -> str:
         scale, least, most = _steps(value.type)
         steps = (Fraction(member) * 10**scale for member in members)
         held = [int(step) for step in steps if step.denominator == 1 and least <= step <= most]
-        return _not_in(value, [_exact_literal(value.type, step, on_sail) for step in held])
+        return _not_in(value, [_exact_literal(value.type, step, dialect) for step in held])
     return _not_in(value, [sql.literal(member) for member in members])
 
 

@@ -1,1 +1,1 @@
-"""The check and publish jobs, as they run beside Spark."""
+"""The jobs, as they run beside Spark."""

@@ -48,9 +48,12 @@ def columns_print(bound: Bound) -> str:
 def check(site: Site, job: CheckJob) -> Checked:
     rereads = any(isinstance(rule.shape, (Lookup, Uniqueness)) for rule in job.plan.rules)
     with opened(site, job, rereads) as tables:
-        bound = bind(job.plan, *tables)
-        references = reference_prints(bound) if job.pin else {}
-        judged = judge(bound, job.pin)
+        return check_bound(bind(job.plan, *tables), job)
+
+
+def check_bound(bound: Bound, job: CheckJob) -> Checked:
+    references = reference_prints(bound) if job.pin else {}
+    judged = judge(bound, job.pin)
     report = judged.report
     if not job.pin or report.verdict == "halt":
         return Checked(report, None)

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import datetime, timezone
+
+from pyspark.sql import DataFrame
 
 from airflow_dq._core import sql
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import Judgement, Published, PublishJob
 from airflow_dq._engine import fingerprint, outputs
 from airflow_dq._engine.binding import Bound, bind
-from airflow_dq._engine.dataset import Table
 from airflow_dq._job import checking
 from airflow_dq._storage import targets
-from airflow_dq._storage.output import BATCH_COLUMNS, Write
+from airflow_dq._storage.output import BATCH_COLUMNS, Output, Write
 from airflow_dq._storage.site import Site
 
 _CHECK_AGAIN = "Nothing was written. Clear the check task, so that the data is judged again."
@@ -25,18 +25,25 @@ def publish(site: Site, job: PublishJob) -> Published:
     written = [job.destination.target, *filter(None, [job.destination.quarantine])]
     targets.refuse_overlaps(site, job.judgement.check.places, written)
     with checking.opened(site, job.judgement.check, rereads=bool(job.judgement.dropping)) as tables:
-        return _publish(site, job, *tables)
+        return publish_bound(site, bind(job.judgement.check.plan, *tables), job)
 
 
-def _publish(site: Site, job: PublishJob, source: Table, references: Mapping[str, Table]) -> Published:
-    judgement, destination = job.judgement, job.destination
-    bound = bind(judgement.check.plan, source, references)
+def quarantining(site: Site, write: Write, dropped: DataFrame) -> tuple[Output, DataFrame]:
+    """The quarantine at the write's place, and the dropped rows with the columns that it adds."""
+    taken = [name for name in dropped.columns if name.lower() in (*BATCH_COLUMNS, "_dq_at")]
+    if taken:
+        raise JobError(f"The source has a column {taken[0]}, which a quarantine adds. Leave it out with a query.")
+    # Declared types do not apply here: a value that does not fit them is often why the row is.
+    write = replace(write, mode="append", partition_by=[], declared={}, is_quarantine=True)
+    dropped = write.labelled(dropped).selectExpr("*", f"{sql.literal(datetime.now(timezone.utc))} AS _dq_at")
+    return targets.output_for(site, write, dropped.schema), dropped
+
+
+def publish_bound(site: Site, bound: Bound, job: PublishJob) -> Published:
+    judgement, destination, source = job.judgement, job.destination, bound.data.table
     if checking.columns_print(bound) != judgement.columns:
         raise JobError(f"The columns of {judgement.check.source} changed after the check. {_CHECK_AGAIN}")
     columns = source.frame.columns
-    taken = [name for name in columns if name.lower() in (*BATCH_COLUMNS, "_dq_at")]
-    if taken and destination.quarantine:
-        raise JobError(f"The source has a column {taken[0]}, which a quarantine adds. Leave it out with a query.")
     kept, dropped = outputs.part(bound, judgement.dropping)
     write = Write(
         place=destination.target,
@@ -48,23 +55,14 @@ def _publish(site: Site, job: PublishJob, source: Table, references: Mapping[str
         declared=source.declared,
         spelling=source.spelling,
     )
-    target, quarantine = targets.output_for(site, write, kept.schema), None
+    quarantine = None
     if destination.quarantine:
-        # Declared types do not apply here: a value that does not fit them is often why the row is.
-        write = replace(
-            write,
-            place=destination.quarantine,
-            mode="append",
-            partition_by=[],
-            declared={},
-            is_quarantine=True,
-        )
-        dropped = write.labelled(dropped).selectExpr("*", f"{sql.literal(datetime.now(timezone.utc))} AS _dq_at")
-        quarantine = targets.output_for(site, write, dropped.schema)
+        quarantine, dropped = quarantining(site, replace(write, place=destination.quarantine), dropped)
+    target = targets.output_for(site, write, kept.schema)
 
     with ExitStack() as cleanup:
         for output in filter(None, [target, quarantine]):
-            cleanup.callback(output.clean_up)
+            cleanup.enter_context(output)
         kept = target.hold(kept)
         dropped = quarantine.hold(dropped) if quarantine else dropped
         (rows_kept, kept_print), (rows_dropped, dropped_print) = (fingerprint.of(f, columns) for f in (kept, dropped))

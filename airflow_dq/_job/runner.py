@@ -5,22 +5,34 @@ from __future__ import annotations
 import traceback
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from airflow_dq._core import secrets
 from airflow_dq._core.errors import JobError, SourceMissing, SuiteError
-from airflow_dq._core.jobs import Checked, CheckJob, Failure, Published, PublishJob
+from airflow_dq._core.jobs import (
+    CheckJob,
+    ConstraintJob,
+    Failure,
+    Job,
+    PublishJob,
+    ReplayJob,
+    Result,
+)
 from airflow_dq._engine import failures
-from airflow_dq._job import checking, publishing
+from airflow_dq._job import checking, constraining, publishing, replaying
 from airflow_dq._storage.site import Site
 
 _Result = TypeVar("_Result")
+_WORK: dict[type, Callable[[Site, Any], Result]] = {
+    CheckJob: checking.check,
+    PublishJob: publishing.publish,
+    ReplayJob: replaying.replay,
+    ConstraintJob: constraining.sync,
+}
 
 
-def run(site: Site, job: CheckJob | PublishJob, hidden: Iterable[str] = ()) -> Checked | Published | Failure:
-    if isinstance(job, CheckJob):
-        return safely(site, lambda: checking.check(site, job), hidden)
-    return safely(site, lambda: publishing.publish(site, job), hidden)
+def run(site: Site, job: Job, hidden: Iterable[str] = ()) -> Result:
+    return safely(site, lambda: _WORK[type(job)](site, job), hidden)
 
 
 def safely(site: Site, work: Callable[[], _Result], hidden: Iterable[str] = ()) -> _Result | Failure:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 
-from airflow_dq._core.jobs import CheckJob, Place, PublishJob
+from airflow_dq._core.jobs import Job, Place, PublishJob
 
 SMALL_BYTES = 2_000_000
 # Spark's log quotes a row whenever a task fails on one.
@@ -26,18 +26,24 @@ _SMALL = {
 }
 
 
-def defaults(job: CheckJob | PublishJob, conf: Mapping[str, object], is_local: bool) -> dict[str, str]:
-    settings = dict(_QUIET)
+def defaults(job: Job | list[Place], conf: Mapping[str, object], is_local: bool) -> dict[str, str]:
+    places, settings = places_of(job), dict(_QUIET)
     if is_local:
-        settings |= _LOCAL | (
-            _SMALL if _is_small((job if isinstance(job, CheckJob) else job.judgement.check).places) else {}
-        )
+        read = job.judgement.check.places if isinstance(job, PublishJob) else places
+        settings |= _LOCAL | (_SMALL if _is_small(read) else {})
     # Spark's default catalog starts empty and ends with the job, and a table written there with it.
-    kinds = {place.kind for place in job.places}
+    kinds = {place.kind for place in places}
     names_a_metastore = any("hive.metastore" in name or "javax.jdo" in name for name in conf)
     if "table" in kinds or ("query" in kinds and names_a_metastore):
         settings["spark.sql.catalogImplementation"] = "hive"
+    else:
+        # Only Hive wants Spark's default, INT96. Other readers take that for a time without a zone.
+        settings["spark.sql.parquet.outputTimestampType"] = "TIMESTAMP_MICROS"
     return settings
+
+
+def places_of(job: Job | list[Place]) -> list[Place]:
+    return job if isinstance(job, list) else job.places
 
 
 def _is_small(places: list[Place]) -> bool:

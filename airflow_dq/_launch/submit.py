@@ -14,7 +14,13 @@ from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOpe
 
 from airflow_dq._core import handover, secrets, wire
 from airflow_dq._core.errors import JobError
-from airflow_dq._core.jobs import Answer, Checked, Credentials, Failure, Published, Request
+from airflow_dq._core.jobs import (
+    Answer,
+    Credentials,
+    Failure,
+    Request,
+    Result,
+)
 from airflow_dq._core.launcher_log import cause_of
 from airflow_dq._launch import bundle, connections, installation, settings
 from airflow_dq._launch.processes import ending_descendants, environment
@@ -32,7 +38,7 @@ class Submission:
         self.extra = connection.extra_dejson if connection else {}
         self.operator: Any = None
 
-    def run(self, request: Request, credentials: Credentials, context: Any) -> Checked | Published | Failure:
+    def run(self, request: Request, credentials: Credentials, context: Any) -> Result:
         (self.folder / handover.REQUEST).write_text(wire.dumps(request))
         with tempfile.TemporaryDirectory(prefix="airflow-dq-") as shipped:
             variables = self._prepare(request, credentials, Path(shipped))
@@ -143,7 +149,7 @@ class Submission:
     def _env_names(self) -> list[str]:
         return list(self.options.get("env_vars") or {})
 
-    def _result(self, request: Request, crash: str | None) -> Checked | Published | Failure:
+    def _result(self, request: Request, crash: str | None) -> Result:
         file = self.folder / handover.ANSWER
         self.folder.fs.invalidate_cache()
         if not file.exists():

@@ -77,6 +77,9 @@ class CatalogOutput(FolderOutput):
 
     def commit(self) -> None:
         super().commit()
+        self.refresh()
+
+    def refresh(self) -> None:
         name = self.write.place.address
         if self.partitions:
             self.site.spark.sql(f"MSCK REPAIR TABLE {name} SYNC PARTITIONS").collect()

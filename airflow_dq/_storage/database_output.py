@@ -25,7 +25,7 @@ def _text(value: str) -> str:
 
 class DatabaseOutput(Output):
     def __init__(self, site: Site, write: Write) -> None:
-        super().__init__(site, write, write.scratch)
+        super().__init__(site, write, write.scratch_folder)
         self._options = jdbc.options(site, write.place)
         self.table = self._options.pop("dbtable", "")
         qualified = re.fullmatch(rf"({_NAME_PART}\.)?{_NAME_PART}", self.table)
@@ -82,7 +82,7 @@ class DatabaseOutput(Output):
 
     def _replaced(self, partitions: list[str]) -> str:
         if self.write.mode == "append":
-            return f"_dq_suite = {_text(self.write.suite)} AND _dq_batch = {_text(self.write.batch)}"
+            return self.write.own_rows(_text)
         if self.write.mode != "overwrite_partitions":
             return "TRUE"
         # As text, NULL equals NULL and the comparison can still be hashed.

@@ -12,6 +12,7 @@ from pyspark.sql import DataFrame, types
 from airflow_dq._core import sql
 from airflow_dq._storage.layout import NULL_PARTITION, Listing
 from airflow_dq._storage.site import Site
+from airflow_dq._storage.stores import Store
 
 # Spark's own defaults trim text, escape with backslashes, leave out NULL fields and cut microseconds.
 _TIMES = {
@@ -22,6 +23,8 @@ _FAITHFUL = {
     "csv": {"ignoreLeadingWhiteSpace": "false", "ignoreTrailingWhiteSpace": "false", "escape": '"', **_TIMES},
     "json": {"ignoreNullFields": "false", **_TIMES},
 }
+# Arrow's metadata names the session's zone, and Sail cannot read files together that name different ones.
+_FAITHFUL_ON_SAIL = {"parquet": {"skip_arrow_metadata": "true"}}
 _PARTITION_TYPES = {
     "INT": r"-?\d{1,9}",
     "BIGINT": r"-?\d{1,18}",
@@ -52,7 +55,7 @@ def save(
     if site.on_sail:
         as_text = {n: f"coalesce(CAST({sql.name(n)} AS STRING), '{NULL_PARTITION}')" for n in partitions}
         rows = replacing(rows, as_text)
-    defaults = {} if site.on_sail else _FAITHFUL.get(format, {})
+    defaults = (_FAITHFUL_ON_SAIL if site.on_sail else _FAITHFUL).get(format, {})
     writer = rows.write.format(format).options(**({"header": "true"} if format == "csv" else {}), **defaults)
     writer.options(**options).partitionBy(*partitions).save(site.uri(folder))
     store = site.store(folder)
@@ -61,8 +64,15 @@ def save(
         from pyarrow import parquet
 
         empty = io.BytesIO()
-        parquet.write_table(rows.limit(0).toArrow(), empty)
+        parquet.write_table(rows.limit(0).toArrow(), empty, store_schema=False)
         store.write(f"{folder}/empty.parquet", empty.getvalue())
+
+
+def has_int96(store: Store, parquet_file: str) -> bool:
+    from pyarrow import parquet
+
+    with store.open(parquet_file) as file:
+        return any(column.physical_type == "INT96" for column in parquet.ParquetFile(file).schema)
 
 
 def replacing(frame: DataFrame, expressions: Mapping[str, str]) -> DataFrame:

@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame, types
 
 from airflow_dq._core import sql
 from airflow_dq._core.errors import JobError
-from airflow_dq._storage import files, layout
+from airflow_dq._storage import exchange, files, layout
 from airflow_dq._storage.layout import Listing
 from airflow_dq._storage.output import Output, Write, short_hash
 from airflow_dq._storage.site import Site
@@ -33,7 +33,7 @@ class FolderOutput(Output):
         self.existing = list(self.store.files(self.path))
         found = next(filter(None, map(layout.format_of, self.existing)), None)
         self.format = format or layout.format_of(self.path) or found or "parquet"
-        self._own = f"dq-{short_hash(write.suite, write.batch)}-"
+        self._own = _prefix(write)
         self._staged = f"{self.staging}/held"
         self._count = 0
         self._is_held_finally = False
@@ -85,6 +85,9 @@ class FolderOutput(Output):
         if not self._remaining or self.format in ("csv", "json"):
             return None
         folder, _, name = f"{self.path}/{self._remaining[-1]}".rpartition("/")
+        if self.site.on_sail and files.has_int96(self.store, f"{folder}/{name}"):
+            # It takes them for zoneless, and would add files that no reader can merge with these.
+            self.site.refuse_on_sail(f"the INT96 timestamps that {self.write.place} holds")
         return files.load(self.site, Listing(folder, [name], False), self.format, {}, None).schema
 
     def held_partitions(self, rows: DataFrame) -> list[str]:
@@ -116,6 +119,9 @@ class FolderOutput(Output):
         if self.write.mode != "append" and self.path.startswith("/"):
             moves = self._swap_folders(moves)
             replaced = self._replaced({_folder(file) for file in moves.values()}) if moves is not None else []
+        if self.write.replay and self.write.is_quarantine:
+            exchange.run(self.store, self.path, moves or {}, replaced, self.staging)
+            return
         # Old files go first: for a moment rows may be missing, but none is ever there twice.
         if replaced:
             self.store.delete(f"{self.path}/{_MARKER}")
@@ -125,6 +131,16 @@ class FolderOutput(Output):
             self.store.move(source, f"{self.path}/{file}")
         if (moves or replaced or not self.write.is_quarantine) and not self.store.kind(f"{self.path}/{_MARKER}"):
             self.store.write(f"{self.path}/{_MARKER}", b"")
+
+    def remove(self, writes: list[Write]) -> None:
+        """Delete what these writes have left here."""
+        prefixes = tuple(map(_prefix, writes))
+        for file in (file for file in self.existing if _name(file).startswith(prefixes)):
+            self.store.delete(f"{self.path}/{file}")
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Tell whatever remembers the folder's files that they have changed."""
 
     def _replaced(self, written_folders: set[str]) -> list[str]:
         self.existing = list(self.store.files(self.path))
@@ -148,6 +164,11 @@ class FolderOutput(Output):
             return {f"{ready}/{file}": file for file in moves.values() if _folder(file) in left}
         self.store.write(f"{ready}/{_MARKER}", b"")
         return None if self.store.swap(ready, self.path) else {f"{ready}/{file}": file for file in moves.values()}
+
+
+def _prefix(write: Write) -> str:
+    part = f"r{write.replay}-" if write.replay and not write.is_quarantine else ""
+    return f"dq-{short_hash(write.suite, write.batch)}-{part}"
 
 
 def _name(file: str) -> str:

@@ -18,7 +18,7 @@ MAX_PARTITIONS = 10_000
 
 class LakeOutput(Output):
     def __init__(self, site: Site, write: Write, format: str, exists: bool) -> None:
-        super().__init__(site, write, write.scratch)
+        super().__init__(site, write, write.scratch_folder)
         self.format, self.exists = format, exists
         self._rows: DataFrame | None = None
         self._options: dict[str, str] = {}
@@ -80,16 +80,19 @@ class LakeOutput(Output):
 
     def _replace_batch(self, rows: DataFrame, count: int) -> None:
         self._options = {"mergeSchema": "true"}
-        earlier = self._table.where(self.write.own_rows) if set(BATCH_COLUMNS) <= set(self._table.columns) else None
-        if earlier is None or not earlier.head():
+        earlier = self._table.where(self.write.own_rows()) if set(BATCH_COLUMNS) <= set(self._table.columns) else None
+        labels = [] if earlier is None else [row[0] for row in earlier.select("_dq_batch").distinct().collect()]
+        if earlier is None or not labels:
             self._rows = rows if count else None
-        elif set(rows.columns) <= set(earlier.columns) and fingerprint.of(earlier, rows.columns) == fingerprint.of(
-            rows
-        ):
+            return
+        has_columns = set(rows.columns) <= set(earlier.columns)
+        if has_columns and fingerprint.of(earlier, rows.columns) == fingerprint.of(rows):
             self._rows = None
-        else:
-            self._mode = "overwrite"
-            self._options["replaceWhere"] = self.write.own_rows
+            return
+        # Named outright, because Iceberg replaces only partitions that equal a value.
+        named = sql.any_of(f"_dq_batch = {sql.text(label)}" for label in [self.write.label, *labels])
+        self._mode = "overwrite"
+        self._options["replaceWhere"] = f"_dq_suite = {sql.text(self.write.suite)} AND {named}"
 
     def _written_partitions(self, rows: DataFrame) -> str:
         """Named outright, because Sail takes Delta's dynamic mode for a whole overwrite."""

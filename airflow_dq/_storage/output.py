@@ -6,6 +6,7 @@ import hashlib
 import time
 import uuid
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from pyspark.sql import DataFrame, types
@@ -21,6 +22,7 @@ from airflow_dq._storage.layout import Listing
 from airflow_dq._storage.site import Site
 
 BATCH_COLUMNS = ["_dq_suite", "_dq_batch"]
+REPLAY_MARK = "#replay-"
 _STAGING = ".dq-staging-"
 _ABANDONED_AFTER = 7 * 86400
 
@@ -42,15 +44,32 @@ class Write:
     declared: dict[str, types.DataType] = field(default_factory=dict)
     spelling: Spelling = field(default_factory=Spelling)
     is_quarantine: bool = False
+    # A fingerprint of the quarantined rows that a replay judged. What it moves is a part of the batch:
+    # the same replay replaces that part, and the batch itself replaces all its parts.
+    replay: str = ""
+
+    @property
+    def label(self) -> str:
+        """The value of _dq_batch."""
+        return f"{self.batch}{REPLAY_MARK}{self.replay}" if self.replay and not self.is_quarantine else self.batch
+
+    @property
+    def scratch_folder(self) -> str:
+        """Without a work location, rows for a table wait in a hidden folder beside it."""
+        if not self.scratch and self.place.kind != "path":
+            raise JobError(f"Rows for {self.place} must wait in a folder that all executors reach. Pass work_dir.")
+        return self.scratch or self.place.address.rpartition("/")[0]
 
     def labelled(self, rows: DataFrame) -> DataFrame:
         """The rows with the columns that say whose they are."""
         own = [sql.name(name) for name in rows.columns if name not in BATCH_COLUMNS]
-        return rows.selectExpr(*own, f"{sql.text(self.suite)} AS _dq_suite", f"{sql.text(self.batch)} AS _dq_batch")
+        return rows.selectExpr(*own, f"{sql.text(self.suite)} AS _dq_suite", f"{sql.text(self.label)} AS _dq_batch")
 
-    @property
-    def own_rows(self) -> str:
-        return f"_dq_suite = {sql.text(self.suite)} AND _dq_batch = {sql.text(self.batch)}"
+    def own_rows(self, text: Callable[[str], str] = sql.text) -> str:
+        """The condition for the rows that this write replaces. `text` quotes for the database."""
+        parts = self.label + REPLAY_MARK
+        is_own = f"_dq_batch = {text(self.label)} OR left(_dq_batch, {len(parts)}) = {text(parts)}"
+        return f"_dq_suite = {text(self.suite)} AND ({is_own})"
 
 
 class Output(ABC):
@@ -64,6 +83,12 @@ class Output(ABC):
         self._prefix = f"{_STAGING}{short_hash(str(write.place), write.suite, write.batch)}-"
         self.staging = f"{staging_parent}/{self._prefix}{self.attempt}"
         self._staging_store = site.store(self.staging)
+
+    def __enter__(self) -> Output:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.clean_up()
 
     @abstractmethod
     def has_rows(self) -> bool:
@@ -79,6 +104,15 @@ class Output(ABC):
 
     @abstractmethod
     def commit(self) -> None: ...
+
+    def write_whole(self, rows: DataFrame, count: int) -> None:
+        """All the steps at once, for rows of which only the number is known."""
+        with self:
+            rows = self.hold(rows)
+            if rows.count() != count:
+                raise JobError(f"Nothing was written to {self.write.place}: the rows changed after they were judged.")
+            self.prepare(rows, count)
+            self.commit()
 
     def held_partitions(self, rows: DataFrame) -> list[str]:
         return []

@@ -168,6 +168,12 @@ def _declared(place: Place, frame: DataFrame, declared: dict[str, types.DataType
     return typed
 
 
+def as_read_from(site: Site, place: Place, frame: DataFrame) -> Table:
+    """Rows that once came from these text files, with the types and spelling that the place states."""
+    declared = {name: kind for name, kind in site.parse_schema(place.schema).items() if Names(frame.schema).get(name)}
+    return Table(frame, True, _declared(place, frame, declared), _Options(place).spelling)
+
+
 def read_json(site: Site, place: Place, listing: Listing) -> Table:
     options, declared = _Options(place), site.parse_schema(place.schema)
     one_document, rows = options.flag("multiLine"), None

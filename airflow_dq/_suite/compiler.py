@@ -47,7 +47,7 @@ def plan_of(
             found.append(f"computed column '{name}': {cause}")
     for rule in suite.rules:
         try:
-            rules.append(_rule_plan(rule, suite, run))
+            rules.append(rule_plan(rule, suite, run))
         except Unfit as cause:
             found.append(f"{_label(rule, suite)}: {cause}")
     if found:
@@ -79,7 +79,7 @@ def _label(rule: Rule, suite: Suite) -> str:
     return f"{suite._origins.get(str(rule.name), '')}rule '{rule.name}'"
 
 
-def _rule_plan(rule: Rule, suite: Suite, run: Run) -> RulePlan:
+def rule_plan(rule: Rule, suite: Suite, run: Run) -> RulePlan:
     coverage = halt_above = on_incident = None
     if isinstance(rule, RowRule):
         coverage = suite.defaults.coverage if rule.coverage is None else rule.coverage
@@ -133,6 +133,13 @@ def place_of(suite: Suite, given: Any, stated: Location | None, folder: Path, ro
     return stated._place(suite._folder or folder)
 
 
+def reference_places(suite: Suite, plan: Plan, given: Mapping[str, Any], folder: Path) -> dict[str, Place]:
+    return {
+        name: place_of(suite, given.get(name), suite.references.get(name), folder, f"reference '{name}'")
+        for name in plan.references
+    }
+
+
 def check_job(
     suite: Suite,
     *,
@@ -144,8 +151,5 @@ def check_job(
     pin: bool,
 ) -> CheckJob:
     plan = plan_of(suite, {*suite.references, *references}, variables, now)
-    places = {
-        name: place_of(suite, references.get(name), suite.references.get(name), folder, f"reference '{name}'")
-        for name in plan.references
-    }
+    places = reference_places(suite, plan, references, folder)
     return CheckJob(plan, place_of(suite, source, suite.source, folder, "source"), places, pin)

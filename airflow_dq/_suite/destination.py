@@ -1,6 +1,8 @@
 """Checks where, and how, a gate is told to write."""
 
+import uuid
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -38,15 +40,22 @@ def destination_of(
 ) -> Destination:
     if not batch.strip():
         raise SuiteError("The batch id is empty. Leave it out, or give each batch its own.")
-    partitions = [partition_by] if isinstance(partition_by, str) else list(partition_by or [])
     return Destination(
         target=writable(target, "target", folder),
         mode=mode,
         batch=batch,
         quarantine=None if quarantine is None else writable(quarantine, "quarantine", folder),
-        partition_by=partitions,
+        partition_by=listed(partition_by),
         allow_empty=allow_empty,
     )
+
+
+def listed(names: str | Sequence[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or [])
+
+
+def new_batch(origin: str) -> str:
+    return f"{origin}/{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}/{uuid.uuid4().hex[:8]}"
 
 
 def writable(given: Any, role: str, folder: Path) -> Place:

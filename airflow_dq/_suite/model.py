@@ -112,3 +112,13 @@ class Suite(Model):
     @property
     def _dropping_rules(self) -> list[str]:
         return [str(rule.name) for rule in self.rules if (rule.action or self.defaults.action) == "drop"]
+
+
+SuiteArgument = Suite | Mapping[str, Any] | str | os.PathLike[str]
+
+
+def suite_of(given: SuiteArgument, folder: Path) -> Suite:
+    """A file's name is relative to `folder`."""
+    if isinstance(given, str | os.PathLike):
+        return Suite.load(folder / os.path.expanduser(given))
+    return Suite.model_validate(given)

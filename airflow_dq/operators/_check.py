@@ -68,7 +68,7 @@ class SparkCheckOperator(CheckTask):
             raise briefly(error) from None
         report = checked.report
         self._judged = (job.source, report)
-        self._log_report(report)
+        reports.log(self.log, report)
         ecosystem.emit_metrics(report)
         files = {"report.json": report.to_json()}
         if checked.judgement and report.verdict != "halt":

@@ -53,7 +53,7 @@ class HaltOperator(BaseOperator):
 class PolicyBranchOperator(BaseBranchOperator):
     """Follows the tasks for a check's verdict, and skips its other children.
 
-    :param check_task_id: The `SparkCheckOperator` before it.
+    :param check_task_id: The `SparkCheckOperator` before it, or a task that calls a function with expectations.
     :param on_pass: A task or group id, or several. Default: each child that no other argument names.
     :param on_warn: Default: as `on_pass`.
     :param on_drop: Default: as `on_pass`, provided that a `SparkPublishOperator` removes the dropped rows.
@@ -136,18 +136,20 @@ class PolicyBranchOperator(BaseBranchOperator):
         ecosystem.notify(self.notifiers, report, context, self.log)
         routed = self._tasks(*(self.routes.get(rule.name) for rule in report.rules if rule.outcome != "pass"))
         if report.verdict != "halt":
-            return sorted(routed | self._path(report.verdict))
+            return sorted(routed | self._path(report.verdict, bool(document.get("rows_removed"))))
         handlers = routed | self._tasks(self.on_halt)
         halts = self._halts_for(handlers)
         if not halts:
             raise _halt(report, document)
         return sorted(handlers | halts & self.downstream_task_ids)
 
-    def _path(self, verdict: str) -> set[str]:
+    def _path(self, verdict: str, rows_removed: bool = False) -> set[str]:
         stated = {"pass": self.on_pass, "warn": self.on_warn, "drop": self.on_drop}[verdict]
         if stated is not None:
             return self._tasks(stated)
-        if verdict == "drop" and not publishers_after(self, reports.full_id(self, self.check_task_id)):
+        if verdict == "drop" and not (
+            rows_removed or publishers_after(self, reports.full_id(self, self.check_task_id))
+        ):
             raise AirflowFailException(
                 "The verdict is drop, but nothing here removes the dropped rows. Set on_drop, or add a "
                 "SparkPublishOperator."

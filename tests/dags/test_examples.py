@@ -49,3 +49,11 @@ def test_monitor_a_table(example):
     for day, path in [(datetime(2013, 1, 15, tzinfo=UTC), "pass"), (datetime(2013, 2, 8, tzinfo=UTC), "warn")]:
         run = example("monitor_a_table", logical_date=day)
         assert (run.state, run.states[f"flights.{path}"]) == ("success", "success")
+
+
+def test_gate_a_stream(example, airflow, tmp_path):
+    for cancelled, told in [(12, "success"), (0, "skipped")]:
+        run = airflow.run_apart(airflow.folder / "gate_a_stream.py")
+        assert (run.state, run.states["tell_operations"]) == ("success", told)
+        assert run.xcoms["ingest", "anomaly_counts"]["departed"] == cancelled
+    assert [len(rows_in(tmp_path / name / "stream")) for name in ("silver", "quarantine")] == [1988, 12]

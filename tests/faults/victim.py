@@ -1,4 +1,4 @@
-"""A publish in a process of its own, which is killed outright at a chosen step."""
+"""A publish, or other work, in a process of its own, which is killed outright at a chosen step."""
 
 import functools
 import itertools
@@ -52,17 +52,17 @@ def _die_at_a_new_file(folder):
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _publish(when, variables, arguments, options):
+def _work(work, when, variables, arguments, options):
     os.environ.update(variables)
     if when is not None:
         (_die_before_step if isinstance(when, int) else _die_at_a_new_file)(when)
     with session("sail", {}) as spark:
-        gate(spark, *arguments, **options)
+        work(spark, *arguments, **options)
 
 
-def start(when, *arguments, variables=None, **options):
+def start(when, *arguments, work=gate, variables=None, **options):
     """`when` is the number of a step, a folder in which a file is about to appear, or None for never."""
-    process = _PROCESSES.Process(target=_publish, args=(when, variables or {}, arguments, options))
+    process = _PROCESSES.Process(target=_work, args=(work, when, variables or {}, arguments, options))
     process.start()
     return process
 

@@ -1,0 +1,51 @@
+"""What expectations do for the Airflow task in which they run."""
+
+import logging
+from typing import Any
+
+from airflow.sdk import get_current_context
+from airflow.sdk.exceptions import AirflowFailException
+
+from airflow_dq._airflow import ecosystem, reports
+from airflow_dq._core import policy
+from airflow_dq._core.errors import Halted
+from airflow_dq._core.report import Report
+
+_STATE = "airflow_dq_inline_task"
+
+
+class HaltedTask(Halted, AirflowFailException):
+    """A halt is not retried."""
+
+
+class InlineTask:
+    def __init__(self, context: Any) -> None:
+        self.context = context
+        self._report: Report | None = None
+        self._batches: dict[str, int] = {}
+
+    @classmethod
+    def current(cls) -> "InlineTask | None":
+        try:
+            context: Any = get_current_context()
+        except RuntimeError:
+            return None
+        task: InlineTask = context.setdefault(_STATE, cls(context))
+        return task
+
+    def next_batch(self, suite: str) -> str:
+        """The same in a retry, and another for each call within one try."""
+        self._batches[suite] = calls = self._batches.get(suite, 0) + 1
+        return reports.once_per_run(self.context) + (f"/{calls}" if calls > 1 else "")
+
+    def is_running(self, function: object) -> bool:
+        return getattr(self.context["task"], "python_callable", None) is function
+
+    def tell(self, report: Report, rows_removed: bool = True) -> None:
+        """Push the sum of the reports so far."""
+        self._report = total = policy.combined(self._report, report) if self._report else report
+        reports.log(logging.getLogger("airflow.task"), report)
+        ecosystem.emit_metrics(report)
+        reports.push_counts(self.context["ti"], total)
+        document = {**total.to_dict(records=False), "rows_removed": rows_removed}
+        self.context["ti"].xcom_push(reports.INLINE_KEY, document)

@@ -1,0 +1,31 @@
+"""The base of every task that is given a suite."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from airflow.sdk import Context
+
+from airflow_dq._airflow.spark_task import SparkTask
+from airflow_dq._suite import compiler
+from airflow_dq._suite.location import Location
+from airflow_dq._suite.model import SuiteArgument, suite_of
+
+
+class SuiteTask(SparkTask):
+    template_fields: Sequence[str] = ("variables", *SparkTask.template_fields)
+
+    def __init__(self, *, suite: SuiteArgument, variables: Mapping[str, Any] | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.suite = suite_of(suite, self._folder)
+        self.variables = variables or {}
+
+    def _rendered(self, stated: Location | None, context: Context) -> Location | None:
+        if stated is None:
+            return None
+        return compiler.location_of(self.render_template(stated.model_dump(), context), "location")
+
+    def _stated_references(self, overridden: Mapping[str, Any], context: Context) -> dict[str, Location | None]:
+        return {
+            name: stated if name in overridden else self._rendered(stated, context)
+            for name, stated in self.suite.references.items()
+        }

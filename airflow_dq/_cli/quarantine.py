@@ -1,0 +1,90 @@
+"""airflow-dq quarantine and airflow-dq replay."""
+
+import json
+from collections import Counter
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from airflow_dq import _display
+from airflow_dq._cli import running, terminal
+from airflow_dq._core.jobs import Replayed
+from airflow_dq._suite import destination, upkeep
+from airflow_dq._suite.model import Suite
+
+if TYPE_CHECKING:
+    from airflow_dq._storage.quarantines import Run
+
+
+def replay(
+    suite_file: terminal.SuiteFile,
+    quarantine: Annotated[str, typer.Option(metavar="PATH", help="The rows to judge again.")],
+    target: Annotated[str, typer.Option(metavar="PATH", help="Where those go that now pass.")],
+    references: terminal.References = None,
+    variables: terminal.Variables = None,
+    batch: Annotated[list[str] | None, typer.Option(metavar="ID", help="Only this batch. Default: all.")] = None,
+    partition_by: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Of a target without rows.")] = None,
+    at: terminal.At = None,
+    dry_run: terminal.DryRun = False,
+    engine: terminal.Engine = "spark",
+    conf: terminal.Conf = None,
+    as_json: terminal.Json = False,
+) -> None:
+    """Judge quarantined rows again, and move those that now pass to the target."""
+    job = upkeep.replay_job(
+        Suite.load(suite_file),
+        quarantine=quarantine,
+        target=target,
+        references=terminal.pairs(references, "--ref"),
+        variables=terminal.pairs(variables, "--var"),
+        now=at,
+        batches=batch,
+        partition_by=partition_by,
+        dry_run=dry_run,
+        folder=Path.cwd(),
+    )
+    replayed = running.alone(job, Replayed, engine, conf, f"Replaying {job.quarantine}")
+    print(json.dumps(asdict(replayed), indent=2) if as_json else "\n".join(_display.replayed(replayed, job)))
+
+
+def quarantine(
+    path: Annotated[str, typer.Argument(metavar="PATH", help="A quarantine.")],
+    suite: Annotated[str | None, typer.Option(metavar="NAME", help="Only this suite's rows.")] = None,
+    engine: terminal.Engine = "spark",
+    conf: terminal.Conf = None,
+    as_json: terminal.Json = False,
+) -> None:
+    """Count a quarantine's rows by rule and by run."""
+    from airflow_dq._storage import quarantines
+
+    place = destination.writable(path, "quarantine", Path.cwd())
+    with running.site_for(engine, conf, [place]) as site, terminal.progress(f"Reading {place}"):
+        runs = running.attempt(site, lambda: quarantines.runs(quarantines.read(site, place).frame))
+    suites = dict.fromkeys(run.suite for run in runs if suite in (None, run.suite))
+    summaries = [_summary(name, [run for run in runs if run.suite == name]) for name in suites]
+    if as_json:
+        print(json.dumps(summaries, indent=2))
+        return
+    console = terminal.console()
+    for summary in summaries:
+        console.print(f"Suite {summary['suite']}: {summary['rows']:,} rows", style="bold")
+        console.print(_display.grid(["Rule", "Rows"], summary["rules"].items()), "")
+        lines = [(run["batch"], run["at"], run["rows"], _display.by_rule(run["rules"])) for run in summary["runs"]]
+        console.print(_display.grid(["Batch", "Quarantined at", "Rows", "By rule"], lines), "")
+    if not summaries:
+        console.print(f"{place} has no rows" + (f" of suite '{suite}'" if suite else ""), soft_wrap=True)
+
+
+def _summary(suite: str, runs: "list[Run]") -> dict[str, Any]:
+    return {
+        "suite": suite,
+        "rows": sum(run.rows for run in runs),
+        "rules": dict(sum((Counter(run.rules) for run in runs), Counter[str]()).most_common()),
+        "runs": [
+            {"batch": r.batch, "at": datetime.fromtimestamp(r.at, UTC).isoformat(), "rows": r.rows, "rules": r.rules}
+            for r in runs
+        ],
+    }

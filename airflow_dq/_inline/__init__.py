@@ -1,0 +1,1 @@
+"""Suites inside the user's own Spark job: decorators and streams."""

@@ -1,0 +1,46 @@
+"""Reads a quarantine, and counts its rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from pyspark.sql import DataFrame
+
+from airflow_dq._core.errors import JobError
+from airflow_dq._core.jobs import Place
+from airflow_dq._engine import connect
+from airflow_dq._engine.dataset import Table
+from airflow_dq._storage import sources
+from airflow_dq._storage.site import Site
+
+COLUMNS = ["_dq_rules", "_dq_suite", "_dq_batch", "_dq_at"]
+
+
+@dataclass(frozen=True)
+class Run:
+    """What one batch has in a quarantine."""
+
+    suite: str
+    batch: str
+    at: int  # seconds since 1970
+    rows: int
+    rules: dict[str, int] = field(default_factory=dict)
+
+
+def read(site: Site, place: Place) -> Table:
+    table = sources.read(site, place)
+    missing = [name for name in COLUMNS if name not in table.frame.columns]
+    if missing:
+        raise JobError(f"{place} is no quarantine: it has no column {missing[0]}.")
+    return table
+
+
+def runs(rows: DataFrame) -> list[Run]:
+    """The oldest first."""
+    batch = ["_dq_suite", "_dq_batch"]
+    totals = connect.aggregate(rows, batch, ["unix_seconds(max(CAST(_dq_at AS TIMESTAMP))) AS at", "count(*) AS n"])
+    found = {(row[0], row[1]): Run(*row) for row in totals.collect()}
+    reasons = rows.selectExpr(*batch, "explode(_dq_rules) AS rule")
+    for suite, name, rule, count in sorted(connect.aggregate(reasons, [*batch, "rule"], ["count(*) AS n"]).collect()):
+        found[suite, name].rules[rule] = count
+    return sorted(found.values(), key=lambda run: (run.suite, run.at, run.batch))

@@ -1,0 +1,114 @@
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from datetime import datetime
+from typing import Any
+
+from airflow.sdk import Context
+from airflow.sdk.exceptions import AirflowSkipException
+
+from airflow_dq._airflow.spark_task import as_template, briefly
+from airflow_dq._airflow.suite_task import SuiteTask
+from airflow_dq._core.errors import JobError, SourceMissing, SuiteError
+from airflow_dq._core.jobs import Replayed, Synced
+from airflow_dq._suite import upkeep
+
+
+class ReplayOperator(SuiteTask):
+    """Judges quarantined rows again, and moves those that now pass to the target, each exactly once.
+
+    It returns `rows_moved`, `rows_remaining` and `reasons`. It is skipped while the quarantine does not exist.
+
+    :param suite: As for `SparkCheckOperator`, like `references`, `variables`, `now` and the Spark arguments.
+    :param quarantine: Where the gate puts dropped rows. (templated)
+    :param target: Where the gate puts kept rows. (templated)
+    :param batch_id: One batch or several. Default: all of the suite's. (templated)
+    :param partition_by: Needed only for a target that has no rows yet.
+    :param dry_run: Count, and write nothing.
+    """
+
+    template_fields: Sequence[str] = (
+        "quarantine",
+        "target",
+        "batch_id",
+        "references",
+        "now",
+        *SuiteTask.template_fields,
+    )
+    ui_color = "#dcfce7"
+
+    def __init__(
+        self,
+        *,
+        quarantine: Any,
+        target: Any,
+        references: Mapping[str, Any] | None = None,
+        now: datetime | str | None = None,
+        batch_id: str | Sequence[str] | None = None,
+        partition_by: str | Sequence[str] | None = None,
+        dry_run: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.quarantine = as_template(quarantine)
+        self.target = as_template(target)
+        self.references = as_template(references or {})
+        self.now = now
+        self.batch_id = batch_id
+        self.partition_by = partition_by
+        self._only_counts = dry_run  # dry_run is a method of every operator
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        from airflow_dq import _display
+
+        try:
+            job = upkeep.replay_job(
+                self.suite.model_copy(update={"references": self._stated_references(self.references, context)}),
+                quarantine=self.quarantine,
+                target=self.target,
+                references=self.references,
+                variables=self.variables,
+                now=self.now,
+                batches=self.batch_id,
+                partition_by=self.partition_by,
+                dry_run=self._only_counts,
+                folder=self._folder,
+            )
+            replayed = self._run(context, lambda scratch: replace(job, scratch=scratch), Replayed)
+        except (SuiteError, JobError) as error:
+            if isinstance(error, SourceMissing) and str(error).startswith(f"{job.quarantine} "):
+                raise AirflowSkipException(f"There is nothing to replay: {error}") from None
+            raise briefly(error) from None
+        self.log.info("%s", "\n".join(_display.replayed(replayed, job)))
+        return asdict(replayed)
+
+
+class DeltaConstraintsOperator(SuiteTask):
+    """Brings a Delta table's CHECK constraints in line with the suite's halt rules.
+
+    It returns the constraints `added`, `removed` and `unchanged`, and the rules `left_out` with the reasons.
+
+    :param suite: As for `SparkCheckOperator`, like `variables` and the Spark arguments.
+    :param table: The table's path or URI, or `{"table": name}`. (templated)
+    :param dry_run: Say what would change, and change nothing.
+    """
+
+    template_fields: Sequence[str] = ("table", *SuiteTask.template_fields)
+    ui_color = "#fee2e2"
+
+    def __init__(self, *, table: Any, dry_run: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.table = as_template(table)
+        self._only_plans = dry_run
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        from airflow_dq import _display
+
+        try:
+            job = upkeep.constraint_job(
+                self.suite, table=self.table, variables=self.variables, dry_run=self._only_plans, folder=self._folder
+            )
+            synced = self._run(context, lambda scratch: job, Synced)
+        except (SuiteError, JobError) as error:
+            raise briefly(error) from None
+        self.log.info("%s", "\n".join(_display.synced(synced, job.dry_run)))
+        return asdict(synced)

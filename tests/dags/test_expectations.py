@@ -1,0 +1,69 @@
+"""Expectations under @task.pyspark, on a Spark Connect server that is Sail."""
+
+import json
+
+import pytest
+
+from tests import manual
+from tests.helpers import ids
+
+BUILD = """
+import airflow_dq as dq
+
+@dq.expectations(quarantine=BAD)
+@dq.expect_or_drop("positive", "id > 0")
+@dq.expect_or_fail("small", "id < 5")
+def orders(spark):
+    return spark.range(ROWS)
+
+def policy(after, **paths):
+    return after >> PolicyBranchOperator(task_id="policy", check_task_id=after.operator, **paths)
+"""
+
+
+@pytest.fixture(autouse=True)
+def connection(sail, monkeypatch):
+    server = {"conn_type": "spark_connect", "host": f"sc://{sail.client._builder.endpoint}"}
+    monkeypatch.setenv("AIRFLOW_CONN_SPARK_DEFAULT", json.dumps(server))
+
+
+def test_the_manuals_example(airflow, tmp_path):
+    file = airflow.folder / "orders.py"
+    file.write_text(manual.blocks("expectations.md", "python")[1].replace("silver/", f"{tmp_path}/"))
+    run = airflow.run_apart(file)
+    assert (run.state, run.ran(), ids(tmp_path / "orders")) == ("success", {"build", "policy", "tell_sales"}, [1])
+    assert (run.xcoms["build", "anomaly_counts"], run.xcoms["policy", "verdict"]) == ({"amount_positive": 1}, "drop")
+    assert [entry.rows_dropped for entry in airflow.history._entries(last=9, suite="orders")] == [1]
+
+
+def test_a_halt_is_not_retried_and_reaches_the_handlers(airflow, tmp_path):
+    body = """
+@task.pyspark(conn_id="spark_default", retries=2)
+def build(spark):
+    orders(spark)
+
+policy(build(), on_halt="page", trigger_rule="all_done") >> [step("load"), page := step("page")]
+page >> HaltOperator(task_id="halt")
+"""
+    run = airflow.run_apart(airflow.write(BUILD + body, BAD=tmp_path / "bad", ROWS=6))
+    assert (run.state, run.ran(), run.tries["build"]) == ("failed", {"policy", "page"}, 1)
+    assert (run.xcoms["build", "anomaly_counts"], ids(tmp_path / "bad")) == ({"positive": 1, "small": 1}, [])
+
+
+def test_a_retry_replaces_the_quarantined_rows(airflow, tmp_path):
+    body = """
+@task.pyspark(conn_id="spark_default", retries=1, retry_delay=timedelta(0))
+def build(spark, ti=None):
+    orders(spark)
+    assert ti.try_number == 2
+
+build()
+"""
+    run = airflow.run_apart(airflow.write(BUILD + body, BAD=tmp_path / "bad", ROWS=3))
+    assert (run.state, run.tries["build"], ids(tmp_path / "bad")) == ("success", 2, [0])
+
+
+def test_a_function_that_is_the_task_returns_its_report(airflow, tmp_path):
+    body = "policy(task.pyspark(conn_id='spark_default')(orders)(), on_drop='mend') >> [step('load'), step('mend')]"
+    run = airflow.run_apart(airflow.write(BUILD + body, BAD=tmp_path / "bad", ROWS=3))
+    assert (run.ran(), run.returned("orders")["rows_dropped"]) == ({"orders", "policy", "mend"}, 1)
