@@ -11,6 +11,7 @@ from airflow_dq._core.jobs import Failure, PublishJob
 from airflow_dq._job import runner
 from airflow_dq._storage.site import Site
 from airflow_dq._suite import compiler, destination
+from airflow_dq.rules._base import KINDS
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
@@ -27,6 +28,7 @@ FLIGHT_COUNTS = {
     "plane_known": 8212,
 }
 FLIGHTS_KEPT, FLIGHTS_DROPPED = 48905, 3050
+BUILT_IN = {kind: model for kind, model in KINDS.items() if model.__module__.startswith("airflow_dq.")}
 POSITIVE = {"kind": "range", "name": "positive", "column": "qty", "greater_than": 0}
 
 

@@ -5,8 +5,7 @@ import re
 import yaml
 
 from airflow_dq import Suite
-from airflow_dq.rules._base import KINDS
-from tests.helpers import ROOT
+from tests.helpers import BUILT_IN, ROOT
 from tests.servers import WORKER_SIZE
 
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
@@ -21,11 +20,16 @@ def test_each_guarantee_names_a_real_test():
 
 def test_links_lead_somewhere():
     links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([^)#]+)", page.read_text())]
-    assert [link for page, link in links if not (page.parent / link).exists()] == []
+    assert [link for page, link in links if "://" not in link and not (page.parent / link).exists()] == []
 
 
 def test_the_suites_in_the_manual_load(tmp_path):
-    blocks = [block for page in PAGES for block in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)]
+    blocks = [
+        block
+        for page in PAGES
+        if page.name != "own-kinds.md"
+        for block in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)
+    ]
     for block in (block for block in blocks if "rules:" in block):
         (tmp_path / "suite.yaml").write_text(block)
         assert Suite.load(tmp_path / "suite.yaml").rules
@@ -33,7 +37,7 @@ def test_the_suites_in_the_manual_load(tmp_path):
 
 def test_each_kind_is_in_the_rule_reference():
     reference = (ROOT / "docs/rules.md").read_text()
-    assert [kind for kind in KINDS if f"| `{kind}` |" not in reference] == []
+    assert [kind for kind in BUILT_IN if f"| `{kind}` |" not in reference] == []
 
 
 def test_the_compose_files_worker_is_the_tested_one():

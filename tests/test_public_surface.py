@@ -11,7 +11,14 @@ from pydantic import BaseModel
 from airflow_dq._cli.app import app
 from airflow_dq._core import report
 
-MODULES = ("airflow_dq", "airflow_dq.history", "airflow_dq.operators", "airflow_dq.rules", "airflow_dq.sensors")
+MODULES = (
+    "airflow_dq",
+    "airflow_dq.history",
+    "airflow_dq.operators",
+    "airflow_dq.rules",
+    "airflow_dq.sensors",
+    "airflow_dq.testing",
+)
 
 
 def arguments(thing):
@@ -27,7 +34,7 @@ def surface():
     for module in map(import_module, MODULES):
         for name in module.__all__:
             yield f"{module.__name__}.{name}: {' '.join(arguments(getattr(module, name)))}".strip()
-    for record in (report.Report, report.RuleResult, report.Record, report.Trend):
+    for record in (report.Report, report.RuleResult, report.Record, report.Group, report.Trend):
         yield f"{record.__name__}: {' '.join(field.name for field in dataclasses.fields(record))}"
     for name, command in typer.main.get_command(app).commands.items():
         yield f"airflow-dq {name}: {' '.join(option.opts[0] for option in command.params)}"

@@ -67,7 +67,7 @@ def lineage(suite: Suite, source: Place, report: Report) -> Any:
     from openlineage.client.facet_v2 import data_quality_assertions_dataset as assertions
     from openlineage.client.facet_v2 import data_quality_metrics_input_dataset as metrics
 
-    columns = {rule.name: getattr(rule, "columns", []) for rule in suite.rules}
+    columns = {rule.name: list(getattr(rule, "columns", [])) for rule in suite.rules}
     asserted = [
         assertions.Assertion(
             assertion=rule.kind,

@@ -6,7 +6,7 @@ import traceback
 
 import typer
 
-from airflow_dq._cli import check, constraints, explain, history, quarantine
+from airflow_dq._cli import authoring, check, constraints, explain, history, quarantine
 from airflow_dq._cli.terminal import NO_VERDICT, complain
 from airflow_dq._core.errors import JobError, SuiteError
 
@@ -19,6 +19,11 @@ app = typer.Typer(
 app.callback()(lambda: None)
 app.command()(check.check)
 app.command()(explain.explain)
+app.command()(authoring.suggest)
+app.command("import")(authoring.import_)
+app.command()(authoring.lint)
+app.command()(authoring.schema)
+app.command()(authoring.test)
 app.command()(history.history)
 app.command()(quarantine.quarantine)
 app.command()(quarantine.replay)

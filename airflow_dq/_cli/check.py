@@ -121,8 +121,8 @@ def _show(report: Report) -> None:
         if not rule.passed:
             name = (f"{rule.outcome} {rule.name}: ", _display.STYLES[rule.outcome])
             console.print(Text.assemble(name, rule.message), soft_wrap=True)
-            for record in rule.records[:_RECORDS_SHOWN]:
-                console.print(Text(f"    {record.message}", "dim"), soft_wrap=True)
+            for message in [found.message for kind in (rule.groups, rule.records) for found in kind[:_RECORDS_SHOWN]]:
+                console.print(Text(f"    {message}", "dim"), soft_wrap=True)
     for incident in report.incidents():
         console.print(Text.assemble(("incident ", "red"), incident), soft_wrap=True)
     ending = f": {report.escalation}" if report.escalation else ""

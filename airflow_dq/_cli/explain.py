@@ -7,7 +7,6 @@ from airflow_dq._cli import running, terminal
 from airflow_dq._core.plan import Plan
 from airflow_dq._suite import compiler
 from airflow_dq._suite.model import Suite
-from airflow_dq.rules import ExistsIn
 
 if TYPE_CHECKING:
     from airflow_dq._engine.costs import Step
@@ -28,7 +27,7 @@ def explain(
 
     suite, values = Suite.load(suite_file), terminal.pairs(variables, "--var")
     if source is None and suite.source is None:
-        plan = compiler.plan_of(suite, [r.reference for r in suite.rules if isinstance(r, ExistsIn)], values, None)
+        plan = compiler.plan_of(suite, [name for rule in suite.rules for name in rule._references], values, None)
         _show(plan, costs.steps(plan, None), "The other rules' SQL depends on the columns' types: pass --source.")
         return
     named = terminal.pairs(references, "--ref")

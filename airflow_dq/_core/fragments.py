@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 
 from airflow_dq._core import sql, tokens
 from airflow_dq._core.errors import Unfit, suggestion
-from airflow_dq._core.plan import Ordering
+from airflow_dq._core.shapes import Ordering
 from airflow_dq._core.tokens import Token, at
 
 MAX_LENGTH = 100_000
@@ -46,7 +46,28 @@ def vet(fragment: str) -> str:
         if token.key in ("select", "union") or (token.key == "from" and at(top, position - 1).key != "distinct"):
             raise Unfit(f"it has {token.key.upper()} outside brackets. Write an expression, not a query")
     _vet_tokens(top)
+    for relation, _ in _relations(top):
+        raise Unfit(
+            f"its subquery reads {relation.text}, but may read only the dataset under test. "
+            "Write {{ self }} for that, or use an exists_in or query rule for another table"
+        )
     return fragment
+
+
+def references_of(query: str) -> list[str]:
+    """The tables that a whole query reads beside the dataset, or `Unfit` for what is wrong with it."""
+    top = [Token("group", inner=_read(query))]
+    if top[0].inner[0].key not in ("select", "with") and not top[0].inner[0].is_query:
+        raise Unfit("it is no query. Start it with SELECT or WITH")
+    _vet_tokens(top)
+    found = []
+    for relation, after in _relations(top):
+        if not re.fullmatch(r"\w+", relation.identifier) or after.kind == "group" or after.key == ".":
+            raise Unfit(f"it reads {relation.text}. Add that table to references, and write its name there")
+        found.append(relation.identifier)
+    if not found and not any(siblings[n].kind == "self" for siblings, n, _ in tokens.walk(top)):
+        raise Unfit("it reads no table. Write {{ self }} for the dataset under test")
+    return list(dict.fromkeys(found))
 
 
 def orderings(order_by: str) -> list[Ordering]:
@@ -69,13 +90,7 @@ def _read(fragment: str) -> list[Token]:
 
 
 def _vet_tokens(top: list[Token]) -> None:
-    everything = list(tokens.walk(top))
-    named_queries = {
-        at(siblings, position - 2 - (at(siblings, position - 2).kind == "group")).identifier.lower()
-        for siblings, position, _ in everything
-        if siblings[position].is_query and at(siblings, position - 1).key == "as"
-    }
-    for siblings, position, _ in everything:
+    for siblings, position, _ in tokens.walk(top):
         token = siblings[position]
         if token.key == ";":
             raise Unfit("it has a semicolon. Write one expression")
@@ -83,23 +98,30 @@ def _vet_tokens(top: list[Token]) -> None:
             raise Unfit("it has a { that is no variable. Write {{ name }}: rules are not Jinja templates")
         if token.key in _UNREPEATABLE and at(siblings, position + 1).kind == "group":
             raise Unfit(f"{token.text}() is not deterministic, so rows could be judged differently each time")
-        if token.is_query:
-            _vet_relations(token.inner, named_queries, in_from=False)
 
 
-def _vet_relations(query: list[Token], named_queries: set[str], in_from: bool) -> None:
+def _relations(top: list[Token]) -> Iterator[tuple[Token, Token]]:
+    """Each other table that a subquery reads, with the token after it."""
+    queries = [(siblings, position) for siblings, position, _ in tokens.walk(top) if siblings[position].is_query]
+    named_queries = {
+        at(siblings, position - 2 - (at(siblings, position - 2).kind == "group")).identifier.lower()
+        for siblings, position in queries
+        if at(siblings, position - 1).key == "as"
+    }
+    for siblings, position in queries:
+        yield from _relations_of(siblings[position].inner, named_queries, in_from=False)
+
+
+def _relations_of(query: list[Token], named_queries: set[str], in_from: bool) -> Iterator[tuple[Token, Token]]:
     expects_relation = in_from
     for position, token in enumerate(query):
         before, after = at(query, position - 1), at(query, position + 1)
         if expects_relation and token.key not in ("lateral", "values", "view", "table"):
             expects_relation = False
             if token.kind == "group" and not token.is_query:
-                _vet_relations(token.inner, named_queries, in_from=True)
+                yield from _relations_of(token.inner, named_queries, in_from=True)
             elif token.kind != "group" and not _is_own_relation(token, after, named_queries):
-                raise Unfit(
-                    f"its subquery reads {token.text}, but may read only the dataset under test. "
-                    "Write {{ self }} for that, or use an exists_in rule for another table"
-                )
+                yield token, after
         elif token.key == "from" and before.key != "distinct":
             in_from = expects_relation = True
         elif token.key in ("join", "table") or (token.key == "," and in_from):

@@ -18,7 +18,7 @@ def percent(part: int, whole: int) -> str:
     return f"{share:.{places}f}".rstrip("0").rstrip(".") + "%"
 
 
-def for_rows(rule: RulePlan, evaluated: int, violations: int, outcome: str, hint: str = "") -> str:
+def for_rows(rule: RulePlan, evaluated: int, violations: int, outcome: str, *remarks: str) -> str:
     if evaluated == 0:
         return _with_filter(rule, "The rule saw no rows")
     if violations == 0:
@@ -28,21 +28,34 @@ def for_rows(rule: RulePlan, evaluated: int, violations: int, outcome: str, hint
         message += f", within the coverage of {percent(*rule.coverage.as_integer_ratio())}"
     elif outcome != rule.action and rule.halt_above is not None:
         message += f", more than halt_above ({percent(*rule.halt_above.as_integer_ratio())})"
-    return _with_filter(rule, f"{message}. {hint}" if hint else message)
+    return _with_filter(rule, ". ".join(filter(None, [message, *remarks])))
 
 
 def for_table(rule: RulePlan, finding: str, violated: bool) -> str:
     return _with_filter(rule, f"{rule.problem}: {finding}" if violated else finding[0].upper() + finding[1:])
 
 
-def for_record(rule: RulePlan, key: dict[str, Any], values: dict[str, Any]) -> Record:
-    row = f"Row {_pairs(key)}: " if key else ""
+def for_groups(rule: RulePlan, judged: int, failed: int) -> str:
+    """It names none of them, because their keys are row values."""
+    return f"{failed:,} of {judged:,} groups by {', '.join(rule.per)} fail"
+
+
+def for_group(key: dict[str, Any], finding: str) -> str:
+    return f"Group {pairs(key)}: {finding}"
+
+
+def some(items: list[str], most: int, separator: str = ", ") -> str:
+    return separator.join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
+
+
+def for_record(rule: RulePlan, key: dict[str, Any], values: dict[str, Any], fault: str = "") -> Record:
+    row = f"Row {pairs(key)}: " if key else ""
     others = {name: value for name, value in values.items() if name not in key}
-    found = f" ({_pairs(others)})" if others else ""
-    return Record(_with_filter(rule, f"{row}{rule.problem}{found}"), key, values)
+    found = f" ({pairs(others)})" if others else ""
+    return Record(_with_filter(rule, f"{row}{fault or rule.problem}{found}"), key, values)
 
 
-def _pairs(values: dict[str, Any]) -> str:
+def pairs(values: dict[str, Any]) -> str:
     return ", ".join(f"{name}={'NULL' if value is None else repr(value)}" for name, value in values.items())
 
 

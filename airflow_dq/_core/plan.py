@@ -1,117 +1,13 @@
-"""A suite compiled for one run. The engine knows these few shapes, and no rule kinds."""
+"""A suite compiled for one run."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from datetime import date, datetime
-from decimal import Decimal
+from datetime import datetime
 from fractions import Fraction
-from typing import Union
 
+from airflow_dq._core.shapes import Condition, Holds, Lookup, Offenders, Shape, Uniqueness, Values
 from airflow_dq._core.wire import record
-
-Scalar = Union[bool, int, Decimal, str, date, datetime]
-
-
-@record
-@dataclass(frozen=True)
-class Present:
-    """Any value passes, so only NULL can fail."""
-
-
-@record
-@dataclass(frozen=True)
-class Bounds:
-    """A number, date or timestamp must stand in each relation, such as `{">=": 0}`."""
-
-    limits: dict[str, Scalar]
-
-
-@record
-@dataclass(frozen=True)
-class OneOf:
-    values: list[Scalar]
-
-
-@record
-@dataclass(frozen=True)
-class Pattern:
-    """The text, or some part of it, must match this Java regular expression."""
-
-    regex: str
-    partial: bool
-
-
-Test = Union[Present, Bounds, OneOf, Pattern]
-
-
-@record
-@dataclass(frozen=True)
-class Values:
-    """Tests each column's value. The engine supplies casts, NaN, NULL and arrays."""
-
-    columns: list[str]
-    test: Test
-    nulls_fail: bool
-    elements: bool
-    one_suffices: bool = False
-
-
-@record
-@dataclass(frozen=True)
-class Condition:
-    sql: str
-    nulls_fail: bool
-
-
-@record
-@dataclass(frozen=True)
-class Ordering:
-    sql: str
-    direction: str
-
-
-@record
-@dataclass(frozen=True)
-class Uniqueness:
-    columns: list[str]
-    nulls_fail: bool
-    elements: bool
-    keep_one: bool
-    order_by: list[Ordering]
-
-
-@record
-@dataclass(frozen=True)
-class Lookup:
-    columns: list[str]
-    nulls_fail: bool
-    elements: bool
-    reference: str
-    reference_columns: list[str]
-
-
-@record
-@dataclass(frozen=True)
-class Count:
-    """The number of rows in scope must be inside these bounds."""
-
-    least: int | None
-    most: int | None
-
-
-@record
-@dataclass(frozen=True)
-class Newest:
-    """The column's newest value up to `latest` must not be before `earliest`."""
-
-    column: str
-    timezone: str
-    earliest: datetime
-    latest: datetime
-
-
-Shape = Union[Values, Condition, Uniqueness, Lookup, Count, Newest]
 
 
 @record
@@ -126,6 +22,7 @@ class RulePlan:
     halt_above: Fraction | None = None
     filter: str | None = None
     filter_as_written: str | None = None
+    per: list[str] = field(default_factory=list)
     description: str | None = None
     owner: str | None = None
     on_incident: str = "warn"
@@ -142,11 +39,19 @@ class RulePlan:
         texts = [self.filter] if self.filter else []
         if isinstance(self.shape, Uniqueness):
             return texts + [term.sql for term in self.shape.order_by]
+        if isinstance(self.shape, Values) and isinstance(self.shape.test, Holds):
+            return [*texts, self.shape.test.sql]
         return [*texts, self.shape.sql] if isinstance(self.shape, Condition) else texts
 
     @property
     def judges_table(self) -> bool:
-        return isinstance(self.shape, (Count, Newest))
+        return not isinstance(self.shape, (Values, Condition, Uniqueness, Lookup))
+
+    @property
+    def references(self) -> list[str]:
+        if isinstance(self.shape, Offenders):
+            return self.shape.references
+        return [name] if (name := getattr(self.shape, "reference", None)) else []
 
 
 @record
@@ -165,4 +70,4 @@ class Plan:
 
     @property
     def references(self) -> list[str]:
-        return list(dict.fromkeys(r.shape.reference for r in self.rules if isinstance(r.shape, Lookup)))
+        return list(dict.fromkeys(name for rule in self.rules for name in rule.references))

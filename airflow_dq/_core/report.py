@@ -21,6 +21,19 @@ class Record:
 
 @record
 @dataclass(frozen=True)
+class Group:
+    """A group of rows in which a rule with `per` failed."""
+
+    message: str
+    key: dict[str, Any]
+    evaluated: int
+    violations: int
+    outcome: str
+    observed: int | float | str | None = None
+
+
+@record
+@dataclass(frozen=True)
 class Trend:
     """How a number stands against the earlier runs. Without enough of them it has no baseline."""
 
@@ -41,10 +54,13 @@ class RuleResult:
     outcome: str
     message: str
     whole_table: bool = False
-    observed: int | str | None = None
+    observed: int | float | str | None = None
     description: str | None = None
     owner: str | None = None
     records: list[Record] = field(default_factory=list)
+    groups_judged: int | None = None
+    groups_failed: int | None = None
+    groups: list[Group] = field(default_factory=list)  # the worst first
     incident: bool = False
     baseline: float | None = None  # the usual share of violations
     incident_message: str | None = None  # how the rate stands against it, where there is a history
@@ -70,7 +86,7 @@ class Report:
         document = {"format": self.format, **asdict(self)}
         if not records:
             for rule in document["rules"]:
-                del rule["records"]
+                del rule["records"], rule["groups"]
         return document
 
     def to_json(self) -> str:
@@ -81,8 +97,9 @@ class Report:
         """Read what `to_dict` wrote, with or without records."""
         if document.get("format") != 1:
             raise ValueError(f"This release reads reports of format 1, not {document.get('format')!r}.")
+        lists = {"records": Record, "groups": Group}
         rules = [
-            RuleResult(**{**rule, "records": [Record(**found) for found in rule.get("records", [])]})
+            RuleResult(**{**rule, **{key: [kind(**item) for item in rule.get(key, [])] for key, kind in lists.items()}})
             for rule in document["rules"]
         ]
         known = {key: value for key, value in document.items() if key in cls.__dataclass_fields__}

@@ -10,10 +10,12 @@ from pyspark.sql import types
 
 from airflow_dq._core import sql
 from airflow_dq._core.errors import SuiteError, Unfit
-from airflow_dq._core.plan import Condition, Lookup, Newest, Pattern, Plan, RulePlan, Uniqueness, Values
-from airflow_dq._engine import failures, key_types, sail, value_tests
+from airflow_dq._core.plan import Plan, RulePlan
+from airflow_dq._core.shapes import Condition, Holds, Lookup, Uniqueness, Values
+from airflow_dq._engine import failures, key_types, sail, tables, value_tests
 from airflow_dq._engine.columns import Dialect, Value
 from airflow_dq._engine.dataset import Dataset, Fragment, Table
+from airflow_dq._engine.tables.base import Setting, TableCheck
 
 
 @dataclass
@@ -21,11 +23,13 @@ class BoundRule:
     plan: RulePlan
     dialect: Dialect
     values: list[Value] = field(default_factory=list)  # the columns that it checks
+    per: list[Value] = field(default_factory=list)
     scope: str | None = None
     test: str = "FALSE"  # TRUE for a row in scope that is bad by itself, whatever the other rows are
     order_by: list[str] = field(default_factory=list)
     key: key_types.Key | None = None
     hashes: list[int] | None = None  # of the keys that may be at fault, once `keys.narrow` has looked
+    table: TableCheck | None = None
 
     @property
     def violation(self) -> str:
@@ -118,7 +122,7 @@ class _Binder:
         return fragment
 
     def _rule(self, plan: RulePlan) -> BoundRule:
-        rule, shape = BoundRule(plan, self.data.dialect), plan.shape
+        rule, shape = BoundRule(plan, self.data.dialect, per=self._values(plan.per, f"{plan.label}: per")), plan.shape
         with self._blaming(plan.label):
             if plan.filter:
                 fragment = self._fragment(plan.filter, rule, "filter")
@@ -128,16 +132,22 @@ class _Binder:
         with self._blaming(plan.label):
             if isinstance(shape, Condition):
                 self._condition(rule, shape)
-            elif isinstance(shape, Newest):
-                rule.values = [self.data.value(shape.column)]
-                value_tests.moments(rule.values[0])
-            elif isinstance(shape, (Values, Uniqueness, Lookup)):
-                rule.values = self._values(shape.columns, plan.label)
-                if isinstance(shape, Values):
-                    rule.test = value_tests.violation(shape, rule.values, rule.dialect)
-                else:
-                    self._key(rule, shape)
+            elif isinstance(shape, Values):
+                self._value_test(rule, shape)
+            elif isinstance(shape, (Uniqueness, Lookup)):
+                self._key(rule, shape)
+            else:
+                setting = Setting(plan, self.data, self.references, self.plan.now)
+                rule.table = tables.CHECKS[type(shape)](shape, setting)
         return rule
+
+    def _value_test(self, rule: BoundRule, shape: Values) -> None:
+        rule.values = self._values(shape.columns, rule.plan.label)
+        if len(rule.values) == len(shape.columns):
+            rule.test = value_tests.violation(shape, rule.values, rule.dialect)
+        if isinstance(shape.test, Holds):
+            self.uses.append(_Use(rule.plan.label, Fragment(rule.test, [], None, False), is_condition=True))
+            self.user_sql.append((rule.plan.label, rule.violation))
 
     def _condition(self, rule: BoundRule, shape: Condition) -> None:
         fragment = self._fragment(shape.sql, rule, "sql")
@@ -148,6 +158,7 @@ class _Binder:
         self.unhoisted += [(rule, "test")] * fragment.needs_own_column
 
     def _key(self, rule: BoundRule, shape: Uniqueness | Lookup) -> None:
+        rule.values = self._values(shape.columns, rule.plan.label)
         if isinstance(shape, Uniqueness):
             for term in shape.order_by:
                 fragment = self._fragment(term.sql, rule, "order_by")
@@ -155,7 +166,7 @@ class _Binder:
                     raise Unfit("order_by cannot hold a subquery or window. Move that to computed")
                 rule.order_by.append(f"{fragment.sql} {term.direction}")
                 self.user_sql.append((f"{rule.plan.label}: order_by", fragment.sql))
-            rule.key = key_types.own_key(rule.values, shape)
+            rule.key = key_types.own_key(rule.values, shape, rule.per)
         else:
             reference = self.references[shape.reference]
             theirs = self._values(shape.reference_columns, rule.plan.label, reference)
@@ -183,9 +194,10 @@ class _Binder:
     def _compile_patterns(self, rules: list[BoundRule]) -> None:
         """An engine compiles a pattern only when a row reaches it, so a broken one could pass no rows."""
         probes = [
-            (rule, value_tests.pattern_probe(shape.test, rule.dialect))
+            (rule, probe)
             for rule in rules
-            if isinstance(shape := rule.plan.shape, Values) and isinstance(shape.test, Pattern) and rule.test != "FALSE"
+            if isinstance(shape := rule.plan.shape, Values) and rule.test != "FALSE"
+            if (probe := value_tests.pattern_probe(shape.test, rule.dialect))
         ]
         for (rule, _), error in failures.culprits(probes, self._run_probes):
             self.problems.append(f"{rule.plan.label}: the pattern is not valid: {failures.in_analysis(error)}.")

@@ -35,6 +35,30 @@ class Value:
     spelling: Spelling
     text: str | None = None  # SQL for the text that the value was read from
     misfit: str | None = None  # SQL that is TRUE where that text is not of the column's type
+    from_text: bool = False  # whether its file has no types, so that its text may be a number
+
+    @property
+    def as_text(self) -> str:
+        return self.text or (self.sql if isinstance(self.type, TEXT) else f"CAST({self.sql} AS STRING)")
+
+    @property
+    def normal(self) -> str:
+        """Adding zero turns -0.0 into 0.0."""
+        return f"({self.sql} + 0)" if isinstance(self.type, FLOATS) else self.sql
+
+    def unless(self, condition: str) -> str:
+        """TRUE where there is a value and the condition is FALSE or NULL, as it is for text that does not fit."""
+        return f"{self.sql} IS NOT NULL AND NOT {sql.is_true(condition)}"
+
+    def require_plain(self) -> None:
+        if isinstance(self.type, types.ArrayType):
+            raise Unfit(f"{self.name} is an array. Add elements: true to a row rule, to test each element")
+        if not isinstance(self.type, PLAIN):
+            raise self.wrong_type("text, a number or a date")
+
+    def wrong_type(self, wanted: str) -> Unfit:
+        found = self.type.simpleString()
+        return Unfit(f"the rule expects {wanted}, but {self.name} is {found}. Change it, or cast in computed")
 
 
 class Names:
@@ -79,6 +103,12 @@ class Names:
 
 def path_sql(path: list[str]) -> str:
     return ".".join(map(sql.name, path))
+
+
+def group_id(values: list[Value]) -> str:
+    """SQL for text that is equal in rows with equal values, NULL among them."""
+    texts = [f"hex({v.sql})" if v.type == types.BinaryType() else f"CAST({v.normal} AS STRING)" for v in values]
+    return f"to_json(array({', '.join(texts)}))" if texts else "''"
 
 
 def is_orderable(kind: types.DataType) -> bool:

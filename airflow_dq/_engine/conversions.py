@@ -22,6 +22,14 @@ LOCAL_DATE = r"([0-9]{1,4}[./][0-9]{1,2}[./][0-9]{1,4}|[0-9]{1,2}[- ][0-9A-Za-z]
 LOCAL_NUMBER = r"[+-]?[0-9][0-9. ']*,[0-9][0-9,.]*"
 LOCAL_DATE_FIX = "Some dates are not written as 2026-03-01: set the option dateFormat or timestampFormat"
 LOCAL_NUMBER_FIX = 'Some numbers hold a comma: set the option decimal: ",", or clean them in computed'
+_TYPES: dict[str, types.DataType] = {
+    kind.simpleString(): kind
+    for kind in (
+        *(types.StringType(), types.BooleanType(), types.FloatType(), types.DoubleType()),
+        *(types.ByteType(), types.ShortType(), types.IntegerType(), types.LongType()),
+        *(types.DateType(), types.TimestampType(), types.TimestampNTZType()),
+    )
+}
 
 
 @dataclass(frozen=True)
@@ -85,6 +93,13 @@ def _formatted(text: str, pattern: str | None) -> str:
 
 def _states_zone(pattern: str | None) -> bool:
     return bool(re.search("[XxZzVO]", re.sub("'[^']*'", "", pattern or "")))
+
+
+def type_named(name: str) -> types.DataType | None:
+    """A type of single values, by its name in Spark SQL."""
+    if sized := re.fullmatch(r"decimal\((\d+),(\d+)\)", name):
+        return types.DecimalType(int(sized[1]), int(sized[2]))
+    return _TYPES.get(name)
 
 
 def typed(text: str, kind: types.DataType, spelling: Spelling) -> str:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from airflow_dq._core.plan import Condition, Lookup, Plan, RulePlan, Uniqueness
+from airflow_dq._core.plan import Plan, RulePlan
+from airflow_dq._core.shapes import Condition, Difference, Lookup, Offenders, Periods, Required, Uniqueness
 from airflow_dq._engine import keys, planner, whole_table
 from airflow_dq._engine.binding import Bound
 from airflow_dq._engine.judge import Judge
@@ -23,8 +24,11 @@ def steps(plan: Plan, bound: Bound | None) -> list[Step]:
     """Without the data's columns, which `bound` has, the SQL is only what the suite itself states."""
     key_rules = [rule for rule in plan.rules if isinstance(rule.shape, (Uniqueness, Lookup))]
     found = [_rows(plan, len(plan.rules) - len(key_rules), bound), *(_suspects(rule, bound) for rule in key_rules)]
+    for per in dict.fromkeys(tuple(rule.per) for rule in plan.rules if rule.per and not rule.judges_table):
+        found.append(Step(f"Count violations per {', '.join(per)}", ["the source"], ["counts for each group"]))
+    found += [step for rule in plan.rules if (step := _own_query(rule))]
     if key_rules:
-        scans = ["the source", *(f"reference {name}" for name in plan.references)]
+        scans = ["the source", *dict.fromkeys(f"reference {name}" for r in key_rules for name in r.references)]
         shuffles = [f"the suspect rows, for {rule.name}" for rule in key_rules]
         found.append(Step("Only if there are suspect keys: judge their rows", scans, shuffles, is_certain=False))
     return found
@@ -42,9 +46,21 @@ def _rows(plan: Plan, rules: int, bound: Bound | None) -> Step:
         written = {f"every row ({tests:,} tests)": scan.guard}
         written.update({f"suspect rows, {rule.plan.name}": rule.violation for rule in judge.row_rules})
         for rule in bound.rules:
-            written.update({f"{rule.plan.name}, {n}": m.sql for n, m in whole_table.measures(rule).items()})
+            written.update({f"{rule.plan.name}, {n}": m.sql for n, m in whole_table.shared_measures(rule).items()})
     title = f"Count the rows, and judge {rules:,} row and whole-table rules"
     return Step(title, scans, ["counts and a few sampled records"], written)
+
+
+def _own_query(rule: RulePlan) -> Step | None:
+    shape, shuffles = rule.shape, ["figures for each group"] * (rule.judges_table and bool(rule.per))
+    statistic = getattr(shape, "statistic", None) or getattr(shape, "ours", None)
+    if isinstance(shape, (Required, Periods)) or (statistic and statistic.function in ("quantile", "distinct_count")):
+        shuffles.append("the column's distinct values")
+    elif isinstance(shape, (Difference, Offenders)):
+        shuffles.append("the compared columns of both" if isinstance(shape, Difference) else "as the query needs")
+    scans = ["the source"] * len(shuffles) + [f"reference {name}" for name in rule.references if rule.judges_table]
+    written = {"query": shape.sql} if isinstance(shape, Offenders) else {}
+    return Step(f"Judge {rule.name}", scans, shuffles, written) if scans else None
 
 
 def _suspects(rule: RulePlan, bound: Bound | None) -> Step:

@@ -62,7 +62,7 @@ class Dataset:
             kind = self._declared[path[0]]
             typed = conversions.typed(column, kind, spelling)
             return Value(path[0], typed, kind, spelling, column, _misfit(column, typed))
-        return Value(".".join(path), column, kind, spelling, misfit=self._misfits.get(path[0]))
+        return Value(".".join(path), column, kind, spelling, None, self._misfits.get(path[0]), self.table.from_text)
 
     def with_columns(self, expressions: Iterable[str]) -> DataFrame:
         """The frame with more columns, whose SQL may name the dataset itself."""
@@ -104,6 +104,19 @@ class Dataset:
     def _helper(self) -> str:
         self._helpers += 1
         return f"{_PRIVATE}{self._helpers}"
+
+    def typed_columns(self, query: str) -> list[str]:
+        """SQL for the columns as a user's query sees them: text has a type if that loses none of its values."""
+        values = [self.value(sql.name(name)) for name in self._names.exact]
+        named = fragments.names(query)
+        untyped = [v.name for v in values if v.from_text and isinstance(v.type, TEXT) and v.name.lower() in named]
+        profiles = text_columns.profile(self.frame, untyped, self.table.spelling) if untyped else {}
+        typed = {
+            name: conversions.typed(sql.name(name), profile.type, self.table.spelling)
+            for name, profile in profiles.items()
+            if profile.type and profile.is_lossless
+        }
+        return [f"{typed.get(value.name, value.sql)} AS {sql.name(value.name)}" for value in values]
 
     def study(self, texts: Iterable[str]) -> None:
         """Learn the types of the text columns that these fragments compare, in one scan."""

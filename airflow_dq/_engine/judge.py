@@ -1,4 +1,4 @@
-"""Runs a bound plan: one scan for the row and whole-table rules, then the key rules."""
+"""Runs a bound plan: one scan for the row rules and simple aggregates, then the key rules, then the rest."""
 
 from __future__ import annotations
 
@@ -7,8 +7,10 @@ from typing import Any
 
 from airflow_dq._core import messages, policy, sql, wire
 from airflow_dq._core.errors import JobError, SuiteError
+from airflow_dq._core.plan import RulePlan
 from airflow_dq._core.report import Report, RuleResult
-from airflow_dq._engine import failures, fingerprint, keys, planner, records, whole_table
+from airflow_dq._core.shapes import Offenders
+from airflow_dq._engine import failures, fingerprint, groups, keys, planner, records, whole_table
 from airflow_dq._engine.binding import Bound, BoundRule
 from airflow_dq._engine.flags import Flag
 from airflow_dq._engine.sampling import Sample
@@ -43,13 +45,15 @@ class Judge:
         # Taken in the same scan as the counts, so that both are sure to describe the same rows.
         self.content = fingerprint.measure(bound.data.source) if pin else None
         self.results: dict[str, RuleResult] = {}
+        self.by_group: dict[str, groups.Counts] = {}
         self.rows = 0
         self.measured: dict[Measure, Any] = {}
 
     def run(self) -> Judged:
         plan = self.bound.plan
+        self.by_group = groups.count(self.bound, [*self.row_rules, *self.key_rules])
         rows_dropped = self._judge_rows()
-        rows_dropped += self._judge_keys()
+        rows_dropped += self._judge_keys() if self.key_rules else 0
         results = [self.results.get(rule.plan.name) or self._table_result(rule) for rule in self.bound.rules]
         verdict, escalation = policy.verdict(plan, (r.outcome for r in results), self.rows, rows_dropped)
         report = Report(
@@ -74,7 +78,7 @@ class Judge:
         ][:_MAX_TRACKED]
         flags = [self._flag(rule, rule.violation, rule.plan.name in undecided) for rule in self.row_rules]
         measures = [_in_scope(rule) for rule in self.bound.rules if rule.scope]
-        measures += [measure for rule in self.bound.rules for measure in whole_table.measures(rule).values()]
+        measures += [measure for rule in self.bound.rules for measure in whole_table.shared_measures(rule).values()]
         measures = list(dict.fromkeys(filter(None, [*measures, self.content])))
         guard = planner.any_violation(self.row_rules)
         return Scan(self.bound.data.frame, flags, guard, measures, self.bound.plan.max_records, *tuning)
@@ -95,37 +99,44 @@ class Judge:
                 "They changed meanwhile, or mix kinds of line ends, or repeat their header."
             )
         dropping = self._conclude(self.row_rules, tally)
-        if _misjudged(scan.flags, tally, dropping):
+        if _misjudged(scan.flags, tally, dropping) or self._spares_groups(self.row_rules, dropping):
             return self.bound.data.frame.where(sql.is_true(self._dropped_by_rows())).count()
         return sum(rows for (drops, tracked), rows in tally.overlaps.items() if drops or tracked & dropping)
 
     def _dropped_by_rows(self) -> str:
-        return planner.any_violation([r for r in self.row_rules if self.results[r.plan.name].outcome == "drop"])
+        dropping = [rule for rule in self.row_rules if self.results[rule.plan.name].outcome == "drop"]
+        return planner.any_violation(list(map(self._confined, dropping)))
+
+    def _confined(self, rule: BoundRule) -> BoundRule:
+        return groups.confined(rule, self.by_group.get(rule.plan.name, {}))
+
+    def _spares_groups(self, rules: list[BoundRule], dropping: set[int]) -> bool:
+        return any(self._confined(rules[number]) is not rules[number] for number in dropping)
 
     def _judge_keys(self) -> int:
         """Return the number of rows that only key rules drop."""
         for rule in self.key_rules:
             keys.narrow(self.bound.data.frame, rule)
         assumed = {number for number, rule in enumerate(self.key_rules) if rule.plan.action == "drop"}
-        scan = self._key_scan(assumed)
+        scan = self._key_scan(self.key_rules, assumed)
         clean = keys.suspects(self.key_rules) == "FALSE"
-        tally = Tally() if clean or scan is None else scan.run()
+        tally = Tally() if clean else scan.run()
         dropping = self._conclude(self.key_rules, tally)
-        if dropping and scan and _misjudged(scan.flags, tally, dropping) and (scan := self._key_scan(dropping)):
+        if dropping and _misjudged(scan.flags, tally, dropping):
             # Which copy survives depends on what else is dropped, so the rows are flagged again.
-            tally = scan.run()
+            tally = self._key_scan(self.key_rules, dropping).run()
             self._conclude(self.key_rules, tally)
+        if self._spares_groups(self.key_rules, dropping):
+            tally = self._key_scan(list(map(self._confined, self.key_rules)), dropping).run()
         return tally.overlaps.get((True, frozenset()), 0) if dropping else 0
 
-    def _key_scan(self, dropping: set[int]) -> Scan | None:
-        if not self.key_rules:
-            return None
+    def _key_scan(self, rules: list[BoundRule], dropping: set[int]) -> Scan:
         by_rows = self._dropped_by_rows() if dropping else "FALSE"
-        names = [self.key_rules[number].plan.name for number in dropping]
-        frame, columns = keys.flag(self.bound, self.key_rules, names, by_rows)
+        names = [rules[number].plan.name for number in dropping]
+        frame, columns = keys.flag(self.bound, rules, names, by_rows)
         flags = [
             replace(self._flag(rule, columns[rule.plan.name]), drops=number in dropping)
-            for number, rule in enumerate(self.key_rules)
+            for number, rule in enumerate(rules)
         ]
         guard = sql.any_of(columns.values())
         return Scan(frame, [*flags, Flag(by_rows, tracked=True)], guard, [], self.bound.plan.max_records)
@@ -141,32 +152,34 @@ class Judge:
         return {number for number, rule in enumerate(rules) if self.results[rule.plan.name].outcome == "drop"}
 
     def _row_result(self, rule: BoundRule, violations: int, samples: list[Sample]) -> RuleResult:
-        result = self._result(rule, violations)
-        hint = records.spelling_hint(rule, samples)
-        message = messages.for_rows(rule.plan, result.evaluated, violations, result.outcome, hint)
-        return replace(result, message=message, records=records.of(rule, self.bound.key, samples))
+        plan, evaluated = rule.plan, self._evaluated(rule)
+        fields: dict[str, Any] = {"outcome": policy.outcome(plan, evaluated, violations)}
+        remarks = [records.spelling_hint(rule, samples)]
+        if rule.per:
+            fields = groups.of_rows(rule, self.by_group[plan.name], self.bound.plan.max_records)
+            remarks.insert(0, messages.for_groups(plan, fields["groups_judged"], fields["groups_failed"]))
+        message = messages.for_rows(plan, evaluated, violations, fields["outcome"], *remarks)
+        found = records.of(rule, self.bound.key, samples)
+        return result(plan, evaluated, violations=violations, message=message, records=found, **fields)
 
     def _table_result(self, rule: BoundRule) -> RuleResult:
-        found = whole_table.finding(rule, self._evaluated(rule), self.measured, self.bound.plan.now)
-        message = messages.for_table(rule.plan, found.words, found.violated)
-        return replace(self._result(rule, int(found.violated)), message=message, observed=found.observed)
+        evaluated = self._evaluated(rule)
+        return result(rule.plan, evaluated, **whole_table.judged(self.bound, rule, evaluated, self.measured))
 
-    def _result(self, rule: BoundRule, violations: int) -> RuleResult:
-        plan, evaluated = rule.plan, self._evaluated(rule)
-        outcome = policy.outcome(plan, evaluated, violations)
-        return RuleResult(
-            name=plan.name,
-            kind=plan.kind,
-            action=plan.action,
-            evaluated=evaluated,
-            violations=violations,
-            passed=outcome == "pass",
-            outcome=outcome,
-            message="",
-            whole_table=plan.judges_table,
-            description=plan.description,
-            owner=plan.owner,
-        )
+
+def result(rule: RulePlan, evaluated: int, *, outcome: str, **fields: Any) -> RuleResult:
+    return RuleResult(
+        name=rule.name,
+        kind=rule.kind,
+        action=rule.action,
+        evaluated=evaluated,
+        passed=outcome == "pass",
+        outcome=outcome,
+        whole_table=rule.judges_table,
+        description=rule.description,
+        owner=rule.owner,
+        **fields,
+    )
 
 
 def _in_scope(rule: BoundRule) -> Measure:
@@ -186,11 +199,17 @@ def _throwing_sql(bound: Bound) -> list[str]:
         longest = [f"max(length(__dq_result{n})) AS m{n}" for n in range(len(results))]
         bound.data.with_columns(results).selectExpr(*longest).collect()
 
-    if not bound.user_sql or next(failures.culprits([bound.data.table.frame], _read), None):
+    def query(rules: list[BoundRule]) -> None:
+        for figures in (figures for rule in rules for figures in whole_table.own_queries(bound, rule)):
+            figures.collect()
+
+    queries = [rule for rule in bound.rules if isinstance(rule.plan.shape, Offenders)]
+    if not (bound.user_sql or queries) or next(failures.culprits([bound.data.table.frame], _read), None):
         return []
     thrown = list(failures.culprits(bound.user_sql, run))
     # Whatever uses a computed column that throws fails too, and is not at fault.
     thrown = [found for found in thrown if found[0][0].startswith("computed")][:1] or thrown
+    thrown = thrown or [((rule.plan.label, ""), error) for rule, error in failures.culprits(queries, query)]
     return [
         f"{owner}: it failed on some row: {failures.while_running(error)}. "
         "Add a filter, or use try_cast(), try_divide() and the like."

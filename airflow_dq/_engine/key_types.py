@@ -8,9 +8,9 @@ from pyspark.sql import DataFrame, types
 
 from airflow_dq._core import sql
 from airflow_dq._core.errors import Unfit
-from airflow_dq._core.plan import Lookup, Present, Uniqueness, Values
-from airflow_dq._engine import conversions, value_tests
-from airflow_dq._engine.columns import FLOATS, PLAIN, TEXT, TIMES, Dialect, Value, is_orderable
+from airflow_dq._core.shapes import Lookup, Present, Uniqueness, Values
+from airflow_dq._engine import bounds, conversions, value_tests
+from airflow_dq._engine.columns import FLOATS, PLAIN, TEXT, TIMES, Dialect, Value, group_id, is_orderable
 
 ELEMENT = "__dq_element"
 
@@ -31,13 +31,14 @@ def incomplete(values: list[Value], shape: Uniqueness | Lookup) -> str:
     return value_tests.violation(present, values, Dialect.PLAIN)
 
 
-def own_key(values: list[Value], shape: Uniqueness) -> Key:
+def own_key(values: list[Value], shape: Uniqueness, per: list[Value]) -> Key:
     for value in values:
         if shape.elements and isinstance(value.type, types.ArrayType):
             raise Unfit("unique compares whole values. Remove elements, or test array_distinct() in an expression")
         if not is_orderable(value.type):
             raise Unfit(f"{value.name} is {value.type.simpleString()}, which has no equality. Cast it in computed")
-    return Key([_normal(value) for value in values], _complete(values), _hashable(values), integer=_integer(values))
+    parts = [*(value.normal for value in values), *[group_id(per)] * bool(per)]
+    return Key(parts, _complete(values), _hashable(values), integer=_integer(values))
 
 
 def shared_key(ours: list[Value], theirs: list[Value], reference: DataFrame, shape: Lookup) -> Key:
@@ -46,7 +47,7 @@ def shared_key(ours: list[Value], theirs: list[Value], reference: DataFrame, sha
         raise Unfit("elements works on a key of one array column. Remove it, or the other columns")
     if arrays and isinstance(kind := ours[0].type, types.ArrayType):
         ours = [Value(ours[0].name, ELEMENT, kind.elementType, ours[0].spelling)]
-    pairs = [_pair(left, right) for left, right in zip(ours, theirs)]
+    pairs = [pair(left, right) for left, right in zip(ours, theirs)]
     return Key(
         parts=[left for left, _ in pairs],
         complete=_complete(ours),
@@ -71,27 +72,23 @@ def _hashable(values: list[Value]) -> bool:
     return not collated and all(isinstance(v.type, PLAIN) and not isinstance(v.type, FLOATS) for v in values)
 
 
-def _normal(value: Value) -> str:
-    """Adding zero turns -0.0 into 0.0."""
-    return f"({value.sql} + 0)" if isinstance(value.type, FLOATS) else value.sql
-
-
-def _pair(ours: Value, theirs: Value) -> tuple[str, str]:
-    pair = (ours, theirs)
-    kinds = [value.type for value in pair]
+def pair(ours: Value, theirs: Value) -> tuple[str, str]:
+    """SQL for both values in one type. It is NULL for a value that can equal none of the other side."""
+    both = (ours, theirs)
+    kinds = [value.type for value in both]
     typed = [kind for kind in kinds if not isinstance(kind, TEXT)]
     if not typed or (is_orderable(ours.type) and len({kind.simpleString() for kind in kinds}) == 1):
-        sides = [_normal(value) for value in pair]
+        sides = [value.normal for value in both]
     elif any(isinstance(kind, types.NullType) for kind in kinds):
-        sides = [f"CAST({value.sql} AS STRING)" for value in pair]
+        sides = [f"CAST({value.sql} AS STRING)" for value in both]
     elif all(isinstance(kind, types.IntegralType) for kind in kinds):
-        sides = [f"CAST({value.sql} AS BIGINT)" for value in pair]
+        sides = [f"CAST({value.sql} AS BIGINT)" for value in both]
     elif all(isinstance(kind, types.NumericType) for kind in typed):
-        sides = [_as_number(value, _number_type(typed)) for value in pair]
+        sides = [_as_number(value, _number_type(typed)) for value in both]
     elif all(isinstance(kind, TIMES) for kind in typed):
-        sides = [_as_microseconds(value) for value in pair]
+        sides = [bounds.microseconds(value) for value in both]
     elif typed == [types.BooleanType()]:
-        sides = [f"lower(CAST({value.sql} AS STRING))" for value in pair]
+        sides = [f"lower(CAST({value.sql} AS STRING))" for value in both]
     else:
         fix = "Add elements: true" if isinstance(ours.type, types.ArrayType) else "Cast one in computed"
         raise Unfit(
@@ -112,17 +109,10 @@ def _number_type(kinds: list[types.DataType]) -> types.DataType:
 
 def _as_number(value: Value, kind: types.DataType) -> str:
     if value.type == kind or (isinstance(value.type, types.IntegralType) and kind == types.LongType()):
-        return f"CAST({_normal(value)} AS {kind.simpleString()})"
+        return f"CAST({value.normal} AS {kind.simpleString()})"
     if isinstance(value.type, TEXT):
         return conversions.typed(value.sql, kind, value.spelling)
     if kind == types.DoubleType():
-        return f"CAST(CAST({_normal(value)} AS STRING) AS DOUBLE)"
+        return f"CAST(CAST({value.normal} AS STRING) AS DOUBLE)"
     cast = f"try_cast({value.sql} AS {kind.simpleString()})"
     return f"IF({cast} = {value.sql}, {cast}, NULL)"
-
-
-def _as_microseconds(value: Value) -> str:
-    """Since 1970, with zoneless values in UTC."""
-    zoned, zoneless = value_tests.moments(value)
-    in_utc = f"CAST(concat(CAST({zoneless} AS STRING), '+00:00') AS TIMESTAMP)"
-    return f"unix_micros(coalesce({', '.join(filter(None, [zoned, zoneless and in_utc]))}))"

@@ -1,4 +1,4 @@
-"""Flags the rows that break unique and exists_in rules.
+"""Flags the rows that break a rule on keys: unique, exists_in and not_exists_in.
 
 Shuffling whole rows is the costliest thing that a check can do. So a narrow query first finds the
 hashes of the keys that may be at fault, and only rows with such a hash are joined and ranked, exactly.
@@ -11,7 +11,7 @@ from collections.abc import Collection
 from pyspark.sql import DataFrame
 
 from airflow_dq._core import sql
-from airflow_dq._core.plan import Uniqueness
+from airflow_dq._core.shapes import Lookup, Uniqueness
 from airflow_dq._engine import connect
 from airflow_dq._engine.binding import Bound, BoundRule
 from airflow_dq._engine.columns import is_orderable
@@ -24,6 +24,14 @@ MAX_SUSPECT_KEYS = 10_000
 def _key(rule: BoundRule) -> Key:
     assert rule.key, "only key rules come here"
     return rule.key
+
+
+def _must_be_found(rule: BoundRule) -> bool:
+    return isinstance(rule.plan.shape, Lookup) and rule.plan.shape.wanted
+
+
+def _faulty_join(rule: BoundRule) -> str:
+    return "left_anti" if _must_be_found(rule) else "left_semi"
 
 
 def compared(rule: BoundRule) -> str:
@@ -57,7 +65,7 @@ def _blocks(rows: DataFrame, key: Key, parts: list[str], side: str) -> DataFrame
 
 
 def suspect_hashes(frame: DataFrame, rule: BoundRule) -> DataFrame:
-    """The hashes of the blocks with a key that has copies, or that the reference lacks."""
+    """The hashes of the blocks with a key that has copies, or that the reference lacks or forbids."""
     key = _key(rule)
     rows = frame.where(compared(rule))
     if key.reference is None:
@@ -66,9 +74,11 @@ def suspect_hashes(frame: DataFrame, rule: BoundRule) -> DataFrame:
         return groups.where("bit_count(members) < n").select("__dq_hash")
     ours, theirs = _blocks(rows, key, key.parts, "ours"), _blocks(key.reference, key, key.reference.columns, "theirs")
     names = [f"ours{n}" for n in range(len(key.parts))]
-    covered = sql.all_of([*(f"ours{n} = theirs{n}" for n in range(len(names))), "(ours & theirs) = ours"])
-    missing = ours.join(theirs, connect.expr(frame, covered), "left_anti")
-    return missing.selectExpr(f"{_hash(names)} AS __dq_hash")
+    bits = "(ours & theirs) = ours" if _must_be_found(rule) else "(ours & theirs) <> 0"
+    matching = sql.all_of([*(f"ours{n} = theirs{n}" for n in range(len(names))), bits])
+    return ours.join(theirs, connect.expr(frame, matching), _faulty_join(rule)).selectExpr(
+        f"{_hash(names)} AS __dq_hash"
+    )
 
 
 def narrow(frame: DataFrame, rule: BoundRule) -> None:
@@ -148,10 +158,12 @@ def _look_up(frame: DataFrame, rule: BoundRule, marker: str) -> tuple[DataFrame,
         # No distinct() before explode(): Sail would then take the later one for needless.
         arrays = frame.selectExpr(f"{key.array} AS {marker}")
         elements = arrays.selectExpr(marker, f"explode({marker}) AS {ELEMENT}").where(key.complete)
-        missing = elements.join(key.reference, connect.expr(frame, _matching(key.parts, key.reference)), "left_anti")
-        frame = frame.join(missing.select(marker).distinct(), connect.expr(frame, f"{key.array} = {marker}"), "left")
+        matching = connect.expr(frame, _matching(key.parts, key.reference))
+        faulty = elements.join(key.reference, matching, _faulty_join(rule))
+        frame = frame.join(faulty.select(marker).distinct(), connect.expr(frame, f"{key.array} = {marker}"), "left")
         return frame, sql.all_of([rule.scope or "TRUE", f"{marker} IS NOT NULL"])
     known = key.reference.where(_is_listed(rule, theirs)).distinct()
     known = known.toDF(*(f"{marker}_{n}" for n in range(len(theirs))))
     frame = frame.join(known, connect.expr(frame, _matching(key.parts, known)), "left")
-    return frame, sql.all_of([compared(rule), _is_listed(rule, key.parts), f"{marker}_0 IS NULL"])
+    at_fault = f"{marker}_0 IS {'NULL' if _must_be_found(rule) else 'NOT NULL'}"
+    return frame, sql.all_of([compared(rule), _is_listed(rule, key.parts), at_fault])

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from pyspark.sql import DataFrame, types
 
 from airflow_dq._core import sql
-from airflow_dq._core.plan import Bounds, Pattern, Present, Values
+from airflow_dq._core.shapes import Bounds, Pattern, Present, Values
 from airflow_dq._engine import value_tests
 from airflow_dq._engine.binding import BoundRule
 from airflow_dq._engine.columns import PLAIN, TIMES
@@ -35,9 +35,8 @@ def merged(rules: list[BoundRule]) -> list[BoundRule]:
         if isinstance(shape, Values) and isinstance(shape.test, Bounds):
             # Only bounds of one type compare, and a time with a zone is another type than one without.
             kinds = tuple((op, type(b), getattr(b, "tzinfo", None)) for op, b in shape.test.limits.items())
-            groups.setdefault((rule.scope, rule.values[0].sql, shape.nulls_fail, shape.elements, kinds), []).append(
-                rule
-            )
+            alike = (rule.scope, rule.values[0].sql, shape.nulls_fail, shape.elements, shape.test.timezone, kinds)
+            groups.setdefault(alike, []).append(rule)
         else:
             groups[rule.plan.name] = [rule]
     return [_tightest(group) if group[1:] else group[0] for group in groups.values()]
@@ -46,8 +45,8 @@ def merged(rules: list[BoundRule]) -> list[BoundRule]:
 def _tightest(ranges: list[BoundRule]) -> BoundRule:
     shapes: list[Any] = [rule.plan.shape for rule in ranges]
     limits = {op: (max if op[0] == ">" else min)(s.test.limits[op] for s in shapes) for op in shapes[0].test.limits}
-    test = value_tests.violation(replace(shapes[0], test=Bounds(limits)), ranges[0].values, ranges[0].dialect)
-    return replace(ranges[0], test=test)
+    tightest = replace(shapes[0], test=replace(shapes[0].test, limits=limits))
+    return replace(ranges[0], test=value_tests.violation(tightest, ranges[0].values, ranges[0].dialect))
 
 
 class Tuning(NamedTuple):
@@ -101,7 +100,7 @@ def _on_text_patterns(rules: list[BoundRule]) -> list[BoundRule]:
         for rule in rules
         if isinstance(shape := rule.plan.shape, Values)
         and isinstance(shape.test, Pattern)
-        and rule.values[0].type.simpleString() == "string"
+        and [value.type.simpleString() for value in rule.values] == ["string"]
     ]
 
 

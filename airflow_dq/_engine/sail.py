@@ -94,6 +94,11 @@ def _lacks(what: str) -> Unfit:
 
 def rewrite(top: list[Token]) -> None:
     """Adapt a user's fragment in place."""
+    rewrite_patterns(top)
+    _expand_in_subqueries(top)
+
+
+def rewrite_patterns(top: list[Token]) -> None:
     for siblings, position, caller in tokens.walk(top):
         token, before = siblings[position], at(siblings, position - 1)
         second_argument = before.key == "," and len(tokens.split_at_commas(siblings[:position])) == 2
@@ -101,7 +106,6 @@ def rewrite(top: list[Token]) -> None:
         extracts = second_argument and caller in _OTHER_REGEX_FUNCTIONS
         if token.kind == "string" and (is_pattern or extracts):
             token.text = sql.text(regex(token.string_value, extracts=extracts))
-    _expand_in_subqueries(top)
 
 
 def _expand_in_subqueries(siblings: list[Token]) -> None:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import json
 import math
 from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Any
 
 from pyspark.sql import DataFrame, types
 
 from airflow_dq._core import sql
 from airflow_dq._engine import connect, sail, shortcuts
-from airflow_dq._engine.columns import Value
+from airflow_dq._engine.columns import FLOATS, Value
 from airflow_dq._engine.flags import Flag, pattern
 
 MAX_VALUE_LENGTH = 200
@@ -32,7 +34,7 @@ class Sampler:
     def shown(self) -> list[str]:
         """SQL for each column that some flag's samples show, as text."""
         values = (value for flag in self.flags for value in flag.shown if self.most)
-        return list(dict.fromkeys(map(_as_text, values)))
+        return list(dict.fromkeys(map(as_text, values)))
 
     @property
     def _sample(self) -> str:
@@ -72,7 +74,7 @@ class Sampler:
         position = {text: n for n, text in enumerate(self.shown)}
         parsed = {}
         for number, texts in found.items():
-            own = [position[_as_text(value)] for value in self.flags[number].shown]
+            own = [position[as_text(value)] for value in self.flags[number].shown]
             parsed[number] = [[values[n] for n in own] for values in map(json.loads, sorted(texts)[: self.most])]
         return parsed
 
@@ -105,7 +107,20 @@ class Sampler:
         return {int(tag): found for tag, found in connect.aggregate(tagged, ["tag"], [self.some("sample")]).collect()}
 
 
-def _as_text(value: Value) -> str:
+def as_text(value: Value) -> str:
     text = f"hex({value.sql})" if isinstance(value.type, types.BinaryType) else f"CAST({value.sql} AS STRING)"
     short = isinstance(value.type, (types.NumericType, types.DateType)) and not value.text
     return text if short else f"substring({value.text or text}, 1, {MAX_VALUE_LENGTH})"
+
+
+def plain(value: Value, text: str | None) -> Any:
+    """What `as_text` gave, as a JSON value: a number or boolean where that loses nothing, else the text."""
+    if text is None or value.text:
+        return text
+    if isinstance(value.type, types.IntegralType):
+        return int(text)
+    if isinstance(value.type, types.BooleanType):
+        return text == "true"
+    if isinstance(value.type, types.FractionalType) and math.isfinite(number := float(text)):
+        return number if isinstance(value.type, FLOATS) or Decimal(repr(number)) == Decimal(text) else text
+    return text

@@ -1,4 +1,4 @@
-"""SQL for the tests of single values: the one place that handles casts, NaN, NULL and arrays.
+"""SQL for the tests of single values: the one place that handles NULL and arrays for every kind.
 
 A condition here marks a violation only where it is TRUE. NULL counts as FALSE, which keeps tests of
 typed columns to bare comparisons that Parquet statistics can answer.
@@ -6,238 +6,97 @@ typed columns to bare comparisons that Parquet statistics can answer.
 
 from __future__ import annotations
 
-import math
-import re
-from contextlib import suppress
-from dataclasses import replace
-from datetime import date, datetime, time, timezone
-from decimal import Context, Decimal, InvalidOperation
-from fractions import Fraction
-from typing import Any
+from collections.abc import Callable
+from datetime import date
 
 from pyspark.sql import types
 
-from airflow_dq._core import sql
+from airflow_dq._core import sql, tokens
 from airflow_dq._core.errors import Unfit
-from airflow_dq._core.plan import Bounds, OneOf, Pattern, Present, Scalar, Values
-from airflow_dq._engine import conversions, sail, shortcuts
-from airflow_dq._engine.columns import FLOATS, PLAIN, TEXT, TIMES, Dialect, Value
-
-_BITS = {types.ByteType: 8, types.ShortType: 16, types.IntegerType: 32, types.LongType: 64}
-_OPPOSITE = {">=": "<", ">": "<=", "<=": ">", "<": ">="}
-_FLOAT_MAX = 3.4028234663852886e38
+from airflow_dq._core.shapes import VALUE, Bounds, Compared, Holds, Length, Not, OneOf, Pattern, Present, Test, Values
+from airflow_dq._engine import bounds, conversions, pairs, sail
+from airflow_dq._engine.columns import TEXT, Dialect, Value
 
 
 def violation(shape: Values, values: list[Value], dialect: Dialect) -> str:
-    each = [_of_column(shape, value, dialect) for value in values]
+    test = shape.test
+    if isinstance(test, Compared):
+
+        def beside(left: Value) -> str:
+            return _of_column(shape, values[1], lambda right: pairs.fails(test, left, right), "b")
+
+        alone = _of_column(shape, values[1], lambda right: "FALSE")
+        return sql.any_of([_of_column(shape, values[0], beside), alone])
+    each = [_of_column(shape, value, lambda one: _fails(test, one, dialect)) for value in values]
     return sql.all_of(each) if shape.one_suffices else sql.any_of(each)
 
 
-def _of_column(shape: Values, value: Value, dialect: Dialect, depth: int = 0) -> str:
+def _of_column(shape: Values, value: Value, fails: Callable[[Value], str], suffix: str = "") -> str:
     causes = [f"{value.sql} IS NULL"] if shape.nulls_fail else []
     if value.misfit:
         causes.append(value.misfit)
     if shape.elements and isinstance(value.type, types.ArrayType):
-        element = Value(value.name, f"__dq_element{depth}", value.type.elementType, value.spelling)
-        broken = sql.is_true(_of_column(shape, element, dialect, depth + 1))
+        element = Value(value.name, f"__dq_element{suffix}", value.type.elementType, value.spelling)
+        broken = sql.is_true(_of_column(shape, element, fails, f"{suffix}0"))
         causes.append(f"exists({value.sql}, {element.sql} -> {broken})")
     elif not isinstance(shape.test, Present) and not isinstance(value.type, types.NullType):
-        causes.append(_fails(shape.test, value, dialect))
+        causes.append(fails(value))
     return sql.any_of(causes)
 
 
-def _fails(test: Bounds | OneOf | Pattern, value: Value, dialect: Dialect) -> str:
-    if isinstance(value.type, types.ArrayType):
-        raise Unfit(f"{value.name} is an array. Add elements: true to test each element")
-    if not isinstance(value.type, PLAIN):
-        raise _wrong_type(value, "text, a number or a date")
+def _fails(test: Test, value: Value, dialect: Dialect) -> str:
+    if isinstance(test, Length):
+        return _wrong_length(test, value)
+    if isinstance(test, Holds):
+        return _does_not_hold(test, value, dialect)
+    if isinstance(test, Not):
+        return value.unless(_fails(test.test, value, dialect))
+    value.require_plain()
     if isinstance(test, Pattern):
         regex = _regex(test, dialect) if test.partial else rf"\A(?:{_regex(test, dialect)})\z"
-        text = value.text or (value.sql if isinstance(value.type, TEXT) else f"CAST({value.sql} AS STRING)")
-        return f"NOT ({text} RLIKE {sql.text(regex)})"
+        return f"NOT ({value.as_text} RLIKE {sql.text(regex)})"
     if isinstance(test, OneOf):
-        return _not_listed(test.values, value, dialect)
+        return bounds.not_listed(test.values, value, dialect)
+    assert isinstance(test, Bounds)
     if isinstance(next(iter(test.limits.values())), date):
-        return _outside_times(test.limits, value)
-    return _outside_numbers(test.limits, value, dialect)
+        return bounds.outside_times(test, value)
+    return bounds.outside_numbers(test.limits, value, dialect)
 
 
 def _regex(test: Pattern, dialect: Dialect) -> str:
     return sail.regex(test.regex, whole=not test.partial) if dialect is Dialect.SAIL else test.regex
 
 
-def pattern_probe(test: Pattern, dialect: Dialect) -> str:
-    """SQL on a column `text` that compiles the pattern bare: `a)(b` is valid only once it is wrapped."""
-    return f"text RLIKE {sql.text(_regex(test, dialect))}"
+def pattern_probe(test: Test, dialect: Dialect) -> str | None:
+    """SQL on a column `text` that compiles the test's pattern bare: `a)(b` is valid only once it is wrapped."""
+    test = test.test if isinstance(test, Not) else test
+    return f"text RLIKE {sql.text(_regex(test, dialect))}" if isinstance(test, Pattern) else None
 
 
-def _wrong_type(value: Value, wanted: str) -> Unfit:
-    found = value.type.simpleString()
-    return Unfit(f"the rule expects {wanted}, but {value.name} is {found}. Change it, or cast in computed")
-
-
-def _unless(passes: str, value: Value) -> str:
-    """For converted text, where NULL means that the text did not fit."""
-    return f"{value.sql} IS NOT NULL AND NOT {sql.is_true(passes)}"
-
-
-def _outside_numbers(limits: dict[str, Any], value: Value, dialect: Dialect) -> str:
-    if isinstance(value.type, TEXT):
-        return _unless(sql.all_of(_text_is(value, *limit) for limit in limits.items()), value)
-    if isinstance(value.type, FLOATS):
-        # NaN sorts above every number, and statistics leave it out: isnan() covers both.
-        outside = [_float_outside(value, *limit) for limit in limits.items()]
-        return sql.any_of([f"isnan({value.sql})", *outside])
-    if isinstance(value.type, types.NumericType):
-        return sql.any_of(_exact_outside(value, *limit, dialect) for limit in limits.items())
-    raise _wrong_type(value, "a number")
-
-
-def _text_is(value: Value, relation: str, bound: int | Decimal) -> str:
-    """Doubles decide unless they tie with the bound; then 38 digits do."""
-    rough, rough_bound = conversions.double(value.sql, value.spelling), sql.literal(float(bound))
-    roughly = f"{rough} {relation} {rough_bound}"
-    scale = 37 - max(Decimal(bound).adjusted() + 1, 0)
-    if scale < 0 or (Fraction(bound) * 10**scale).denominator != 1:
-        return roughly
-    fine = conversions.decimal(value.sql, value.spelling, scale)
-    exact_bound = f"CAST('{Decimal(bound):f}' AS DECIMAL(38, {scale}))"
-    return f"IF({rough} = {rough_bound}, {fine} {relation} {exact_bound}, {roughly})"
-
-
-def _float_literal(value: Value, number: int | Decimal) -> str:
-    """The nearest value of the column's type, so that a FLOAT 0.1 is at most 0.1."""
-    narrow = isinstance(value.type, types.FloatType) and abs(float(number)) <= _FLOAT_MAX and number != int(number)
-    return f"CAST({sql.literal(float(number))} AS FLOAT)" if narrow else sql.literal(float(number))
-
-
-def _float_outside(value: Value, relation: str, bound: int | Decimal) -> str:
-    if bound == int(bound) and int(float(bound)) != bound:
-        # No double equals this whole number, so the nearest one is wholly inside or outside.
-        inside = (int(float(bound)) > bound) == (relation[0] == ">")
-        relation = relation[0] + "=" * inside
-    return f"{value.sql} {_OPPOSITE[relation]} {_float_literal(value, bound)}"
-
-
-def _steps(kind: Any) -> tuple[int, int, int]:
-    """The scale of an exact type, and its least and greatest value in steps of that scale."""
-    if isinstance(kind, types.DecimalType):
-        return kind.scale, 1 - 10**kind.precision, 10**kind.precision - 1
-    limit = 2 ** (_BITS[type(kind)] - 1)
-    return 0, -limit, limit - 1
-
-
-def _exact_literal(kind: types.DataType, steps: int, dialect: Dialect) -> str:
-    if isinstance(kind, types.DecimalType):
-        number = Decimal(steps).scaleb(-kind.scale, Context(prec=40))
-        shortcut = dialect is Dialect.TUNED and shortcuts.decimal(number, kind)
-        return shortcut or f"CAST('{number:f}' AS {kind.simpleString()})"
-    return str(steps) if abs(steps) < 2**63 else f"CAST('{steps}' AS BIGINT)"
-
-
-def _exact_outside(value: Value, relation: str, bound: int | Decimal, dialect: Dialect) -> str:
-    """Move the bound to the column's own type, so that neither side is cast."""
-    scale, least, most = _steps(value.type)
-    steps = Fraction(bound) * 10**scale
-    if relation[0] == ">":
-        edge = math.ceil(steps) if relation == ">=" else math.floor(steps) + 1
-        always, never, outside = edge > most, edge <= least, "<"
+def _wrong_length(test: Length, value: Value) -> str:
+    if isinstance(value.type, (types.ArrayType, types.MapType)):
+        length = f"size({value.sql})"
     else:
-        edge = math.floor(steps) if relation == "<=" else math.ceil(steps) - 1
-        always, never, outside = edge < least, edge >= most, ">"
-    if always or never:
-        return f"{value.sql} IS NOT NULL" if always else "FALSE"
-    return f"{value.sql} {outside} {_exact_literal(value.type, edge, dialect)}"
+        value.require_plain()
+        length = f"octet_length({value.sql})" if value.type == types.BinaryType() else f"length({value.as_text})"
+    return value.unless(sql.all_of(f"{length} {relation} {limit}" for relation, limit in test.limits.items()))
 
 
-def moments(value: Value) -> tuple[str | None, str | None]:
-    """SQL for the value as a TIMESTAMP and as a TIMESTAMP_NTZ. Text can be either, row by row."""
-    if value.text and isinstance(value.type, types.TimestampType):
-        value = replace(value, sql=value.text, type=types.StringType())
-    if isinstance(value.type, TEXT):
-        return conversions.zoned(value.sql, value.spelling), conversions.zoneless(value.sql, value.spelling)
-    if isinstance(value.type, types.TimestampType):
-        return value.sql, None
-    if isinstance(value.type, (*TIMES, types.NullType)):
-        return None, f"CAST({value.sql} AS TIMESTAMP_NTZ)"
-    raise _wrong_type(value, "a date or timestamp")
-
-
-def _in_utc(moment: date) -> datetime:
-    if not isinstance(moment, datetime):
-        return datetime.combine(moment, time(), timezone.utc)
-    return moment.astimezone(timezone.utc) if moment.tzinfo else moment.replace(tzinfo=timezone.utc)
-
-
-def _time_is(value: Value, relation: str, bounds: list[Any]) -> str:
-    """Whatever states no zone is in UTC, so the session's zone changes nothing."""
-    if isinstance(value.type, types.DateType) and not any(isinstance(bound, datetime) for bound in bounds):
-        sides = [(value.sql, bounds)]
-    else:
-        zoned, zoneless = moments(value)
-        instants = [_in_utc(bound) for bound in bounds]
-        both = [(zoned, instants), (zoneless, [instant.replace(tzinfo=None) for instant in instants])]
-        sides = [(side, literals) for side, literals in both if side]
-    return sql.any_of(f"{side} {relation} ({', '.join(map(sql.literal, given))})" for side, given in sides)
-
-
-def _outside_times(limits: dict[str, Any], value: Value) -> str:
-    if isinstance(value.type, TEXT) or value.text:
-        return _unless(sql.all_of(_time_is(value, op, [bound]) for op, bound in limits.items()), value)
-    return sql.any_of(_time_is(value, _OPPOSITE[op], [bound]) for op, bound in limits.items())
-
-
-def _not_listed(listed: list[Scalar], value: Value, dialect: Dialect) -> str:
-    if isinstance(value.type, TEXT):
-        return _text_not_listed(listed, value)
-    members = [_as_type_of(value, member) for member in listed]
-    if isinstance(value.type, TIMES):
-        return _unless(_time_is(value, "IN", members), value)
-    if isinstance(value.type, FLOATS):
-        exact = [member for member in members if member != int(member) or int(float(member)) == member]
-        literals = [_float_literal(value, member) for member in exact]
-        # Adding zero turns -0.0 into 0.0, which a hashed IN list would tell apart.
-        value = replace(value, sql=f"({value.sql} + 0)") if 0 in exact else value
-        return sql.any_of([f"isnan({value.sql})", _not_in(value, literals)])
-    if isinstance(value.type, types.NumericType):
-        scale, least, most = _steps(value.type)
-        steps = (Fraction(member) * 10**scale for member in members)
-        held = [int(step) for step in steps if step.denominator == 1 and least <= step <= most]
-        return _not_in(value, [_exact_literal(value.type, step, dialect) for step in held])
-    return _not_in(value, [sql.literal(member) for member in members])
-
-
-def _not_in(value: Value, literals: list[str]) -> str:
-    return f"{value.sql} NOT IN ({', '.join(literals)})" if literals else f"{value.sql} IS NOT NULL"
-
-
-def _as_type_of(value: Value, member: Scalar) -> Any:
-    """A listed value in the column's type. JSON and quotes turn numbers and dates into text."""
-    with suppress(ValueError, InvalidOperation):
-        if isinstance(value.type, types.BooleanType) and str(member).lower() in ("true", "false"):
-            return str(member).lower() == "true"
-        if isinstance(value.type, types.NumericType) and re.fullmatch(conversions.NUMBER, str(member)):
-            return Decimal(str(member))
-        if isinstance(value.type, TIMES) and isinstance(member, (str, date)):
-            spelled = str(member).replace("Z", "+00:00")
-            return date.fromisoformat(spelled) if len(spelled) == 10 else datetime.fromisoformat(spelled)
-    raise _wrong_type(value, f"a column that can hold {member!r}")
-
-
-def _text_not_listed(listed: list[Scalar], value: Value) -> str:
-    texts = [sql.text(member) for member in listed if isinstance(member, str)]
-    if len(texts) == len(listed):
-        return _not_in(value, texts)
-    truths = [sql.text(str(member).lower()) for member in listed if isinstance(member, bool)]
-    numbers = [Decimal(m) for m in listed if isinstance(m, (int, Decimal)) and not isinstance(m, bool)]
-    times = [member for member in listed if isinstance(member, date)]
-    passes = [f"{value.sql} IN ({', '.join(texts)})"] if texts else []
-    if truths:
-        passes.append(f"lower({value.sql}) IN ({', '.join(truths)})")
-    if numbers:
-        scale = max(37 - max(max(number.adjusted() for number in numbers) + 1, 0), 0)
-        literals = ", ".join(f"try_cast('{number:f}' AS DECIMAL(38, {scale}))" for number in numbers)
-        passes.append(f"{conversions.decimal(value.sql, value.spelling, scale)} IN ({literals})")
-    if times:
-        passes.append(_time_is(value, "IN", times))
-    return _unless(sql.any_of(passes), value)
+def _does_not_hold(test: Holds, value: Value, dialect: Dialect) -> str:
+    converted = value.sql
+    if test.type:
+        value.require_plain()
+        kind = conversions.type_named(test.type)
+        if kind is None:
+            raise Unfit(f"{test.type} is no type of single values. Write one such as string, int or date")
+        if isinstance(kind, TEXT):
+            converted = value.as_text
+        elif kind != value.type:
+            converted = conversions.typed(value.as_text, kind, value.spelling)
+    top = tokens.read(test.sql)
+    if dialect is Dialect.SAIL:
+        sail.rewrite(top)
+    for siblings, position, _ in tokens.walk(top):
+        if siblings[position].key == VALUE:
+            siblings[position].text = f"({converted})"
+    return value.unless(f"{converted} IS NOT NULL AND ({tokens.write(top)})")

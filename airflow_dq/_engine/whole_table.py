@@ -1,66 +1,67 @@
-"""The aggregates of whole-table rules, and what their values mean."""
+"""Gathers a whole-table rule's figures, for the table or for each group, and makes its result."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from datetime import datetime, timedelta, timezone
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
-from zoneinfo import ZoneInfo
 
-from airflow_dq._core import sql
-from airflow_dq._core.plan import Count, Newest
-from airflow_dq._engine import conversions, value_tests
-from airflow_dq._engine.binding import BoundRule
-from airflow_dq._engine.columns import TEXT
+from pyspark.sql import DataFrame
+
+from airflow_dq._core import messages, policy
+from airflow_dq._engine import groups
+from airflow_dq._engine.binding import Bound, BoundRule
+from airflow_dq._engine.tables.base import measured
 from airflow_dq._engine.tally import Measure
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+_ROWS = "__dq_rows"
 
 
-@dataclass(frozen=True)
-class Finding:
-    violated: bool
-    observed: int | str | None
-    words: str
+def shared_measures(rule: BoundRule) -> dict[str, Measure]:
+    """What the scan of the row rules takes for this rule."""
+    return rule.table.measures(rule.scope or "TRUE") if rule.table and not rule.per else {}
 
 
-def measures(rule: BoundRule) -> dict[str, Measure]:
-    shape = rule.plan.shape
-    if not isinstance(shape, Newest):
-        return {}
-    value, scope = rule.values[0], rule.scope or "TRUE"
-    zoned, zoneless = value_tests.moments(value)
-    found = {}
-    # Results come back as numbers and text: a timestamp would arrive in the worker's zone.
-    if zoned:
-        counted = f"{scope} AND {zoned} <= {sql.literal(shape.latest)}"
-        found["zoned"] = Measure(f"unix_micros(max(IF({counted}, {zoned}, NULL)))", "max")
-    if zoneless:
-        wall_clock = shape.latest.astimezone(ZoneInfo(shape.timezone)).replace(tzinfo=None)
-        counted = f"{scope} AND {zoneless} BETWEEN TIMESTAMP_NTZ '0002-01-01 00:00:00' AND {sql.literal(wall_clock)}"
-        found["zoneless"] = Measure(f"CAST(max(IF({counted}, {zoneless}, NULL)) AS STRING)", "max")
-    if isinstance(value.type, TEXT) and not (value.spelling.date_format or value.spelling.timestamp_format):
-        found["local"] = Measure(f"count_if({conversions.matches(value.sql, conversions.LOCAL_DATE)})")
-    return found
+def _rows(bound: Bound, rule: BoundRule) -> DataFrame:
+    return groups.grouped(bound.data.frame.where(rule.scope or "TRUE"), rule)
 
 
-def finding(rule: BoundRule, evaluated: int, measured: dict[Measure, Any], now: datetime) -> Finding:
-    shape = rule.plan.shape
-    if isinstance(shape, Count):
-        inside = (shape.least or 0) <= evaluated and (shape.most is None or evaluated <= shape.most)
-        return Finding(not inside, evaluated, f"the count is {evaluated:,}")
-    assert isinstance(shape, Newest)
-    seen = {name: measured[measure] for name, measure in measures(rule).items()}
-    hint = f". {conversions.LOCAL_DATE_FIX}" if seen.get("local") else ""
-    moments = []
-    if seen.get("zoned") is not None:
-        moments.append(_EPOCH + timedelta(microseconds=max(seen["zoned"], -6 * 10**16)))
-    if seen.get("zoneless") is not None:
-        wall_clock = datetime.strptime(seen["zoneless"], "%Y-%m-%d %H:%M:%S" + ".%f" * ("." in seen["zoneless"]))
-        moments.append(wall_clock.replace(tzinfo=ZoneInfo(shape.timezone)).astimezone(timezone.utc))
-    if not moments:
-        return Finding(True, None, f"none of {evaluated:,} rows has a date that is not far in the future{hint}")
-    newest = max(moments)
-    age = timedelta(seconds=round(abs((now - newest).total_seconds())))
-    words = f"the newest value is {newest.isoformat()}, {age} {'old' if newest <= now else 'ahead'}{hint}"
-    return Finding(newest < shape.earliest, newest.isoformat(), words)
+def own_queries(bound: Bound, rule: BoundRule) -> list[DataFrame]:
+    assert rule.table
+    rows = _rows(bound, rule)
+    by_group = [measured(rows, {_ROWS: Measure("count(*)"), **rule.table.measures("TRUE")})] if rule.per else []
+    return [*by_group, *rule.table.queries(rows)]
+
+
+def judged(bound: Bound, rule: BoundRule, evaluated: int, shared: Mapping[Measure, Any]) -> dict[str, Any]:
+    """The fields of the rule's result."""
+    assert rule.table
+    plan, most = rule.plan, bound.plan.max_records
+    figures: dict[str, dict[str, Any]] = defaultdict(dict)
+    for query in own_queries(bound, rule):
+        for group, found in groups.collected(query, rule).items():
+            figures[group].update(found)
+    if rule.per and figures:
+        findings = {group: rule.table.finding(found.get(_ROWS, 0), found) for group, found in figures.items()}
+        failed = sorted((g for g in findings if findings[g].violated), key=lambda g: (-findings[g].distance, g))
+        worst = [
+            replace(
+                groups.described(rule, g, figures[g].get(_ROWS, 0), 1, plan.action, findings[g].words),
+                observed=findings[g].observed,
+            )
+            for g in failed[:most]
+        ]
+        violated, words = bool(failed), messages.for_groups(plan, len(findings), len(failed))
+        fields: dict[str, Any] = {"groups_judged": len(findings), "groups_failed": len(failed), "groups": worst}
+    else:
+        taken = {name: shared[measure] for name, measure in shared_measures(rule).items()}
+        finding = rule.table.finding(evaluated, {**taken, **figures[""]})
+        violated, words, fields = finding.violated, finding.words, {"observed": finding.observed}
+    return {
+        **fields,
+        "violations": int(violated),
+        "outcome": policy.outcome(plan, evaluated, violated),
+        "message": messages.for_table(plan, words, violated),
+        "records": rule.table.records(_rows(bound, rule), most) if violated and most else [],
+    }

@@ -35,7 +35,7 @@ class _Declared:
         if self.base is None:
             return Suite.model_validate({"name": name, "rules": self.rules})
         suite = Suite.model_validate({**dict(self.base), "name": name, "rules": [*self.base.rules, *self.rules]})
-        suite._folder, suite._origins = self.base._folder, self.base._origins
+        suite._folder, suite._file, suite._positions = self.base._folder, self.base._file, self.base._positions
         return suite
 
 

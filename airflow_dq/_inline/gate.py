@@ -13,8 +13,8 @@ from airflow_dq._api import Split
 from airflow_dq._core import wire
 from airflow_dq._core.errors import Halted
 from airflow_dq._core.jobs import CheckJob, Destination, Place, PublishJob
-from airflow_dq._core.report import Report, RuleResult
-from airflow_dq._engine import outputs
+from airflow_dq._core.report import Report
+from airflow_dq._engine import judge, outputs
 from airflow_dq._engine.binding import Bound, bind
 from airflow_dq._engine.dataset import Table
 from airflow_dq._job import checking, publishing
@@ -119,8 +119,7 @@ class InlineGate:
         """Raise `SuiteError` if a rule does not fit the columns. Otherwise every rule passes, having seen no rows."""
         plan = self._bound(Site(no_rows.sparkSession, self._credentials), no_rows).plan
         rules = [
-            RuleResult(r.name, r.kind, r.action, 0, 0, True, "pass", "The rule saw no rows", r.judges_table)
-            for r in plan.rules
+            judge.result(rule, 0, outcome="pass", violations=0, message="The rule saw no rows") for rule in plan.rules
         ]
         return Report(plan.suite, 0, 0, "pass", rules, plan.now.isoformat(), wire.digest(plan), dataset=plan.dataset)
 

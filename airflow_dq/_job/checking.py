@@ -7,8 +7,8 @@ from contextlib import ExitStack, contextmanager
 
 from airflow_dq._core import wire
 from airflow_dq._core.jobs import Checked, CheckJob, Judgement
-from airflow_dq._core.plan import Lookup, Uniqueness
-from airflow_dq._engine import fingerprint
+from airflow_dq._core.shapes import Lookup
+from airflow_dq._engine import costs, fingerprint
 from airflow_dq._engine.binding import Bound, bind
 from airflow_dq._engine.dataset import Table
 from airflow_dq._engine.judge import judge
@@ -30,7 +30,7 @@ def opened(site: Site, job: CheckJob, rereads: bool) -> Iterator[tuple[Table, Ma
 
 
 def reference_prints(bound: Bound) -> dict[str, str]:
-    """For each exists_in rule that may drop, a fingerprint of the keys that it looks up."""
+    """For each lookup that may drop, a fingerprint of the keys that it looks up."""
     return {
         rule.plan.name: str(fingerprint.of(rule.key.reference))
         for rule in bound.rules
@@ -46,7 +46,7 @@ def columns_print(bound: Bound) -> str:
 
 
 def check(site: Site, job: CheckJob) -> Checked:
-    rereads = any(isinstance(rule.shape, (Lookup, Uniqueness)) for rule in job.plan.rules)
+    rereads = sum(len(step.scans) for step in costs.steps(job.plan, None)) > 1
     with opened(site, job, rereads) as tables:
         return check_bound(bind(job.plan, *tables), job)
 

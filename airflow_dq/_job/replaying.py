@@ -8,18 +8,20 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import replace
+from fractions import Fraction
 
 from pyspark.sql import DataFrame, types
 
 from airflow_dq._core import fragments, sql
 from airflow_dq._core.errors import JobError, SourceMissing
 from airflow_dq._core.jobs import Place, Replayed, ReplayJob
-from airflow_dq._core.plan import RulePlan, Uniqueness
+from airflow_dq._core.plan import RulePlan
+from airflow_dq._core.shapes import Uniqueness
 from airflow_dq._engine import connect, fingerprint, outputs
 from airflow_dq._engine.binding import bind
 from airflow_dq._engine.columns import PLAIN, TEXT, Names
 from airflow_dq._engine.dataset import Table
-from airflow_dq._storage import exchange, layout, quarantines, sources, targets, text_files
+from airflow_dq._storage import exchange, quarantines, sources, targets, text_files
 from airflow_dq._storage.folder_output import FolderOutput
 from airflow_dq._storage.output import Output, Write, short_hash
 from airflow_dq._storage.site import Site
@@ -145,8 +147,7 @@ class _Replay:
 
     def _as_source(self, rows: DataFrame, columns: list[str]) -> Table:
         source = self.job.source or Place("path", "")
-        is_text = (layout.format_named(source.format) or layout.format_of(source.address)) in ("csv", "json")
-        is_text |= all(isinstance(rows.schema[name].dataType, TEXT) for name in columns)
+        is_text = text_files.is_text(source) or all(isinstance(rows.schema[name].dataType, TEXT) for name in columns)
         return text_files.as_read_from(self.site, source, rows) if is_text else Table(rows)
 
     def _judged(self, table: Table) -> DataFrame:
@@ -170,6 +171,7 @@ class _Replay:
 
 def _for_any_run(rule: RulePlan) -> RulePlan:
     """A filter such as `day = {{ day }}` describes one run. It must not release the rows of all others."""
+    rule = replace(rule, coverage=Fraction(1))
     if not (rule.filter_as_written and fragments.varies(rule.filter_as_written)):
         return rule
     wider = [str(rule.filter), f"array_contains({_WAS}, {sql.text(rule.name)})"]

@@ -22,6 +22,6 @@ def write(folder: Path) -> tuple[Path, Path]:
     script.write_text(_SCRIPT)
     with zipfile.ZipFile(library, "w", strict_timestamps=False) as archive:
         archive.writestr("airflow_dq/__init__.py", "")
-        for module in (module for package in _SHIPPED for module in sorted((_PACKAGE / package).glob("*.py"))):
+        for module in (module for package in _SHIPPED for module in sorted((_PACKAGE / package).rglob("*.py"))):
             archive.write(module, module.relative_to(_PACKAGE.parent))
     return script, library

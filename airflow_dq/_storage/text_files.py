@@ -168,6 +168,11 @@ def _declared(place: Place, frame: DataFrame, declared: dict[str, types.DataType
     return typed
 
 
+def is_text(place: Place) -> bool:
+    """As far as its name tells."""
+    return (layout.format_named(place.format) or layout.format_of(place.address)) in ("csv", "json")
+
+
 def as_read_from(site: Site, place: Place, frame: DataFrame) -> Table:
     """Rows that once came from these text files, with the types and spelling that the place states."""
     declared = {name: kind for name, kind in site.parse_schema(place.schema).items() if Names(frame.schema).get(name)}

@@ -16,11 +16,10 @@ from airflow_dq._core.plan import Plan, RulePlan
 from airflow_dq._suite import problems
 from airflow_dq._suite.location import Location
 from airflow_dq._suite.model import Suite
-from airflow_dq.rules import ExistsIn
 from airflow_dq.rules._base import RowRule, Rule, Run
 from airflow_dq.rules._fields import exactly
 
-_NO_PART_OF_THE_COUNT = {"name", "action", "coverage", "halt_above", "on_incident", "description", "owner"}
+_NO_PART_OF_THE_COUNT = {"name", "action", "coverage", "halt_above", "on_incident", "description", "owner", "examples"}
 
 
 def instant(now: date | str | None) -> datetime:
@@ -68,15 +67,16 @@ def plan_of(
 
 def missing_references(suite: Suite, references: Collection[str]) -> list[str]:
     return [
-        f"{_label(rule, suite)}: the reference '{rule.reference}' was not given. Add it to references. "
-        + suggestion(rule.reference, references, "references")
+        f"{_label(rule, suite)}: the reference '{name}' was not given. Add it to references. "
+        + suggestion(name, references, "references")
         for rule in suite.rules
-        if isinstance(rule, ExistsIn) and rule.reference not in references
+        for name in rule._references
+        if name not in references
     ]
 
 
 def _label(rule: Rule, suite: Suite) -> str:
-    return f"{suite._origins.get(str(rule.name), '')}rule '{rule.name}'"
+    return f"{suite._origin(rule)}rule '{rule.name}'"
 
 
 def rule_plan(rule: Rule, suite: Suite, run: Run) -> RulePlan:
@@ -94,11 +94,12 @@ def rule_plan(rule: Rule, suite: Suite, run: Run) -> RulePlan:
         halt_above=exactly(halt_above),
         filter=rule.filter and run.bind(rule.filter),
         filter_as_written=rule.filter and rule.filter.strip(),
+        per=rule.per,
         description=rule.description,
         owner=rule.owner,
         on_incident=on_incident or suite.on_incident,
         definition=_definition(rule, suite),
-        origin=suite._origins.get(str(rule.name), ""),
+        origin=suite._origin(rule),
     )
 
 

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, PrivateAttr, SerializeAsAny, Valida
 from airflow_dq._core.errors import SuiteError, suggestion
 from airflow_dq._suite import document, problems
 from airflow_dq._suite.location import Location
-from airflow_dq.rules._base import KINDS, Model, Rule
+from airflow_dq.rules._base import KINDS, Model, Rule, load_installed_kinds
 from airflow_dq.rules._fields import Action, Consequence, Name, Names, Share, Sql
 
 MAX_RULES = 5_000
@@ -25,8 +25,9 @@ def _of_its_kind(rule: object) -> object:
         raise ValueError("expected keys with values, such as {kind: not_null, column: id}")
     kind = str(rule.get("kind", ""))
     if kind not in KINDS:
+        failures = "".join(f" {failure}" for failure in load_installed_kinds())
         fault = f"the kind '{kind}' is unknown" if kind else "it has no kind"
-        raise ValueError(f"{fault}. {suggestion(kind, KINDS, 'kinds')}")
+        raise ValueError(f"{fault}. {suggestion(kind, KINDS, 'kinds')}{failures}")
     return KINDS[kind].model_validate(dict(rule))
 
 
@@ -53,7 +54,9 @@ class Suite(Model):
     dataset: Name | None = None
 
     _folder: Path | None = PrivateAttr(None)  # of the suite's file
-    _origins: dict[str, str] = PrivateAttr(default_factory=dict)  # "file:line: " of each rule
+    _file: document.Document | None = PrivateAttr(None)
+
+    _positions: dict[str, int] = PrivateAttr(default_factory=dict)  # of the file's rules
 
     def __init__(self, /, **data: Any) -> None:
         self._fill(data, lambda address: "")
@@ -65,7 +68,8 @@ class Suite(Model):
         suite = cls.__new__(cls)
         suite._fill(found.data, found.origin)
         suite._folder = Path(path).absolute().parent
-        suite._origins = {str(rule.name): found.origin(("rules", n)) for n, rule in enumerate(suite.rules)}
+        suite._file = found
+        suite._positions = {str(rule.name): n for n, rule in enumerate(suite.rules)}
         return suite
 
     @classmethod
@@ -93,6 +97,8 @@ class Suite(Model):
         if isinstance(data.get("rules"), list | tuple):
             if len(data["rules"]) > MAX_RULES:
                 raise SuiteError(f"{origin(('rules',))}there are over {MAX_RULES:,} rules, which is the limit.")
+            if any(str(problems.stated(rule).get("kind")) not in KINDS for rule in data["rules"]):
+                load_installed_kinds()
             found += problems.across_rules(data)
         try:
             super().__init__(**{str(key): value for key, value in data.items()})
@@ -108,6 +114,11 @@ class Suite(Model):
             rule if rule.name else rule.model_copy(update={"name": problems.name_of(rule)}) for rule in self.rules
         ]
         return self
+
+    def _origin(self, rule: Rule, *inside: str | int) -> str:
+        """Where a rule, or a part of it, stands: "file:line: ". It is empty for one that came from no file."""
+        position = self._positions.get(str(rule.name))
+        return self._file.origin(("rules", position, *inside)) if self._file and position is not None else ""
 
     @property
     def _dropping_rules(self) -> list[str]:

@@ -9,7 +9,8 @@ from pydantic_core import ErrorDetails
 from airflow_dq._core.errors import suggestion
 from airflow_dq._suite.document import Address
 from airflow_dq._suite.location import Jdbc, Location
-from airflow_dq.rules._base import KINDS, RowRule
+from airflow_dq.rules._base import KINDS, OnColumns, RowRule, Rule
+from airflow_dq.rules._examples import Examples
 
 Problem = tuple[Address, str]
 _ROW_KEYS = ("coverage", "halt_above", "on_incident", "nulls", "elements")
@@ -31,9 +32,10 @@ def name_of(rule: object) -> str | None:
     keys = stated(rule)
     if keys.get("name") is not None:
         return str(keys["name"])
-    if not isinstance(keys.get("kind"), str) or keys["kind"] == "expression":
+    kind = KINDS.get(str(keys.get("kind")), Rule)
+    if not isinstance(keys.get("kind"), str) or kind._named_after == "nothing":
         return None
-    columns = keys.get("columns") or keys.get("column") or []
+    columns = (kind._named_after == "columns" and (keys.get("columns") or keys.get("column"))) or []
     return "_".join(map(str, [keys["kind"], *(columns if isinstance(columns, list | tuple) else [columns])]))
 
 
@@ -71,6 +73,8 @@ def _cause(detail: ErrorDetails) -> str:
 def _model_at(address: Address, data: Mapping[str, Any], suite: type[BaseModel]) -> Any:
     if len(address) == 1:
         return suite
+    if address[0] == "rules" and address[-2] == "examples":
+        return Examples
     if address[0] == "rules":
         return KINDS[stated(data["rules"][address[1]])["kind"]]
     if address[0] == "defaults":
@@ -79,10 +83,10 @@ def _model_at(address: Address, data: Mapping[str, Any], suite: type[BaseModel])
 
 
 def _unknown_key(key: str, model: type[BaseModel]) -> str:
-    if key in _ROW_KEYS and model in KINDS.values():
+    if key in _ROW_KEYS and model in KINDS.values() and not issubclass(model, RowRule):
         return f"a whole-table rule judges no single rows, so it takes no {key}. Remove it"
     known = [field.alias or name for name, field in model.model_fields.items()]
-    return "unknown key. " + suggestion(key, [*known, *["column"] * ("columns" in known)], "keys")
+    return "unknown key. " + suggestion(key, [*known, *["column"] * issubclass(model, OnColumns)], "keys")
 
 
 def across_rules(data: Mapping[str, Any]) -> Iterator[Problem]:
@@ -100,7 +104,7 @@ def across_rules(data: Mapping[str, Any]) -> Iterator[Problem]:
         if action == "drop" and not issubclass(kind, RowRule):
             yield (*address, "action"), "a whole-table rule has no rows to drop. Use warn or halt"
         if name is None:
-            yield address, "an expression rule needs a name. Add one"
+            yield address, f"a rule of kind {keys['kind']} needs a name. Add one"
         elif name in names:
             yield address, "an earlier rule has the same name. Give one of them its own name"
         names.add(name)

@@ -8,7 +8,8 @@ from typing import Any
 from airflow_dq._core import fragments
 from airflow_dq._core.errors import SuiteError, Unfit
 from airflow_dq._core.jobs import ConstraintJob, ReplayJob
-from airflow_dq._core.plan import Condition, RulePlan, Values
+from airflow_dq._core.plan import RulePlan
+from airflow_dq._core.shapes import Condition, Values
 from airflow_dq._suite import compiler, destination
 from airflow_dq._suite.model import Suite
 from airflow_dq.rules._base import RowRule, Rule, Run

@@ -1,17 +1,33 @@
 """What all rule kinds share. A kind adds its own fields, `_shape` and `_problem`."""
 
+import functools
+import inspect
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from datetime import datetime
+from importlib import metadata
 from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from airflow_dq._core import fragments
-from airflow_dq._core.plan import Shape
-from airflow_dq.rules._fields import Action, Columns, Consequence, Name, Share, Sql
+from airflow_dq._core import fragments, shapes
+from airflow_dq._core.shapes import Shape
+from airflow_dq.rules._examples import Examples
+from airflow_dq.rules._fields import Action, Columns, Consequence, Name, Names, Share, Sql
 
 KINDS: dict[str, type["Rule"]] = {}
+
+
+@functools.cache
+def load_installed_kinds() -> list[str]:
+    """Import the modules that packages list under our entry point. Return why some could not be."""
+    failures = []
+    for entry in metadata.entry_points(group="airflow_dq.rules"):
+        try:
+            entry.load()
+        except Exception as error:
+            failures.append(f"The kinds of {entry.value} could not be loaded: {error}.")
+    return failures
 
 
 class Model(BaseModel):
@@ -31,18 +47,31 @@ class Run:
 
 
 class Rule(Model, ABC):
+    _named_after: ClassVar[str] = "columns"  # by default; or "kind" alone, or "nothing"
+
     kind: str
     name: Name | None = None
     action: Action | None = None
     filter: Sql | None = None
+    per: Names = []
+    examples: Examples | None = None
     description: str | None = None
     owner: str | None = None
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
         kind = cls.model_fields["kind"].default
-        if isinstance(kind, str):
-            KINDS.setdefault(kind, cls)
+        if not isinstance(kind, str) or "kind" not in inspect.get_annotations(cls):
+            return
+        # The same class comes again when a DAG file is parsed again.
+        if kind in KINDS and KINDS[kind].__qualname__ != cls.__qualname__:
+            raise TypeError(f"The kind '{kind}' belongs to {KINDS[kind].__module__}.{KINDS[kind].__name__} already.")
+        if kind not in KINDS or not KINDS[kind].__module__.startswith("airflow_dq."):
+            KINDS[kind] = cls
+
+    @property
+    def _references(self) -> list[str]:
+        return []
 
     @abstractmethod
     def _shape(self, run: Run) -> Shape:
@@ -98,6 +127,9 @@ class ColumnRule(OnColumns, RowRule):
 
     elements: bool = False
 
+    def _values(self, test: shapes.Test) -> shapes.Values:
+        return shapes.Values(self.columns, test, self._nulls_fail, self.elements)
+
     def _describe(self, subject: str, fault: str) -> str:
         subject = f"an element of {subject}" if self.elements else subject
-        return f"{subject} is {'NULL or ' if self.nulls == 'fail' and fault != 'NULL' else ''}{fault}"
+        return f"{subject} is {'NULL or ' if self._nulls_fail and fault != 'NULL' else ''}{fault}"

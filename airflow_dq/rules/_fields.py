@@ -1,6 +1,7 @@
 """The value types that rules and suites share."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from decimal import Decimal, InvalidOperation
@@ -12,16 +13,19 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    GetPydanticSchema,
     PlainSerializer,
-    PlainValidator,
     StringConstraints,
 )
+from pydantic_core import core_schema
 
-from airflow_dq._core import fragments
-from airflow_dq._core.plan import Scalar
+from airflow_dq._core import fragments, shapes
+from airflow_dq._core.shapes import Scalar
 
 MAX_VALUES = 100_000
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_PLAIN_TYPES = "string boolean tinyint smallint int bigint float double date timestamp timestamp_ntz".split()  # noqa: SIM905
+_OTHER_TYPE_NAMES = {"integer": "bigint", "long": "bigint", "number": "double"}
 
 
 def _share(value: object) -> Decimal:
@@ -101,23 +105,95 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def _period(value: object) -> timedelta | str:
+    period = "month" if value == "month" else _duration(value)
+    if isinstance(period, timedelta) and period.microseconds:
+        raise ValueError(f"{value} is no whole number of seconds")
+    return period
+
+
+def tolerance_of(value: object) -> shapes.Tolerance:
+    spelling = "0" if value is None else str(value).strip()
+    if spelling.endswith("%"):
+        return shapes.Tolerance(_share(spelling), "share")
+    with suppress(ValueError, InvalidOperation):
+        if spelling[-1:] in _SECONDS:
+            return shapes.Tolerance(Decimal(str(_duration(spelling).total_seconds())), "seconds")
+        if 0 <= Decimal(spelling) < 10**38 and Decimal(spelling).adjusted() > -100:
+            return shapes.Tolerance(Decimal(spelling))
+    raise ValueError(f"{spelling} is no tolerance. Write a number, a percentage such as 1%, or a time such as 5m")
+
+
+def _tolerance(value: object) -> str:
+    tolerance_of(value)
+    return str(value).strip()
+
+
+def _type_name(value: str) -> str:
+    if not re.fullmatch(r"[\w<>(),: ]+", value):
+        raise ValueError(f"'{value}' is no type. Write one such as string, integer or array<date>")
+    return re.sub(r" *([<>(),:]) *", r"\1", value.strip().lower())
+
+
+def plain_type(value: str) -> str:
+    name = _type_name(value)
+    name = _OTHER_TYPE_NAMES.get(name, name)
+    sized = re.fullmatch(r"decimal\((\d+),(\d+)\)", name)
+    if name not in _PLAIN_TYPES and not (sized and int(sized[2]) <= int(sized[1]) and 0 < int(sized[1]) <= 38):
+        known = ", ".join([*_OTHER_TYPE_NAMES, *_PLAIN_TYPES])
+        raise ValueError(f"'{value}' is no type of single values. Write decimal(10,2) or one of {known}")
+    return name
+
+
+def without_semicolon(query: str) -> str:
+    return query.rstrip().removesuffix(";")
+
+
 def exactly(share: Decimal | None) -> Fraction | None:
     return None if share is None else Fraction(share)
 
 
+def _sql_query(value: str) -> str:
+    fragments.references_of(without_semicolon(value))
+    return value
+
+
+def _read_by(validator: Callable[[Any], object], *json_types: str, **constraints: object) -> GetPydanticSchema:
+    """A value that we read ourselves, and how editors are told to check it."""
+    as_json = {"type": list(json_types), **constraints}
+    return GetPydanticSchema(
+        lambda *_: core_schema.no_info_plain_validator_function(validator), lambda *_: dict(as_json)
+    )
+
+
 _AS_NUMBER = PlainSerializer(_plain_number, when_used="json")
+_AN_AGE = r"(\s*[0-9.]+\s*[smhdw])+\s*"
 Action = Literal["warn", "drop", "halt"]
 Consequence = Literal["pass", "warn", "halt"]
 Name = Annotated[str, StringConstraints(min_length=1, max_length=1000)]
-Names = Annotated[list[Name], BeforeValidator(_as_list)]
-Columns = Annotated[Names, Field(min_length=1)]
+Names = Annotated[list[Name], BeforeValidator(_as_list, json_schema_input_type=list[Name] | Name)]
+Columns = Annotated[
+    list[Name], Field(min_length=1), BeforeValidator(_as_list, json_schema_input_type=list[Name] | Name)
+]
 Sql = Annotated[str, AfterValidator(fragments.vet)]
-OrderBy = Annotated[str, BeforeValidator(_order_by)]
-Share = Annotated[Decimal, PlainValidator(_share), _AS_NUMBER]
-Duration = Annotated[timedelta, PlainValidator(_duration), PlainSerializer(spell_duration)]
-Bound = Annotated[Any, PlainValidator(_bound), _AS_NUMBER]
+SqlQuery = Annotated[str, AfterValidator(_sql_query)]
+OrderBy = Annotated[str, BeforeValidator(_order_by, json_schema_input_type=str | list[str])]
+Share = Annotated[
+    Decimal, _read_by(_share, "number", "string", minimum=0, maximum=1, pattern=r"^\s*[0-9.eE-]+\s*%?\s*$"), _AS_NUMBER
+]
+Duration = Annotated[timedelta, _read_by(_duration, "string", pattern=f"^{_AN_AGE}$"), PlainSerializer(spell_duration)]
+Period = Annotated[
+    timedelta | str,
+    _read_by(_period, "string", pattern=f"^(month|{_AN_AGE})$"),
+    PlainSerializer(lambda period: period if period == "month" else spell_duration(period)),
+]
+Tolerance = Annotated[str, _read_by(_tolerance, "number", "string"), PlainSerializer(str)]
+Bound = Annotated[Any, _read_by(_bound, "number", "string"), _AS_NUMBER]
 Listed = Annotated[
-    list[Annotated[Any, PlainValidator(_scalar), _AS_NUMBER]], Field(min_length=1, max_length=MAX_VALUES)
+    list[Annotated[Any, _read_by(_scalar, "string", "number", "boolean"), _AS_NUMBER]],
+    Field(min_length=1, max_length=MAX_VALUES),
 ]
 Timezone = Annotated[str, AfterValidator(_timezone)]
+TypeName = Annotated[str, AfterValidator(_type_name)]
+PlainType = Annotated[str, AfterValidator(plain_type)]
 RowTotal = Annotated[int, Field(ge=0, strict=True)]

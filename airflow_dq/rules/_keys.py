@@ -1,11 +1,11 @@
 """Rules that judge a row's key against other rows."""
 
 from dataclasses import replace
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import model_validator
 
-from airflow_dq._core import fragments, plan
+from airflow_dq._core import fragments, shapes
 from airflow_dq.rules._base import ColumnRule, Run
 from airflow_dq.rules._fields import Columns, Name, OrderBy
 
@@ -27,19 +27,17 @@ class Unique(ColumnRule):
             raise ValueError("order_by picks the copy to keep, but keep is none. Remove one of them")
         return self
 
-    def _shape(self, run: Run) -> plan.Shape:
+    def _shape(self, run: Run) -> shapes.Shape:
         terms = fragments.orderings(self.order_by) if self.order_by else []
         order_by = [replace(term, sql=run.bind(term.sql)) for term in terms]
-        return plan.Uniqueness(self.columns, self._nulls_fail, self.elements, self.keep == "one", order_by)
+        return shapes.Uniqueness(self.columns, self._nulls_fail, self.elements, self.keep == "one", order_by)
 
     def _problem(self) -> str:
         return self._describe(_key(self.columns), "a duplicate")
 
 
-class ExistsIn(ColumnRule):
-    """The row's key is in the reference."""
-
-    kind: Literal["exists_in"] = "exists_in"
+class _LooksUp(ColumnRule):
+    _must_be_found: ClassVar[bool]
     reference: Name
     reference_columns: Columns | None = None
 
@@ -49,9 +47,27 @@ class ExistsIn(ColumnRule):
             raise ValueError("columns and reference_columns differ in length. List them in pairs")
         return self
 
-    def _shape(self, run: Run) -> plan.Shape:
+    def _shape(self, run: Run) -> shapes.Shape:
         theirs = self.reference_columns or self.columns
-        return plan.Lookup(self.columns, self._nulls_fail, self.elements, self.reference, theirs)
+        return shapes.Lookup(self.columns, self._nulls_fail, self.elements, self.reference, theirs, self._must_be_found)
 
     def _problem(self) -> str:
-        return self._describe(_key(self.columns), f"not in {self.reference}")
+        return self._describe(_key(self.columns), f"{'not ' * self._must_be_found}in {self.reference}")
+
+    @property
+    def _references(self) -> list[str]:
+        return [self.reference]
+
+
+class ExistsIn(_LooksUp):
+    """The row's key is in the reference."""
+
+    _must_be_found: ClassVar[bool] = True
+    kind: Literal["exists_in"] = "exists_in"
+
+
+class NotExistsIn(_LooksUp):
+    """The row's key is not in the reference."""
+
+    _must_be_found: ClassVar[bool] = False
+    kind: Literal["not_exists_in"] = "not_exists_in"

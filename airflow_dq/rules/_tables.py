@@ -1,12 +1,16 @@
-"""Rules that judge the table as a whole."""
+"""Rules that judge the table as a whole, by itself."""
 
-from typing import Literal, Self
+from datetime import timedelta
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import model_validator
+from pydantic import BeforeValidator, Field, field_validator
 
-from airflow_dq._core import plan
+from airflow_dq._core import shapes
 from airflow_dq.rules._base import OnOneColumn, Rule, Run
-from airflow_dq.rules._fields import Duration, RowTotal, Timezone, spell_duration
+from airflow_dq.rules._fields import Duration, Listed, Name, Period, Timezone, TypeName, spell_duration
+from airflow_dq.rules._parts import Bounded, Counted, Statistical, Ungrouped
+
+MAX_REQUIRED = 1_000
 
 
 class Freshness(OnOneColumn, Rule):
@@ -16,32 +20,91 @@ class Freshness(OnOneColumn, Rule):
     max_age: Duration
     timezone: Timezone = "UTC"
 
-    def _shape(self, run: Run) -> plan.Shape:
-        return plan.Newest(self.column, self.timezone, run.now - self.max_age, run.now + self.max_age)
+    def _shape(self, run: Run) -> shapes.Shape:
+        return shapes.Newest(self.column, self.timezone, run.now - self.max_age, run.now + self.max_age)
 
     def _problem(self) -> str:
         return f"{self.column} has no value from the last {spell_duration(self.max_age)}"
 
 
-class RowCount(Rule):
+class RowCount(Counted, Rule):
     """The number of rows is inside the bounds, which are inclusive."""
 
     kind: Literal["row_count"] = "row_count"
-    min: RowTotal | None = None
-    max: RowTotal | None = None
 
-    @model_validator(mode="after")
-    def _admits_a_count(self) -> Self:
-        if self.min is None and self.max is None:
-            raise ValueError("it has no bound. Add min or max")
-        if self.min is not None and self.max is not None and self.min > self.max:
-            raise ValueError("min is above max. Are they swapped?")
-        return self
-
-    def _shape(self, run: Run) -> plan.Shape:
-        return plan.Count(self.min, self.max)
+    def _shape(self, run: Run) -> shapes.Shape:
+        return shapes.Bounded(shapes.Statistic("count"), dict(self._limits))
 
     def _problem(self) -> str:
-        bounds = {"at least": self.min, "at most": self.max}
-        wanted = " and ".join(f"{words} {bound:,}" for words, bound in bounds.items() if bound is not None)
-        return f"The row count is not {wanted}"
+        return f"The row count is not {self._wanted()}"
+
+
+class Aggregate(Bounded, Statistical, Rule):
+    """A `function` of the column's values is inside the bounds. NULL is no value."""
+
+    kind: Literal["aggregate"] = "aggregate"
+
+    def _shape(self, run: Run) -> shapes.Shape:
+        return shapes.Bounded(self._statistic(self.column), self._limits)
+
+    def _problem(self) -> str:
+        return f"{self._subject()} is not {self._wanted()}"
+
+
+class HasValues(OnOneColumn, Rule):
+    """Each listed value is in some row."""
+
+    kind: Literal["has_values"] = "has_values"
+    values: Annotated[Listed, Field(max_length=MAX_REQUIRED)]
+
+    def _shape(self, run: Run) -> shapes.Shape:
+        return shapes.Required(self.column, self.values)
+
+    def _problem(self) -> str:
+        return f"{self.column} lacks a required value"
+
+
+class NoGaps(OnOneColumn, Rule):
+    """Each period from the first time to the last has a row. Days and zoneless timestamps are in `timezone`."""
+
+    kind: Literal["no_gaps"] = "no_gaps"
+    every: Period
+    timezone: Timezone = "UTC"
+
+    def _shape(self, run: Run) -> shapes.Shape:
+        seconds = int(self.every.total_seconds()) if isinstance(self.every, timedelta) else None
+        return shapes.Periods(self.column, seconds, self.timezone)
+
+    def _problem(self) -> str:
+        every = spell_duration(self.every) if isinstance(self.every, timedelta) else self.every
+        return f"{self.column} does not have a value every {every}"
+
+
+def _of_any_type(columns: Any) -> Any:
+    is_list = isinstance(columns, list) and all(isinstance(name, str) for name in columns)
+    return dict.fromkeys(columns, "any") if is_list else columns
+
+
+class Schema(Ungrouped, Rule):
+    """The source has these `columns`, each with its type, and no others if `extras` is `fail`."""
+
+    _named_after: ClassVar[str] = "kind"
+    kind: Literal["schema"] = "schema"
+    columns: Annotated[
+        dict[Name, TypeName], BeforeValidator(_of_any_type, json_schema_input_type=dict[str, str] | list[str])
+    ]
+    extras: Literal["pass", "fail"] = "pass"
+    ordered: bool = False
+
+    @field_validator("columns")
+    @classmethod
+    def _lists_a_column(cls, columns: dict[str, str]) -> dict[str, str]:
+        if not columns:
+            raise ValueError("it is empty. List at least one")
+        return columns
+
+    def _shape(self, run: Run) -> shapes.Shape:
+        return shapes.Layout(self.columns, self.extras == "pass", self.ordered)
+
+    def _problem(self) -> str:
+        return "The columns are not as stated"

@@ -10,7 +10,7 @@ from airflow_dq import Suite, SuiteError, check, split
 from tests.helpers import session_settings
 
 HERE = Path(__file__).parent
-CASES = [case for file in ("cases.yaml", "more_cases.yaml") for case in yaml.safe_load((HERE / file).read_text())]
+CASES = [case for file in sorted(HERE.glob("*cases.yaml")) for case in yaml.safe_load(file.read_text())]
 # Casts are what ANSI mode changes.
 CASTING = [case for case in CASES if case.get("ansi") or case["name"].startswith(("text that", "comparisons", "NaN"))]
 
@@ -34,6 +34,9 @@ def assert_case(spark, case):
     report = result.report if result else check(table, Suite.model_validate(spec), **arguments)
     assert [[rule.evaluated, rule.violations, rule.outcome] for rule in report.rules] == case["counts"]
     assert report.verdict == case.get("verdict", report.verdict)
+    assert [rule.observed for rule in report.rules] == case.get("observed", [rule.observed for rule in report.rules])
+    assert [words for words in case.get("says", []) if words not in report.to_json()] == []
+    assert [words for words in case.get("private", []) if words in str(report.to_dict(records=False))] == []
     if "ends" in case:
         assert report.rules[0].message.endswith(case["ends"])
         assert report.rules[0].records[0].message.endswith(case["ends"])

@@ -1,0 +1,1 @@
+"""Tools for writing suites: suggest, import, lint and test."""

@@ -1,0 +1,209 @@
+"""Reads the tests, constraints and freshness of a dbt properties file, such as schema.yml."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from airflow_dq._authoring.carrying import carrying, chosen, entries
+from airflow_dq._authoring.draft import Draft, Keys
+from airflow_dq._core import sql
+from airflow_dq._core.errors import SuiteError, Unfit
+
+SECTIONS = ("models", "seeds", "snapshots", "sources")
+_UNITS = {"second": "s", "minute": "m", "hour": "h", "day": "d", "week": "w"}
+_NOT_ARGUMENTS = {"name", "test_name", "description", "config", "arguments", "column_name", "tags", "meta", "enabled"}
+_NOT_ARGUMENTS |= {"severity", "where", "error_if", "warn_if", "limit", "store_failures", "store_failures_as"}
+
+
+def _reference(call: str) -> str:
+    """The table's name in ref('orders') or source('shop', 'orders')."""
+    names = re.findall(r"""[(,]\s*['"]([^'"]+)['"]""", call)
+    return str(names[-1] if names else call)
+
+
+def _bounds(given: Keys, strictly: bool) -> Keys:
+    lower, upper = ("greater_than", "less_than") if strictly else ("min", "max")
+    return {lower: given.pop("min_value", None), upper: given.pop("max_value", None)}
+
+
+def _listed(kind: str, key: str) -> Callable[[Keys], Keys]:
+    def rule(given: Keys) -> Keys:
+        given.pop("quote", given.pop("quote_values", None))
+        return {"kind": kind, "values": given.pop(key)}
+
+    return rule
+
+
+def _lookup(given: Keys) -> Keys:
+    reference = {"reference": _reference(given.pop("to")), "reference_columns": [given.pop("field")]}
+    return {"kind": "exists_in", **reference}
+
+
+def _age(count: Any, period: str) -> str:
+    if period not in _UNITS:
+        raise Unfit(f"the period {period} has no fixed length")
+    return f"{count}{_UNITS[period]}"
+
+
+def _aggregate(function: str) -> Callable[[Keys], Keys]:
+    return lambda given: {"kind": "aggregate", "function": function, **_bounds(given, given.pop("strictly", False))}
+
+
+# Each takes the arguments that it understands out of those given.
+_TESTS: dict[str, Callable[[Keys], Keys]] = {
+    "not_null": lambda given: {"kind": "not_null"},
+    "unique": lambda given: {"kind": "unique"},
+    "accepted_values": _listed("in_set", "values"),
+    "relationships": _lookup,
+    "not_accepted_values": _listed("not_in_set", "values"),
+    "accepted_range": lambda given: {"kind": "range", **_bounds(given, not given.pop("inclusive", True))},
+    "not_empty_string": lambda given: (
+        {"kind": "not_blank", "nulls": "pass"} if given.pop("trim_whitespace", True) else {"kind": "length", "min": 1}
+    ),
+    "not_null_proportion": lambda given: {"kind": "not_null", "coverage": given.pop("at_least")},
+    "at_least_one": lambda given: {"kind": "aggregate", "function": "count", "min": 1},
+    "not_constant": lambda given: {"kind": "aggregate", "function": "distinct_count", "min": 2},
+    "unique_combination_of_columns": lambda given: {"kind": "unique", "columns": given.pop("combination_of_columns")},
+    "expression_is_true": lambda given: {"kind": "expression", "sql": given.pop("expression"), "nulls": "pass"},
+    "recency": lambda given: {
+        "kind": "freshness",
+        "column": given.pop("field"),
+        "max_age": _age(given.pop("interval"), given.pop("datepart")),
+    },
+    "equal_rowcount": lambda given: {
+        "kind": "reconciles",
+        "function": "count",
+        "reference": _reference(given.pop("compare_model")),
+    },
+    "equality": lambda given: {
+        "kind": "same_rows",
+        "columns": given.pop("compare_columns", None),
+        "reference": _reference(given.pop("compare_model")),
+    },
+    "expect_column_values_to_not_be_null": lambda given: {"kind": "not_null"},
+    "expect_column_values_to_be_unique": lambda given: {"kind": "unique"},
+    "expect_compound_columns_to_be_unique": lambda given: {"kind": "unique", "columns": given.pop("column_list")},
+    "expect_column_values_to_be_in_set": _listed("in_set", "value_set"),
+    "expect_column_values_to_not_be_in_set": _listed("not_in_set", "value_set"),
+    "expect_column_values_to_be_between": lambda given: {
+        "kind": "range",
+        **_bounds(given, given.pop("strictly", False)),
+    },
+    "expect_column_value_lengths_to_be_between": lambda given: {"kind": "length", **_bounds(given, False)},
+    "expect_column_values_to_match_regex": lambda given: {
+        "kind": "matches",
+        "pattern": given.pop("regex"),
+        "partial": True,
+    },
+    "expect_column_values_to_not_match_regex": lambda given: {"kind": "not_contains", "pattern": given.pop("regex")},
+    "expect_table_row_count_to_be_between": lambda given: {"kind": "row_count", **_bounds(given, False)},
+    **{f"expect_column_{name}_to_be_between": _aggregate(name) for name in ("sum", "mean", "min", "max")},
+}
+
+
+def read(document: Keys, name: str | None, action: str | None) -> Draft:
+    tables = {str(table["name"]): table for section in SECTIONS[:-1] for table in entries(document, section, True)}
+    for source in entries(document, "sources", named=True):
+        for table in entries(source, "tables", named=True):
+            inherited = {key: _setting(source, key) for key in ("freshness", "loaded_at_field")}
+            tables[f"{source['name']}.{table['name']}"] = {**inherited, **table}
+    table = chosen(tables, name)
+    draft = Draft({"name": str(table["name"]), "defaults": {"action": action or "halt"}})
+    for owner in [*entries(table, "columns", named=True), table]:
+        column, subject = None if owner is table else str(owner["name"]), owner["name"]
+        for key in ("data_tests", "tests"):
+            if not isinstance(owner.get(key) or [], list):
+                raise SuiteError(f"{key} of {subject} must be a list.")
+            for test in owner.get(key) or []:
+                _test(draft, test, column, subject)
+        for constraint in entries(owner, "constraints"):
+            with carrying(draft, f"{subject} constraint {constraint.get('type')}"):
+                draft.add(_constraint(constraint, column))
+        if owner.get("data_type"):
+            draft.left_out.append(f"{subject} data_type: it is the warehouse's. State Spark's in a schema rule")
+    with carrying(draft, f"{table['name']} freshness"):
+        _freshness(draft, table)
+    return draft
+
+
+def _setting(owner: Keys, key: str) -> Any:
+    config = owner.get("config")
+    return config[key] if isinstance(config, dict) and key in config else owner.get(key)
+
+
+def _test(draft: Draft, test: Any, column: str | None, subject: str) -> None:
+    name, given = test, {}
+    if isinstance(test, dict) and test:
+        name, given = (test["test_name"], test) if "test_name" in test else next(iter(test.items()))
+    with carrying(draft, label := f"{subject} {name}"):
+        given = {**(given or {}), **((given or {}).get("config") or {})}
+        if given.get("enabled") is False:
+            raise Unfit("it is disabled")
+        if "{{" in repr({**given, "description": ""}):
+            raise Unfit("it holds Jinja, which only dbt can render")
+        rule = _rule(str(name), given, column)
+        rule |= {"name": given.get("name") or rule.get("name"), "description": given.get("description")}
+        if str(given.get("severity")).lower() == "warn":
+            rule["action"] = "warn"
+        for key in ("warn_if", "error_if"):
+            if str(given.get(key, "!=0")).replace(" ", "") not in ("!=0", ">0", "<>0", ">=1"):
+                draft.left_out.append(f"{label}: {key} {given[key]}. The rule warns of any row; set a coverage")
+                rule["action"] = "warn"
+        draft.add(rule)
+
+
+def _rule(test: str, given: Keys, column: str | None) -> Keys:
+    package, _, name = test.rpartition(".")
+    if name not in _TESTS or package not in ("", "dbt", "dbt_utils", "dbt_expectations"):
+        raise Unfit("no kind matches this test")
+    arguments = {key: value for key, value in given.items() if key not in {*_NOT_ARGUMENTS, *given.get("config", {})}}
+    arguments |= given.get("arguments") or {}
+    column = arguments.pop("column_name", given.get("column_name", column))
+    conditions = [given.get("where"), arguments.pop("row_condition", arguments.pop("condition", None))]
+    per = arguments.pop("group_by_columns", arguments.pop("group_by", None))
+    rule = _TESTS[name](arguments)
+    if arguments or "fail_calc" in given:
+        raise Unfit(f"no rule key matches {', '.join(arguments) or 'fail_calc'}")
+    if rule["kind"] == "expression":
+        rule |= {
+            "name": f"expression_{column or 'row'}",
+            "sql": f"{sql.name(column) if column else ''} {rule['sql']}".strip(),
+        }
+    elif not rule.keys() & {"column", "columns"}:
+        rule["column"] = _bare(column)
+    chosen_rows = [condition for condition in conditions if condition]
+    return {**rule, "filter": sql.all_of(chosen_rows) if chosen_rows[1:] else next(iter(chosen_rows), None), "per": per}
+
+
+def _bare(column: str | None) -> str | None:
+    if column and re.search(r"\(|\|\||::", column):
+        raise Unfit(f"{column} is SQL, not a column. Add it to computed, and write the rule on that")
+    return column and column.strip('"')
+
+
+def _constraint(constraint: Keys, column: str | None) -> Keys:
+    kind = constraint["type"]
+    if kind == "check":
+        name = constraint.get("name") or f"check_{column or 'row'}"
+        return {"kind": "expression", "name": name, "sql": constraint["expression"], "nulls": "pass"}
+    if kind not in ("foreign_key", "primary_key", "not_null", "unique"):
+        raise Unfit("no kind matches this constraint")
+    columns = [column] if column else constraint["columns"]
+    if kind == "foreign_key":
+        reference = {"reference": _reference(constraint["to"]), "reference_columns": constraint["to_columns"]}
+        return {"kind": "exists_in", "columns": columns, **reference}
+    return (
+        {"kind": "unique", "columns": columns, "nulls": "fail"}
+        if kind == "primary_key"
+        else {"kind": kind, "columns": columns}
+    )
+
+
+def _freshness(draft: Draft, table: Keys) -> None:
+    freshness, column = _setting(table, "freshness") or {}, _bare(_setting(table, "loaded_at_field"))
+    for key, action in (("warn_after", "warn"), ("error_after", "halt")):
+        if limit := freshness.get(key):
+            if not column:
+                raise Unfit("it has no loaded_at_field")
+            age = {"max_age": _age(limit["count"], limit["period"]), "filter": freshness.get("filter")}
+            draft.add({"kind": "freshness", "name": f"freshness_{key}", "column": column, **age, "action": action})

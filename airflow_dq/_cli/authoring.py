@@ -1,0 +1,94 @@
+"""airflow-dq suggest, import, lint, schema and test."""
+
+import json
+import re
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from airflow_dq._cli import running, terminal
+from airflow_dq._core.errors import SuiteError
+from airflow_dq._suite import compiler
+from airflow_dq._suite.model import Suite
+
+_FOUND_FAULTS = 1
+SuiteFiles = Annotated[list[Path], typer.Argument(metavar="SUITE...", help="YAML or JSON suites.")]
+
+
+def suggest(
+    source: Annotated[str, typer.Argument(help="A path or URI, or with --table a table's name.")],
+    table: Annotated[bool, typer.Option("--table", help="SOURCE is a table of the catalog.")] = False,
+    format: Annotated[str | None, typer.Option(help="Default: that of the files.")] = None,
+    options: Annotated[
+        list[str] | None, typer.Option("--option", metavar="NAME=VALUE", help="A reader option, such as sep=;")
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="The suite's name. Default: the source's.")] = None,
+    engine: terminal.Engine = "spark",
+    conf: terminal.Conf = None,
+) -> None:
+    """Profile a table, and print a suite that holds on it, with the evidence for each rule."""
+    from airflow_dq._authoring import suggesting
+
+    given = {"table" if table else "path": source, "format": format, "options": terminal.pairs(options, "--option")}
+    place = compiler.location_of(given, "source")._place(Path.cwd())
+    name = name or (source if table else re.sub(r"\W+", "_", Path(place.address).name.partition(".")[0])) or "table"
+    with running.site_for(engine, conf, [place]) as site, terminal.progress(f"Profiling {place}"):
+        draft = running.attempt(site, lambda: suggesting.suggest(site, place, name))
+    print(draft.text(), end="")
+
+
+def import_(
+    file: Annotated[Path, typer.Argument(help="An ODCS v3 contract, or a dbt file such as schema.yml.")],
+    table: Annotated[str | None, typer.Option(metavar="NAME", help="Which one, if the file has several.")] = None,
+    action: Annotated[
+        str | None, typer.Option(help="warn or halt, where a check states none. Default: halt for dbt, else warn.")
+    ] = None,
+) -> None:
+    """Print another tool's checks as a suite, and list what could not be carried over."""
+    from airflow_dq._authoring import importing
+
+    if action not in (None, "warn", "halt"):
+        raise SuiteError(f"--action takes warn or halt, not '{action}'.")
+    draft = importing.imported(file, table, action)
+    print(draft.text(), end="")
+    for line in draft.left_out:
+        print(f"Not carried over: {line}", file=sys.stderr)
+
+
+def lint(
+    suite_files: SuiteFiles,
+    functions: Annotated[
+        list[str] | None, typer.Option("--function", metavar="NAME", help="A SQL function that your sessions add.")
+    ] = None,
+) -> None:
+    """Report each problem with its file and line, without Spark. Exits 1 if there is any."""
+    from airflow_dq._authoring.lint import problems_of
+
+    found = [problem for file in suite_files for problem in problems_of(file, functions or [])]
+    print("\n".join([*found, f"Suites: {len(suite_files):,}. Problems: {len(found):,}."]))
+    raise typer.Exit(_FOUND_FAULTS if found else 0)
+
+
+def schema() -> None:
+    """Print the JSON Schema of suite files, for completion in editors."""
+    from airflow_dq._authoring import json_schema
+
+    print(json.dumps(json_schema.of_suites(), indent=2))
+
+
+def test(suite_files: SuiteFiles, engine: terminal.Engine = "spark", conf: terminal.Conf = None) -> None:
+    """Run the examples beside the rules. Exits 1 if a rule judges one wrongly."""
+    from airflow_dq._authoring import examples, trials
+
+    suites = [Suite.load(file) for file in suite_files]
+    untested = [rule for suite in suites for rule in suite.rules if not examples.of(rule)]
+    if len(untested) == sum(len(suite.rules) for suite in suites):
+        raise SuiteError("No rule has examples. Add some, as in examples: {pass: [5], fail: [-1]}.")
+    with running.site_for(engine, conf, []) as site, terminal.progress("Running examples"):
+        tried = running.attempt(site, lambda: [trial for suite in suites for trial in trials.run(site, suite)])
+    faults = [f"{trial.label}: {trial.fault}" for trial in tried if trial.fault]
+    total = f"Examples: {len(tried):,}. Wrong: {len(faults):,}. Rules without examples: {len(untested):,}."
+    print("\n".join([*faults, total]))
+    raise typer.Exit(_FOUND_FAULTS if faults else 0)

@@ -1,0 +1,84 @@
+"""What all whole-table checks share: they ask Spark for a few figures, and say what those mean."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from pyspark.sql import DataFrame, types
+
+from airflow_dq._core.errors import Unfit
+from airflow_dq._core.plan import RulePlan
+from airflow_dq._core.report import Record
+from airflow_dq._engine import connect, failures
+from airflow_dq._engine.columns import group_id
+from airflow_dq._engine.dataset import Dataset
+from airflow_dq._engine.tally import Measure
+
+GROUP = "__dq_per"  # the column that says which group a row, or a row of figures, belongs to
+Figures = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Finding:
+    violated: bool
+    observed: int | float | str | None
+    words: str
+    distance: float = float("inf")  # from passing, by which failed groups are ranked
+
+
+@dataclass(frozen=True)
+class Setting:
+    rule: RulePlan
+    data: Dataset
+    references: Mapping[str, Dataset]
+    now: datetime
+
+    def reference_rows(self, name: str, condition: str | None) -> DataFrame:
+        """The reference's rows that meet the condition, with their GROUP."""
+        reference = self.references[name]
+        with refusing("reference_filter"):
+            (scope,) = reference.hoist([reference.fragment(condition or "TRUE").sql])
+            if not isinstance(reference.frame.schema[scope].dataType, types.BooleanType):
+                raise Unfit("reference_filter: it does not give TRUE or FALSE. Add a comparison")
+        per = [reference.value(column) for column in self.rule.per]
+        return reference.frame.where(scope).selectExpr("*", f"{group_id(per)} AS {GROUP}")
+
+
+@contextmanager
+def refusing(part: str) -> Iterator[None]:
+    try:
+        yield
+    except failures.SPARK_ERRORS as error:
+        raise Unfit(f"{part}: {failures.in_analysis(error)}") from None
+
+
+def measured(rows: DataFrame, measures: Mapping[str, Measure]) -> DataFrame:
+    return connect.aggregate(rows, [GROUP], [f"{measure.sql} AS {name}" for name, measure in measures.items()])
+
+
+class TableCheck(ABC):
+    """A shape fitted to the data's columns. Making one raises `Unfit` where they do not fit."""
+
+    def __init__(self, shape: Any, setting: Setting) -> None:
+        self.shape, self.setting = shape, setting
+
+    def measures(self, scope: str) -> dict[str, Measure]:
+        """Figures that the scan of the row rules can take along."""
+        return {}
+
+    def queries(self, rows: DataFrame) -> list[DataFrame]:
+        """Other figures, with at most one row for each GROUP. `rows` are those in scope."""
+        return []
+
+    @abstractmethod
+    def finding(self, evaluated: int, figures: Figures) -> Finding:
+        """A figure is missing or None where no row gave one."""
+
+    def records(self, rows: DataFrame, most: int) -> list[Record]:
+        """Asked for only after a violation."""
+        return []

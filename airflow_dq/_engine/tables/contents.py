@@ -1,0 +1,105 @@
+"""A table must have certain columns, or a column certain values."""
+
+from __future__ import annotations
+
+import re
+
+from pyspark.sql import DataFrame, types
+
+from airflow_dq._core import messages
+from airflow_dq._core.errors import Unfit
+from airflow_dq._core.shapes import Layout, Required
+from airflow_dq._engine import bounds, connect, conversions, flags
+from airflow_dq._engine.columns import TEXT, Names, Value, path_sql
+from airflow_dq._engine.tables.base import GROUP, Figures, Finding, Setting, TableCheck, refusing
+from airflow_dq._engine.tally import Measure
+
+# Names for several types each, and the type as which a text file's values must then be readable.
+_FAMILIES: dict[str, tuple[tuple[type, ...], str | None]] = {
+    "any": ((types.DataType,), None),
+    "string": (TEXT, None),
+    "integer": ((types.IntegralType,), "bigint"),
+    "number": ((types.NumericType,), "double"),
+    "decimal": ((types.DecimalType,), "double"),
+    "timestamp": ((types.TimestampType, types.TimestampNTZType), "timestamp"),
+    "array": ((types.ArrayType,), None),
+    "map": ((types.MapType,), None),
+    "struct": ((types.StructType,), None),
+}
+
+
+class LayoutCheck(TableCheck):
+    def __init__(self, shape: Layout, setting: Setting) -> None:
+        super().__init__(shape, setting)
+        self._faults: list[str] = []
+        self._unreadable: dict[str, str] = {}  # SQL for a text file's values that are not of their type
+        schema, found = setting.data.table.frame.schema, []
+        for name, wanted in shape.columns.items():
+            exact = None if wanted in _FAMILIES else self._parsed(name, wanted)
+            try:
+                path, kind = Names(schema).resolve(name, "")
+            except Unfit:
+                self._faults.append(f"{name} is missing")
+            else:
+                found.append(path[0])
+                self._compare(name, path, kind, wanted, exact)
+        if not shape.allows_extras:
+            self._faults += [f"{name} is extra" for name in schema.names if name not in found]
+        if shape.ordered and list(dict.fromkeys(found)) != [name for name in schema.names if name in found]:
+            self._faults.append("the columns are in another order")
+
+    def _parsed(self, name: str, wanted: str) -> types.DataType:
+        with refusing(f"the type of {name}"):
+            bare = re.sub(r"^(var)?char\(\d+\)$", "string", wanted)
+            return self.setting.data.frame.sparkSession.sql(f"SELECT CAST(NULL AS {bare})").schema[0].dataType
+
+    def _compare(
+        self, name: str, path: list[str], kind: types.DataType, wanted: str, exact: types.DataType | None
+    ) -> None:
+        data = self.setting.data
+        kind = data.table.declared.get(path[0], kind)
+        if (
+            kind.simpleString().lower() == exact.simpleString().lower()
+            if exact
+            else isinstance(kind, _FAMILIES[wanted][0])
+        ):
+            return
+        readable = conversions.type_named(exact.simpleString() if exact else _FAMILIES[wanted][1] or "")
+        if data.table.from_text and readable and isinstance(kind, (*TEXT, types.NullType)):
+            column = next(value.sql for value in data.source if value.name == path[0])
+            value = Value(name, ".".join(filter(None, [column, path_sql(path[1:])])), kind, data.table.spelling)
+            typed = conversions.typed(value.as_text, readable, value.spelling)
+            self._unreadable[f"values of {name} are no {wanted}"] = value.unless(f"{typed} IS NOT NULL")
+        else:
+            self._faults.append(f"{name} is {kind.simpleString()}, not {wanted}")
+
+    def measures(self, scope: str) -> dict[str, Measure]:
+        return {f"m{n}": Measure(f"count_if({scope} AND {bad})") for n, bad in enumerate(self._unreadable.values())}
+
+    def finding(self, evaluated: int, figures: Figures) -> Finding:
+        counts = {fault: figures.get(f"m{n}") for n, fault in enumerate(self._unreadable)}
+        faults = [*self._faults, *(f"{count:,} {fault}" for fault, count in counts.items() if count)]
+        return Finding(bool(faults), len(faults), messages.some(faults, 20, "; ") or "the columns are as stated")
+
+
+class RequiredCheck(TableCheck):
+    def __init__(self, shape: Required, setting: Setting) -> None:
+        super().__init__(shape, setting)
+        self._value = value = setting.data.value(shape.column)
+        if isinstance(value.type, types.NullType):
+            self._value = value = Value(value.name, value.as_text, types.StringType(), value.spelling)
+        value.require_plain()
+        dialect, distinct = setting.data.dialect, Value(value.name, "value", value.type, value.spelling)
+        self._is_listed = value.unless(bounds.not_listed(shape.values, value, dialect))
+        self._flags = [flags.Flag(distinct.unless(bounds.not_listed([v], distinct, dialect))) for v in shape.values]
+
+    def queries(self, rows: DataFrame) -> list[DataFrame]:
+        values = rows.where(self._is_listed).selectExpr(GROUP, f"{self._value.sql} AS value").distinct()
+        raised = values.selectExpr(GROUP, f"{flags.pattern(self._flags)} AS raised")
+        return [connect.aggregate(raised, [GROUP], ["concat_ws(',', collect_set(raised)) AS found"])]
+
+    def finding(self, evaluated: int, figures: Figures) -> Finding:
+        found = set((figures.get("found") or "").split(","))
+        missing = [str(value) for n, value in enumerate(self.shape.values) if str(n) not in found]
+        words = f"no row has {messages.some(missing, 20)}" if missing else f"all {len(self._flags):,} values are there"
+        return Finding(bool(missing), len(missing), words, len(missing))

@@ -1,0 +1,116 @@
+"""A column's times must be recent, or leave no period out."""
+
+from __future__ import annotations
+
+from datetime import datetime, timedelta, timezone
+from zoneinfo import ZoneInfo
+
+from pyspark.sql import DataFrame
+
+from airflow_dq._core import sql
+from airflow_dq._core.shapes import Newest, Periods
+from airflow_dq._engine import bounds, connect, conversions
+from airflow_dq._engine.columns import TEXT, Value
+from airflow_dq._engine.tables.base import GROUP, Figures, Finding, Setting, TableCheck
+from airflow_dq._engine.tally import Measure
+
+_DAY = 86_400 * 10**6
+_MONDAY = 4 * _DAY  # the first after 1970-01-01
+
+
+def _local_dates(value: Value) -> dict[str, Measure]:
+    if not isinstance(value.type, TEXT) or value.spelling.date_format or value.spelling.timestamp_format:
+        return {}
+    return {"local": Measure(f"count_if({conversions.matches(value.sql, conversions.LOCAL_DATE)})")}
+
+
+def _hint(figures: Figures) -> str:
+    return f". {conversions.LOCAL_DATE_FIX}" if figures.get("local") else ""
+
+
+class NewestCheck(TableCheck):
+    def __init__(self, shape: Newest, setting: Setting) -> None:
+        super().__init__(shape, setting)
+        self._value = setting.data.value(shape.column)
+        self._zoned, self._zoneless = bounds.moments(self._value)
+
+    def measures(self, scope: str) -> dict[str, Measure]:
+        shape, zoned, zoneless, found = self.shape, self._zoned, self._zoneless, _local_dates(self._value)
+        # Results come back as numbers and text: a timestamp would arrive in the worker's zone.
+        if zoned:
+            counted = f"{scope} AND {zoned} <= {sql.literal(shape.latest)}"
+            found["zoned"] = Measure(f"unix_micros(max(IF({counted}, {zoned}, NULL)))", "max")
+        if zoneless:
+            latest = sql.literal(shape.latest.astimezone(ZoneInfo(shape.timezone)).replace(tzinfo=None))
+            counted = f"{scope} AND {zoneless} BETWEEN TIMESTAMP_NTZ '0002-01-01 00:00:00' AND {latest}"
+            found["zoneless"] = Measure(f"CAST(max(IF({counted}, {zoneless}, NULL)) AS STRING)", "max")
+        return found
+
+    def finding(self, evaluated: int, figures: Figures) -> Finding:
+        moments, now = [], self.setting.now
+        if figures.get("zoned") is not None:
+            moments.append(bounds.moment_at(figures["zoned"]))
+        if spelled := figures.get("zoneless"):
+            wall_clock = datetime.strptime(spelled, "%Y-%m-%d %H:%M:%S" + ".%f" * ("." in spelled))
+            moments.append(wall_clock.replace(tzinfo=ZoneInfo(self.shape.timezone)).astimezone(timezone.utc))
+        if not moments:
+            words = f"none of {evaluated:,} rows has a date that is not far in the future"
+            return Finding(True, None, words + _hint(figures))
+        newest = max(moments)
+        age = timedelta(seconds=round(abs((now - newest).total_seconds())))
+        words = f"the newest value is {newest.isoformat()}, {age} {'old' if newest <= now else 'ahead'}"
+        return Finding(newest < self.shape.earliest, newest.isoformat(), words + _hint(figures), age.total_seconds())
+
+
+class PeriodsCheck(TableCheck):
+    """Days, weeks and months are the zone's. Shorter periods pass at an even pace, whatever its clocks do."""
+
+    def __init__(self, shape: Periods, setting: Setting) -> None:
+        super().__init__(shape, setting)
+        self._value = setting.data.value(shape.column)
+        self._length = (shape.seconds or 0) * 10**6
+        self._by_calendar = self._length % _DAY == 0
+        zone = ZoneInfo(shape.timezone)
+        # So that hours start on the hour in a zone such as India's.
+        offset = setting.now.astimezone(zone).utcoffset() or timedelta()
+        self._origin = _MONDAY if self._by_calendar else -int(offset.total_seconds()) * 10**6
+        self._time = bounds.microseconds(self._value, shape.timezone, wall_clock=self._by_calendar)
+
+    def measures(self, scope: str) -> dict[str, Measure]:
+        given = self._value.text or self._value.sql
+        misfits = Measure(f"count_if({scope} AND {given} IS NOT NULL AND {self._time} IS NULL)")
+        return {"misfits": misfits, **_local_dates(self._value)}
+
+    def queries(self, rows: DataFrame) -> list[DataFrame]:
+        times = rows.selectExpr(GROUP, f"{self._time} AS at").where("at IS NOT NULL")
+        if self._length:
+            period = _whole(f"(at - {self._origin}L)", self._length)
+        else:
+            day = f"date_add(DATE '1970-01-01', CAST({_whole('at', _DAY)} AS INT))"
+            period = f"CAST(year({day}) * 12 + month({day}) - 1 AS BIGINT)"
+        periods = times.selectExpr(GROUP, f"{period} AS period").distinct()
+        steps = periods.selectExpr("*", f"lag(period) OVER (PARTITION BY {GROUP} ORDER BY period) AS before")
+        figures = ["count(*) AS found", "max(period) - min(period) + 1 AS span"]
+        return [connect.aggregate(steps, [GROUP], [*figures, "min(IF(period > before + 1, before + 1, NULL)) AS gap"])]
+
+    def finding(self, evaluated: int, figures: Figures) -> Finding:
+        if figures.get("misfits"):
+            return Finding(True, None, f"{figures['misfits']:,} values are no times{_hint(figures)}")
+        if not figures.get("found"):
+            return Finding(True, None, "there is no value")
+        span, missing = figures["span"], figures["span"] - figures["found"]
+        if not missing:
+            return Finding(False, 0, f"each of {span:,} periods has a row")
+        words = f"{missing:,} of {span:,} periods have no row, the first being {self._start(figures['gap'])}"
+        return Finding(True, missing, words, missing)
+
+    def _start(self, period: int) -> str:
+        if not self._length:
+            return f"{period // 12:04}-{period % 12 + 1:02}"
+        start = bounds.moment_at(self._origin + period * self._length)
+        return (start.date() if self._by_calendar else start.astimezone(ZoneInfo(self.shape.timezone))).isoformat()
+
+
+def _whole(microseconds: str, length: int) -> str:
+    """Rounded down, also before 1970."""
+    return f"(({microseconds} - pmod({microseconds}, {length}L)) DIV {length}L)"

@@ -1,0 +1,63 @@
+"""Rules that judge the table as a whole, against other tables."""
+
+from typing import ClassVar, Literal
+
+from airflow_dq._core import shapes
+from airflow_dq.rules._base import Rule, Run
+from airflow_dq.rules._custom import QueryRule
+from airflow_dq.rules._fields import Name, Names, RowTotal, Sql, SqlQuery, Tolerance, tolerance_of
+from airflow_dq.rules._parts import Statistical
+
+
+class _AgainstReference(Rule):
+    reference: Name
+    reference_filter: Sql | None = None
+
+    @property
+    def _references(self) -> list[str]:
+        return [self.reference]
+
+
+class Reconciles(Statistical, _AgainstReference):
+    """A `function` of the column equals that of the reference's, give or take `tolerance`."""
+
+    kind: Literal["reconciles"] = "reconciles"
+    reference_column: Name | None = None
+    tolerance: Tolerance | None = None
+
+    def _shape(self, run: Run) -> shapes.Shape:
+        ours, theirs = self._statistic(self.column), self._statistic(self.reference_column or self.column)
+        chosen = self.reference_filter and run.bind(self.reference_filter)
+        return shapes.Reconciled(ours, theirs, tolerance_of(self.tolerance), self.reference, chosen)
+
+    def _problem(self) -> str:
+        margin = f" by more than {self.tolerance}" if self.tolerance else ""
+        return f"{self._subject()} differs from that of {self.reference}{margin}"
+
+
+class SameRows(_AgainstReference):
+    """At most `max` rows are extra, missing or, under the same `key`, different from the reference's."""
+
+    _named_after: ClassVar[str] = "kind"
+    kind: Literal["same_rows"] = "same_rows"
+    key: Names = []
+    columns: Names = []
+    max: RowTotal = 0
+
+    def _shape(self, run: Run) -> shapes.Shape:
+        chosen = self.reference_filter and run.bind(self.reference_filter)
+        return shapes.Difference(self.key, self.columns, self.max, self.reference, chosen)
+
+    def _problem(self) -> str:
+        return f"The rows differ from those of {self.reference}"
+
+
+class Query(QueryRule):
+    """The SQL query, whose rows are the violations, returns at most `max` of them."""
+
+    _named_after: ClassVar[str] = "nothing"
+    kind: Literal["query"] = "query"
+    sql: SqlQuery
+
+    def query(self) -> str:
+        return self.sql

@@ -1,0 +1,82 @@
+"""The bases of users' own kinds. They give SQL, so the cluster needs none of their code."""
+
+from abc import abstractmethod
+from typing import ClassVar, Self
+
+from pydantic import model_validator
+
+from airflow_dq._core import fragments, shapes, sql
+from airflow_dq._core.errors import Unfit
+from airflow_dq.rules._base import ColumnRule, Model, Rule, Run
+from airflow_dq.rules._fields import RowTotal, plain_type, without_semicolon
+from airflow_dq.rules._parts import Ungrouped
+
+
+class _WritesSql(Model):
+    @staticmethod
+    def literal(value: object) -> str:
+        """Text, a number, a date or a list of them as SQL, which cannot be read as anything else."""
+        return sql.literal(value)
+
+    @staticmethod
+    def identifier(name: str) -> str:
+        """A column's name as SQL."""
+        return sql.name(name)
+
+
+class ValueRule(_WritesSql, ColumnRule):
+    """A row kind that tests the value of each of its `columns`. Give it a `kind` and a `condition`."""
+
+    value_type: ClassVar[str | None] = None
+    """A Spark type to which values are converted first. One that does not fit is a violation."""
+
+    @abstractmethod
+    def condition(self, value: str) -> str:
+        """Spark SQL that is TRUE where `value`, which is SQL too, is good. A NULL value is judged by `nulls`."""
+
+    def problem(self) -> str:
+        """What a bad value is, to follow "amount is"."""
+        return f"no valid {self.kind.replace('_', ' ')}"
+
+    @model_validator(mode="after")
+    def _gives_a_condition(self) -> Self:
+        if fragments.sees_other_rows(fragments.vet(self.condition(shapes.VALUE))):
+            raise Unfit("its condition holds a subquery or window. Subclass QueryRule for that")
+        plain_type(self.value_type or "string")
+        return self
+
+    def _shape(self, run: Run) -> shapes.Shape:
+        kind = self.value_type and plain_type(self.value_type)
+        return self._values(shapes.Holds(kind, run.bind(self.condition(shapes.VALUE))))
+
+    def _problem(self) -> str:
+        return self._describe(" or ".join(self.columns), self.problem())
+
+
+class QueryRule(_WritesSql, Ungrouped, Rule):
+    """A whole-table kind that allows at most `max` violations. Give it a `kind` and a `query`."""
+
+    max: RowTotal = 0
+
+    @abstractmethod
+    def query(self) -> str:
+        """A SELECT whose rows are the violations. It reads `{{ self }}`, and references by their names."""
+
+    def problem(self) -> str:
+        """What is wrong with a table that has violations."""
+        return f"There are over {self.max:,} violations" if self.max else "There are violations"
+
+    @model_validator(mode="after")
+    def _gives_a_query(self) -> Self:
+        fragments.references_of(without_semicolon(self.query()))
+        return self
+
+    @property
+    def _references(self) -> list[str]:
+        return fragments.references_of(without_semicolon(self.query()))
+
+    def _shape(self, run: Run) -> shapes.Shape:
+        return shapes.Offenders(run.bind(without_semicolon(self.query())), self._references, self.max)
+
+    def _problem(self) -> str:
+        return self.problem()

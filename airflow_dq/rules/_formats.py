@@ -1,0 +1,70 @@
+"""Patterns for named formats and for dates. Each is Java's, within what Sail can be taught too."""
+
+import re
+
+_LETTER_OR_DIGIT = r"A-Za-z0-9\x{A1}-\x{D7FF}"
+_LABEL = rf"[{_LETTER_OR_DIGIT}]([{_LETTER_OR_DIGIT}-]*[{_LETTER_OR_DIGIT}])?"
+_ATOM = rf"[{_LETTER_OR_DIGIT}!#$%&'*+/=?^_`{{|}}~-]+"
+_BYTE = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
+_IPV4 = rf"{_BYTE}(\.{_BYTE}){{3}}"
+_HEX = "[0-9A-Fa-f]"
+
+
+def _ipv6() -> str:
+    """As RFC 3986 has it: eight groups, of which :: stands for some, and the last two may be an IPv4 address."""
+    group = f"{_HEX}{{1,4}}"
+    last_two = f"({group}:{group}|{_IPV4})"
+    endings = [*(f"({group}:){{{n}}}{last_two}" for n in range(5, -1, -1)), group, ""]
+    shortened = [
+        f"(({group}:){{0,{n - 1}}}{group})?::{ending}" if n else f"::{ending}" for n, ending in enumerate(endings)
+    ]
+    return "|".join([f"({group}:){{6}}{last_two}", *shortened])
+
+
+# Groups repeat a bounded number of times, because Java matches each repetition one stack frame deeper.
+NAMED = {
+    "email": rf"{_ATOM}(\.{_ATOM}){{0,31}}@({_LABEL}\.){{1,15}}[A-Za-z\x{{A1}}-\x{{D7FF}}]{_LABEL}",
+    "url": rf"[A-Za-z][A-Za-z0-9+.-]*://([^\s/?#@]+@)?({_LABEL}(\.{_LABEL}){{0,15}}\.?|\[({_ipv6()})\])(:\d{{1,5}})?"
+    r"([/?#][^\s]*)?",
+    "uuid": "-".join(f"{_HEX}{{{digits}}}" for digits in (8, 4, 4, 4, 12)),
+    "ipv4": _IPV4,
+    "ipv6": _ipv6(),
+    "ip": f"{_IPV4}|{_ipv6()}",
+    "card_number": r"[1-9]([ -]?\d){11,18}",
+}
+
+_DATE_FIELDS = {
+    "yyyy": r"\d{4}",
+    "yy": r"\d\d",
+    "MMMM": "[A-Za-z]{3,9}",
+    "MMM": "[A-Za-z]{3}",
+    "MM": r"\d\d",
+    "M": r"\d\d?",
+    "dd": r"\d\d",
+    "d": r"\d\d?",
+    "HH": r"([01]\d|2[0-3])",
+    "H": r"([01]?\d|2[0-3])",
+    "hh": "(0[1-9]|1[0-2])",
+    "h": "(0?[1-9]|1[0-2])",
+    "a": "[AP]M",
+    "mm": r"[0-5]\d",
+    "m": r"[0-5]?\d",
+    "ss": r"[0-5]\d",
+    "s": r"[0-5]?\d",
+    "SSS": r"\d{3}",
+    "SSSSSS": r"\d{6}",
+    "XXX": r"(Z|[+-]\d\d:\d\d)",
+    "Z": r"[+-]\d{4}",
+}
+
+
+def date_pattern(format: str) -> str:
+    """What a date in this format looks like. Engines differ in how much else their parsers forgive."""
+    parts = []
+    for found in re.finditer(r"([A-Za-z])\1*|'([^']+)'|.", format, re.DOTALL):
+        if (found[1] and found[0] not in _DATE_FIELDS) or found[0] in "'[]{}#%":
+            raise ValueError(f"{found[0]} is no part of a date format. Use {', '.join(_DATE_FIELDS)} and 'text'")
+        parts.append(_DATE_FIELDS.get(found[0]) or "".join(f"\\x{{{ord(c):x}}}" for c in found[2] or found[0]))
+    if "mm" in format and not re.search("[Hh]", format):
+        raise ValueError("mm is the minute. Write MM for the month")
+    return "".join(parts)

@@ -1,0 +1,119 @@
+"""Rules on how a value is written."""
+
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from airflow_dq._core import shapes, sql
+from airflow_dq._core.shapes import VALUE
+from airflow_dq.rules import _formats
+from airflow_dq.rules._base import ColumnRule, OnOneColumn, Run
+from airflow_dq.rules._fields import PlainType
+from airflow_dq.rules._parts import Counted
+
+Pattern = Annotated[str, Field(min_length=1, max_length=100_000)]
+_VISIBLE = r"[^\s\x{85}\x{A0}\x{1680}\x{2000}-\x{200B}\x{2028}\x{2029}\x{202F}\x{205F}\x{3000}\x{FEFF}]"
+
+
+class NotBlank(ColumnRule):
+    """Every listed column holds more than white space."""
+
+    _nulls_by_default: ClassVar[str] = "fail"
+    kind: Literal["not_blank"] = "not_blank"
+
+    def _shape(self, run: Run) -> shapes.Shape:
+        return self._values(shapes.Pattern(_VISIBLE, partial=True))
+
+    def _problem(self) -> str:
+        return self._describe(" or ".join(self.columns), "blank")
+
+
+class Length(Counted, OnOneColumn, ColumnRule):
+    """The text has this many characters, or the array this many elements. The bounds are inclusive."""
+
+    kind: Literal["length"] = "length"
+
+    def _shape(self, run: Run) -> shapes.Shape:
+        return self._values(shapes.Length(self._limits))
+
+    def _problem(self) -> str:
+        return self._describe(self.column, f"not {self._wanted()} long")
+
+
+class Matches(OnOneColumn, ColumnRule):
+    """The whole value matches a Java regular expression, or any part of it with `partial`."""
+
+    kind: Literal["matches"] = "matches"
+    pattern: Pattern
+    partial: bool = False
+
+    def _shape(self, run: Run) -> shapes.Shape:
+        return self._values(shapes.Pattern(self.pattern, self.partial))
+
+    def _problem(self) -> str:
+        return self._describe(self.column, f"no match for {self.pattern}")
+
+
+class NotContains(OnOneColumn, ColumnRule):
+    """No part of the value matches a Java regular expression."""
+
+    kind: Literal["not_contains"] = "not_contains"
+    pattern: Pattern
+
+    def _shape(self, run: Run) -> shapes.Shape:
+        return self._values(shapes.Not(shapes.Pattern(self.pattern, partial=True)))
+
+    def _problem(self) -> str:
+        return self._describe(self.column, f"text that contains {self.pattern}")
+
+
+class HasFormat(OnOneColumn, ColumnRule):
+    """The value has a named format. A card number's check digit must be right too."""
+
+    kind: Literal["has_format"] = "has_format"
+    format: Literal["email", "url", "uuid", "ip", "ipv4", "ipv6", "card_number"]
+
+    def _shape(self, run: Run) -> shapes.Shape:
+        pattern = _formats.NAMED[self.format]
+        if self.format == "card_number":
+            return self._values(_shaped_and(pattern, f"luhn_check(regexp_replace({VALUE}, '[ -]', ''))"))
+        return self._values(shapes.Pattern(pattern, partial=False))
+
+    def _problem(self) -> str:
+        return self._describe(self.column, f"no valid {self.format.replace('_', ' ')}")
+
+
+class ParsesAs(OnOneColumn, ColumnRule):
+    """The text is a value of this `type` without loss, or a real date or time in this `format`."""
+
+    kind: Literal["parses_as"] = "parses_as"
+    type: PlainType | None = None
+    format: Annotated[str, Field(min_length=1, max_length=100)] | None = None
+
+    @field_validator("format")
+    @classmethod
+    def _is_a_date_format(cls, format: str | None) -> str | None:
+        _formats.date_pattern(format or "")
+        return format
+
+    @model_validator(mode="after")
+    def _says_what_to_parse(self) -> Self:
+        if not (self.type or self.format):
+            raise ValueError("it has neither a type, such as int, nor a format, such as dd.MM.yyyy. Add one")
+        if self.format and not (self.type or "date").startswith(("date", "timestamp")):
+            raise ValueError(f"a format describes a date or timestamp, not {self.type}. Remove one of them")
+        return self
+
+    def _shape(self, run: Run) -> shapes.Shape:
+        if not self.format:
+            return self._values(shapes.Holds(self.type))
+        parses = f"try_to_timestamp({VALUE}, {sql.text(self.format)}) IS NOT NULL"
+        return self._values(_shaped_and(_formats.date_pattern(self.format), parses))
+
+    def _problem(self) -> str:
+        return self._describe(self.column, f"no date as {self.format}" if self.format else f"no {self.type}")
+
+
+def _shaped_and(pattern: str, condition: str) -> shapes.Holds:
+    whole = sql.text(rf"\A(?:{pattern})\z")
+    return shapes.Holds("string", f"IF({VALUE} RLIKE {whole}, {condition}, FALSE)")
