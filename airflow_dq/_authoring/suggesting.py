@@ -1,5 +1,6 @@
 """Proposes rules for a table, checks them all on it, and writes up those that hold."""
 
+import os
 from contextlib import ExitStack
 from dataclasses import replace
 from decimal import Decimal
@@ -18,7 +19,10 @@ from airflow_dq._storage.site import Site
 from airflow_dq._suite import compiler
 from airflow_dq._suite.model import Suite
 
-_TOLERATED = [Decimal(share) for share in ("0.0001", "0.001", "0.005", "0.01", "0.02", "0.05", "0.1", "0.15", "0.25")]
+_TOLERATED = [
+    Decimal(share)
+    for share in ("0.0001", "0.001", "0.005", "0.01", "0.02", "0.03", "0.05", "0.07", "0.1", "0.15", "0.25")
+]
 
 
 def suggest(site: Site, place: Place, name: str) -> Draft:
@@ -33,6 +37,8 @@ def suggest(site: Site, place: Place, name: str) -> Draft:
         columns = profiling.first_look(table)
     with ExitStack() as cached:
         if table.from_text and not site.on_sail:
+            # A compressed file is one task, and parsing its numbers takes longer than reading it.
+            table = replace(table, frame=table.frame.repartition(2 * (os.cpu_count() or 1)))
             cached.callback(table.frame.persist().unpersist)
         profile = profiling.profile(table.frame, columns)
         draft = Draft({"name": name, "source": _location(place), "defaults": {"action": "warn"}})
