@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from airflow_dq._cli.app import app
 from airflow_dq._core import report
+from airflow_dq._inline.streams import Stream
 
 MODULES = (
     "airflow_dq",
@@ -36,6 +37,8 @@ def surface():
             yield f"{module.__name__}.{name}: {' '.join(arguments(getattr(module, name)))}".strip()
     for record in (report.Report, report.RuleResult, report.Record, report.Group, report.Trend):
         yield f"{record.__name__}: {' '.join(field.name for field in dataclasses.fields(record))}"
+    for method in (Stream.run, Stream.writer):
+        yield f"{method.__qualname__}: {' '.join(arguments(method)[1:])}"
     for name, command in typer.main.get_command(app).commands.items():
         yield f"airflow-dq {name}: {' '.join(option.opts[0] for option in command.params)}"
 

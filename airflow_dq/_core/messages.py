@@ -26,7 +26,7 @@ def for_rows(rule: RulePlan, evaluated: int, violations: int, outcome: str, *rem
     message = f"{rule.problem} in {violations:,} of {evaluated:,} rows ({percent(violations, evaluated)})"
     if outcome == "pass":
         message += f", within the coverage of {percent(*rule.coverage.as_integer_ratio())}"
-    elif outcome != rule.action and rule.halt_above is not None:
+    elif outcome != rule.action and rule.halt_above is not None and violations > rule.halt_above * evaluated:
         message += f", more than halt_above ({percent(*rule.halt_above.as_integer_ratio())})"
     return _with_filter(rule, ". ".join(filter(None, [message, *remarks])))
 

@@ -105,18 +105,10 @@ class Dataset:
         self._helpers += 1
         return f"{_PRIVATE}{self._helpers}"
 
-    def typed_columns(self, query: str) -> list[str]:
-        """SQL for the columns as a user's query sees them: text has a type if that loses none of its values."""
-        values = [self.value(sql.name(name)) for name in self._names.exact]
-        named = fragments.names(query)
-        untyped = [v.name for v in values if v.from_text and isinstance(v.type, TEXT) and v.name.lower() in named]
-        profiles = text_columns.profile(self.frame, untyped, self.table.spelling) if untyped else {}
-        typed = {
-            name: conversions.typed(sql.name(name), profile.type, self.table.spelling)
-            for name, profile in profiles.items()
-            if profile.type and profile.is_lossless
-        }
-        return [f"{typed.get(value.name, value.sql)} AS {sql.name(value.name)}" for value in values]
+    @property
+    def values(self) -> list[Value]:
+        """All that rules can name: the source's columns and the computed ones."""
+        return [self.value(sql.name(name)) for name in self._names.exact]
 
     def study(self, texts: Iterable[str]) -> None:
         """Learn the types of the text columns that these fragments compare, in one scan."""

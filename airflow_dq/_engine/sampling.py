@@ -94,15 +94,14 @@ class Sampler:
 
     def _at_own_rates(self, counts: list[int]) -> Found:
         """A rare flag can hide behind common ones, so this scan takes a larger share of its rows."""
-        rates = ", ".join(sql.literal((2 * self.most + 50) / count) for count in counts)
-        lucky = f"__dq_luck < element_at(array({rates}), try_cast(__dq_n AS INT) + 1)"
+        rates = (sql.literal((2 * self.most + 50) / count) for count in counts)
+        lucky = pattern([Flag(f"__dq_luck < {rate} AND {flag.sql}") for flag, rate in zip(self.flags, rates)])
         tagged = (
             self._flagged_rows()
-            .selectExpr("*", "rand(1) AS __dq_luck", f"split({pattern(self.flags)}, ',') AS __dq_tags")
-            .selectExpr("*", f"filter(__dq_tags, __dq_n -> {lucky}) AS __dq_lucky")
-            .where("size(__dq_lucky) > 0")
-            .selectExpr("__dq_lucky", f"{self._sample} AS sample")
-            .selectExpr("explode(__dq_lucky) AS tag", "sample")
+            .selectExpr("*", "rand(1) AS __dq_luck")
+            .where(shortcuts.compilable(self.frame, f"{lucky} <> ''", lucky))
+            .selectExpr(f"{lucky} AS tags", f"{self._sample} AS sample")
+            .selectExpr("explode(split(tags, ',')) AS tag", "sample")
         )
         return {int(tag): found for tag, found in connect.aggregate(tagged, ["tag"], [self.some("sample")]).collect()}
 

@@ -158,6 +158,12 @@ def profile(frame: DataFrame, columns: list[str], spelling: Spelling) -> dict[st
     return {column: _conclude({name: next(numbers) or 0 for name in named}) for column, named in measures.items()}
 
 
+def lossless_types(frame: DataFrame, columns: list[str], spelling: Spelling) -> dict[str, types.DataType]:
+    """For the text columns in which every value has the same type."""
+    profiles = profile(frame, columns, spelling) if columns else {}
+    return {name: found.type for name, found in profiles.items() if found.type and found.is_lossless}
+
+
 def _measures(text: str, number: str, zoneless: str, zoned: str) -> dict[str, str]:
     return {
         "values": f"count({text})",

@@ -99,8 +99,7 @@ def read_csv(site: Site, place: Place, listing: Listing) -> Table:
     table = Table(frame, True, _declared(place, frame, declared), options.spelling)
     if options.flag("inferSchema"):
         undeclared = [name for name in frame.columns if name.lower() not in map(str.lower, declared)]
-        profiles = text_columns.profile(frame, undeclared, options.spelling) if undeclared else {}
-        table.declared.update({name: p.type for name, p in profiles.items() if p.type and p.is_lossless})
+        table.declared.update(text_columns.lossless_types(frame, undeclared, options.spelling))
     return replace(table, expected_rows=found.rows if options.proofread else None)
 
 

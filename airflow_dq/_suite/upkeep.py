@@ -48,11 +48,12 @@ def constraint_job(
     suite: Suite, *, table: Any, variables: Mapping[str, object] | None, dry_run: bool, folder: Path
 ) -> ConstraintJob:
     obstacles = {str(rule.name): _obstacle(rule, suite, dict(variables or {})) for rule in suite.rules}
-    fit = suite.model_copy(update={"rules": [r for r in suite.rules if not obstacles[str(r.name)]], "computed": {}})
+    rules = [rule.model_copy(update={"per": []}) for rule in suite.rules if not obstacles[str(rule.name)]]
+    fit = suite.model_copy(update={"rules": rules, "computed": {}, "key": [], "max_records": 0})
     place = destination.writable(table, "table", folder)
     if place.kind == "jdbc":
         raise SuiteError("table: constraints are for Delta tables. Give a path or a table of the catalog.")
-    plan = compiler.plan_of(fit.model_copy(update={"key": [], "max_records": 0}), [], variables, None)
+    plan = compiler.plan_of(fit, [], variables, None)
     return ConstraintJob(plan, place, {name: why for name, why in obstacles.items() if why}, dry_run)
 
 

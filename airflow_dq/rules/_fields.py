@@ -20,11 +20,15 @@ from pydantic import (
 from pydantic_core import core_schema
 
 from airflow_dq._core import fragments, shapes
+from airflow_dq._core.errors import suggestion
 from airflow_dq._core.shapes import Scalar
 
 MAX_VALUES = 100_000
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-_PLAIN_TYPES = "string boolean tinyint smallint int bigint float double date timestamp timestamp_ntz".split()  # noqa: SIM905
+_PLAIN_TYPES = ["string", "boolean", "tinyint", "smallint", "int", "bigint", "float", "double", "date", "timestamp"]
+_PLAIN_TYPES += ["timestamp_ntz"]
+_MORE_TYPES = ["any", "decimal", "numeric", "array", "map", "struct", "binary", "varchar", "char", "byte", "short"]
+_MORE_TYPES += ["real", "timestamp_ltz", "time", "interval", "variant"]
 _OTHER_TYPE_NAMES = {"integer": "bigint", "long": "bigint", "number": "double"}
 
 
@@ -130,9 +134,12 @@ def _tolerance(value: object) -> str:
 
 
 def _type_name(value: str) -> str:
-    if not re.fullmatch(r"[\w<>(),: ]+", value):
-        raise ValueError(f"'{value}' is no type. Write one such as string, integer or array<date>")
-    return re.sub(r" *([<>(),:]) *", r"\1", value.strip().lower())
+    name = re.sub(r" *([<>(),:]) *", r"\1", value.strip().lower())
+    known = [*_PLAIN_TYPES, *_OTHER_TYPE_NAMES, *_MORE_TYPES]
+    parts = re.fullmatch(r"(\w+)([\w<>,: ]|\(\d+(,\d+)?\))*", name)
+    if not parts or parts[1] not in known:
+        raise ValueError(f"'{value}' is no type. {suggestion(name, known, 'types')}")
+    return name
 
 
 def plain_type(value: str) -> str:

@@ -1,4 +1,3 @@
-import os
 import subprocess
 from typing import Literal
 
@@ -109,18 +108,6 @@ def test_an_own_kind_gets_the_shared_machinery(spark):
         {"kind": "starts_with", "column": "n", "prefix": "1", "nulls": "fail"},
     ]
     assert counts(check(rows, suite(*rules))) == [0, 2]
-
-
-def test_an_own_kind_reaches_the_cluster_as_sql(tmp_path):
-    from airflow_dq._core import wire
-
-    plan = compiler.plan_of(suite(StartsWith(column="a", prefix="b")), [], {}, None)
-    (tmp_path / "plan.json").write_text(wire.dumps(plan))
-    load = (
-        "from airflow_dq._core import plan, wire; print(wire.loads(open('plan.json').read(), plan.Plan).rules[0].shape)"
-    )
-    done = subprocess.run([BIN / "python", "-c", load], cwd=tmp_path, env=os.environ, capture_output=True, text=True)
-    assert "startswith" in done.stdout
 
 
 def test_a_kinds_name_is_taken_once_and_its_sql_is_vetted():

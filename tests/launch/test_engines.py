@@ -40,6 +40,42 @@ def test_spark_3_5_outside_this_environment(airflow, spark35, tmp_path):
     assert "Running Spark version 3.5" in run.log
 
 
+OWN_KIND = """
+from typing import Literal
+from airflow_dq.rules import ValueRule
+
+class Even(ValueRule):
+    kind: Literal["even"] = "even"
+
+    def condition(self, value):
+        return f"{value} % 2 = 0"
+
+columns = "id, id % 2 AS g, concat('0', id, '.03.2026') AS text, date_add(DATE '2026-03-01', 2 * int(id)) AS day"
+rows = {"query": f"SELECT {columns} FROM range(4)"}
+SparkCheckOperator(task_id="check", suite=SUITE, source=rows, references={"same": rows}, spark_binary=BINARY)
+"""
+
+
+def test_the_catalogue_and_an_own_kind_need_nothing_on_the_cluster(airflow, spark35):
+    expected = [
+        ({"kind": "even", "column": "id", "per": "g"}, 2),
+        ({"kind": "parses_as", "column": "text", "format": "dd.MM.yyyy"}, 1),
+        ({"kind": "has_format", "column": "text", "format": "card_number"}, 4),
+        ({"kind": "compare", "columns": ["id", "g"], "relation": "=", "tolerance": 1.5}, 2),
+        ({"kind": "not_exists_in", "column": "id", "reference": "same"}, 4),
+        ({"kind": "schema", "columns": {"id": "bigint", "day": "date"}}, 0),
+        ({"kind": "aggregate", "function": "quantile", "quantile": 0.5, "column": "id", "min": 1.5, "max": 1.5}, 0),
+        ({"kind": "has_values", "column": "g", "values": [0, 1]}, 0),
+        ({"kind": "no_gaps", "column": "day", "every": "1d"}, 1),
+        ({"kind": "reconciles", "function": "sum", "column": "id", "reference": "same", "per": "g"}, 0),
+        ({"kind": "same_rows", "reference": "same", "reference_filter": "id > 0"}, 1),
+        ({"kind": "query", "name": "q", "sql": "SELECT * FROM {{ self }} JOIN same USING (id)"}, 1),
+    ]
+    suite = {"name": "s", "defaults": {"action": "warn"}, "rules": [rule for rule, _ in expected]}
+    run = airflow.run(OWN_KIND, SUITE=suite, BINARY=spark35)
+    assert [rule["violations"] for rule in run.returned("check")["rules"]] == [count for _, count in expected]
+
+
 @pytest.fixture
 def spark_connect(connect_server, monkeypatch):
     return connect(monkeypatch, conn_type="spark_connect", host="localhost", port=connect_server[0], password=PASSWORD)

@@ -6,13 +6,25 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
-from airflow_dq._core import messages, sql, tokens
+from airflow_dq._core import fragments, messages, sql, tokens
 from airflow_dq._core.report import Record
 from airflow_dq._core.shapes import Offenders
-from airflow_dq._engine import sail, sampling
-from airflow_dq._engine.columns import Value
+from airflow_dq._engine import conversions, sail, sampling, text_columns
+from airflow_dq._engine.columns import TEXT, Value
 from airflow_dq._engine.conversions import Spelling
+from airflow_dq._engine.dataset import Dataset
 from airflow_dq._engine.tables.base import GROUP, Figures, Finding, Setting, TableCheck, refusing
+from airflow_dq._engine.tally import Measure
+
+
+def _columns(data: Dataset, named: set[str]) -> list[str]:
+    """SQL for the columns as the query sees them: a text file's have a type if that loses none of their values."""
+    untyped = [v.name for v in data.values if v.from_text and isinstance(v.type, TEXT) and v.name.lower() in named]
+    kinds = text_columns.lossless_types(data.frame, untyped, data.table.spelling)
+    return [
+        f"{conversions.typed(v.sql, kinds[v.name], v.spelling) if v.name in kinds else v.sql} AS {sql.name(v.name)}"
+        for v in data.values
+    ]
 
 
 class OffendersCheck(TableCheck):
@@ -24,10 +36,12 @@ class OffendersCheck(TableCheck):
         for siblings, position, _ in tokens.walk(top):
             token = siblings[position]
             token.text = "{rows} " if token.kind == "self" else token.text.replace("{", "{{").replace("}", "}}")
-        self._statement = tokens.write(top)
-        self._columns = setting.data.typed_columns(shape.sql)
+        self._statement, named = tokens.write(top), fragments.names(shape.sql)
+        # The query would see these as NULL.
+        self._misfits = [value.misfit for value in setting.data.values if value.misfit and value.name.lower() in named]
+        self._columns = _columns(setting.data, named)
         references = [setting.references[name] for name in shape.references]
-        self._references = {f"r{n}": r.frame.selectExpr(*r.typed_columns(shape.sql)) for n, r in enumerate(references)}
+        self._references = {f"r{n}": r.frame.selectExpr(*_columns(r, named)) for n, r in enumerate(references)}
         with refusing("sql"):
             self._schema = self._offenders(setting.data.frame).schema
 
@@ -37,10 +51,15 @@ class OffendersCheck(TableCheck):
         frames: dict[str, Any] = {"rows": rows.selectExpr(*self._columns), **self._references}
         return rows.sparkSession.sql(f"{opening}SELECT * FROM ({self._statement}) __dq_offenders", **frames)
 
+    def measures(self, scope: str) -> dict[str, Measure]:
+        return {"misfits": Measure(f"count_if({scope} AND {sql.any_of(self._misfits)})")} if self._misfits else {}
+
     def queries(self, rows: DataFrame) -> list[DataFrame]:
         return [self._offenders(rows).selectExpr("count(*) AS n").selectExpr("n", f"'' AS {GROUP}")]
 
     def finding(self, evaluated: int, figures: Figures) -> Finding:
+        if figures.get("misfits"):
+            return Finding(True, None, f"{figures['misfits']:,} rows have a value that is not of its column's type")
         return Finding(figures["n"] > self.shape.most, figures["n"], f"the query returns {figures['n']:,} rows")
 
     def records(self, rows: DataFrame, most: int) -> list[Record]:
