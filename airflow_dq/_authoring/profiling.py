@@ -109,8 +109,10 @@ def profile(frame: DataFrame, columns: list[Column]) -> Profile:
 
 
 def _as_number(value: Value) -> str:
-    number = conversions.double(value.sql, value.spelling) if isinstance(value.type, TEXT) else value.sql
-    return f"IF(abs(CAST({number} AS DOUBLE)) < 1e150D, CAST({number} AS DOUBLE), NULL)"
+    """Spark's own cast is lenient but quick, and each proposal is checked exactly afterwards."""
+    with_point = isinstance(value.type, TEXT) and value.spelling.decimal != "."
+    number = f"translate({value.sql}, ',.', '.,')" if with_point else value.sql
+    return f"IF(abs(try_cast({number} AS DOUBLE)) < 1e150D, try_cast({number} AS DOUBLE), NULL)"
 
 
 def _count_domains(frame: DataFrame, columns: list[Column]) -> None:

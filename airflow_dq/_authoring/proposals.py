@@ -67,7 +67,9 @@ def for_column(column: Column, rows: int) -> Iterator[Choice]:
     if column.count >= MIN_VALUES:
         kinds = {"integer": _numbers, "number": _numbers, "time": _times, "text": _texts}
         choice = list(kinds[column.holds](column)) if column.holds in kinds else []
-        if column.holds != "text" and isinstance(column.value.type, TEXT):
+        if column.first and all(re.fullmatch(r"[0-9 -]{13,23}", text) for text in column.first[:100]):
+            choice.insert(0, Proposal({"kind": "has_format", "format": "card_number"}))
+        if not choice and isinstance(column.value.type, TEXT):
             choice.append(Proposal({"kind": "parses_as", "type": column.holds.replace("time", "timestamp")}))
         yield choice
 
@@ -120,7 +122,7 @@ def _texts(column: Column) -> Iterator[Proposal]:
     yield from _domain(column)
     if fits(r"[A-Z0-9][A-Z0-9_./-]{0,39}") and column.distinct > 1:
         for pattern in _code_patterns(column.first):
-            yield Proposal({"kind": "matches", "pattern": pattern}, f"About {column.distinct:,} codes")
+            yield Proposal({"kind": "matches", "pattern": pattern}, "Codes")
     yield Proposal({"kind": "not_blank", "nulls": "pass"})
 
 

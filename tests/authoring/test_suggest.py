@@ -15,7 +15,8 @@ ORDERS = """SELECT id AS order_id, concat('SKU-', lpad(CAST(id % 300 AS STRING),
     IF(id = 7, 'pendng', element_at(array('paid', 'pending', 'it\\'s: #1'), CAST(id % 3 + 1 AS INT))) AS status,
     IF(id % 100 = 0, NULL, concat('u', id, '@example.org')) AS email, IF(id % 2 = 0, 'a note', NULL) AS note,
     IF(id = 9, -5, id % 80 + 1) / 2 AS amount, 2026 AS vintage, 'eu' AS region, named_struct('lat', id % 50) AS geo,
-    date_add(DATE '2020-01-01', CAST(id % 30 AS INT)) AS placed, DATE '2020-05-01' AS due, map(1, 2) AS `odd name`
+    date_add(DATE '2020-01-01', CAST(id % 30 AS INT)) AS placed, DATE '2020-05-01' AS due, map(1, 2) AS `odd name`,
+    IF(id % 2 = 0, '4111111111111111', '5555555555554444') AS card
     FROM range(2000)"""
 
 
@@ -43,6 +44,7 @@ def test_what_a_careful_engineer_would_propose(spark, tmp_path):
             "not_blank_region",
             "range_geo.lat",
             "not_in_future_placed",
+            "has_format_card",
         ),
     ]
     assert (suite.key, suite.defaults.action, "not_null_note" in rules) == (["order_id"], "warn", False)
