@@ -9,6 +9,7 @@ from airflow_dq._core import sql
 from airflow_dq._core.errors import Unfit
 from airflow_dq._suite.document import Address
 from airflow_dq.rules._base import Rule
+from airflow_dq.rules._examples import MAX_EXAMPLES
 
 Row = dict[str, Any]
 
@@ -50,8 +51,8 @@ def _rows(rule: Rule, given: Any) -> list[Row]:
     columns = _columns(rule)
     if isinstance(given, dict):
         return [given]
-    is_one_array = getattr(rule, "elements", False) and not any(isinstance(item, dict) for item in given or [])
-    if isinstance(given, list) and not is_one_array:
+    # With elements, a list of values is one array.
+    if isinstance(given, list) and (not getattr(rule, "elements", False) or any(isinstance(i, dict) for i in given)):
         return [row for item in given for row in _rows(rule, item)]
     if len(columns) != 1:
         raise Unfit("a bare value suits a rule on one column. Write a row, such as {qty: 5}")
@@ -73,6 +74,8 @@ def table(rule: Rule, example: Example) -> str:
 
 
 def select(rows: list[Row], more_columns: list[str]) -> str:
+    if len(rows) > MAX_EXAMPLES:
+        raise Unfit(f"it has more than {MAX_EXAMPLES} rows, which is the limit")
     names = list(dict.fromkeys([*(name for row in rows for name in row), *more_columns])) or ["row"]
     columns = [_literals([row.get(name) for row in rows]) for name in names]
     return " UNION ALL ".join(

@@ -44,6 +44,10 @@ def for_group(key: dict[str, Any], finding: str) -> str:
     return f"Group {pairs(key)}: {finding}"
 
 
+def amount(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def some(items: list[str], most: int, separator: str = ", ") -> str:
     return separator.join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pyspark.sql import types
 
@@ -62,11 +62,15 @@ def bind(plan: Plan, table: Table, references: Mapping[str, Table], dialect: Dia
     data = Dataset(table, dialect=dialect)
     if data.on_sail and _has_lambdas(plan):
         data.frame = sail.without_pushdown(data.frame)
+        references = {
+            name: replace(other, frame=sail.without_pushdown(other.frame)) for name, other in references.items()
+        }
     return _Binder(plan, data, references).bind()
 
 
 def _has_lambdas(plan: Plan) -> bool:
     fragments = [*plan.computed.values(), *(text for rule in plan.rules for text in rule.fragments)]
+    fragments += [getattr(rule.shape, key, None) or "" for rule in plan.rules for key in ("sql", "reference_filter")]
     return any("->" in text for text in fragments) or any(getattr(r.shape, "elements", False) for r in plan.rules)
 
 

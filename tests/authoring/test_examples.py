@@ -50,7 +50,7 @@ def test_wrong_examples_are_listed_with_their_lines(tmp_path):
 def test_examples_of_every_form(spark):
     rules = [
         {**POSITIVE, "column": "net", "examples": {"pass": [{"gross": 2}], "fail": [{"gross": 1}]}},
-        {**POSITIVE, "name": "each", "elements": True, "examples": {"pass": [[1, 2.5]], "fail": [[1, 0]]}},
+        {**POSITIVE, "name": "each", "elements": True, "examples": {"pass": [[1, 2.5]], "fail": [[1, 0], 0]}},
         {"kind": "not_null", "column": "geo.lat", "examples": {"fail": [{"geo": {"lat": None}}]}},
         {"kind": "any_not_null", "columns": ["a", "b"], "examples": {"pass": [{"a": 1}, {"b": "x'"}], "fail": [{}]}},
         {"kind": "row_count", "min": 1, "examples": {"pass": [{"a": 1}], "fail": [[]]}},

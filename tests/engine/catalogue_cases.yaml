@@ -107,7 +107,7 @@
   suite: {defaults: {action: halt}}
   rules: [{kind: aggregate, function: sum, column: s, min: 0}, {kind: aggregate, function: max, column: f, min: 0}]
   counts: [[2, 1, halt], [2, 1, halt]]
-  says: [1 values are no numbers]
+  says: [1 value cannot be read as a number]
 
 - name: gaps follow the zone's days, and no clock change makes one
   zone: Asia/Tokyo
@@ -165,7 +165,7 @@
     - {kind: same_rows, name: some, reference: old, key: id, columns: n, filter: "id IN (1, 3)", reference_filter: "id IN (1, 3)"}
   counts: [[5, 1, warn], [5, 0, pass], [2, 0, pass]]
   observed: [4, 6, 0]
-  says: ["1 rows are extra, 1 rows are missing, 2 rows have other values", "Row id='3': old has s='c' (s='secret')"]
+  says: ["1 extra row, 1 missing row, 2 changed rows", "Row id='3': old has s='c' (s='secret')"]
   private: [secret]
 
 - name: a query reads the rows in scope, computed columns, variables and references

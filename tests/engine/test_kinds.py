@@ -71,3 +71,11 @@ def test_elements_and_nulls(spark, kind):
     settings = ["fail"] if "not_null" in kind else ["pass", "fail"]
     rules = [rule_of(kind, nulls, elements=True, nulls=nulls) for nulls in settings]
     assert counts(judged(check, table(spark, some=[*arrays, None]), *rules)) == [1, 3][-len(settings) :]
+
+
+def test_lambdas_in_table_rules_on_parquet(spark, tmp_path):
+    spark.sql("SELECT id, array(id) AS ids FROM range(3)").write.parquet((tmp_path / "rows").as_uri())
+    rows, large = spark.read.parquet((tmp_path / "rows").as_uri()), "exists(ids, n -> n > 1)"
+    query = {"kind": "query", "name": "q", "sql": f"SELECT id FROM {{{{ self }}}} WHERE {large}"}
+    for rule, found in [(query, 1), ({"kind": "same_rows", "reference": "r", "reference_filter": large}, 2)]:
+        assert check(rows, suite({**rule, "action": "warn"}), {"r": rows}).rules[0].observed == found

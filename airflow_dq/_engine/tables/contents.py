@@ -69,7 +69,7 @@ class LayoutCheck(TableCheck):
             column = next(value.sql for value in data.source if value.name == path[0])
             value = Value(name, ".".join(filter(None, [column, path_sql(path[1:])])), kind, data.table.spelling)
             typed = conversions.typed(value.as_text, readable, value.spelling)
-            self._unreadable[f"values of {name} are no {wanted}"] = value.unless(f"{typed} IS NOT NULL")
+            self._unreadable[f"{name} is no {wanted}"] = value.unless(f"{typed} IS NOT NULL")
         else:
             self._faults.append(f"{name} is {kind.simpleString()}, not {wanted}")
 
@@ -78,7 +78,10 @@ class LayoutCheck(TableCheck):
 
     def finding(self, evaluated: int, figures: Figures) -> Finding:
         counts = {fault: figures.get(f"m{n}") for n, fault in enumerate(self._unreadable)}
-        faults = [*self._faults, *(f"{count:,} {fault}" for fault, count in counts.items() if count)]
+        faults = [
+            *self._faults,
+            *(f"{fault} in {messages.amount(count, 'row')}" for fault, count in counts.items() if count),
+        ]
         return Finding(bool(faults), len(faults), messages.some(faults, 20, "; ") or "the columns are as stated")
 
 

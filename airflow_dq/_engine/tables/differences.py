@@ -53,9 +53,9 @@ class DifferenceCheck(TableCheck):
 
     def finding(self, evaluated: int, figures: Figures) -> Finding:
         here, there, changed = (int(figures.get(name) or 0) for name in ("here", "there", "changed"))
-        counts = {"are extra": here - changed, "are missing": there - changed, "have other values": changed}
+        counts = {"extra row": here - changed, "missing row": there - changed, "changed row": changed}
         total = sum(counts.values())
-        words = ", ".join(f"{count:,} rows {fault}" for fault, count in counts.items() if count)
+        words = ", ".join(messages.amount(count, fault) for fault, count in counts.items() if count)
         return Finding(total > self.shape.most, total, words or f"the rows are those of {self.shape.reference}", total)
 
     def records(self, rows: DataFrame, most: int) -> list[Record]:

@@ -59,8 +59,9 @@ class OffendersCheck(TableCheck):
 
     def finding(self, evaluated: int, figures: Figures) -> Finding:
         if figures.get("misfits"):
-            return Finding(True, None, f"{figures['misfits']:,} rows have a value that is not of its column's type")
-        return Finding(figures["n"] > self.shape.most, figures["n"], f"the query returns {figures['n']:,} rows")
+            return Finding(True, None, f"a value is not of its type in {messages.amount(figures['misfits'], 'row')}")
+        found = figures["n"]
+        return Finding(found > self.shape.most, found, f"the query returns {messages.amount(found, 'row')}")
 
     def records(self, rows: DataFrame, most: int) -> list[Record]:
         values = [Value(field.name, f"c{n}", field.dataType, Spelling()) for n, field in enumerate(self._schema)]

@@ -8,7 +8,7 @@ from fractions import Fraction
 
 from pyspark.sql import DataFrame, types
 
-from airflow_dq._core import sql
+from airflow_dq._core import messages, sql
 from airflow_dq._core.errors import Unfit
 from airflow_dq._core.shapes import Statistic
 from airflow_dq._engine import bounds, connect, conversions, text_columns
@@ -105,7 +105,8 @@ class Calculation:
             figures.get(f"{self._side}_{name}") for name in ("values", "misfits", "number", "next")
         )
         if misfits:
-            return Result(None, f"{misfits:,} values are no {'times' if self.is_time else 'numbers'}{self._hint}")
+            wanted = "a time" if self.is_time else "a number"
+            return Result(None, f"{messages.amount(misfits, 'value')} cannot be read as {wanted}{self._hint}")
         if function == "count" or (not values and function in ("sum", "distinct_count")):
             return Result(Fraction(values or 0))
         if not values or number is None or not math.isfinite(number):

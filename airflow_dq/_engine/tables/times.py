@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from pyspark.sql import DataFrame
 
-from airflow_dq._core import sql
+from airflow_dq._core import messages, sql
 from airflow_dq._core.shapes import Newest, Periods
 from airflow_dq._engine import bounds, connect, conversions
 from airflow_dq._engine.columns import TEXT, Value
@@ -95,13 +95,14 @@ class PeriodsCheck(TableCheck):
 
     def finding(self, evaluated: int, figures: Figures) -> Finding:
         if figures.get("misfits"):
-            return Finding(True, None, f"{figures['misfits']:,} values are no times{_hint(figures)}")
+            unread = messages.amount(figures["misfits"], "value")
+            return Finding(True, None, f"{unread} cannot be read as a time{_hint(figures)}")
         if not figures.get("found"):
             return Finding(True, None, "there is no value")
         span, missing = figures["span"], figures["span"] - figures["found"]
         if not missing:
             return Finding(False, 0, f"each of {span:,} periods has a row")
-        words = f"{missing:,} of {span:,} periods have no row, the first being {self._start(figures['gap'])}"
+        words = f"there is no row in {missing:,} of {span:,} periods, the first being {self._start(figures['gap'])}"
         return Finding(True, missing, words, missing)
 
     def _start(self, period: int) -> str:
