@@ -1,6 +1,7 @@
 """A suite that is being written for people to read, with comments."""
 
 import io
+import itertools
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
@@ -29,19 +30,17 @@ class Draft:
 
     def add(self, rule: Keys, comment: str = "") -> None:
         """Raise `SuiteError` for a rule that is not valid. One that is there already is passed over."""
-        rule = {key: value for key, value in (_FIRST_KEYS | rule).items() if value is not None}
+        rule = _tidy(rule)
         Suite.model_validate({**self.keys, "rules": [rule]})
         if repr(rule) in self._stated:
             return
         self._stated.add(repr(rule))
-        wanted = name = str(problems.name_of(rule))
-        copies = 1
-        while name in self._names:
-            name = f"{wanted}_{(copies := copies + 1)}"
+        name = str(problems.name_of(rule))
+        if name in self._names:
+            name = next(free for n in itertools.count(2) if (free := f"{name}_{n}") not in self._names)
+            rule = _tidy(rule | {"name": name})
         self._names.add(name)
-        self.rules.append(
-            (rule if name == wanted else {"kind": rule["kind"], "name": name} | rule | {"name": name}, comment)
-        )
+        self.rules.append((rule, comment))
 
     def text(self) -> str:
         if not self.rules:
@@ -53,6 +52,10 @@ class Draft:
         if self.left_out:
             lines += ["", "# Not carried over:", *(_comment(f"- {line}") for line in self.left_out)]
         return "\n".join(lines) + "\n"
+
+
+def _tidy(rule: Keys) -> Keys:
+    return {key: value for key, value in (_FIRST_KEYS | rule).items() if value is not None}
 
 
 def percent(share: Decimal) -> str:

@@ -9,8 +9,7 @@ from airflow_dq._core import messages, policy, sql, wire
 from airflow_dq._core.errors import JobError, SuiteError
 from airflow_dq._core.plan import RulePlan
 from airflow_dq._core.report import Report, RuleResult
-from airflow_dq._core.shapes import Offenders
-from airflow_dq._engine import failures, fingerprint, groups, keys, planner, records, whole_table
+from airflow_dq._engine import blame, failures, fingerprint, groups, keys, planner, records, whole_table
 from airflow_dq._engine.binding import Bound, BoundRule
 from airflow_dq._engine.flags import Flag
 from airflow_dq._engine.sampling import Sample
@@ -31,7 +30,7 @@ def judge(bound: Bound, pin: bool = False) -> Judged:
     try:
         return Judge(bound, pin).run()
     except failures.SPARK_ERRORS as error:
-        blamed = _throwing_sql(bound)
+        blamed = blame.throwing_sql(bound)
         if not blamed:
             raise
         raise SuiteError(*blamed) from error
@@ -189,33 +188,3 @@ def _in_scope(rule: BoundRule) -> Measure:
 def _misjudged(flags: list[Flag], tally: Tally, dropping: set[int]) -> bool:
     """Whether the scan counted rows as dropped by a rule that turned out not to drop."""
     return any(flag.drops and tally.counts.get(n) and n not in dropping for n, flag in enumerate(flags))
-
-
-def _throwing_sql(bound: Bound) -> list[str]:
-    """After a failed scan, name the user's SQL that throws. None does if the rows cannot even be read."""
-
-    def run(fragments: list[tuple[str, str]]) -> None:
-        results = [f"CAST({text} AS STRING) AS __dq_result{n}" for n, (_, text) in enumerate(fragments)]
-        longest = [f"max(length(__dq_result{n})) AS m{n}" for n in range(len(results))]
-        bound.data.with_columns(results).selectExpr(*longest).collect()
-
-    def query(rules: list[BoundRule]) -> None:
-        for figures in (figures for rule in rules for figures in whole_table.own_queries(bound, rule)):
-            figures.collect()
-
-    queries = [rule for rule in bound.rules if isinstance(rule.plan.shape, Offenders)]
-    if not (bound.user_sql or queries) or next(failures.culprits([bound.data.table.frame], _read), None):
-        return []
-    thrown = list(failures.culprits(bound.user_sql, run))
-    # Whatever uses a computed column that throws fails too, and is not at fault.
-    thrown = [found for found in thrown if found[0][0].startswith("computed")][:1] or thrown
-    thrown = thrown or [((rule.plan.label, ""), error) for rule, error in failures.culprits(queries, query)]
-    return [
-        f"{owner}: it failed on some row: {failures.while_running(error)}. "
-        "Add a filter, or use try_cast(), try_divide() and the like."
-        for (owner, _), error in thrown
-    ]
-
-
-def _read(frames: list[Any]) -> None:
-    fingerprint.of(frames[0])

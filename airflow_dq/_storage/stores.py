@@ -198,7 +198,7 @@ class ArrowStore(Store):
         return {info.base_name: not info.is_file for info in found}
 
     def open(self, path: str) -> IO[bytes]:
-        return io.BufferedReader(self._system.open_input_stream(self._inner(path), compression=None))
+        return io.BufferedReader(self._system.open_input_file(self._inner(path)))
 
     def write(self, path: str, content: bytes) -> None:
         with self._system.open_output_stream(self._inner(path), compression=None) as stream:

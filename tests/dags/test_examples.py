@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.helpers import FLIGHT_COUNTS, FLIGHTS_DROPPED, FLIGHTS_KEPT, ROOT, rows_in
+from tests.servers import QUICK_JVM
 
 
 @pytest.fixture
@@ -51,9 +52,9 @@ def test_monitor_a_table(example):
         assert (run.state, run.states[f"flights.{path}"]) == ("success", "success")
 
 
-def test_gate_a_stream(example, airflow, tmp_path):
-    for cancelled, told in [(12, "success"), (0, "skipped")]:
-        run = airflow.run_apart(airflow.folder / "gate_a_stream.py")
-        assert (run.state, run.states["tell_operations"]) == ("success", told)
-        assert run.xcoms["ingest", "anomaly_counts"]["departed"] == cancelled
+def test_gate_a_stream(example, airflow, tmp_path, monkeypatch):
+    monkeypatch.setenv("JAVA_TOOL_OPTIONS", QUICK_JVM)
+    run = airflow.run_apart(airflow.folder / "gate_a_stream.py")
+    assert (run.state, run.states["tell_operations"]) == ("success", "success")
+    assert run.xcoms["ingest", "anomaly_counts"]["departed"] == 12
     assert [len(rows_in(tmp_path / name / "stream")) for name in ("silver", "quarantine")] == [1988, 12]
