@@ -1,7 +1,6 @@
 """airflow-dq quarantine and airflow-dq replay."""
 
 import json
-from collections import Counter
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
@@ -79,10 +78,12 @@ def quarantine(
 
 
 def _summary(suite: str, runs: "list[Run]") -> dict[str, Any]:
+    from airflow_dq._storage.quarantines import rows_by_rule
+
     return {
         "suite": suite,
         "rows": sum(run.rows for run in runs),
-        "rules": dict(sum((Counter(run.rules) for run in runs), Counter[str]()).most_common()),
+        "rules": rows_by_rule(runs),
         "runs": [
             {"batch": r.batch, "at": datetime.fromtimestamp(r.at, UTC).isoformat(), "rows": r.rows, "rules": r.rules}
             for r in runs

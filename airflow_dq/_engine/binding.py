@@ -29,6 +29,7 @@ class BoundRule:
     order_by: list[str] = field(default_factory=list)
     key: key_types.Key | None = None
     hashes: list[int] | None = None  # of the keys that may be at fault, once `keys.narrow` has looked
+    by_group: dict[str, tuple[int, int]] | None = None  # rows and violations, once `groups.count` has looked
     table: TableCheck | None = None
 
     @property

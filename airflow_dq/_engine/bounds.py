@@ -113,7 +113,7 @@ def _in_utc(moment: date) -> datetime:
     return moment.astimezone(timezone.utc) if moment.tzinfo else moment.replace(tzinfo=timezone.utc)
 
 
-def _wall_clock(instant: datetime, zone: str) -> datetime:
+def local_time(instant: datetime, zone: str) -> datetime:
     return (instant if zone == "UTC" else instant.astimezone(ZoneInfo(zone))).replace(tzinfo=None)
 
 
@@ -144,7 +144,7 @@ def _time_is(value: Value, relation: str, bounds: list[Any], zone: str = "UTC") 
     else:
         zoned, zoneless = moments(value)
         instants = [_in_utc(bound) for bound in bounds]
-        both = [(zoned, instants), (zoneless, [_wall_clock(instant, zone) for instant in instants])]
+        both = [(zoned, instants), (zoneless, [local_time(instant, zone) for instant in instants])]
         sides = [(side, literals) for side, literals in both if side]
     return sql.any_of(f"{side} {relation} ({', '.join(map(sql.literal, given))})" for side, given in sides)
 
@@ -165,8 +165,8 @@ def not_listed(listed: list[Scalar], value: Value, dialect: Dialect) -> str:
     if isinstance(value.type, FLOATS):
         exact = [member for member in members if member != int(member) or int(float(member)) == member]
         literals = [_float_literal(value, member) for member in exact]
-        # Adding zero turns -0.0 into 0.0, which a hashed IN list would tell apart.
-        value = replace(value, sql=f"({value.sql} + 0)") if 0 in exact else value
+        # A hashed IN list would tell -0.0 from 0.0.
+        value = replace(value, sql=value.normal) if 0 in exact else value
         return sql.any_of([f"isnan({value.sql})", _not_in(value, literals)])
     if isinstance(value.type, types.NumericType):
         scale, least, most = _steps(value.type)

@@ -50,6 +50,10 @@ class Value:
         """TRUE where there is a value and the condition is FALSE or NULL, as it is for text that does not fit."""
         return f"{self.sql} IS NOT NULL AND NOT {sql.is_true(condition)}"
 
+    def lost_in(self, converted: str) -> str:
+        """TRUE where there is a value, but this conversion of it gives NULL."""
+        return f"{self.text or self.sql} IS NOT NULL AND {converted} IS NULL"
+
     def require_plain(self) -> None:
         if isinstance(self.type, types.ArrayType):
             raise Unfit(f"{self.name} is an array. Add elements: true to a row rule, to test each element")

@@ -19,7 +19,6 @@ from airflow_dq._engine.sampling import MAX_VALUE_LENGTH, plain
 from airflow_dq._engine.tables.base import GROUP, Figures
 
 MAX_GROUPS = 250_000
-Counts = dict[str, tuple[int, int]]  # evaluated rows and violations, by group
 
 
 def grouped(frame: DataFrame, rule: BoundRule) -> DataFrame:
@@ -34,12 +33,11 @@ def collected(figures: DataFrame, rule: BoundRule) -> dict[str, Figures]:
     return {row[GROUP]: row.asDict() for row in rows}
 
 
-def count(bound: Bound, rules: list[BoundRule]) -> dict[str, Counts]:
-    """For each row rule with `per`. Those with the same columns share a scan."""
+def count(bound: Bound, rules: list[BoundRule]) -> None:
+    """Learn the counts by group of each row rule with `per`. Those with the same columns share a scan."""
     alike: dict[str, list[BoundRule]] = {}
-    for rule in (rule for rule in rules if rule.per):
+    for rule in (rule for rule in rules if rule.per and rule.by_group is None):
         alike.setdefault(group_id(rule.per), []).append(rule)
-    found = {}
     for same in alike.values():
         totals = [f"count_if({rule.scope or 'TRUE'}) AS rows{n}" for n, rule in enumerate(same)]
         totals += [f"count_if({rule.violation}) AS bad{n}" for n, rule in enumerate(same)]
@@ -47,8 +45,7 @@ def count(bound: Bound, rules: list[BoundRule]) -> dict[str, Counts]:
         for n, rule in enumerate(same):
             bad = _of_key_rule(bound, rule) if rule.key else {group: row[f"bad{n}"] for group, row in seen.items()}
             evaluated = {group: row[f"rows{n}"] for group, row in seen.items()}
-            found[rule.plan.name] = {group: (rows, bad.get(group) or 0) for group, rows in evaluated.items() if rows}
-    return found
+            rule.by_group = {group: (rows, bad.get(group) or 0) for group, rows in evaluated.items() if rows}
 
 
 def _of_key_rule(bound: Bound, rule: BoundRule) -> dict[str, int]:
@@ -58,11 +55,11 @@ def _of_key_rule(bound: Bound, rule: BoundRule) -> dict[str, int]:
     return {group: row["bad"] for group, row in collected(counted, rule).items()}
 
 
-def confined(rule: BoundRule, counts: Counts) -> BoundRule:
+def confined(rule: BoundRule) -> BoundRule:
     """The rule as it drops: only in the groups where it fails."""
     failing: list[str] = []
     tolerated: list[str] = []
-    for group, (evaluated, violations) in counts.items():
+    for group, (evaluated, violations) in (rule.by_group or {}).items():
         if violations:
             (tolerated if policy.outcome(rule.plan, evaluated, violations) == "pass" else failing).append(group)
     if not (failing and tolerated):
@@ -72,8 +69,9 @@ def confined(rule: BoundRule, counts: Counts) -> BoundRule:
     return replace(rule, scope=sql.all_of(filter(None, [rule.scope, among])))
 
 
-def of_rows(rule: BoundRule, counts: Counts, most: int) -> dict[str, Any]:
+def of_rows(rule: BoundRule, most: int) -> dict[str, Any]:
     """The fields of a row rule's result that its groups decide."""
+    counts = rule.by_group or {}
     outcomes = {group: policy.outcome(rule.plan, *counted) for group, counted in counts.items() if counted[1]}
     failed = [group for group, outcome in outcomes.items() if outcome != "pass"]
     failed.sort(key=lambda group: (-Fraction(counts[group][1], counts[group][0]), -counts[group][1], group))

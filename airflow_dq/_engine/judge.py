@@ -44,13 +44,12 @@ class Judge:
         # Taken in the same scan as the counts, so that both are sure to describe the same rows.
         self.content = fingerprint.measure(bound.data.source) if pin else None
         self.results: dict[str, RuleResult] = {}
-        self.by_group: dict[str, groups.Counts] = {}
         self.rows = 0
         self.measured: dict[Measure, Any] = {}
 
     def run(self) -> Judged:
         plan = self.bound.plan
-        self.by_group = groups.count(self.bound, [*self.row_rules, *self.key_rules])
+        groups.count(self.bound, [*self.row_rules, *self.key_rules])
         rows_dropped = self._judge_rows()
         rows_dropped += self._judge_keys() if self.key_rules else 0
         results = [self.results.get(rule.plan.name) or self._table_result(rule) for rule in self.bound.rules]
@@ -98,19 +97,13 @@ class Judge:
                 "They changed meanwhile, or mix kinds of line ends, or repeat their header."
             )
         dropping = self._conclude(self.row_rules, tally)
-        if _misjudged(scan.flags, tally, dropping) or self._spares_groups(self.row_rules, dropping):
+        if _misjudged(scan.flags, tally, dropping) or _spares_groups(self.row_rules, dropping):
             return self.bound.data.frame.where(sql.is_true(self._dropped_by_rows())).count()
         return sum(rows for (drops, tracked), rows in tally.overlaps.items() if drops or tracked & dropping)
 
     def _dropped_by_rows(self) -> str:
         dropping = [rule for rule in self.row_rules if self.results[rule.plan.name].outcome == "drop"]
-        return planner.any_violation(list(map(self._confined, dropping)))
-
-    def _confined(self, rule: BoundRule) -> BoundRule:
-        return groups.confined(rule, self.by_group.get(rule.plan.name, {}))
-
-    def _spares_groups(self, rules: list[BoundRule], dropping: set[int]) -> bool:
-        return any(self._confined(rules[number]) is not rules[number] for number in dropping)
+        return planner.any_violation(list(map(groups.confined, dropping)))
 
     def _judge_keys(self) -> int:
         """Return the number of rows that only key rules drop."""
@@ -125,8 +118,8 @@ class Judge:
             # Which copy survives depends on what else is dropped, so the rows are flagged again.
             tally = self._key_scan(self.key_rules, dropping).run()
             self._conclude(self.key_rules, tally)
-        if self._spares_groups(self.key_rules, dropping):
-            tally = self._key_scan(list(map(self._confined, self.key_rules)), dropping).run()
+        if _spares_groups(self.key_rules, dropping):
+            tally = self._key_scan(list(map(groups.confined, self.key_rules)), dropping).run()
         return tally.overlaps.get((True, frozenset()), 0) if dropping else 0
 
     def _key_scan(self, rules: list[BoundRule], dropping: set[int]) -> Scan:
@@ -155,7 +148,7 @@ class Judge:
         fields: dict[str, Any] = {"outcome": policy.outcome(plan, evaluated, violations)}
         remarks = [records.spelling_hint(rule, samples)]
         if rule.per:
-            fields = groups.of_rows(rule, self.by_group[plan.name], self.bound.plan.max_records)
+            fields = groups.of_rows(rule, self.bound.plan.max_records)
             remarks.insert(0, messages.for_groups(plan, fields["groups_judged"], fields["groups_failed"]))
         message = messages.for_rows(plan, evaluated, violations, fields["outcome"], *remarks)
         found = records.of(rule, self.bound.key, samples)
@@ -188,3 +181,7 @@ def _in_scope(rule: BoundRule) -> Measure:
 def _misjudged(flags: list[Flag], tally: Tally, dropping: set[int]) -> bool:
     """Whether the scan counted rows as dropped by a rule that turned out not to drop."""
     return any(flag.drops and tally.counts.get(n) and n not in dropping for n, flag in enumerate(flags))
+
+
+def _spares_groups(rules: list[BoundRule], dropping: set[int]) -> bool:
+    return any(groups.confined(rules[number]) is not rules[number] for number in dropping)

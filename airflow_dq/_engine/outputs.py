@@ -19,8 +19,8 @@ def part(bound: Bound, dropping: Collection[str]) -> tuple[DataFrame, DataFrame]
     if any(value.name.lower() == RULES for value in bound.data.source):
         raise SuiteError(f"The source has a column {RULES}, which dropped rows get too. Drop or rename it.")
     rules = [rule for rule in bound.rules if rule.plan.name in dropping]
-    counts = groups.count(bound, [rule for rule in rules if rule.plan.coverage < 1])
-    rules = [groups.confined(rule, counts.get(rule.plan.name, {})) for rule in rules]
+    groups.count(bound, [rule for rule in rules if rule.plan.coverage < 1])
+    rules = list(map(groups.confined, rules))
     key_rules = [rule for rule in rules if rule.key]
     by_rows = planner.any_violation([rule for rule in rules if not rule.key])
     flags = {rule.plan.name: rule.violation for rule in rules}

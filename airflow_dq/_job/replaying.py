@@ -6,7 +6,6 @@ batch's quarantined rows keep their fingerprint, by which a rerun finds and repl
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import replace
 from fractions import Fraction
 
@@ -73,9 +72,9 @@ class _Replay:
                     staying = own.where("size(_dq_rules) > 0").selectExpr(*map(sql.name, rows.columns))
                     write = replace(self.to_quarantine, batch=batch, replay=prints[batch])
                     self._output(write, staying.schema).write_whole(staying, total - moved)
-            reasons = sum((Counter(run.rules) for run in quarantines.runs(judged)), Counter[str]())
+            reasons = quarantines.rows_by_rule(quarantines.runs(judged))
         moved = sum(batch["moved"] for batch in batches)
-        return Replayed(moved, sum(batch["n"] for batch in batches) - moved, dict(reasons.most_common()))
+        return Replayed(moved, sum(batch["n"] for batch in batches) - moved, reasons)
 
     def _output(self, write: Write, schema: types.StructType) -> Output:
         return targets.output_for(self.site, write, schema)

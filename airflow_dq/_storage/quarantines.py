@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 from pyspark.sql import DataFrame
@@ -33,6 +34,11 @@ def read(site: Site, place: Place) -> Table:
     if missing:
         raise JobError(f"{place} is no quarantine: it has no column {missing[0]}.")
     return table
+
+
+def rows_by_rule(runs: list[Run]) -> dict[str, int]:
+    """The commonest first."""
+    return dict(sum((Counter(run.rules) for run in runs), Counter[str]()).most_common())
 
 
 def runs(rows: DataFrame) -> list[Run]:

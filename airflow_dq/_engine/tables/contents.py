@@ -34,10 +34,11 @@ class LayoutCheck(TableCheck):
         self._faults: list[str] = []
         self._unreadable: dict[str, str] = {}  # SQL for a text file's values that are not of their type
         schema, found = setting.data.table.frame.schema, []
+        names = Names(schema)
         for name, wanted in shape.columns.items():
             exact = None if wanted in _FAMILIES else self._parsed(name, wanted)
             try:
-                path, kind = Names(schema).resolve(name, "")
+                path, kind = names.resolve(name, "")
             except Unfit:
                 self._faults.append(f"{name} is missing")
             else:

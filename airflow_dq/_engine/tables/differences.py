@@ -28,7 +28,7 @@ class DifferenceCheck(TableCheck):
     def _side(self, rows: DataFrame, values: list[Value], sign: int) -> DataFrame:
         parts = [pair[sign < 0] for pair in self._parts]
         # A value that the shared type cannot hold equals nothing, and above all not NULL.
-        unfit = sql.any_of(f"{v.text or v.sql} IS NOT NULL AND {part} IS NULL" for v, part in zip(values, parts))
+        unfit = sql.any_of(value.lost_in(part) for value, part in zip(values, parts))
         compared = [f"{part} AS p{n}" for n, part in enumerate(parts)]
         shown = f"to_json(array({', '.join(map(sampling.as_text, values))})) AS shown"
         return rows.selectExpr(GROUP, *compared, f"IF({unfit}, {sign}, 0) AS unfit", f"{sign} AS sign", shown)

@@ -71,8 +71,7 @@ class Calculation:
         function = self.statistic.function
         found = {"values": Measure(f"count_if({scope} AND {self._number} IS NOT NULL)")}
         if self._value:
-            given = self._value.text or self._value.sql
-            found["misfits"] = Measure(f"count_if({scope} AND {given} IS NOT NULL AND {self._number} IS NULL)")
+            found["misfits"] = Measure(f"count_if({scope} AND {self._value.lost_in(self._number)})")
         if function in ("sum", "mean"):
             found["number"] = Measure(f"sum(IF({scope}, {self._summand}, NULL))")
         elif function in ("min", "max"):

@@ -41,7 +41,7 @@ class NewestCheck(TableCheck):
             counted = f"{scope} AND {zoned} <= {sql.literal(shape.latest)}"
             found["zoned"] = Measure(f"unix_micros(max(IF({counted}, {zoned}, NULL)))", "max")
         if zoneless:
-            latest = sql.literal(shape.latest.astimezone(ZoneInfo(shape.timezone)).replace(tzinfo=None))
+            latest = sql.literal(bounds.local_time(shape.latest, shape.timezone))
             counted = f"{scope} AND {zoneless} BETWEEN TIMESTAMP_NTZ '0002-01-01 00:00:00' AND {latest}"
             found["zoneless"] = Measure(f"CAST(max(IF({counted}, {zoneless}, NULL)) AS STRING)", "max")
         return found
@@ -77,8 +77,7 @@ class PeriodsCheck(TableCheck):
         self._time = bounds.microseconds(self._value, shape.timezone, wall_clock=self._by_calendar)
 
     def measures(self, scope: str) -> dict[str, Measure]:
-        given = self._value.text or self._value.sql
-        misfits = Measure(f"count_if({scope} AND {given} IS NOT NULL AND {self._time} IS NULL)")
+        misfits = Measure(f"count_if({scope} AND {self._value.lost_in(self._time)})")
         return {"misfits": misfits, **_local_dates(self._value)}
 
     def queries(self, rows: DataFrame) -> list[DataFrame]:
