@@ -21,11 +21,14 @@ test: java
 test-stack: java spark35 jars
 	$(BIN)/pytest -m stack $(ARGS)
 
+ON_SPARK_4 := 'new_ or a_users or merge or constraints_are'
+
 # Delta and Iceberg on Apache Spark 3.5, 4.0 and 4.2. Iceberg has no build for 4.2.
 test-lake: java spark35 .venv-oldest/.ready .jars/spark-3.5/.ready .jars/spark-4.0/.ready .jars/spark-4.2/.ready
-	.venv-spark35/bin/python -m pytest tests/stack/test_iceberg.py tests/stack/test_delta.py $(ARGS)
-	.venv-oldest/bin/python -m pytest tests/stack/test_iceberg.py $(ARGS)
-	$(BIN)/python -m pytest tests/stack/test_delta.py $(ARGS)
+	.venv-spark35/bin/python -m pytest tests/stack/test_iceberg.py tests/stack/test_delta.py \
+		tests/protocol/test_lake_sequences.py --deselect tests/protocol/test_lake_sequences.py::test_delta $(ARGS)
+	.venv-oldest/bin/python -m pytest tests/stack/test_iceberg.py -k $(ON_SPARK_4) $(ARGS)
+	$(BIN)/python -m pytest tests/stack/test_delta.py -k $(ON_SPARK_4) $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -55,10 +55,38 @@ def publish_summary(published: Published, destination: Destination) -> list[str]
     lines = [f"{amount(published.rows_kept, 'row')} kept in {destination.target}"]
     if not published.target_written:
         lines = [f"No rows were kept, so {destination.target} stays as it was. allow_empty would empty it"]
+    elif published.rows_replaced is not None:
+        verb = "replaced or deleted" if destination.merge and destination.merge.delete_when else "replaced"
+        lines.append(f"{amount(published.rows_replaced, 'row')} of the target {verb}")
     if destination.quarantine:
         lines.append(f"{amount(published.rows_dropped, 'row')} quarantined in {destination.quarantine}")
     elif published.rows_dropped:
         lines.append(f"{amount(published.rows_dropped, 'row')} discarded")
+    return lines
+
+
+def replaced(published: Published) -> dict[str, int]:
+    """The key for XCom, asset events and JSON. Only the modes that count these rows have it."""
+    return {} if published.rows_replaced is None else {"rows_replaced": published.rows_replaced}
+
+
+def publish_warnings(
+    published: Published, destination: Destination, report: Report, names_partitions: bool
+) -> list[str]:
+    """A partition's name holds row values, which must stay out of task logs."""
+    lines = [
+        f"{f'The partition {shrunk.partition}' if names_partitions else 'A partition'} shrinks by more than half, "
+        f"from {amount(shrunk.rows_before, 'row')} to {shrunk.rows_after:,}"
+        for shrunk in published.shrunk
+    ]
+    if lines and not destination.partitions:
+        flag = "--partition" if names_partitions else "partitions"
+        lines.append(f"A batch replaces each of its partitions whole. With {flag}, a late row is an error instead")
+    if published.rows_dropped != report.rows_dropped:
+        lines.append(
+            f"The publish dropped {amount(published.rows_dropped, 'row')}, and the check {report.rows_dropped:,}: "
+            "another batch changed the target meanwhile, so the rows were judged again"
+        )
     return lines
 
 

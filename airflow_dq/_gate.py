@@ -12,6 +12,7 @@ from airflow_dq._core.errors import SuiteError
 from airflow_dq._suite import destination
 from airflow_dq._suite.model import SuiteArgument
 from airflow_dq.operators import HaltOperator, PolicyBranchOperator, SparkCheckOperator, SparkPublishOperator
+from airflow_dq.operators._own_target import follow_inputs_of
 
 _RUN_STATE = "run_state"
 
@@ -44,6 +45,9 @@ def quality_gate(
     dag: DAG | None = None,
     parent_group: TaskGroup | None = None,
     default_args: dict[str, Any] | None = None,
+    merge_order: str | None = None,
+    delete_when: str | None = None,
+    partitions: Mapping[str, Any] | None = None,
     **kwargs: Any,
 ) -> TaskGroup:
     """Check a source, branch on the verdict, and publish to `target` unless it is halt.
@@ -54,7 +58,8 @@ def quality_gate(
     :param notifiers: As for `PolicyBranchOperator`.
     :param report_only: Without a target, accept a suite that can drop, although no row is removed.
     """
-    writing = {"mode": mode, "partition_by": partition_by, "quarantine": quarantine, "batch_id": batch_id}
+    writing: dict[str, Any] = {"mode": mode, "partition_by": partition_by, "quarantine": quarantine}
+    writing |= {"batch_id": batch_id, "merge_order": merge_order, "delete_when": delete_when, "partitions": partitions}
     stray = [name for name, value in writing.items() if value is not None] + ["discard"] * discard
     if target is None and stray:
         raise SuiteError(f"Gate '{group_id}' has {stray[0]} but no target, so it writes nothing. Add target.")
@@ -80,6 +85,11 @@ def quality_gate(
         **inside,
         **kwargs,
     )
+    if target is None and check._reads_own_target:
+        raise SuiteError(
+            f"Gate '{group_id}' has no target, but a rule has the reference 'target', which is the gate's target. "
+            "Add target, or add 'target' to references."
+        )
     if target is None and check.suite._dropping_rules and not report_only:
         raise SuiteError(
             f"Gate '{group_id}' has no target, but rule '{check.suite._dropping_rules[0]}' can drop rows, which "
@@ -115,6 +125,8 @@ def quality_gate(
             **kwargs,
         )
         paths >> publish >> done
+        if check._reads_own_target:
+            follow_inputs_of(publish, check)
     # Only leaves decide a run's state. This one keeps a halted run red behind an all_done clean-up task.
     halt >> [done, EmptyOperator(task_id=_RUN_STATE, trigger_rule=TriggerRule.NONE_FAILED, **inside)]
     return gate

@@ -44,6 +44,7 @@ def apache(tmp_path_factory):
     folder = tmp_path_factory.mktemp("spark")
     conf = {
         "spark.master": "local[2]",
+        "spark.driver.memory": "3g",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m",
         "spark.driver.extraClassPath": "/usr/share/java/postgresql.jar",
@@ -69,3 +70,23 @@ def sail():
 def spark(request):
     """Each engine in turn."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(autouse=True)
+def _quick_writes(request):
+    """A publish runs many queries on a few rows, and compiling each would take longer than running it."""
+    from tests.helpers import session_settings
+
+    engine = getattr(request.node, "callspec", None) and request.node.callspec.params.get("spark")
+    is_about_writing = request.path.parent.name in ("write", "job", "protocol", "released")
+    if not is_about_writing or not (engine == "apache" or "apache" in request.fixturenames):
+        yield
+        return
+    settings = {
+        "spark.sql.shuffle.partitions": "1",
+        "spark.sql.adaptive.enabled": "false",
+        "spark.sql.codegen.wholeStage": "false",
+        "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+    }
+    with session_settings(request.getfixturevalue("apache"), settings):
+        yield

@@ -11,7 +11,7 @@ from airflow_dq import Suite, _pipeline
 from airflow_dq._core.jobs import Failure, PublishJob
 from airflow_dq._job import runner
 from airflow_dq._storage.environment import SparkEnvironment
-from airflow_dq._suite import compiler, destination
+from airflow_dq._suite import compiler, destination, replay
 from airflow_dq.rules._base import KINDS
 
 ROOT = Path(__file__).parent.parent
@@ -55,8 +55,10 @@ def run_check(spark, job, credentials=None):
     return _pipeline.check(SimpleNamespace(measure=lambda job: run(spark, job, credentials)), job, history=None)
 
 
-def check_job(source, *rules, references=None, with_fingerprints=True, now=None, **keys):
+def check_job(source, *rules, references=None, with_fingerprints=True, now=None, destination=None, **keys):
+    """`destination` is for the reference target."""
     arguments = {"source": source, "references": references or {}, "variables": {}, "now": now}
+    arguments["destination"] = destination
     return compiler.check_job(
         suite(*rules or [POSITIVE], **keys), **arguments, folder=ROOT, with_fingerprints=with_fingerprints
     )
@@ -66,8 +68,9 @@ def check_place(spark, source, *rules, **keys):
     return run_check(spark, check_job(source, *rules, with_fingerprints=False, **keys)).report
 
 
-def publish_job(checked, scratch, target, mode, batch="b1", quarantine=None, partition_by=None, allow_empty=False):
-    writing = destination.destination_of(
+def destination_of(target, mode, batch="b1", quarantine=None, partition_by=None, allow_empty=False, **more):
+    """`more` may hold key, merge_order, delete_when and partitions."""
+    return destination.destination_of(
         target=target,
         quarantine=quarantine,
         mode=mode,
@@ -76,14 +79,33 @@ def publish_job(checked, scratch, target, mode, batch="b1", quarantine=None, par
         allow_empty=allow_empty,
         discard=False,
         folder=ROOT,
+        **more,
     )
-    return PublishJob(checked.decision, writing, str(scratch))
+
+
+def publish_job(checked, scratch, target, mode, *arguments, **writing):
+    return PublishJob(checked.decision, destination_of(target, mode, *arguments, **writing), str(scratch))
+
+
+def checked_job(spark, folder, source, target, mode, *rules, credentials=None, key=None, **writing):
+    """Check, and return the publish job. `key` is the suite's."""
+    keys = {"key": destination.listed(key)} if key else {}
+    where = destination_of(target, mode, **keys, **writing)
+    checked = run_check(spark, check_job(source, *rules, destination=where, **keys), credentials)
+    return PublishJob(checked.decision, where, str(folder / "scratch"))
 
 
 def gate(spark, folder, source, target, mode, *rules, credentials=None, **writing):
     """Check and publish, as the two tasks do."""
-    checked = run_check(spark, check_job(source, *rules), credentials)
-    return run(spark, publish_job(checked, folder / "scratch", target, mode, **writing), credentials)
+    job = checked_job(spark, folder, source, target, mode, *rules, credentials=credentials, **writing)
+    return run(spark, job, credentials)
+
+
+def replay_job(rules, target, quarantine, **given):
+    """`rules` is a list of them, or a suite."""
+    options = {"references": {}, "variables": {}, "now": None, "batches": None, "partition_by": None, "dry_run": False}
+    rules = rules if isinstance(rules, Suite) else suite(*rules)
+    return replay.replay_job(rules, quarantine=quarantine, target=target, folder=ROOT, **options | given)
 
 
 def write_rows(path, rows):

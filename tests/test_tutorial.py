@@ -71,6 +71,7 @@ def test_the_install_step_names_an_extra_that_provides_sail():
     assert f"airflow-provider-dq[{extra}]" in extras["dev"]
 
 
+@pytest.mark.stack
 def test_each_step_prints_what_the_page_shows(tmp_path):
     after_install = steps()[1:]
     assert any(step.shown for step in after_install)

@@ -1,6 +1,7 @@
 """The base of the check operator and the sensors."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -9,13 +10,14 @@ from airflow.sdk import Context
 from airflow_dq._airflow.spark_task import as_template
 from airflow_dq._airflow.suite_task import SuiteTask
 from airflow_dq._core.errors import SuiteError
-from airflow_dq._core.jobs import CheckJob
+from airflow_dq._core.jobs import OWN_TARGET, CheckJob, Destination
 from airflow_dq._suite import compiler
 
 
 class CheckTask(SuiteTask):
     template_fields: Sequence[str] = ("source", "references", "now", *SuiteTask.template_fields)
     _returns_its_report = True
+    _may_be_published = False
 
     def __init__(
         self,
@@ -42,21 +44,33 @@ class CheckTask(SuiteTask):
                 compiler.location_of(given, role)
         if isinstance(self.references, Mapping) and isinstance(self.variables, Mapping):
             now = self.now if is_literal(self.now) and "{" not in str(self.now) else None
-            compiler.plan_of(self.suite, {*self.suite.references, *references}, dict.fromkeys(self.variables, ""), now)
+            known = {*self.suite.references, *references, *([OWN_TARGET] if self._may_be_published else [])}
+            compiler.require_names(self.suite, known, self.variables, now)
+
+    @property
+    def _reads_own_target(self) -> bool:
+        """False while the references are another task's output."""
+        return isinstance(self.references, Mapping) and compiler.reads_own_target(self.suite, self.references)
+
+    def _own_destination(self, context: Context, now: datetime) -> Destination | None:
+        return None
 
     def _job(self, context: Context, *, with_fingerprints: bool = False, **changes: Any) -> CheckJob:
         """The job for the suite, with these of its keys changed."""
         changes["source"] = self._rendered(self.suite.source, context) if self.source is None else self.suite.source
         changes["references"] = self._stated_references(self.references, context)
-        return compiler.check_job(
+        now = compiler.instant(self.now or _scheduled_time(context))
+        job = compiler.check_job(
             self.suite.model_copy(update=changes),
             source=self.source,
             references=self.references,
             variables=self.variables,
-            now=self.now or _scheduled_time(context),
+            now=now,
             folder=self._folder,
             with_fingerprints=with_fingerprints,
+            destination=self._own_destination(context, now) if self._reads_own_target else None,
         )
+        return replace(job, work_dir=self._work_root)
 
 
 def is_literal(value: Any) -> bool:

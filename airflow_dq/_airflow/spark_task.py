@@ -9,7 +9,7 @@ from typing import Any, ClassVar, TypeVar
 from airflow.sdk import BaseOperator, Context
 from airflow.sdk.log import mask_secret
 
-from airflow_dq._airflow.work import WorkLocation
+from airflow_dq._airflow.work import WorkLocation, work_root
 from airflow_dq._compat import AirflowFailException
 from airflow_dq._core.errors import JobError, SuiteError
 from airflow_dq._core.jobs import CheckJob, Credentials, Failure, Job, Published, PublishJob, Request, Result
@@ -17,6 +17,7 @@ from airflow_dq._core.measurements import Measurements
 from airflow_dq._launch import connections
 from airflow_dq._launch.launcher import Launcher
 from airflow_dq._launch.work_files import JobFolder
+from airflow_dq._suite.location import for_spark
 
 _Result = TypeVar("_Result")
 # The Spark provider's arguments that are passed on to it.
@@ -105,6 +106,11 @@ class SparkTask(BaseOperator):
         dag = self.get_dag()
         return Path(dag.fileloc).absolute().parent if dag and dag.fileloc else Path.cwd()
 
+    @property
+    def _work_root(self) -> str:
+        """As Spark addresses it."""
+        return for_spark(work_root(self.work_dir, self._folder))
+
     def _work(self, context: Context) -> WorkLocation:
         return WorkLocation(self.work_dir, self._folder, context["ti"], self._launcher)
 
@@ -184,6 +190,7 @@ class TaskRunner:
         return self.task._run(self.context, lambda scratch: job, Measurements)
 
     def publish(self, job: PublishJob) -> Published:
+        job = replace(job, work_dir=self.task._work_root)
         return self.task._run(self.context, lambda scratch: replace(job, scratch=scratch), Published)
 
 

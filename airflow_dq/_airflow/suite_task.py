@@ -19,10 +19,22 @@ class SuiteTask(SparkTask):
         self.suite = suite_of(suite, self._folder)
         self.variables = variables or {}
 
+    def render_template(self, content: Any, context: Context, *arguments: Any, **keywords: Any) -> Any:
+        if any(content is getattr(self, name, None) for name in ("source", "references")):
+            context = self._sparing_variables(context)
+        return super().render_template(content, context, *arguments, **keywords)
+
+    def _sparing_variables(self, context: Context) -> Any:
+        """A context in which Jinja leaves a location's variables, so that they are filled in as outside Airflow."""
+        names = self.variables if isinstance(self.variables, Mapping) else {}
+        return {**{name: f"{{{{ {name} }}}}" for name in names}, **context}
+
     def _rendered(self, stated: Location | None, context: Context) -> Location | None:
         if stated is None:
             return None
-        return compiler.location_of(self.render_template(stated.model_dump(), context), "location")
+        return compiler.location_of(
+            self.render_template(stated.model_dump(), self._sparing_variables(context)), "location"
+        )
 
     def _stated_references(self, overridden: Mapping[str, Any], context: Context) -> dict[str, Location | None]:
         return {

@@ -41,7 +41,7 @@ def _fault(env: SparkEnvironment, suite: Suite, rule: Rule, example: examples.Ex
         for name, rows in rule.examples.references.items()
     }
     table = _table(env, examples.table(rule, example), suite.source)
-    alone = suite.model_copy(update={"rules": [rule], "computed": {}, "key": []})
+    alone = compiler.without_variables(suite).model_copy(update={"rules": [rule], "computed": {}, "key": []})
     plan = compiler.plan_of(alone, references, rule.examples.variables, rule.examples.now)
     # Only the computed columns that the rule uses, so that its examples need not hold the others' inputs.
     alone = alone.model_copy(update={"computed": definitions.computed_columns_of(plan.rules[0], suite.computed)})

@@ -1,5 +1,6 @@
 """The entry point, and the exit codes that all commands share."""
 
+import io
 import signal
 import sys
 import traceback
@@ -34,6 +35,8 @@ app.command()(doctor.doctor)
 def main() -> None:
     # As an exception, so that Spark is stopped and staged files are removed.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(NO_VERDICT))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a letter that the terminal lacks must not cost the verdict
     try:
         app()
     except (SuiteError, JobError, OSError) as error:

@@ -32,7 +32,7 @@ def suggest(
     from airflow_dq._authoring import suggesting
 
     given = {"table" if table else "path": source, "format": format, "options": terminal.pairs(options, "--option")}
-    location = compiler.location_of(given, "source")._resolved(Path.cwd())
+    location = compiler.resolved(compiler.location_of(given, "source"), {}, Path.cwd(), "source")
     name = name or (source if table else _name_of_file(location.address))
     with running.environment_for(engine, conf, [location]) as env, terminal.progress(f"Profiling {location}"):
         draft = running.attempt(env, lambda: suggesting.suggest(env, location, name))

@@ -1,5 +1,7 @@
 """airflow-dq check."""
 
+import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +9,7 @@ import typer
 from rich.text import Text
 
 from airflow_dq import _display, _pipeline
-from airflow_dq._cli import running, terminal
+from airflow_dq._cli import places, running, terminal
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._core.report import Report
 from airflow_dq._suite import compiler, destination
@@ -26,7 +28,7 @@ def check(
     discard: Annotated[bool, typer.Option("--discard", help="Throw dropped rows away instead.")] = False,
     mode: Annotated[
         str | None,
-        typer.Option(help="overwrite, overwrite_partitions or append. Without it the target must be new."),
+        typer.Option(help="overwrite, overwrite_partitions, append or merge. Without it the target must be new."),
     ] = None,
     target_format: Annotated[
         str | None, typer.Option(metavar="FORMAT", help="Of a new target, such as delta. Default: parquet.")
@@ -41,34 +43,55 @@ def check(
     engine: terminal.Engine = "spark",
     conf: terminal.Conf = None,
     as_json: terminal.Json = False,
+    merge_order: places.MergeOrder = None,
+    delete_when: places.DeleteWhen = None,
+    partition: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="What overwrite_partitions replaces. Repeatable.")
+    ] = None,
+    table: places.SourceTable = None,
+    target_table: places.TargetTable = None,
+    quarantine_table: places.QuarantineTable = None,
+    work_dir: places.WorkDir = None,
 ) -> None:
     """Check a source and, with --target, publish it. Exits 0 on pass, warn and drop, 1 on halt, 2 on errors."""
     suite, writing = compiler.with_dataset(Suite.load(suite_file), dataset), None
-    if target is not None:
-        destination.require_home_for_dropped_rows(suite, quarantine is not None, discard, "--quarantine and --discard")
+    values, now = terminal.pairs(variables, "--var"), compiler.instant(at)
+    kept = places.one_of("target", target, target_table, target_format)
+    dropped = places.one_of("quarantine", quarantine, quarantine_table)
+    if kept:
+        destination.require_home_for_dropped_rows(suite, dropped is not None, discard, "--quarantine and --discard")
         if mode is not None:
             destination.require_mode(mode)
-        writing = destination.destination_of(
-            target={"path": target, "format": target_format},
-            quarantine=quarantine,
-            mode=mode or "create",
-            batch=destination.new_batch("cli") if batch is None else batch,
-            partition_by=partition_by,
-            allow_empty=allow_empty,
-            discard=discard,
-            folder=Path.cwd(),
-        )
-    elif quarantine or discard or mode or partition_by or allow_empty or target_format:
+        with places.naming_flags():
+            writing = destination.destination_of(
+                target=kept,
+                quarantine=dropped,
+                mode=mode or "create",
+                batch=destination.new_batch("cli") if batch is None else batch,
+                partition_by=partition_by,
+                allow_empty=allow_empty,
+                discard=discard,
+                folder=Path.cwd(),
+                key=suite.key,
+                merge_order=merge_order,
+                delete_when=delete_when,
+                partitions=places.partitions(partition),
+                variables=values,
+                now=now,
+            )
+    elif any([dropped, discard, mode, partition_by, allow_empty, target_format, merge_order, delete_when, partition]):
         raise SuiteError("Without --target nothing is written. Add it, or leave out the options for writing.")
     job = compiler.check_job(
         suite,
-        source=source,
+        source=places.one_of("source", source, table),
         references=terminal.pairs(references, "--ref"),
-        variables=terminal.pairs(variables, "--var"),
-        now=at,
+        variables=values,
+        now=now,
         folder=Path.cwd(),
         with_fingerprints=writing is not None,
+        destination=writing,
     )
+    job = replace(job, work_dir=places.work_folder(work_dir))
     if html and not html.parent.is_dir():
         raise SuiteError(f"--html: the folder {html.parent} does not exist.")
     store = origin = published = None
@@ -81,8 +104,8 @@ def check(
         store = HistoryStore(history)
         store.require_reachable()  # before Spark is started
         origin = Origin(f"batch/{batch}", job.plan.now) if batch and not at else None
-    with running.environment_for(engine, conf, job) as env:
-        runner = running.SessionRunner(env)
+    with running.environment_for(engine, conf, job, writing) as env:
+        runner = running.SessionRunner(env, job.work_dir)
         if writing:
             runner.require_connectors(writing)
         checked = _pipeline.check(runner, job, store, origin)
@@ -97,10 +120,13 @@ def check(
         summary = _display.publish_summary(published, writing) if published and writing else []
         html.write_text(render.report_file(report, summary), encoding="utf-8")
     if as_json:
-        print(report.to_json())
+        print(json.dumps(report.to_dict() | (_display.replaced(published) if published else {}), indent=2))
     elif writing:
         lines = _display.publish_summary(published, writing) if published else ["Nothing was written"]
         terminal.console().print("\n".join(lines), soft_wrap=True)
+    if published and writing:
+        for line in _display.publish_warnings(published, writing, report, names_partitions=True):
+            terminal.warn(line)
     raise typer.Exit(terminal.HALT if report.verdict == "halt" else 0)
 
 

@@ -1,7 +1,7 @@
 """airflow-dq quarantine and airflow-dq replay."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from airflow_dq import _display
-from airflow_dq._cli import running, terminal
+from airflow_dq._cli import places, running, terminal
 from airflow_dq._core.jobs import Replayed
 from airflow_dq._core.messages import amount
 from airflow_dq._suite import destination
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 
 def replay(
     suite_file: terminal.SuiteFile,
-    quarantine: Annotated[str, typer.Option(metavar="PATH", help="The rows to check again.")],
-    target: Annotated[str, typer.Option(metavar="PATH", help="Where the rows that now pass go.")],
+    quarantine: Annotated[str | None, typer.Option(metavar="PATH", help="The rows to check again.")] = None,
+    target: Annotated[str | None, typer.Option(metavar="PATH", help="Where the rows that now pass go.")] = None,
     source: Annotated[
         str | None, typer.Option(metavar="PATH", help="The check's --source. Only its format is used.")
     ] = None,
@@ -38,36 +38,53 @@ def replay(
     engine: terminal.Engine = "spark",
     conf: terminal.Conf = None,
     as_json: terminal.Json = False,
+    mode: Annotated[str | None, typer.Option(help="append or merge. Default: merge, if the gate last did.")] = None,
+    merge_order: places.MergeOrder = None,
+    delete_when: places.DeleteWhen = None,
+    table: places.SourceTable = None,
+    target_table: places.TargetTable = None,
+    quarantine_table: places.QuarantineTable = None,
+    work_dir: places.WorkDir = None,
 ) -> None:
     """Check quarantined rows again, and move those that now pass to the target."""
-    job = replay_job(
-        Suite.load(suite_file),
-        quarantine=quarantine,
-        target=target,
-        source=source,
-        references=terminal.pairs(references, "--ref"),
-        variables=terminal.pairs(variables, "--var"),
-        now=at,
-        batches=batch,
-        partition_by=partition_by,
-        dry_run=dry_run,
-        folder=Path.cwd(),
-    )
+    suite = Suite.load(suite_file)
+    with places.naming_flags():
+        job = replay_job(
+            suite,
+            quarantine=places.required("quarantine", quarantine, quarantine_table),
+            target=places.required("target", target, target_table),
+            source=places.one_of("source", source, table),
+            references=terminal.pairs(references, "--ref"),
+            variables=terminal.pairs(variables, "--var"),
+            now=at,
+            batches=batch,
+            partition_by=partition_by,
+            dry_run=dry_run,
+            folder=Path.cwd(),
+            mode=mode,
+            merge_order=merge_order,
+            delete_when=delete_when,
+        )
+    job = replace(job, scratch=places.work_folder(work_dir), work_dir=places.work_folder(work_dir))
     replayed = running.alone(job, Replayed, engine, conf, f"Replaying {job.quarantine}")
     print(json.dumps(asdict(replayed), indent=2) if as_json else "\n".join(_display.replayed(replayed, job)))
 
 
 def quarantine(
-    path: Annotated[str, typer.Argument(metavar="PATH", help="A quarantine.")],
+    path: Annotated[str | None, typer.Argument(metavar="PATH", help="A quarantine.")] = None,
     suite: Annotated[str | None, typer.Option(metavar="NAME", help="Only this suite's rows.")] = None,
     engine: terminal.Engine = "spark",
     conf: terminal.Conf = None,
     as_json: terminal.Json = False,
+    table: Annotated[
+        str | None,
+        typer.Option("--table", "--quarantine-table", metavar="NAME", help="A catalog table, in place of PATH."),
+    ] = None,
 ) -> None:
     """Count a quarantine's rows by rule and by run."""
     from airflow_dq._storage.read import quarantines
 
-    location = destination.writable(path, "quarantine", Path.cwd())
+    location = destination.writable(places.required("quarantine", path, table), "quarantine", Path.cwd(), {})
     with running.environment_for(engine, conf, [location]) as env, terminal.progress(f"Reading {location}"):
         batches = running.attempt(env, lambda: quarantines.summarize(quarantines.read(env, location).frame))
     suites = dict.fromkeys(batch.suite for batch in batches if suite in (None, batch.suite))

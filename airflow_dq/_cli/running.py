@@ -4,7 +4,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeVar
 
 from airflow_dq._cli.terminal import pairs, progress
@@ -21,16 +21,17 @@ _Result = TypeVar("_Result")
 
 @contextmanager
 def environment_for(
-    engine: str, conf: list[str] | None, job: Job | list[ResolvedLocation]
+    engine: str, conf: list[str] | None, job: Job | list[ResolvedLocation], writing: Destination | None = None
 ) -> Iterator["SparkEnvironment"]:
+    """`writing` is where the same session will publish what the job checks."""
     if engine not in ("spark", "sail") and not engine.startswith("sc://"):
         raise SuiteError(f"--engine takes spark, sail or sc://HOST, not '{engine}'.")
     given = pairs(conf, "--conf")
     if engine == "spark":
-        given = settings.defaults(job, given, given.get("spark.master", "local").startswith("local")) | given
+        given = settings.defaults(job, given, given.get("spark.master", "local").startswith("local"), writing) | given
     # Airflow, which is loaded only to look up a connection, logs to standard output.
     with redirect_stdout(sys.stderr):
-        credentials = connections.credentials(settings.locations_of(job))
+        credentials = connections.credentials(settings.locations_of(job, writing))
     with ExitStack() as stack:
         with progress("Starting Spark"):
             from airflow_dq._launch.sessions import session
@@ -45,6 +46,7 @@ class SessionRunner:
     """Runs the pipeline's jobs in the command's session, and shows which one is running."""
 
     env: "SparkEnvironment"
+    work_dir: str = ""
 
     def require_connectors(self, destination: Destination) -> None:
         from airflow_dq._storage.write.requirements import require_connectors
@@ -57,7 +59,7 @@ class SessionRunner:
 
     def publish(self, job: PublishJob) -> Published:
         with progress(f"Writing {job.destination.target}"):
-            return run(self.env, job, Published)
+            return run(self.env, replace(job, scratch=self.work_dir, work_dir=self.work_dir), Published)
 
 
 def run(env: "SparkEnvironment", job: Job, expected: type[_Result]) -> _Result:

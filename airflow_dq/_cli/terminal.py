@@ -38,6 +38,10 @@ def complain(message: str) -> None:
     Console(stderr=True).print(Text.assemble(("Error: ", "bold red"), message), soft_wrap=True)
 
 
+def warn(message: str) -> None:
+    Console(stderr=True).print(Text.assemble(("Warning: ", "bold yellow"), message), soft_wrap=True)
+
+
 def pairs(given: list[str] | None, flag: str) -> dict[str, str]:
     found = {}
     for pair in given or []:

@@ -10,12 +10,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from airflow_dq._core import sql, tokens
-from airflow_dq._core.errors import InvalidRule, suggestion
+from airflow_dq._core import chains, sql, tokens
+from airflow_dq._core.errors import InvalidRule
 from airflow_dq._core.shapes import Ordering
 from airflow_dq._core.tokens import Token, at
+from airflow_dq._core.variables import in_text, refuse_jinja, value_of
 
 MAX_LENGTH = 100_000
+MAX_OPERATORS = 1_000
 _NONDETERMINISTIC = {
     *("rand", "randn", "random", "randstr", "uniform", "uuid", "shuffle", "tablesample"),
     *("monotonically_increasing_id", "spark_partition_id", "input_file_name", "input_file_block_start"),
@@ -96,6 +98,10 @@ def _read(fragment: str) -> list[Token]:
     top = tokens.read(fragment)
     if not top:
         raise InvalidRule("it is empty. Write a Spark SQL expression")
+    if chains.longest_calculation(top) > MAX_OPERATORS:
+        raise InvalidRule(
+            f"one calculation has over {MAX_OPERATORS:,} operators, which is the limit. Put parts in brackets"
+        )
     return top
 
 
@@ -117,6 +123,8 @@ def _require_one_expression(top: list[Token]) -> None:
 def _refuse_forbidden_tokens(top: list[Token]) -> None:
     for siblings, position, _ in tokens.walk(top):
         token = siblings[position]
+        if token.kind == "string":
+            refuse_jinja(token.string_value)
         if token.key == ";":
             raise InvalidRule("it has a semicolon. Write one expression")
         if token.key == "{":
@@ -196,7 +204,7 @@ def substitute(fragment: str, variables: Mapping[str, object], now: datetime) ->
         token = siblings[position]
         if token.kind == "variable":
             # Spaces keep the literal from running into its neighbours.
-            token.text = sql.literal(_value_of(token.variable_name, variables)) + " "
+            token.text = sql.literal(value_of(token.variable_name, variables)) + " "
             token.spaced = True
         elif token.kind == "string":
             _fill_string(token, variables)
@@ -205,24 +213,11 @@ def substitute(fragment: str, variables: Mapping[str, object], now: datetime) ->
     return tokens.write(top)
 
 
-def _value_of(name: str, variables: Mapping[str, object]) -> object:
-    if name not in variables:
-        hint = suggestion(name, variables, "variables")
-        raise InvalidRule(f"the variable '{name}' was not given. Pass it in variables, or with --var. {hint}")
-    return variables[name]
-
-
 def _fill_string(string: Token, variables: Mapping[str, object]) -> None:
-    filled = tokens.PLACEHOLDER.sub(lambda match: _as_text(_value_of(match[1], variables)), string.string_value)
+    filled = in_text(string.string_value, variables)
     # Spark would expand `${name}`, which `sql.text` escapes.
     if filled != string.string_value or "${" in string.text:
         string.text = sql.text(filled)
-
-
-def _as_text(value: object) -> str:
-    if value is None or isinstance(value, (list, tuple, dict)):
-        raise InvalidRule(f"a variable in quotes must be text, a number or a date, not {type(value).__name__}")
-    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _freeze_clock(function: Token, after: Token, now: datetime) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 import uuid
 from dataclasses import dataclass, field
 from typing import Union
@@ -11,7 +12,8 @@ from airflow_dq._core.measurements import Drops, Fingerprints, Measurements
 from airflow_dq._core.plan import Plan
 from airflow_dq._core.wire import digest, serializable
 
-MODES = ("overwrite", "overwrite_partitions", "append")
+MODES = ("overwrite", "overwrite_partitions", "append", "merge")
+OWN_TARGET = "target"  # the reference that is the gate's target, unless one of that name is given
 
 
 @serializable
@@ -38,16 +40,54 @@ Credentials = dict[str, dict[str, str]]
 
 @serializable
 @dataclass(frozen=True)
+class Merge:
+    """How mode merge matches rows, and which of them wins."""
+
+    key: list[str]
+    order: str | None = None  # the column whose greatest value wins
+    delete_when: str | None = None  # SQL that is TRUE for a row that deletes its key
+
+
+@serializable
+@dataclass(frozen=True)
+class Destination:
+    target: ResolvedLocation | None  # None if the caller takes the kept rows itself
+    mode: str  # one of MODES, or "create" for a target that must not exist yet
+    batch: str
+    quarantine: ResolvedLocation | None = None
+    partition_by: list[str] = field(default_factory=list)
+    allow_empty: bool = False
+    discard: bool = False  # whether dropped rows may be thrown away
+    # What overwrite_partitions replaces, if that is stated: the values of each column, as text.
+    partitions: dict[str, list[str | None]] = field(default_factory=dict)
+    merge: Merge | None = None
+    started: float = field(default_factory=time.time)  # of two tries of a batch, the later one has the last word
+
+    @property
+    def locations(self) -> list[ResolvedLocation]:
+        return [location for location in (self.target, self.quarantine) if location]
+
+
+@serializable
+@dataclass(frozen=True)
 class CheckJob:
     plan: Plan
     source: ResolvedLocation
     references: dict[str, ResolvedLocation]
     with_fingerprints: bool = False  # for a publish that follows; it makes the check read every column
     stated_source: ResolvedLocation | None = None  # the suite's own, which is all that a later replay knows
+    # Set if the plan has the reference OWN_TARGET and `references` has not. Then that is this destination's target.
+    destination: Destination | None = None
+    work_dir: str = ""
+
+    @property
+    def inputs(self) -> list[ResolvedLocation]:
+        return [self.source, *self.references.values()]
 
     @property
     def locations(self) -> list[ResolvedLocation]:
-        return [self.source, *self.references.values()]
+        own_target = self.destination and self.destination.target
+        return [*self.inputs, own_target] if own_target else self.inputs
 
 
 @serializable
@@ -64,26 +104,11 @@ class Decision:
 
 @serializable
 @dataclass(frozen=True)
-class Destination:
-    target: ResolvedLocation | None  # None if the caller takes the kept rows itself
-    mode: str  # one of MODES, or "create" for a target that must not exist yet
-    batch: str
-    quarantine: ResolvedLocation | None = None
-    partition_by: list[str] = field(default_factory=list)
-    allow_empty: bool = False
-    discard: bool = False  # whether dropped rows may be thrown away
-
-    @property
-    def locations(self) -> list[ResolvedLocation]:
-        return [location for location in (self.target, self.quarantine) if location]
-
-
-@serializable
-@dataclass(frozen=True)
 class PublishJob:
     decision: Decision
     destination: Destination
     scratch: str = ""  # where rows for a table wait to be verified
+    work_dir: str = ""  # a lasting folder that all tasks share, for the ledger of a table whose own is out of reach
 
     @property
     def locations(self) -> list[ResolvedLocation]:
@@ -102,6 +127,9 @@ class ReplayJob:
     partition_by: list[str]
     dry_run: bool
     scratch: str = ""
+    work_dir: str = ""  # as in `PublishJob`
+    mode: str | None = None  # append or merge. Default: merge, as the gate did, if that was its last mode
+    merge: Merge | None = None  # set with mode merge
 
     @property
     def locations(self) -> list[ResolvedLocation]:
@@ -140,10 +168,22 @@ class Synced:
 
 @serializable
 @dataclass(frozen=True)
+class Shrunk:
+    """A partition that lost more than half of its rows."""
+
+    partition: str  # such as day=2026-03-01. These are row values, so they stay out of task logs and XCom
+    rows_before: int
+    rows_after: int
+
+
+@serializable
+@dataclass(frozen=True)
 class Published:
-    rows_kept: int
+    rows_kept: int  # these differ from the check's if another batch brought some of the same keys meanwhile
     rows_dropped: int
     target_written: bool
+    rows_replaced: int | None = None  # the target's rows that overwrite_partitions or merge removed or replaced
+    shrunk: list[Shrunk] = field(default_factory=list)  # the worst, at most ten
 
 
 @serializable

@@ -55,7 +55,7 @@ class RuleMeasurement:
     groups: Groups | None = None
     observed: int | float | str | None = None
     finding: str = ""
-    hint: str = ""  # the option to set, if the violations look like another text format
+    hint: str = ""  # a likely cause of the violations, such as dates in another format
 
 
 @serializable

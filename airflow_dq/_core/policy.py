@@ -105,7 +105,8 @@ def _result(rule: RulePlan, measured: RuleMeasurement) -> RuleResult:
     groups_failed = _count_failed(rule, groups) if groups else None
     of_groups = messages.for_groups(rule, groups.total, groups_failed or 0) if groups else ""
     if rule.judges_table:
-        message = messages.for_table(rule, of_groups or measured.finding, bool(measured.violations))
+        finding = ". ".join(filter(None, [of_groups or measured.finding, measured.hint]))
+        message = messages.for_table(rule, finding, bool(measured.violations))
     else:
         message = messages.for_rows(rule, measured.evaluated, measured.violations, found, of_groups, measured.hint)
     return RuleResult(

@@ -46,6 +46,7 @@ class Pattern:
 
     regex: str
     partial: bool
+    forbidden: str | None = None  # a class of characters outside ASCII, of which the text may have none
 
 
 @serializable

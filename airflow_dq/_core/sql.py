@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import date, datetime, timezone
 from decimal import Decimal
 
@@ -80,3 +80,12 @@ def _balanced(conditions: list[str], operator: str) -> str:
 def is_true(condition: str) -> str:
     """The condition with NULL as FALSE. Spark does not answer this from a file's statistics, which leave out NaN."""
     return f"(({condition}) <=> TRUE)"
+
+
+def first_that_applies(cases: Mapping[str, str], otherwise: str = "NULL") -> str:
+    """A CASE whose results are conditions, of which only the chosen one is evaluated.
+
+    It gives numbers, because an engine may flatten a CASE of booleans into AND and OR, whose sides all run.
+    """
+    branches = " ".join(f"WHEN {applies} THEN CAST({result} AS INT)" for applies, result in cases.items())
+    return f"(CASE {branches} ELSE CAST({otherwise} AS INT) END = 1)"

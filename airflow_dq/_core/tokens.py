@@ -50,6 +50,7 @@ class Token:
     variable  {{ day }}
     self      {{ self }}, the dataset under test
     type      any word or symbol of a type such as map<string, int>
+    sql       text that a rewrite has put in place of other tokens
     group     a pair of round brackets, with the tokens between them in `inner`
     """
 
@@ -139,6 +140,11 @@ def read(fragment: str) -> list[Token]:
         raise InvalidRule("a ( is never closed")
     _mark_types(top)
     return top
+
+
+def spans(text: str) -> Iterator[tuple[str, int, int]]:
+    """The kind, start and end of each token, and of the space and comments between them."""
+    return ((str(match.lastgroup), *match.span()) for match in _TOKEN.finditer(text))
 
 
 def _mark_types(siblings: list[Token]) -> None:

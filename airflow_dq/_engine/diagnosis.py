@@ -30,10 +30,18 @@ def _throwing_sql(bound: BoundSuite) -> list[str]:
     if not (bound.user_sql or queries) or not _is_readable(bound):
         return []
     return [
-        f"{owner}: it failed on some row: {failures.while_running(error)}. "
-        "Add a filter, or use try_cast(), try_divide() and the like."
+        f"{owner}: it failed on some row: {failures.while_running(error)}. {_fix(error)}"
         for owner, error in _in_fragments(bound) or _in_queries(bound, queries)
     ]
+
+
+def _fix(error: Exception) -> str:
+    if "StackOverflowError" in str(error):
+        return (
+            "Java's stack grows each time a group of a pattern repeats, and a value was too long for it. "
+            "Repeat a class, as in [ab]*, or make the repetition possessive, as in (ab|c)*+."
+        )
+    return "Add a filter, or use try_cast(), try_divide() and the like."
 
 
 def _is_readable(bound: BoundSuite) -> bool:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from datetime import date, datetime
 
 from airflow_dq._core.messages import amount
 from airflow_dq._core.plan import Plan, RulePlan
-from airflow_dq._core.shapes import Condition, Cost
+from airflow_dq._core.shapes import Compared, Condition, Cost, Holds, InRange, Not, OneOf, Test, Values
 from airflow_dq._engine.bind.bound import BoundSuite
+from airflow_dq._engine.bind.columns import TEXT, Value
 from airflow_dq._engine.keys import suspects
 from airflow_dq._engine.scan import planner, row_rules
 from airflow_dq._engine.tables import measuring
@@ -36,6 +38,35 @@ def steps(plan: Plan, bound: BoundSuite | None) -> list[Step]:
         shuffles = [f"the suspect rows, for {rule.name}" for rule in key_rules]
         found.append(Step("Only if there are suspect keys: judge their rows", scans, shuffles, is_certain=False))
     return found
+
+
+def readings(bound: BoundSuite) -> list[str]:
+    """How the suite reads a text file's columns, with a line for each rule or piece of SQL."""
+    if not bound.data.table.from_text:
+        return []
+    found = dict(bound.readings)
+    for rule in bound.row_rules:
+        if isinstance(rule.plan.shape, Values):
+            texts = [value for value in rule.values if value.text or isinstance(value.type, TEXT)]
+            found[f"rule '{rule.name}'"] = [f"{value.name} {_reading(rule.plan.shape.test, value)}" for value in texts]
+    return [f"{owner}: {'; '.join(columns)}" for owner, columns in found.items() if columns]
+
+
+def _reading(test: Test, value: Value) -> str:
+    test = test.test if isinstance(test, Not) else test
+    if value.text:
+        return f"as {value.type.simpleString()}, by the schema"
+    if isinstance(test, Compared):
+        return (
+            "by each value: as a number, a time or text"
+            if test.relation in ("=", "!=")
+            else "by each value: as a number or a time"
+        )
+    if isinstance(test, (InRange, OneOf)):
+        nouns = {str: "text", bool: "a boolean", date: "a time", datetime: "a time"}
+        stated = test.values if isinstance(test, OneOf) else test.limits.values()
+        return f"as {' or '.join(dict.fromkeys(nouns.get(type(one), 'a number') for one in stated))}"
+    return f"as {test.type}" if isinstance(test, Holds) and test.type else "as text"
 
 
 def _shared_scan(plan: Plan, rules: int, bound: BoundSuite | None) -> Step:

@@ -13,7 +13,7 @@ from airflow_dq._engine.bind.binder import bind
 from airflow_dq._engine.bind.bound import BoundSuite
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._engine.split import kept_and_dropped
-from airflow_dq._job import checking, publishing
+from airflow_dq._job import checking, own_target, publishing
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.read import sources
 
@@ -42,14 +42,17 @@ class FrameRunner:
             name: Table(self._references[name]) if location == GIVEN else sources.read(self._env, location)
             for name, location in job.references.items()
         }
-        return bind(job.plan, Table(self._rows), references)
+        source = Table(self._rows)
+        return bind(job.plan, source, {**references, **own_target.references(self._env, job, source)})
 
     def measure(self, job: CheckJob) -> Measurements:
         measured, self._bound = checking.measure(self.bind(job), job.with_fingerprints)
         return measured
 
     def publish(self, job: PublishJob) -> Published:
-        return publishing.publish_bound(self._env, self._bound, replace(job, scratch=self._scratch))
+        return publishing.publish_bound(
+            self._env, self._bound, replace(job, scratch=self._scratch, work_dir=self._scratch)
+        )
 
     def split(self, checked: _pipeline.Checked) -> Split:
         """Hand the kept and dropped rows to the caller. Raise `Halted` on a halt."""

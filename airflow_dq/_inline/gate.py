@@ -2,13 +2,13 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pyspark.sql import DataFrame
 
-from airflow_dq import _pipeline
+from airflow_dq import _display, _pipeline
 from airflow_dq._core import policy
 from airflow_dq._core.jobs import CheckJob, Destination, ResolvedLocation
 from airflow_dq._core.report import Halted
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from airflow_dq.history._entries import Origin
 
 _log = logging.getLogger("airflow_dq")
+_NO_BATCH = "none"  # for a job that is compiled or bound, and never run
 
 
 @dataclass(frozen=True)
@@ -56,11 +57,14 @@ class InlineGate:
         self._suite = compiler.with_dataset(suite, options.dataset)
         self._options, self._folder, self._is_stream = options, Path.cwd(), is_stream
         self._target, self._partition_by = target, list(partition_by)
-        self._quarantine = options.quarantine and destination.writable(options.quarantine, "quarantine", self._folder)
+        self._quarantine = options.quarantine and destination.writable(
+            options.quarantine, "quarantine", self._folder, options.variables or {}
+        )
         self._scratch = absolute(for_spark(str(options.work_dir)), self._folder) if options.work_dir else ""
         self._frames = {name: rows for name, rows in (options.references or {}).items() if isinstance(rows, DataFrame)}
         self._written = [location for location in (target, self._quarantine) if location]
-        self._read = [location for location in self._compile().references.values() if location != GIVEN]
+        references = self._compile(self._destination(_NO_BATCH)).references
+        self._read = [location for location in references.values() if location != GIVEN]
         self._credentials = connections.credentials([*self._read, *self._written])
         self._history = surroundings.history_store(bool(self.task) if options.history is None else options.history)
         if self._history:
@@ -73,10 +77,10 @@ class InlineGate:
 
         `on_verdict` gets the report once its verdict is carried out.
         """
-        env = SparkEnvironment(rows.sparkSession, self._credentials)
+        writing, env = self._destination(batch), SparkEnvironment(rows.sparkSession, self._credentials)
         require_connectors(env, self._written)
         refuse_overlaps(env, self._read, self._written)
-        job, runner = self._compile(), FrameRunner(env, rows, self._frames, self._scratch)
+        job, runner = self._compile(writing), FrameRunner(env, rows, self._frames, self._scratch)
         checked = _pipeline.check(runner, job, self._history, self._origin(batch, job) if self._history else None)
         report, totals = checked.report, Totals.of(job.plan, checked.report)
         if not self.task:  # a task logs the whole report
@@ -85,7 +89,9 @@ class InlineGate:
                     _log.warning("%s: %s", outcome, cause)
         try:
             if self._written:
-                _pipeline.publish(runner, checked, self._destination(batch), self._history)
+                published = _pipeline.publish(runner, checked, writing, self._history)
+                for line in _display.publish_warnings(published, writing, report, names_partitions=False):
+                    _log.warning("%s", line)
             result = runner.split(checked)
         except Halted as halt:
             on_verdict(totals)
@@ -95,13 +101,13 @@ class InlineGate:
 
     def idle_totals(self, no_rows: DataFrame) -> Totals:
         """The report of no batch at all. Raise `SuiteError` if a rule does not fit the columns."""
-        job = self._compile()
+        job = self._compile(self._destination(_NO_BATCH))
         FrameRunner(SparkEnvironment(no_rows.sparkSession, self._credentials), no_rows, self._frames).bind(job)
         return Totals.of(job.plan, policy.idle_report(job.plan))
 
-    def _compile(self) -> CheckJob:
+    def _compile(self, writing: Destination) -> CheckJob:
         """Each batch has a job of its own, with its own time, and reads its references anew."""
-        return compiler.check_job(
+        job = compiler.check_job(
             self._suite,
             source=GIVEN,
             references={**(self._options.references or {}), **dict.fromkeys(self._frames, GIVEN)},
@@ -109,7 +115,9 @@ class InlineGate:
             now=None,
             folder=self._folder,
             with_fingerprints=self._target is not None,
+            destination=writing,
         )
+        return replace(job, work_dir=self._scratch)
 
     def _destination(self, batch: str) -> Destination:
         return Destination(

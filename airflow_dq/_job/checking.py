@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from airflow_dq._core import policy, wire
-from airflow_dq._core.jobs import CheckJob
+from airflow_dq._core.jobs import OWN_TARGET, CheckJob
 from airflow_dq._core.measurements import Fingerprints, Measurements
 from airflow_dq._core.report import Report
 from airflow_dq._engine import diagnosis
@@ -17,13 +17,15 @@ from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._engine.keys import key_rules, suspects
 from airflow_dq._engine.scan import fingerprint, groups, planner, row_rules
 from airflow_dq._engine.tables import measuring
+from airflow_dq._job import own_target
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.read import catalog_entries, sources
 
 
 def check(env: SparkEnvironment, job: CheckJob) -> Measurements:
-    with opened(env, job, rereads=job.plan.needs_several_scans) as tables:
-        measured = measure(bind(job.plan, *tables), job.with_fingerprints)[0]
+    with opened(env, job, rereads=job.plan.needs_several_scans) as (source, references):
+        references = {**references, **own_target.references(env, job, source)}
+        measured = measure(bind(job.plan, source, references), job.with_fingerprints)[0]
     return replace(measured, table_folder=catalog_entries.folder_of(env, job.source))
 
 
@@ -33,7 +35,7 @@ def opened(env: SparkEnvironment, job: CheckJob, rereads: bool) -> Iterator[tupl
     source = sources.read(env, job.source)
     references = {name: sources.read(env, location) for name, location in job.references.items()}
     with ExitStack() as cached:
-        for location, table in zip(job.locations, [source, *references.values()]):
+        for location, table in zip(job.inputs, [source, *references.values()]):
             is_costly = table.from_text or location.kind in ("jdbc", "query")
             if is_costly and rereads and env.backend.can_cache:
                 cached.callback(table.frame.persist().unpersist)
@@ -47,7 +49,8 @@ def measure(bound: BoundSuite, with_fingerprints: bool = False) -> tuple[Measure
     """
     plan = bound.plan
     certain, possible = policy.possible_drops(plan)
-    references = reference_fingerprints(bound) if with_fingerprints else {}
+    on_target = {rule.name for rule in plan.rules if OWN_TARGET in rule.references}
+    references = reference_fingerprints(bound, certain | possible | on_target) if with_fingerprints else {}
     with diagnosis.naming_sql_that_throws(bound):
         names = {rule.name for rule in plan.rules}
         bound = planner.tuned(groups.counted(suspects.narrowed(bound, names), names))
@@ -62,7 +65,12 @@ def measure(bound: BoundSuite, with_fingerprints: bool = False) -> tuple[Measure
 
         for rule in bound.table_rules:
             measured[rule.name] = measuring.measure(bound, rule, rows.evaluated(rule), rows.aggregates)
-    fingerprints = Fingerprints(rows.fingerprint(), columns_digest(bound), references) if with_fingerprints else None
+    for name, found in measured.items():
+        if found.violations and (remarks := bound.data.table.remarks):
+            measured[name] = replace(found, hint=". ".join(filter(None, [found.hint, *remarks])))
+    fingerprints = (
+        Fingerprints(rows.fingerprint(), columns_digest(bound.data.table), references) if with_fingerprints else None
+    )
     return Measurements(rows.tally.rows, rows_dropped, measured, fingerprints), bound
 
 
@@ -71,14 +79,14 @@ def report_without_history(bound: BoundSuite) -> Report:
     return policy.decide(bound.plan, measure(bound)[0])
 
 
-def reference_fingerprints(bound: BoundSuite) -> dict[str, str]:
-    """For each lookup that may drop, a fingerprint of the keys that it looks up."""
+def reference_fingerprints(bound: BoundSuite, rules: set[str]) -> dict[str, str]:
+    """For each of these rules that is a lookup, a fingerprint of the keys that it looks up."""
     return {
         rule.name: str(fingerprint.of(rule.key.reference))
         for rule in bound.key_rules
-        if rule.plan.action == "drop" and rule.key.reference is not None
+        if rule.name in rules and rule.key.reference is not None
     }
 
 
-def columns_digest(bound: BoundSuite) -> str:
-    return wire.digest(bound.data.table.frame.dtypes)
+def columns_digest(source: Table) -> str:
+    return wire.digest(source.frame.dtypes)

@@ -12,13 +12,14 @@ from fractions import Fraction
 from pyspark.sql import DataFrame, types
 
 from airflow_dq._core import fragments, sql
-from airflow_dq._core.jobs import ReplayJob, ResolvedLocation
+from airflow_dq._core.jobs import OWN_TARGET, ReplayJob, ResolvedLocation
 from airflow_dq._core.plan import RulePlan
-from airflow_dq._core.shapes import Uniqueness
+from airflow_dq._core.shapes import Ordering, Uniqueness
 from airflow_dq._engine import backends, split
 from airflow_dq._engine.bind.binder import bind
 from airflow_dq._engine.bind.columns import PLAIN, TEXT, Names
 from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._storage.columns import casts
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.read import quarantines, readings, sources, text_files
 
@@ -26,22 +27,21 @@ EARLIER_RULES = "_dq_earlier_rules"  # the column with the rules for which the r
 _IN_TARGET = "_dq_in_target"
 
 
-def rows_to_check(
-    env: SparkEnvironment, job: ReplayJob, quarantined: DataFrame, mark: str | None, target: DataFrame | None
-) -> Table:
-    """The quarantined rows and the target's, in the quarantine's columns and types. `mark` is their reading."""
+def as_checked(env: SparkEnvironment, job: ReplayJob, quarantined: DataFrame, mark: str | None) -> Table:
+    """The quarantined rows, read as their check read them. `mark` is their note of that."""
     columns = quarantines.data_columns(quarantined)
     rows = quarantined.withColumnRenamed("_dq_rules", EARLIER_RULES).selectExpr("*", f"FALSE AS {_IN_TARGET}")
-    assumed = readings.assumed(job.source, [rows.schema[name] for name in columns])
+    fields = Names(rows.schema).exact
+    assumed = readings.assumed(job.source, [fields[name] for name in columns])
     text_format = readings.from_mark(mark) if mark else assumed
-    table = Table(rows)
-    if text_format:
-        source = job.source if job.source and assumed else ResolvedLocation("path", "")
-        table = replace(text_files.as_read_from(env, source, rows), text_format=text_format)
-    return table if target is None else _with_target_rows(table, columns, target)
+    if not text_format:
+        return Table(rows)
+    source = job.source if job.source and assumed else ResolvedLocation("path", "")
+    return replace(text_files.as_read_from(env, source, rows), text_format=text_format)
 
 
-def _with_target_rows(table: Table, columns: list[str], target: DataFrame) -> Table:
+def with_target_rows(table: Table, columns: list[str], target: DataFrame) -> Table:
+    """The quarantined rows and the target's, in the quarantine's columns and types."""
     target_columns = Names(target.schema)
     declared = dict(table.declared)
     selected = []
@@ -65,17 +65,17 @@ def _in_quarantine_type(column: types.StructField, kind: types.DataType, decimal
     """SQL for a column of the target, as the quarantine would hold it."""
     value = sql.name(column.name)
     if isinstance(kind, TEXT) and isinstance(column.dataType, types.FractionalType):
-        value = f"replace(CAST({value} AS STRING), '.', '{decimal_mark}')"
-    return f"try_cast({value} AS {kind.simpleString()})" if isinstance(kind, PLAIN) else value
+        return f"replace(CAST({value} AS STRING), '.', '{decimal_mark}')"
+    return casts.cast(value, column.dataType, kind, None).value
 
 
-def recheck(env: SparkEnvironment, job: ReplayJob, table: Table) -> DataFrame:
-    """The quarantined rows of `rows_to_check`, with the rules that they break today in _dq_rules."""
+def recheck(env: SparkEnvironment, job: ReplayJob, table: Table, target: Table) -> DataFrame:
+    """The quarantined rows of the table, with the rules that they break today in _dq_rules."""
     plan = replace(job.plan, rules=[_for_all_runs(rule) for rule in job.plan.rules], key=[])
     references = {name: sources.read(env, location) for name, location in job.references.items()}
-    bound = bind(plan, table, references)
+    bound = bind(plan, table, {OWN_TARGET: target, **references})
     # Of the rows that share a key, the one in the target wins.
-    key_rules = [replace(rule, order_by=[f"{_IN_TARGET} DESC", *rule.order_by]) for rule in bound.key_rules]
+    key_rules = [replace(rule, order_by=[Ordering(_IN_TARGET, "DESC"), *rule.order_by]) for rule in bound.key_rules]
     drops = {rule.name: Fraction(0) for rule in plan.rules}
     kept, dropped = split.kept_and_dropped(replace(bound, key_rules=key_rules), drops)
     passing = kept.selectExpr("*", "array_compact(array(CAST(NULL AS STRING))) AS _dq_rules")

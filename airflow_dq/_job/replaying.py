@@ -8,31 +8,34 @@ that fingerprint has not changed, so the retry finds the rows that were written 
 from __future__ import annotations
 
 from collections import Counter
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame, types
 
 from airflow_dq._core import sql
-from airflow_dq._core.errors import JobError, SourceMissing
-from airflow_dq._core.jobs import Replayed, ReplayJob
+from airflow_dq._core.errors import JobError, QuarantineMissing
+from airflow_dq._core.jobs import OWN_TARGET, Merge, Replayed, ReplayJob
 from airflow_dq._engine import backends
-from airflow_dq._engine.backends import Feature
 from airflow_dq._engine.bind.columns import Names
+from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._engine.scan import fingerprint
-from airflow_dq._job import rechecking
+from airflow_dq._job import own_target, rechecking
 from airflow_dq._storage.environment import SparkEnvironment
-from airflow_dq._storage.read import quarantines, readings, sources
-from airflow_dq._storage.write.batches import BATCH_COLUMNS, Mode, Write, short_hash
+from airflow_dq._storage.ledger.lock import Lock
+from airflow_dq._storage.read import quarantines, readings
+from airflow_dq._storage.write import merging, writer
+from airflow_dq._storage.write.batches import Mode, Write, short_hash
 from airflow_dq._storage.write.overlaps import refuse_overlaps
 from airflow_dq._storage.write.targets import open_target
+from airflow_dq._storage.write.writer import Writer
 
+UNFINISHED = "(its publish did not finish)"  # stands among the rules for which rows stay
 _PASSES = "size(_dq_rules) = 0"
-_DIGITS_OF_A_DOUBLE = 15
 
 
 @dataclass(frozen=True)
 class _BatchCounts:
-    batch: str
     passing: int
     failing: int
     changed: int  # rows that pass now, or that break other rules than before
@@ -40,59 +43,107 @@ class _BatchCounts:
 
 def replay(env: SparkEnvironment, job: ReplayJob) -> Replayed:
     refuse_overlaps(env, list(job.references.values()), [job.target, job.quarantine])
-    return _Replay(env, job).run()
+    with ExitStack() as locks:
+        return _Replay(env, job, locks).run()
 
 
 class _Replay:
-    def __init__(self, env: SparkEnvironment, job: ReplayJob) -> None:
+    """It holds the locks of the target and the quarantine throughout, unless it is a dry run."""
+
+    def __init__(self, env: SparkEnvironment, job: ReplayJob, locks: ExitStack) -> None:
         self._env = env
         self._job = job
-        self._is_own_suite = f"_dq_suite = {sql.text(job.plan.suite)}"
         # Each batch fills in its own id and fingerprint.
-        self._to_quarantine = Write(job.quarantine, Mode.APPEND, job.plan.suite, "", job.scratch, is_quarantine=True)
-        self._to_target = Write(job.target, Mode.APPEND, job.plan.suite, "", job.scratch, job.partition_by)
+        to_target = Write(job.target, Mode.APPEND, job.plan.suite, "", job.scratch, job.work_dir or job.scratch)
+        self._to_quarantine = replace(to_target, location=job.quarantine, is_quarantine=True)
+        to_target = replace(to_target, partition_by=job.partition_by)
+        quarantine = open_target(env, self._to_quarantine)
+        if not quarantine.exists:
+            raise QuarantineMissing(f"{job.quarantine} does not exist.")
+        if not open_target(env, to_target).exists:
+            raise JobError(f"The target {job.target} does not exist. Name the one that the gate writes.")
+        self._is_json = quarantine.format == "json"
+        self._target_lock: Lock | None = None
+        self._quarantine_lock: Lock | None = None
+        if not job.dry_run:
+            self._target_lock = locks.enter_context(writer.locked(env, to_target))
+            self._quarantine_lock = locks.enter_context(writer.locked(env, self._to_quarantine))
+        self._state = self._target_lock.state if self._target_lock else writer.state_of(env, to_target)
+        last_merge = self._state.merges.get(job.plan.suite)
+        merge = job.merge if job.mode or not last_merge else Merge(**last_merge)
+        self._to_target = replace(to_target, mode=Mode.MERGE, merge=merge) if merge else to_target
 
     def run(self) -> Replayed:
+        job = self._job
+        quarantined = self._read_quarantine(job.batches)
+        found = {summary.batch: summary for summary in quarantines.summarize(quarantined)}  # the oldest first
+        self._require_batches(set(found))
+        # Their rows in the target may be those of an earlier run, which a move would double.
+        unfinished = [batch for batch in found if short_hash(job.plan.suite, batch) in self._state.unfinished]
+        results = [Replayed(0, found[batch].rows, {UNFINISHED: found[batch].rows}) for batch in unfinished]
+
+        # Where a rule looks at the target, each batch must see what the one before has moved.
+        one_by_one = OWN_TARGET in job.plan.references and OWN_TARGET not in job.references
+        marks, layouts = _readings(quarantined), quarantines.layouts(quarantined)
+        groups: dict[object, list[str]] = {}
+        for batch in found:
+            if batch not in unfinished:
+                groups.setdefault(batch if one_by_one else (marks.get(batch), layouts[batch]), []).append(batch)
+        return _sum([*results, *(self._replay(batches, marks.get(batches[0])) for batches in groups.values())])
+
+    def _replay(self, batches: list[str], mark: str | None) -> Replayed:
+        """For batches whose rows are read alike."""
         env, job = self._env, self._job
-        quarantined = self._read_quarantine()
+        quarantined = quarantines.restored(self._read_quarantine(batches))
         columns = quarantines.data_columns(quarantined)
         fingerprints = _fingerprints_by_batch(quarantined, columns)
-        self._require_batches(set(fingerprints))
-        if not fingerprints:
-            return Replayed()
-        marks = _batches_by_reading(quarantined)
-        if len(marks) > 1:
-            return _sum([_Replay(env, replace(job, batches=batches)).run() for batches in marks.values()])
+        moves = [replace(self._to_target, batch=batch, replay=fingerprints[batch]) for batch in batches]
+        target = open_target(env, self._to_target)
+        # A killed try of these moves may have written rows, which this one replaces.
+        target_rows = target.read_without(moves, self._state)
+        table = rechecking.as_checked(env, job, quarantined, mark)
+        reference = own_target.with_columns_of(
+            replace(table, frame=quarantined.select(*map(sql.name, columns))), target_rows
+        )
+        if target_rows:
+            staying = merging.outlasting(target_rows.frame, quarantined, self._to_target.reading_like(table))
+            table = rechecking.with_target_rows(table, columns, staying)
 
-        moves = {batch: replace(self._to_target, batch=batch, replay=found) for batch, found in fingerprints.items()}
-        target_rows, interrupted = self._read_target_without(list(moves.values()), quarantined.schema)
-        table = rechecking.rows_to_check(env, job, quarantined, next(iter(marks), None), target_rows)
         # The rows are staged, because the quarantine that they come from is about to change.
-        with open_target(env, self._to_quarantine, quarantined.schema) as quarantine:
-            checked = quarantine.stage(rechecking.recheck(env, job, table))
+        with Writer(env, self._to_quarantine, self._quarantine_lock) as staging:
+            checked = staging.stage_aside(rechecking.recheck(env, job, table, reference))
             if _fingerprints_by_batch(checked, columns) != fingerprints:
                 raise JobError(
                     f"{job.quarantine} changed while its rows were checked. Nothing was written. Run the replay again."
                 )
             target_columns = _columns_for_target(checked, columns, target_rows)
-            batches = _count_by_batch(checked)
-            for counts in [] if job.dry_run else batches:
-                rows = checked.where(f"_dq_batch = {sql.text(counts.batch)}")
-                move = replace(moves[counts.batch], declared=table.declared, text_format=table.text_format)
-                if counts.passing or move.label in interrupted:
-                    self._publish(move, rows.where(_PASSES), target_columns, counts.passing)
-                if counts.changed:
-                    rewrite = replace(self._to_quarantine, batch=counts.batch, replay=move.replay)
-                    self._publish(rewrite, rows.where(f"NOT ({_PASSES})"), quarantined.columns, counts.failing)
+            counts = _count_by_batch(checked)
+            for move in [] if job.dry_run else moves:
+                self._move(move.reading_like(table), checked, counts[move.batch], target_columns, quarantined.columns)
             return Replayed(
-                rows_moved=sum(counts.passing for counts in batches),
-                rows_remaining=sum(counts.failing for counts in batches),
+                rows_moved=sum(found.passing for found in counts.values()),
+                rows_remaining=sum(found.failing for found in counts.values()),
                 reasons=quarantines.rows_by_rule(quarantines.summarize(checked)),
             )
 
-    def _publish(self, write: Write, rows: DataFrame, columns: list[str], count: int) -> None:
-        rows = rows.selectExpr(*map(sql.name, columns))
-        open_target(self._env, write, rows.schema).publish(rows, count)
+    def _move(
+        self, move: Write, checked: DataFrame, counts: _BatchCounts, for_target: list[str], for_quarantine: list[str]
+    ) -> None:
+        rows = checked.where(f"_dq_batch = {sql.text(move.batch)}")
+        passing = rows.where(_PASSES).select(*map(sql.name, for_target))
+        failing = rows.where(f"NOT ({_PASSES})").select(*map(sql.name, for_quarantine))
+        count = counts.passing
+        if move.merge and move.merge.order and move.merge.delete_when and count:
+            # A row must not come back after the delete of another batch that is replayed with it.
+            passing = merging.outlasting(passing, checked.where(_PASSES), move)
+            count = passing.count()
+        with Writer(self._env, move, self._target_lock) as to_target:
+            if count or to_target.target.holds(move, self._state):
+                to_target.publish(passing, count, dropped=failing)
+        if counts.changed:
+            rewrite = replace(self._to_quarantine, batch=move.batch, replay=move.replay)
+            with Writer(self._env, rewrite, self._quarantine_lock) as quarantine:
+                quarantine.publish(failing, counts.failing)
 
     def _require_batches(self, found: set[str]) -> None:
         job = self._job
@@ -103,61 +154,28 @@ class _Replay:
                     "The command airflow-dq quarantine lists its batches."
                 )
 
-    def _read_quarantine(self) -> DataFrame:
-        """The rows of this suite, in the chosen batches."""
-        env, location = self._env, self._job.quarantine
-        quarantine = open_target(env, self._to_quarantine, quarantines.read(env, location).frame.schema)
-        quarantine.recover()
-        if quarantine.format == "json":
+    def _read_quarantine(self, batches: list[str]) -> DataFrame:
+        """The rows of this suite in these batches, or with none in all."""
+        location = self._job.quarantine
+        if self._is_json:
             location = replace(location, schema=self._decimal_columns())
-        rows = quarantines.read(env, location).frame.where(self._is_own_suite)
-        if self._job.batches:
-            rows = rows.where(f"_dq_batch IN ({', '.join(map(sql.text, self._job.batches))})")
-        return rows
+        rows = quarantines.read(self._env, location).frame.where(f"_dq_suite = {sql.text(self._job.plan.suite)}")
+        return rows.where(f"_dq_batch IN ({', '.join(map(sql.text, batches))})") if batches else rows
 
     def _decimal_columns(self) -> str | None:
         """A schema of the target's decimal columns. Without it, JSON numbers would be read as doubles."""
-        target = self._read_target()
+        target = open_target(self._env, self._to_target).read_without([], self._state)
         columns = []
-        for column in target.schema if target else []:
+        for column in target.frame.schema if target else []:
             if isinstance(column.dataType, types.DecimalType):
-                if column.dataType.precision > _DIGITS_OF_A_DOUBLE:
-                    self._env.backend.require(Feature.LONG_JSON_NUMBERS)
                 columns.append(f"{sql.name(column.name)} {column.dataType.simpleString()}")
         return ", ".join(columns) or None
 
-    def _read_target(self) -> DataFrame | None:
-        """None for a folder that exists and has no rows yet."""
-        location = self._job.target
-        try:
-            return sources.read(self._env, location).frame
-        except SourceMissing:
-            if location.kind == "path" and self._env.store(location.address).kind(location.address):
-                return None
-            raise JobError(f"The target {location} does not exist. Name the one that the gate writes.") from None
 
-    def _read_target_without(self, moves: list[Write], schema: types.StructType) -> tuple[DataFrame | None, set[str]]:
-        """The target's rows without those that a killed try of these moves wrote, and the labels left by it."""
-        rows = self._read_target()
-        target = open_target(self._env, self._to_target, schema)
-        if not self._job.dry_run:
-            target.delete_unlabelled(moves)
-            rows = self._read_target()
-        if rows is None or not set(BATCH_COLUMNS) <= set(rows.columns):
-            return rows, set()
-        labels = ", ".join(sql.text(move.label) for move in moves)
-        was_moved = sql.is_true(f"{self._is_own_suite} AND _dq_batch IN ({labels})")
-        interrupted = rows.where(was_moved).select("_dq_batch").distinct().collect()
-        return rows.where(f"NOT {was_moved}"), {label for (label,) in interrupted}
-
-
-def _batches_by_reading(rows: DataFrame) -> dict[str, list[str]]:
-    batches: dict[str, list[str]] = {}
-    if readings.COLUMN in rows.columns:
-        marks = rows.selectExpr("_dq_batch", f"coalesce({readings.COLUMN}, '') AS mark").distinct()
-        for batch, mark in sorted(marks.collect()):
-            batches.setdefault(mark, []).append(batch)
-    return batches
+def _readings(rows: DataFrame) -> dict[str, str | None]:
+    if readings.COLUMN not in rows.columns:
+        return {}
+    return {row[0]: row[1] for row in rows.select("_dq_batch", readings.COLUMN).distinct().collect()}
 
 
 def _sum(results: list[Replayed]) -> Replayed:
@@ -171,20 +189,20 @@ def _fingerprints_by_batch(rows: DataFrame, columns: list[str]) -> dict[str, str
     return {batch: short_hash(str(count), str(content)) for batch, count, content in found}
 
 
-def _count_by_batch(checked: DataFrame) -> list[_BatchCounts]:
+def _count_by_batch(checked: DataFrame) -> dict[str, _BatchCounts]:
     counts = [
         f"count_if({_PASSES}) AS passing",
         f"count_if(NOT ({_PASSES})) AS failing",
         f"count_if(_dq_rules <> {rechecking.EARLIER_RULES}) AS changed",
     ]
-    return [_BatchCounts(*row) for row in sorted(backends.aggregate(checked, ["_dq_batch"], counts).collect())]
+    return {row[0]: _BatchCounts(*row[1:]) for row in backends.aggregate(checked, ["_dq_batch"], counts).collect()}
 
 
-def _columns_for_target(rows: DataFrame, columns: list[str], target: DataFrame | None) -> list[str]:
+def _columns_for_target(rows: DataFrame, columns: list[str], target: Table | None) -> list[str]:
     """A quarantine that suites share has the columns of all. Those of other suites are empty, and are left out."""
     if target is None:
         return columns
-    target_columns = Names(target.schema)
+    target_columns = Names(target.frame.schema)
     extra = [name for name in columns if not target_columns.get(name)]
     if not extra:
         return columns

@@ -100,7 +100,10 @@ def _sail(conf: Mapping[str, str]) -> Iterator[SparkSession]:
     if problem := installation.sail_problem():
         raise JobError(problem)
     # Statistics leave out NaN. With them, Sail reads a file of 0.5, NaN, 0.5 as three times 0.5.
-    with environment({"RUST_LOG": os.environ.get("RUST_LOG", "off"), "SAIL_EXECUTION__COLLECT_STATISTICS": "false"}):
+    settings = {"SAIL_EXECUTION__COLLECT_STATISTICS": "false", "RUST_LOG": os.environ.get("RUST_LOG", "off")}
+    # Sail recurses for each step of a plan, and an overflow kills the process. Only the part in use takes memory.
+    settings["SAIL_RUNTIME__STACK_SIZE"] = str(2**29)
+    with environment(settings):
         try:
             from pysail.spark import SparkConnectServer
         except ImportError:

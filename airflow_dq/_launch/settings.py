@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 
-from airflow_dq._core.jobs import Job, PublishJob, ResolvedLocation
+from airflow_dq._core.jobs import CheckJob, Destination, Job, PublishJob, ResolvedLocation
 
 SMALL_BYTES = 2_000_000
 # Spark's log quotes a row whenever a task fails on one.
@@ -12,6 +12,8 @@ _LOCAL = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.ui.enabled": "false",
+    # Or a pattern that overflows a task's stack ends the driver too, and nothing can say which rule it was.
+    "spark.executor.killOnFatalError.depth": "0",
     "spark.sql.shuffle.partitions": str(4 * (os.cpu_count() or 1)),
 }
 # On a small file, compiling code and planning stages take longer than they save. Most of the rest goes
@@ -26,11 +28,13 @@ _SMALL = {
 }
 
 
-def defaults(job: Job | list[ResolvedLocation], conf: Mapping[str, object], is_local: bool) -> dict[str, str]:
-    locations, settings = locations_of(job), dict(_QUIET)
+def defaults(
+    job: Job | list[ResolvedLocation], conf: Mapping[str, object], is_local: bool, writing: Destination | None = None
+) -> dict[str, str]:
+    """`writing` is where the same session will publish what the job checks."""
+    locations, settings = locations_of(job, writing), dict(_QUIET)
     if is_local:
-        read = job.decision.check.locations if isinstance(job, PublishJob) else locations
-        settings |= _LOCAL | (_SMALL if _is_small(read) else {})
+        settings |= _LOCAL | (_SMALL if _is_small(_read_by(job, writing)) else {})
     # Spark's default catalog starts empty and ends with the job, and a table written there with it.
     kinds = {location.kind for location in locations}
     names_a_metastore = any("hive.metastore" in name or "javax.jdo" in name for name in conf)
@@ -42,8 +46,24 @@ def defaults(job: Job | list[ResolvedLocation], conf: Mapping[str, object], is_l
     return settings
 
 
-def locations_of(job: Job | list[ResolvedLocation]) -> list[ResolvedLocation]:
-    return job if isinstance(job, list) else job.locations
+def locations_of(job: Job | list[ResolvedLocation], writing: Destination | None = None) -> list[ResolvedLocation]:
+    return [*(job if isinstance(job, list) else job.locations), *(writing.locations if writing else [])]
+
+
+def _read_by(job: Job | list[ResolvedLocation], writing: Destination | None) -> list[ResolvedLocation]:
+    """A merge and the reference `target` read the target too, once there is one."""
+    if isinstance(job, PublishJob):
+        return _read_by(job.decision.check, job.destination)
+    if not isinstance(job, CheckJob):
+        return locations_of(job)
+    destination = writing if writing and writing.merge else job.destination
+    if destination and destination.target and not _is_new(destination.target):
+        return [*job.inputs, destination.target]
+    return job.inputs
+
+
+def _is_new(location: ResolvedLocation) -> bool:
+    return location.kind == "path" and location.address.startswith("/") and not os.path.exists(location.address)
 
 
 def _is_small(locations: list[ResolvedLocation]) -> bool:

@@ -17,6 +17,7 @@ from airflow_dq._storage.fs.stores import ArrowStore, HadoopStore, LocalStore, S
 class SparkEnvironment:
     spark: SparkSession
     credentials: Credentials = field(default_factory=dict)
+    _arrow_stores: dict[str, Store] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def backend(self) -> backends.Backend:
@@ -26,7 +27,10 @@ class SparkEnvironment:
         if path.startswith("/"):
             return LocalStore()
         if not self.backend.has_driver:
-            return ArrowStore(path)
+            bucket = "/".join(path.split("/")[:3])
+            if bucket not in self._arrow_stores:  # making a client takes longer than a request
+                self._arrow_stores[bucket] = ArrowStore(path)
+            return self._arrow_stores[bucket]
         return HadoopStore(self.spark._jvm, self.spark._jsparkSession.sessionState().newHadoopConf(), path)
 
     def uri(self, path: str) -> str:

@@ -1,8 +1,10 @@
 """Turns a suite and one run's arguments into a plan or a job."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, date, datetime
+from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -10,11 +12,13 @@ from typing import Any
 from pydantic import ValidationError
 
 from airflow_dq._core.errors import InvalidRule, SuiteError, suggestion
-from airflow_dq._core.jobs import CheckJob, ResolvedLocation
+from airflow_dq._core.jobs import OWN_TARGET, CheckJob, Destination, ResolvedLocation
 from airflow_dq._core.plan import Plan, RulePlan
+from airflow_dq._core.variables import in_text
 from airflow_dq._suite import definitions, problems
 from airflow_dq._suite.location import Location
-from airflow_dq._suite.model import Suite
+from airflow_dq._suite.model import Defaults, Suite
+from airflow_dq.rules import _templates
 from airflow_dq.rules._base import RowRule, Rule, Run
 from airflow_dq.rules._fields import exactly
 
@@ -28,6 +32,30 @@ def instant(now: date | str | None) -> datetime:
     except (ValueError, AttributeError):
         raise SuiteError(f"now: {now!r} is no time. Write it as 2026-03-01T12:00:00Z.") from None
     return moment.astimezone(UTC) if moment.tzinfo else datetime.combine(moment.date(), moment.time(), UTC)
+
+
+def require_names(
+    suite: Suite, references: Collection[str], variables: Collection[str], now: date | str | None
+) -> None:
+    """What `plan_of` refuses, as far as that can be told before the variables have values."""
+    blank, found = dict.fromkeys(variables, ""), missing_references(suite, references)
+    for part in [suite, suite.defaults, *suite.rules]:
+        owner = _label(part, suite) if isinstance(part, Rule) else f"suite '{suite.name}'"
+        try:
+            for template in _templates.templates_of(part):
+                in_text(template, blank)
+        except InvalidRule as cause:
+            found.append(f"{owner}: {cause}")
+    if found:
+        raise SuiteError(*found)
+    plan_of(without_variables(suite), references, blank, now)
+
+
+def without_variables(suite: Suite) -> Suite:
+    """The suite without its shares, and without the rules that have a variable outside their SQL."""
+    rules = [rule for rule in suite.rules if not _templates.templates_of(rule)]
+    defaults = suite.defaults.model_copy(update={"coverage": None})
+    return suite.model_copy(update={"rules": rules, "defaults": defaults, "max_dropped": None, "dataset": None})
 
 
 def plan_of(
@@ -48,6 +76,10 @@ def plan_of(
             found.append(f"{_label(rule, suite)}: {cause}")
     if found:
         raise SuiteError(*found)
+    with naming("max_dropped"):
+        max_dropped = _share(suite.max_dropped, run)
+    with naming("dataset"):
+        dataset = in_text(suite.dataset, run.variables) if suite.dataset else suite.name
     return Plan(
         suite=suite.name,
         rules=rules,
@@ -55,31 +87,60 @@ def plan_of(
         computed=computed,
         key=suite.key,
         max_records=suite.max_records,
-        max_dropped=exactly(suite.max_dropped),
+        max_dropped=exactly(max_dropped),
         on_empty=suite.on_empty,
         on_incident=suite.on_incident,
-        dataset=suite.dataset or suite.name,
+        dataset=dataset,
     )
+
+
+@contextmanager
+def naming(part: str) -> Iterator[None]:
+    try:
+        yield
+    except InvalidRule as cause:
+        raise SuiteError(f"{part}: {cause}" + ("" if str(cause).endswith((".", "?")) else ".")) from None
+
+
+def _share(stated: Decimal | None, run: Run) -> Decimal | None:
+    return _templates.filled(Defaults(coverage=stated), run.variables).coverage
 
 
 def missing_references(suite: Suite, references: Collection[str]) -> list[str]:
     return [
-        f"{_label(rule, suite)}: the reference '{name}' was not given. Add it to references. "
-        + suggestion(name, references, "references")
+        f"{_label(rule, suite)}: {_why_missing(name, references)}"
         for rule in suite.rules
         for name in rule._references
         if name not in references
     ]
 
 
+def _why_missing(name: str, references: Collection[str]) -> str:
+    if name == OWN_TARGET:
+        return (
+            f"the reference '{name}' is the gate's target, and this check has none. Give the gate a target "
+            f"(--target), or add '{name}' to references (--ref {name}=PATH)."
+        )
+    hint = suggestion(name, [known for known in references if known != OWN_TARGET], "references")
+    return f"the reference '{name}' was not given. Add it to references. {hint}"
+
+
+def reads_own_target(suite: Suite, references: Collection[str]) -> bool:
+    """Whether a rule has the reference `target`, and neither the suite nor `references` says where that is."""
+    is_given = OWN_TARGET in suite.references or OWN_TARGET in references
+    return not is_given and any(OWN_TARGET in rule._references for rule in suite.rules)
+
+
 def _label(rule: Rule, suite: Suite) -> str:
     return f"{suite._origin(rule)}rule '{rule.name}'"
 
 
-def rule_plan(rule: Rule, suite: Suite, run: Run) -> RulePlan:
+def rule_plan(stated: Rule, suite: Suite, run: Run) -> RulePlan:
+    """The digest is that of the rule as it is stated, so that a variable's values share one history."""
+    rule = _templates.filled(stated, run.variables)
     coverage = halt_above = on_incident = None
     if isinstance(rule, RowRule):
-        coverage = suite.defaults.coverage if rule.coverage is None else rule.coverage
+        coverage = _share(suite.defaults.coverage, run) if rule.coverage is None else rule.coverage
         halt_above, on_incident = rule.halt_above, rule.on_incident
     plan = RulePlan(
         name=str(rule.name),
@@ -97,8 +158,8 @@ def rule_plan(rule: Rule, suite: Suite, run: Run) -> RulePlan:
         on_incident=on_incident or suite.on_incident,
         origin=suite._origin(rule),
     )
-    definition = definitions.digest(rule, definitions.computed_columns_of(plan, suite.computed))
-    legacy = definitions.legacy_digest(rule, suite.computed) if suite.computed else definition
+    definition = definitions.digest(stated, definitions.computed_columns_of(plan, suite.computed))
+    legacy = definitions.legacy_digest(stated, suite.computed) if suite.computed else definition
     return replace(plan, definition=definition, legacy_definition=None if legacy == definition else legacy)
 
 
@@ -114,21 +175,37 @@ def location_of(given: Any, role: str) -> Location:
         raise SuiteError(*(f"{role}: {problems.describe(problem, {})}" for problem in found)) from None
 
 
-def resolve_location(suite: Suite, given: Any, stated: Location | None, folder: Path, role: str) -> ResolvedLocation:
+def resolved(location: Location, variables: Mapping[str, object] | None, folder: Path, role: str) -> ResolvedLocation:
+    """With None for `variables`, templates are left as they are, as when Airflow has yet to render them."""
+    if variables is not None:
+        with naming(role):
+            location = location_of(location._filled(variables), role)
+    return location._resolved(folder)
+
+
+def resolve_location(
+    suite: Suite, given: Any, stated: Location | None, variables: Mapping[str, object] | None, folder: Path, role: str
+) -> ResolvedLocation:
     """Where to read: at `given`, which is relative to `folder`, or else where the suite states."""
     if isinstance(given, ResolvedLocation):
         return given
     if given is not None:
-        return location_of(given, role)._overriding(stated)._resolved(folder)
+        return resolved(location_of(given, role)._overriding(stated), variables, folder, role)
     if stated is None:
         raise SuiteError(f"Suite '{suite.name}' has no {role}. State one in the suite, or pass one.")
-    return stated._resolved(suite._folder or folder)
+    return resolved(stated, variables, suite._folder or folder, role)
 
 
-def resolve_references(suite: Suite, plan: Plan, given: Mapping[str, Any], folder: Path) -> dict[str, ResolvedLocation]:
+def resolve_references(
+    suite: Suite, plan: Plan, given: Mapping[str, Any], variables: Mapping[str, object] | None, folder: Path
+) -> dict[str, ResolvedLocation]:
+    """The gate's own target is left to the job."""
     return {
-        name: resolve_location(suite, given.get(name), suite.references.get(name), folder, f"reference '{name}'")
+        name: resolve_location(
+            suite, given.get(name), suite.references.get(name), variables or {}, folder, f"reference '{name}'"
+        )
         for name in plan.references
+        if name in given or name in suite.references
     }
 
 
@@ -141,9 +218,13 @@ def check_job(
     now: date | str | None,
     folder: Path,
     with_fingerprints: bool = False,
+    destination: Destination | None = None,
 ) -> CheckJob:
-    plan = plan_of(suite, {*suite.references, *references}, variables, now)
-    locations = resolve_references(suite, plan, references, folder)
+    """The job keeps `destination` only if a rule reads its target."""
+    if not (destination and destination.target and reads_own_target(suite, references)):
+        destination = None
+    plan = plan_of(suite, {*suite.references, *references, *([OWN_TARGET] if destination else [])}, variables, now)
+    locations = resolve_references(suite, plan, references, variables, folder)
     stated = suite.source._resolved(folder) if suite.source else None
-    source = resolve_location(suite, source, suite.source, folder, "source")
-    return CheckJob(plan, source, locations, with_fingerprints, stated)
+    source = resolve_location(suite, source, suite.source, variables or {}, folder, "source")
+    return CheckJob(plan, source, locations, with_fingerprints, stated, destination)

@@ -19,7 +19,7 @@ def constraint_job(
     obstacles = {str(rule.name): _obstacle(rule, suite, dict(variables or {})) for rule in suite.rules}
     rules = [rule.model_copy(update={"per": []}) for rule in suite.rules if not obstacles[str(rule.name)]]
     eligible = suite.model_copy(update={"rules": rules, "computed": {}, "key": [], "max_records": 0})
-    location = destination.writable(table, "table", folder)
+    location = destination.writable(table, "table", folder, variables or {})
     if location.kind == "jdbc":
         raise SuiteError("table: constraints are for Delta tables. Give a path or a table of the catalog.")
     plan = compiler.plan_of(eligible, [], variables, None)

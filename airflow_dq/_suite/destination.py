@@ -1,15 +1,18 @@
 """Checks where, and how, a gate is told to write."""
 
 import uuid
-from collections.abc import Sequence
-from datetime import UTC, datetime
+from collections.abc import Mapping, Sequence
+from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any
 
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._core.jobs import MODES, Destination, ResolvedLocation
-from airflow_dq._suite.compiler import location_of
+from airflow_dq._core.variables import in_text
+from airflow_dq._suite.compiler import location_of, naming, resolved
+from airflow_dq._suite.merging import merge_of
 from airflow_dq._suite.model import Suite
+from airflow_dq._suite.partitions import partitions_of
 
 
 def require_mode(mode: object) -> None:
@@ -38,18 +41,41 @@ def destination_of(
     allow_empty: bool,
     discard: bool,
     folder: Path,
+    key: Sequence[str] = (),
+    merge_order: str | None = None,
+    delete_when: str | None = None,
+    partitions: Mapping[str, Any] | None = None,
+    variables: Mapping[str, object] | None = None,
+    now: date | str | None = None,
 ) -> Destination:
+    """`key` is the suite's. `variables` and `now` are the check's, and fill in the other arguments."""
+    variables = variables or {}
+    with naming("batch"):
+        batch = in_text(batch, variables)
+    with naming("partitions"):
+        partitions = _filled(partitions, variables)
     if not batch.strip():
         raise SuiteError("The batch id is empty. Leave it out, or give each batch its own.")
+    location = writable(target, "target", folder, variables)
     return Destination(
-        target=writable(target, "target", folder),
+        target=location,
         mode=mode,
         batch=batch,
-        quarantine=None if quarantine is None else writable(quarantine, "quarantine", folder),
+        quarantine=None if quarantine is None else writable(quarantine, "quarantine", folder, variables),
         partition_by=listed(partition_by),
         allow_empty=allow_empty,
         discard=discard,
+        partitions=partitions_of(mode, partitions, listed(partition_by)),
+        merge=merge_of(mode, location, key, merge_order, delete_when, variables, now),
     )
+
+
+def _filled(value: Any, variables: Mapping[str, object]) -> Any:
+    if isinstance(value, Mapping):
+        return {name: _filled(inner, variables) for name, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_filled(inner, variables) for inner in value]
+    return in_text(value, variables) if isinstance(value, str) else value
 
 
 def listed(names: str | Sequence[str] | None) -> list[str]:
@@ -60,8 +86,9 @@ def new_batch(origin: str) -> str:
     return f"{origin}/{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}/{uuid.uuid4().hex[:8]}"
 
 
-def writable(given: Any, role: str, folder: Path) -> ResolvedLocation:
-    location = location_of(given, role)._resolved(folder)
+def writable(given: Any, role: str, folder: Path, variables: Mapping[str, object] | None = None) -> ResolvedLocation:
+    """Without `variables`, templates are left for Airflow to render."""
+    location = resolved(location_of(given, role), variables, folder, role)
     if location.kind == "query" or "query" in location.options or location.schema:
         raise SuiteError(f"{role}: a query or schema describes what is read. Give a path or a table alone.")
     if role == "quarantine" and (location.format or location.address).lower().endswith(("csv", "tsv")):

@@ -2,13 +2,14 @@
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 from urllib.parse import unquote
 
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-from airflow_dq._core import secrets, sql
+from airflow_dq._core import secrets, sql, variables
 from airflow_dq._core.jobs import ResolvedLocation
 from airflow_dq.rules._base import Model
 
@@ -109,6 +110,19 @@ class Location(Model):
         else:
             address = getattr(self, kind)
         return ResolvedLocation(kind, address, self.format and self.format.lower(), options, self.columns)
+
+    def _filled(self, given: Mapping[str, object]) -> dict[str, Any]:
+        """Its keys, with the variables' values."""
+
+        def filled(key: str, value: Any) -> Any:
+            if isinstance(value, dict):
+                return {name: filled(name, inner) for name, inner in value.items()}
+            is_table = key in ("table", "dbtable")
+            if key == "query" or (is_table and "(" in value):  # a database's table can be a query in brackets
+                return variables.in_query(value, given, is_spark=not self.jdbc)
+            return variables.in_name(value, given) if is_table else variables.in_text(value, given)
+
+        return {key: filled(key, value) for key, value in self.model_dump(exclude_none=True).items()}
 
     def _overriding(self, stated: "Location | None") -> "Location":
         """A path given in place of the suite's own keeps that one's format, options and schema."""

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 from urllib.parse import quote
 
@@ -11,7 +12,8 @@ from airflow_dq._airflow.spark_task import TaskRunner, task_error
 from airflow_dq._compat import conf
 from airflow_dq._core import wire
 from airflow_dq._core.errors import JobError, SuiteError
-from airflow_dq._core.jobs import CheckJob
+from airflow_dq._core.jobs import CheckJob, Destination
+from airflow_dq.operators import _own_target
 from airflow_dq.operators._publish import DECISION_FILE, publishers_after
 
 
@@ -31,7 +33,8 @@ class SparkCheckOperator(CheckTask):
 
     :param suite: A `Suite`, its keys as a dict, or a file relative to the DAG file.
     :param source: A path, URI or location, in place of the suite's own. (templated)
-    :param references: Locations by name, beside or in place of the suite's own. (templated)
+    :param references: Locations by name, beside or in place of the suite's own. Unless one is named so,
+        `target` is that of the `SparkPublishOperator` after this task. (templated)
     :param variables: Values for the `{{ name }}` in the rules' SQL. (templated)
     :param now: The time of the check. Default: the clock, or a backfill's scheduled time. (templated)
     :param dataset: The data's name in the history. Default: the suite's `dataset` or name. (templated)
@@ -46,6 +49,7 @@ class SparkCheckOperator(CheckTask):
     template_fields: Sequence[str] = ("dataset", *CheckTask.template_fields)
     operator_extra_links = (_ReportLink(),)
     ui_color = "#dbeafe"
+    _may_be_published = True
 
     def __init__(self, *, dataset: str | None = None, history: bool = True, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -56,6 +60,14 @@ class SparkCheckOperator(CheckTask):
         self.dataset = dataset
         self.history = history
         self._lineage: lineage.CheckedDataset | None = None
+
+    def prepare_template(self) -> None:
+        # Airflow calls this when it parses the DAG, once every task is wired.
+        if self._reads_own_target:
+            _own_target.publisher_of(self)
+
+    def _own_destination(self, context: Context, now: datetime) -> Destination:
+        return _own_target.destination_after(self, context, now)
 
     def execute(self, context: Context) -> dict[str, Any]:
         try:

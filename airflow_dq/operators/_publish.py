@@ -1,4 +1,7 @@
+import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from airflow.sdk import Asset, Context
@@ -8,11 +11,12 @@ from airflow_dq._airflow import reports
 from airflow_dq._airflow.check_task import is_literal
 from airflow_dq._airflow.spark_task import SUBMIT_OPTIONS, SparkOptions, SparkTask, TaskRunner, as_template, task_error
 from airflow_dq._compat import AirflowFailException
-from airflow_dq._core import driver_protocol, wire
+from airflow_dq._core import driver_protocol, fragments, wire
 from airflow_dq._core.errors import JobError, SuiteError
 from airflow_dq._core.jobs import Decision, Destination, Published
 from airflow_dq._core.report import Halted, Report
-from airflow_dq._suite import destination
+from airflow_dq._suite import destination, merging
+from airflow_dq._suite import partitions as stated_partitions
 
 DECISION_FILE = "decision.json"
 
@@ -24,16 +28,21 @@ class SparkPublishOperator(SparkTask):
 
     :param check_task_id: The `SparkCheckOperator` before it.
     :param target: A path, URI or location for the kept rows, or an `Asset`, which becomes an outlet. (templated)
-    :param mode: `overwrite`, `overwrite_partitions` or `append`.
+    :param mode: `overwrite`, `overwrite_partitions`, `append`, or `merge`, which upserts by the suite's `key`.
     :param partition_by: The target's partition columns.
     :param quarantine: A path, URI or location for the dropped rows. (templated)
     :param discard: Throw dropped rows away, in place of a quarantine.
     :param batch_id: Running a batch again replaces its appended and quarantined rows. Default: the DAG,
         task, map index and logical date, or else the run id. (templated)
     :param allow_empty: Let a batch without kept rows overwrite a target.
+    :param merge_order: In a merge, the column whose greatest value wins. Default: the batch wins.
+    :param delete_when: In a merge, a SQL condition for the rows that delete their key. It may use the
+        check's variables.
+    :param partitions: What `overwrite_partitions` replaces: for each column a value, `None` or a list of them.
+        Default: the partitions that have kept rows. (templated)
     """
 
-    template_fields: Sequence[str] = ("target", "quarantine", "batch_id", *SparkTask.template_fields)
+    template_fields: Sequence[str] = ("target", "quarantine", "batch_id", "partitions", *SparkTask.template_fields)
     ui_color = "#dcfce7"
 
     def __init__(
@@ -47,6 +56,9 @@ class SparkPublishOperator(SparkTask):
         discard: bool = False,
         batch_id: str | None = None,
         allow_empty: bool = False,
+        merge_order: str | None = None,
+        delete_when: str | None = None,
+        partitions: Mapping[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -62,21 +74,45 @@ class SparkPublishOperator(SparkTask):
         self.discard = discard
         self.batch_id = batch_id
         self.allow_empty = allow_empty
+        self.merge_order = merge_order
+        self.delete_when = delete_when
+        self.partitions = dict(partitions) if isinstance(partitions, Mapping) else partitions
+        self._refuse_what_cannot_run()
+        if self.has_dag() and self.task_group:
+            ids = (self.task_group.child_id(self.check_task_id), self.check_task_id)
+            self._require_fitting_suite(next(filter(None, map(self.dag.task_dict.get, ids)), None))
+
+    def _refuse_what_cannot_run(self) -> None:
+        """Fail when the DAG is parsed, as far as the arguments are known by then."""
+        merging.require_arguments(self.mode, self.merge_order, self.delete_when)
+        stated_partitions.require_mode(self.mode, self.partitions)
+        if self.partitions is not None and not _is_late(self.partitions):
+            stated_partitions.require_columns(self.partitions, destination.listed(self.partition_by))
+            for column, given in self.partitions.items():
+                if not any(map(_is_late, stated_partitions.values_of(given))):
+                    stated_partitions.texts_of(column, given)
         if self.quarantine is not None and is_literal(self.quarantine):
             destination.writable(self.quarantine, "quarantine", self._folder)
         location = destination.writable(self.target, "target", self._folder) if is_literal(self.target) else None
         knows_its_partitions = not location or location.kind == "table" or location.format == "iceberg"
-        if mode == "overwrite_partitions" and not (partition_by or knows_its_partitions):
-            raise SuiteError("mode='overwrite_partitions' needs partition_by, to know what a partition is.")
-        if self.has_dag() and self.task_group:
-            ids = (self.task_group.child_id(self.check_task_id), self.check_task_id)
-            self._require_home_for_dropped_rows(next(filter(None, map(self.dag.task_dict.get, ids)), None))
-
-    def _require_home_for_dropped_rows(self, check: Any) -> None:
-        if suite := getattr(check, "suite", None):
-            destination.require_home_for_dropped_rows(
-                suite, self.quarantine is not None, self.discard, "quarantine and discard=True"
+        has_columns = self.partition_by or self.partitions is not None
+        if self.mode == "overwrite_partitions" and not (has_columns or knows_its_partitions):
+            raise SuiteError(
+                "mode='overwrite_partitions' needs partition_by or partitions, to know what a partition is."
             )
+        if self.mode == "merge" and location:
+            merging.require_table(location)
+
+    def _require_fitting_suite(self, check: Any) -> None:
+        suite = getattr(check, "suite", None)
+        if not suite:
+            return
+        has_quarantine = self.quarantine is not None
+        destination.require_home_for_dropped_rows(suite, has_quarantine, self.discard, "quarantine and discard=True")
+        if self.mode == "merge":
+            merging.require_key(suite.key)
+            if isinstance(variables := getattr(check, "variables", None), Mapping):
+                merging.condition(self.delete_when, dict.fromkeys(variables, ""), None)
 
     @property
     def _check(self) -> Any:
@@ -85,17 +121,18 @@ class SparkPublishOperator(SparkTask):
     def prepare_template(self) -> None:
         # Airflow calls this when it parses the DAG, once every task is wired.
         reports.require_upstream(self, self.check_task_id)
-        self._require_home_for_dropped_rows(self._check)
+        self._require_fitting_suite(self._check)
 
     def execute(self, context: Context) -> dict[str, Any]:
         from airflow_dq import _display
 
+        started = time.time()
         report, document = reports.pull(self, self.check_task_id, context)
         try:
-            writing = self._destination(context)
-            _pipeline.require_publishable(report, writing)  # before any other error can hide a halt
+            _pipeline.require_no_halt(report)  # before any other error can hide it
             self._follow_the_check(context)
             decision = self._decision(context, report, document.get("report_path", ""))
+            writing = replace(self._destination_for(context, decision), started=started)
             checked, history = _pipeline.Checked(report, decision, document.get("history_entry")), None
             if checked.entry:
                 from airflow_dq._airflow import monitoring
@@ -108,6 +145,8 @@ class SparkPublishOperator(SparkTask):
             raise task_error(error) from None
         for line in _display.publish_summary(published, writing):
             (self.log.info if published.target_written else self.log.warning)("%s", line)
+        for line in _display.publish_warnings(published, writing, report, names_partitions=False):
+            self.log.warning("%s", line)
         self._announce(context, report, published, writing.batch)
         return {
             "batch": writing.batch,
@@ -116,21 +155,53 @@ class SparkPublishOperator(SparkTask):
             "target": str(writing.target),
             "target_written": published.target_written,
             "quarantine": writing.quarantine and str(writing.quarantine),
+            **_display.replaced(published),
         }
 
-    def _destination(self, context: Context) -> Destination:
+    def _destination_for(self, context: Context, decision: Decision) -> Destination:
+        plan, variables = decision.check.plan, None
+        if self.delete_when and fragments.varies(self.delete_when):
+            variables = self.render_template(self._arguments_of_check.get("variables"), context)
+        rendered = {name: getattr(self, name) for name in ("target", "quarantine", "batch_id", "partitions")}
+        writing = self._destination(context, plan.key, variables, plan.now, **rendered)
+        assumed = decision.check.destination
+        for name in ("target", "batch", "mode", "partitions"):
+            if assumed and getattr(assumed, name) != getattr(writing, name):
+                raise SuiteError(
+                    f"The check read the reference 'target' for another {name} than this task has. Clear the check "
+                    "task. A template must give the same value in both tasks."
+                )
+        return writing
+
+    def _destination(
+        self,
+        context: Context,
+        key: Sequence[str],
+        variables: Mapping[str, Any] | None,
+        now: datetime,
+        *,
+        batch_id: Any,
+        **rendered: Any,
+    ) -> Destination:
+        """It is given the templated arguments, because the check renders them too."""
         return destination.destination_of(
-            target=self.target,
-            quarantine=self.quarantine,
+            **rendered,
             mode=self.mode,
-            batch=reports.once_per_run(context) if self.batch_id is None else str(self.batch_id),
+            batch=reports.once_per_run(context) if batch_id is None else str(batch_id),
             partition_by=self.partition_by,
             allow_empty=self.allow_empty,
             discard=self.discard,
             folder=self._folder,
+            key=key,
+            merge_order=self.merge_order,
+            delete_when=self.delete_when,
+            variables=variables,
+            now=now,
         )
 
     def _announce(self, context: Context, report: Report, published: Published, batch: str) -> None:
+        from airflow_dq import _display
+
         if not published.target_written:
             self.outlets = []  # Airflow emits an event for each outlet of a task that succeeds
         for asset in (outlet for outlet in self.outlets if isinstance(outlet, Asset)):
@@ -142,11 +213,17 @@ class SparkPublishOperator(SparkTask):
                 "rows_kept": published.rows_kept,
                 "rows_dropped": published.rows_dropped,
                 "anomaly_counts": {rule.name: rule.violations for rule in report.rules},
+                **_display.replaced(published),
             }
 
-    def _follow_the_check(self, context: Context) -> None:
+    @property
+    def _arguments_of_check(self) -> Mapping[str, Any]:
         check = self._check
-        theirs: Mapping[str, Any] = check.partial_kwargs if check.is_mapped else vars(check)
+        arguments: Mapping[str, Any] = check.partial_kwargs if check.is_mapped else vars(check)
+        return arguments
+
+    def _follow_the_check(self, context: Context) -> None:
+        theirs = self._arguments_of_check
         options = theirs["spark_options"].values if "spark_options" in theirs else theirs
         if self.conn_id is None and self.engine is None:
             self.conn_id, self.engine = theirs.get("conn_id"), theirs.get("engine")
@@ -168,6 +245,13 @@ class SparkPublishOperator(SparkTask):
         if wire.digest(decision.check.plan) != report.plan:
             raise JobError(f"{file} belongs to another plan than the check's report. Clear the check task.")
         return decision
+
+
+def _is_late(value: Any) -> bool:
+    """Whether Airflow gives it its value only at run time."""
+    if isinstance(value, str):
+        return "{{" in value or "{%" in value
+    return not isinstance(value, Mapping) and not is_literal(value)
 
 
 def publishers_after(task: Any, check_task_id: str) -> list[Any]:

@@ -5,12 +5,14 @@ from typing import Any
 
 from airflow.sdk import Context
 
+from airflow_dq._airflow.check_task import is_literal
 from airflow_dq._airflow.spark_task import as_template, task_error
 from airflow_dq._airflow.suite_task import SuiteTask
 from airflow_dq._compat import AirflowSkipException
 from airflow_dq._core.errors import JobError, QuarantineMissing, SuiteError
 from airflow_dq._core.jobs import Replayed
-from airflow_dq._suite.replay import replay_job
+from airflow_dq._suite import destination, merging
+from airflow_dq._suite.replay import mode_of, replay_job
 
 
 class ReplayOperator(SuiteTask):
@@ -26,6 +28,8 @@ class ReplayOperator(SuiteTask):
     :param batch_id: One batch or several. Default: all of the suite's. (templated)
     :param partition_by: Needed only for a target that has no rows yet.
     :param dry_run: Count, and write nothing.
+    :param mode: `append` or `merge`. Default: merge as the gate did, if its last publish was a merge.
+    :param merge_order: As for `SparkPublishOperator`, like `delete_when`. Either implies mode merge.
     """
 
     template_fields: Sequence[str] = (
@@ -50,6 +54,9 @@ class ReplayOperator(SuiteTask):
         batch_id: str | Sequence[str] | None = None,
         partition_by: str | Sequence[str] | None = None,
         dry_run: bool = False,
+        mode: str | None = None,
+        merge_order: str | None = None,
+        delete_when: str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -61,6 +68,13 @@ class ReplayOperator(SuiteTask):
         self.batch_id = batch_id
         self.partition_by = partition_by
         self._is_dry_run = dry_run  # dry_run is a method of every operator
+        self.mode = mode_of(mode, merge_order, delete_when)
+        self.merge_order = merge_order
+        self.delete_when = delete_when
+        if self.mode == "merge":
+            merging.require_key(self.suite.key)
+            if is_literal(self.target):
+                merging.require_table(destination.writable(self.target, "target", self._folder))
 
     def execute(self, context: Context) -> dict[str, Any]:
         from airflow_dq import _display
@@ -78,7 +92,11 @@ class ReplayOperator(SuiteTask):
                 partition_by=self.partition_by,
                 dry_run=self._is_dry_run,
                 folder=self._folder,
+                mode=self.mode,
+                merge_order=self.merge_order,
+                delete_when=self.delete_when,
             )
+            job = replace(job, work_dir=self._work_root)
             replayed = self._run(context, lambda scratch: replace(job, scratch=scratch), Replayed)
         except QuarantineMissing as error:
             raise AirflowSkipException(f"There is nothing to replay: {error}") from None

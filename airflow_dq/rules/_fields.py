@@ -22,8 +22,10 @@ from pydantic_core import core_schema
 from airflow_dq._core import fragments, shapes
 from airflow_dq._core.errors import suggestion
 from airflow_dq._core.shapes import Scalar
+from airflow_dq.rules._templates import TakesVariables
 
 MAX_VALUES = 100_000
+MAX_REQUIRED = 1_000
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _PLAIN_TYPES = ["string", "boolean", "tinyint", "smallint", "int", "bigint", "float", "double", "date", "timestamp"]
 _PLAIN_TYPES += ["timestamp_ntz"]
@@ -182,6 +184,7 @@ def _read_by(validator: Callable[[Any], object], *json_types: str, **constraints
 
 
 _AS_NUMBER = PlainSerializer(_plain_number, when_used="json")
+OR_VARIABLE = TakesVariables()
 _DURATION_PATTERN = r"(\s*[0-9.]+\s*[smhdw])+\s*"
 Action = Literal["warn", "drop", "halt"]
 Consequence = Literal["pass", "warn", "halt"]
@@ -194,23 +197,29 @@ Sql = Annotated[str, AfterValidator(fragments.validate)]
 SqlQuery = Annotated[str, AfterValidator(_sql_query)]
 OrderBy = Annotated[str, BeforeValidator(_order_by, json_schema_input_type=str | list[str])]
 Share = Annotated[
-    Decimal, _read_by(_share, "number", "string", minimum=0, maximum=1, pattern=r"^\s*[0-9.eE-]+\s*%?\s*$"), _AS_NUMBER
+    Decimal,
+    _read_by(_share, "number", "string", minimum=0, maximum=1, pattern=r"^\s*[0-9.eE-]+\s*%?\s*$"),
+    _AS_NUMBER,
+    OR_VARIABLE,
 ]
 Duration = Annotated[
-    timedelta, _read_by(_duration, "string", pattern=f"^{_DURATION_PATTERN}$"), PlainSerializer(format_duration)
+    timedelta,
+    _read_by(_duration, "string", pattern=f"^{_DURATION_PATTERN}$"),
+    PlainSerializer(format_duration),
+    OR_VARIABLE,
 ]
 Period = Annotated[
     timedelta | str,
     _read_by(_period, "string", pattern=f"^(month|{_DURATION_PATTERN})$"),
     PlainSerializer(lambda period: period if period == "month" else format_duration(period)),
+    OR_VARIABLE,
 ]
-Tolerance = Annotated[str, _read_by(_tolerance, "number", "string"), PlainSerializer(str)]
-Limit = Annotated[Any, _read_by(_limit, "number", "string"), _AS_NUMBER]
-Listed = Annotated[
-    list[Annotated[Any, _read_by(_scalar, "string", "number", "boolean"), _AS_NUMBER]],
-    Field(min_length=1, max_length=MAX_VALUES),
-]
-Timezone = Annotated[str, AfterValidator(_timezone)]
+Tolerance = Annotated[str, _read_by(_tolerance, "number", "string"), PlainSerializer(str), OR_VARIABLE]
+Limit = Annotated[Any, _read_by(_limit, "number", "string"), _AS_NUMBER, OR_VARIABLE]
+_Member = Annotated[Any, _read_by(_scalar, "string", "number", "boolean"), _AS_NUMBER, OR_VARIABLE]
+Listed = Annotated[list[_Member], Field(min_length=1, max_length=MAX_VALUES), OR_VARIABLE]
+Required = Annotated[list[_Member], Field(min_length=1, max_length=MAX_REQUIRED), OR_VARIABLE]
+Timezone = Annotated[str, AfterValidator(_timezone), OR_VARIABLE]
 TypeName = Annotated[str, AfterValidator(_type_name)]
 PlainType = Annotated[str, AfterValidator(plain_type)]
-RowTotal = Annotated[int, Field(ge=0, strict=True)]
+RowTotal = Annotated[int, Field(ge=0, strict=True), OR_VARIABLE]

@@ -9,6 +9,7 @@ from airflow_dq._core import shapes
 from airflow_dq.rules import _wording
 from airflow_dq.rules._base import Model
 from airflow_dq.rules._fields import Limit, Name, RowTotal, Share
+from airflow_dq.rules._templates import templates_of
 
 _FUNCTION_NAMES = {"min": "minimum", "max": "maximum", "distinct_count": "distinct count"}
 
@@ -26,6 +27,8 @@ class HasLimits(Model):
 
     @model_validator(mode="after")
     def _admits_a_value(self) -> Self:
+        if templates_of(self) and self._limits:
+            return self
         limits = {relation: _comparable(bound) for relation, bound in self._limits.items()}
         if not limits:
             raise ValueError("it has no bound. Add min, max, greater_than or less_than")
@@ -58,7 +61,7 @@ class HasCountLimits(Model):
     def _admits_a_count(self) -> Self:
         if not self._limits:
             raise ValueError("it has no bound. Add min or max")
-        if self.min is not None and self.max is not None and self.min > self.max:
+        if self.min is not None and self.max is not None and not templates_of(self) and self.min > self.max:
             raise ValueError("min is above max. Are they swapped?")
         return self
 

@@ -3,15 +3,13 @@
 from datetime import timedelta
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, field_validator
 
 from airflow_dq._core import shapes
 from airflow_dq.rules import _wording
 from airflow_dq.rules._base import OnOneColumn, Rule, Run
-from airflow_dq.rules._fields import Duration, Listed, Name, Period, Timezone, TypeName, format_duration
+from airflow_dq.rules._fields import Duration, Name, Period, Required, Timezone, TypeName, format_duration
 from airflow_dq.rules._parts import HasCountLimits, HasLimits, Statistical, Ungrouped
-
-MAX_REQUIRED = 1_000
 
 
 class Freshness(OnOneColumn, Rule):
@@ -65,7 +63,7 @@ class HasValues(OnOneColumn, Rule):
     """Each listed value is in some row."""
 
     kind: Literal["has_values"] = "has_values"
-    values: Annotated[Listed, Field(max_length=MAX_REQUIRED)]
+    values: Required
 
     def _shape(self, run: Run) -> shapes.Shape:
         arguments = {"column": self.column, "values": self.values}

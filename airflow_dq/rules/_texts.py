@@ -5,13 +5,14 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from airflow_dq._core import shapes, sql
+from airflow_dq._core.date_formats import DateFormat
 from airflow_dq._core.shapes import VALUE
 from airflow_dq.rules import _formats, _wording
 from airflow_dq.rules._base import ColumnRule, OnOneColumn, Run
-from airflow_dq.rules._fields import PlainType
+from airflow_dq.rules._fields import OR_VARIABLE, PlainType
 from airflow_dq.rules._parts import HasCountLimits
 
-Pattern = Annotated[str, Field(min_length=1, max_length=100_000)]
+Pattern = Annotated[str, Field(min_length=1, max_length=100_000), OR_VARIABLE]
 _VISIBLE = r"[^\s\x{85}\x{A0}\x{1680}\x{2000}-\x{200B}\x{2028}\x{2029}\x{202F}\x{205F}\x{3000}\x{FEFF}]"
 _FORMAT_NAMES = {
     "email": "email address",
@@ -88,7 +89,7 @@ class HasFormat(OnOneColumn, ColumnRule):
         pattern = _formats.NAMED[self.format]
         if self.format == "card_number":
             return self._values(_matches_and(pattern, f"luhn_check(regexp_replace({VALUE}, '[ -]', ''))"))
-        return self._values(shapes.Pattern(pattern, partial=False))
+        return self._values(shapes.Pattern(pattern, partial=False, forbidden=_formats.FORBIDDEN.get(self.format)))
 
     def _problem(self) -> str:
         return self._describe(self.column, f"is not a valid {_FORMAT_NAMES[self.format]}")
@@ -104,7 +105,10 @@ class ParsesAs(OnOneColumn, ColumnRule):
     @field_validator("format")
     @classmethod
     def _is_a_date_format(cls, format: str | None) -> str | None:
-        _formats.date_pattern(format or "")
+        if format:
+            DateFormat(format)
+            if "mm" in format and "h" not in format.lower():
+                raise ValueError("mm means minutes. Write MM for the month")
         return format
 
     @model_validator(mode="after")
@@ -118,8 +122,7 @@ class ParsesAs(OnOneColumn, ColumnRule):
     def _shape(self, run: Run) -> shapes.Shape:
         if not self.format:
             return self._values(shapes.Holds(self.type))
-        parses = f"try_to_timestamp({VALUE}, {sql.text(self.format)}) IS NOT NULL"
-        return self._values(_matches_and(_formats.date_pattern(self.format), parses))
+        return self._values(shapes.Holds("string", f"{DateFormat(self.format).parsed(VALUE)} IS NOT NULL"))
 
     def _problem(self) -> str:
         if not self.format:

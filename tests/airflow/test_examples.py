@@ -1,3 +1,4 @@
+import csv
 import shutil
 from datetime import UTC, datetime
 
@@ -19,6 +20,7 @@ def test_each_example_has_a_test():
     assert {f"test_{file.stem}" for file in (ROOT / "example_dags").glob("*.py")} <= set(globals())
 
 
+@pytest.mark.stack
 def test_gate_a_load(example, tmp_path, monkeypatch):
     blizzard = example("gate_a_load", run_conf={"day": "2013-02-08"})
     assert (blizzard.state, blizzard.states["flights.halt"]) == ("failed", "failed")
@@ -51,6 +53,23 @@ def test_monitor_a_table(example):
     for day, path in [(datetime(2013, 1, 15, tzinfo=UTC), "pass"), (datetime(2013, 2, 8, tzinfo=UTC), "warn")]:
         run = example("monitor_a_table", logical_date=day)
         assert (run.state, run.states[f"flights.{path}"]) == ("success", "success")
+
+
+def test_load_a_week(example, sail, tmp_path):
+    """Wednesday, with its late row, is backfilled after Thursday."""
+    model = {}
+    for day in (2, 3, 5, 4):
+        run = example("load_a_week", logical_date=datetime(2026, 3, day, tzinfo=UTC))
+        assert (run.state, run.states["report"]) == ("success", "success")
+        with (ROOT / f"example_dags/data/orders/2026-03-0{day}.csv").open() as file:
+            kept = [row for row in csv.DictReader(file) if row["order_id"] and float(row["amount"]) > 0]
+        versions = sorted([*model.values(), *kept], key=lambda row: row["updated_at"])
+        newest = {row["order_id"]: row for row in versions}
+        model = {key: row for key, row in newest.items() if row["op"] != "D"}
+    table = sail.read.format("delta").load(str(tmp_path / "silver/orders"))
+    rows = table.selectExpr(*(f"CAST({name} AS STRING) AS {name}" for name in kept[0])).orderBy("order_id").collect()
+    assert [row.asDict() for row in rows] == [model[key] for key in sorted(model)]
+    assert [row["order_id"] for row in rows_in(tmp_path / "quarantine/orders")] == ["5"]
 
 
 @pytest.mark.stack

@@ -27,6 +27,7 @@ def connection(sail, monkeypatch):
     monkeypatch.setenv("AIRFLOW_CONN_SPARK_DEFAULT", json.dumps(server))
 
 
+@pytest.mark.stack
 def test_the_manuals_example(airflow, tmp_path):
     file = airflow.folder / "orders.py"
     file.write_text(manual.blocks("expectations.md", "python")[1].replace("silver/", f"{tmp_path}/"))
@@ -63,12 +64,14 @@ build()
     assert (run.state, run.tries["build"], ids(tmp_path / "bad")) == ("success", 2, [0])
 
 
+@pytest.mark.stack
 def test_a_function_that_is_the_task_returns_its_report(airflow, tmp_path):
     body = "policy(task.pyspark(conn_id='spark_default')(orders)(), on_drop='mend') >> [step('load'), step('mend')]"
     run = airflow.run_apart(airflow.write(BUILD + body, BAD=tmp_path / "bad", ROWS=3))
     assert (run.ran(), run.returned("orders")["rows_dropped"]) == ({"orders", "policy", "mend"}, 1)
 
 
+@pytest.mark.stack
 def test_two_suites_in_one_task_keep_their_rules_apart_and_their_routes(airflow, sail):
     body = """
     import airflow_dq as dq

@@ -27,6 +27,19 @@ def test_routes_follow_failed_rules_only(airflow, source):
     assert run.xcoms["policy", "outcomes"] == {"positive": "warn", "not_null_id": "pass"}
 
 
+def test_variables_fill_values_bounds_and_locations(airflow, source):
+    rules = [
+        {"kind": "not_in_set", "name": "day", "column": "day", "values": ["{{ closed }}"], "action": "warn"},
+        {"kind": "range", "name": "qty", "column": "qty", "min": "{{ floor }}", "action": "warn"},
+    ]
+    body = """
+variables = {"closed": "{{ '2026-03-02' }}", "floor": "{{ 2 + 4 }}", "file": "in"}
+SparkCheckOperator(task_id="check", suite=SUITE, engine="sail", variables=variables)
+"""
+    located = {"name": "s", "source": {"path": f"{source.parent}/{{{{ file }}}}.parquet"}, "rules": rules}
+    assert airflow.run(body, SUITE=located).xcoms["check", "anomaly_counts"] == {"day": 1, "qty": 2}
+
+
 def test_with_nothing_to_follow_the_branch_fails_on_a_halt(airflow, source):
     run = airflow.run(CHECK + "policy() >> step('load')", SUITE=suite("halt"), SOURCE=source)
     assert (run.state, run.ran(), run.tries["policy"]) == ("failed", {"check"}, 1)

@@ -44,6 +44,13 @@ def test_a_halt_exits_1_and_writes_nothing(command, tmp_path):
     assert not (tmp_path / "kept").exists()
 
 
+def test_a_terminal_that_lacks_a_letter(command, tmp_path):
+    (tmp_path / "orders.yaml").write_text(SUITE.replace("positive", "größer"), encoding="utf-8")
+    done = command("--var day=mon", PYTHONIOENCODING="ascii")
+    assert (done.returncode, done.stderr.count("Traceback")) == (0, 0)
+    assert r"gr\xf6\xdfer" in done.stdout
+
+
 def test_batches(command, tmp_path):
     line = "--var day=mon --target kept --quarantine dropped"
     assert command(f"{line} --batch b").returncode == 0
@@ -77,6 +84,23 @@ def test_explain(command, tmp_path):
     assert "2. Find suspect keys for unique_id" in shown
     (tmp_path / "orders.yaml").write_text(SUITE.replace("source: {path: in.parquet}", ""))
     assert "Rules: 1. Scans: 1. Shuffles: 1." in command("--var day=mon", verb="explain").stdout
+
+
+def test_explain_says_how_text_is_read(command, tmp_path):
+    (tmp_path / "in.csv").write_text("qty,cap,day\n9,10,2026-03-01\n")
+    rule = "{kind: expression, name: e, sql: 'qty <= cap AND year(day) > 2000', action: warn}"
+    (tmp_path / "orders.yaml").write_text(f"name: s\nsource: {{path: in.csv, schema: cap INT}}\nrules: [{rule}]")
+    shown = " ".join(command("", verb="explain").stdout.split())
+    assert "qty as a number; cap as int, by the schema; day as a time" in shown
+
+
+@pytest.mark.stack
+def test_a_pattern_that_overflows_the_stack_is_named(command, tmp_path):
+    (tmp_path / "in.csv").write_text("v\n" + "ab" * 50_000 + "\n")
+    rule = "{kind: matches, name: pairs, column: v, pattern: '(ab|c)*', action: warn}"
+    (tmp_path / "orders.yaml").write_text(f"name: s\nsource: {{path: in.csv}}\nrules: [{rule}]")
+    done = command("", "spark")
+    assert (done.returncode, "'pairs'" in done.stderr, "Traceback" in done.stderr) == (2, True, False)
 
 
 def test_history_and_a_page(command, tmp_path):

@@ -15,7 +15,7 @@ parses_as: {rule: {type: int}, pass: ["'7'", "' -7 '"], fail: ["'7.5'", "'x'", "
 not_in_future: {pass: ["DATE '2026-03-01'"], fail: ["DATE '2026-03-02'"], wrong: 1}
 compare: {rule: {columns: [x, y], relation: "<=", tolerance: 0.5}, pass: [5.5, -9], fail: [5.6], wrong: current_date}
 expression: {rule: {sql: x > 0}, pass: [1], fail: [0], "null": fail}
-unique: {rule: {keep: none}, pass: [1, 2], fail: [3, 3]}
+unique: {rule: {keep: none}, pass: [1, 2], fail: [3, 3], any_type: 0}
 exists_in: {rule: {reference: other, reference_columns: x}, pass: [1, 2], fail: [3], wrong: "true"}
 not_exists_in: {rule: {reference: other, reference_columns: x}, pass: [3, 65], fail: [1, 2], wrong: "true"}
 

@@ -59,6 +59,7 @@ def test_explain_shows_no_row_value(apache, tmp_path, monkeypatch):
     assert ("[a-z]+" in shown, "confidential" in shown) == (True, False)
 
 
+@pytest.mark.stack
 def test_two_thousand_different_rules(spark):
     rules = [{"kind": "expression", "name": f"r{n}", "sql": f"id <> {n}"} for n in range(2000)]
     result = split(spark.range(1990, 2010), suite(*rules))

@@ -44,6 +44,16 @@ def test_warn_drop_and_halt(apache, tmp_path):
     assert sorted(entry.verdict for entry in history._store.entries(last=9, suite="s")) == ["drop", "halt", "warn"]
 
 
+def test_a_key_stays_unique_across_micro_batches(apache, tmp_path):
+    land(tmp_path, [(1, 5, "a"), (2, 5, "a")], [(3, 5, "a"), (2, 5, "a")])
+    rules = suite({"kind": "not_exists_in", "column": "id", "reference": "target"})
+    stream = dq.split_stream(arrivals(apache, tmp_path), rules, quarantine=tmp_path / "bad")
+    with pytest.raises(dq.SuiteError, match="is the gate's target"):
+        stream.run(print, checkpoint=tmp_path / "checkpoint")
+    assert stream.run(tmp_path / "out", checkpoint=tmp_path / "checkpoint").rows_dropped == 1
+    assert (ids(tmp_path / "out"), ids(tmp_path / "bad")) == ([1, 2, 3], [2])
+
+
 @pytest.mark.stack
 def test_a_stream_that_is_killed_and_restarted_gives_the_batch_result(apache, tmp_path):
     land(tmp_path, *([(n, 5, "a"), (n, 5, "a"), (n + 10, 0, "a")] for n in (1, 2, 3)))

@@ -1,7 +1,7 @@
 """A kill at each step of the commit: what readers see then, and after the retry."""
 
-import itertools
 import shutil
+from functools import partial
 
 import pytest
 
@@ -10,6 +10,7 @@ from airflow_dq._launch.processes import environment
 from airflow_dq._launch.sessions import session
 from tests.helpers import gate, ids, write_rows
 from tests.job import victim
+from tests.protocol.interruptions import changes_of, kill_before, moments_around, watching
 from tests.servers import PASSWORD
 
 OLD = [(1, 5, "mon"), (2, 5, "tue"), (3, 0, "tue")]
@@ -17,26 +18,33 @@ NEW = [(4, 5, "mon"), (5, 5, "tue"), (6, 0, "tue")]
 MODES = ["overwrite", "overwrite_partitions", "append"]
 
 
-def states_after_kills(spark, folder, mode, place, read, variables=None):
-    """Publish OLD, then NEW as the same batch, killed one step later each time. Return what readers saw."""
+def states_after_kills(spark, folder, mode, place, read, lease=0.05):
+    """Publish OLD, then NEW as the same batch, killed one step later each time. Return what readers saw.
+
+    tests/protocol also kills between the steps that readers cannot see.
+    """
     old, new = write_rows(folder / "old.parquet", OLD), write_rows(folder / "new.parquet", NEW)
+    target, quarantine = place("out"), place("bad")
+
+    def publish(source):
+        return partial(gate, spark, folder, source, target, mode, quarantine=quarantine, partition_by="day")
+
     seen = []
-    for step in itertools.count():
-        target, quarantine = place(f"{step}/out"), place(f"{step}/bad")
-        options = {"quarantine": quarantine, "partition_by": "day"}
-        gate(spark, folder, old, target, mode, **options)
-        killed = victim.was_killed(victim.start(step, folder, new, target, mode, variables=variables, **options))
-        kept, dropped = read(target), read(quarantine)
-        assert set(kept) <= {1, 2, 4, 5}, "no unjudged row"
-        assert len(kept) == len(set(kept)), "no row twice"
-        assert dropped == [6] or kept == [1, 2], "the quarantine comes first"
-        seen.append(kept)
-        gate(spark, folder, new, target, mode, **options)
-        assert (read(target), read(quarantine)) == ([4, 5], [6]), "the retry completes the commit"
-        if not killed:
-            assert (seen[0], seen[-1]) == ([1, 2], [4, 5])
-            return {tuple(kept) for kept in seen}
-    return None
+    with watching(lease):
+        publish(old)()
+        addresses = [given["path"] if isinstance(given, dict) else given for given in (target, quarantine)]
+        for number in moments_around(changes_of(publish(new)), *addresses):
+            publish(old)()
+            kill_before(number, publish(new))
+            kept, dropped = read(target), read(quarantine)
+            assert set(kept) <= {1, 2, 4, 5}, "no unjudged row"
+            assert len(kept) == len(set(kept)), "no row twice"
+            assert dropped == [6] or kept == [1, 2], "the quarantine comes first"
+            seen.append(kept)
+            publish(new)()
+            assert (read(target), read(quarantine)) == ([4, 5], [6]), "the retry completes the commit"
+    assert (seen[0], seen[-1]) == ([1, 2], [4, 5])
+    return {tuple(kept) for kept in seen}
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -72,6 +80,7 @@ def test_a_kill_while_a_lake_table_is_written(sail, tmp_path, format):
     assert sail.read.load(table["path"], format).count() == 300_000
 
 
+@pytest.mark.stack
 def test_a_folder_in_an_object_store(s3, tmp_path):
     variables, client = s3
 
@@ -86,7 +95,7 @@ def test_a_folder_in_an_object_store(s3, tmp_path):
         return ids(tmp_path / "copy")
 
     with environment(variables), session("sail", {}) as spark:
-        seen = states_after_kills(spark, tmp_path, "overwrite", lambda name: f"s3://lake/kill/{name}", read, variables)
+        seen = states_after_kills(spark, tmp_path, "overwrite", lambda name: f"s3://lake/kill/{name}", read, lease=0.5)
     assert all(set(kept) <= {1, 2} or set(kept) <= {4, 5} for kept in seen), "old and new rows never mix"
 
 

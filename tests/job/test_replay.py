@@ -1,7 +1,7 @@
-import itertools
 import json
 from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 
 import pyarrow
 import pytest
@@ -12,7 +12,7 @@ from airflow_dq._core.errors import JobError, QuarantineMissing, SourceMissing
 from airflow_dq._core.jobs import Replayed
 from airflow_dq._launch import settings
 from airflow_dq._storage.read import readings
-from airflow_dq._suite import compiler, replay
+from airflow_dq._suite import compiler
 from tests import manual
 from tests.helpers import (
     FLIGHTS,
@@ -22,6 +22,7 @@ from tests.helpers import (
     gate,
     ids,
     publish_job,
+    replay_job,
     rows_in,
     run,
     run_check,
@@ -29,18 +30,12 @@ from tests.helpers import (
     suite,
     write_rows,
 )
-from tests.job import victim
+from tests.protocol.interruptions import changes_of, kill_before, moments_around, watching
 from tests.servers import PASSWORD
 
 ROWS = [(1, 5, "mon"), (2, 0, "mon"), (3, -5, "tue"), (4, 0, "tue"), (4, 0, "tue")]
 RELAXED = {**POSITIVE, "greater_than": -1}
 UNIQUE = {"kind": "unique", "column": "id"}
-
-
-def replay_job(rules, target, quarantine, **given):
-    options = {"references": {}, "variables": {}, "now": None, "batches": None, "partition_by": None, "dry_run": False}
-    rules = rules if isinstance(rules, Suite) else suite(*rules)
-    return replay.replay_job(rules, quarantine=quarantine, target=target, folder=ROOT, **options | given)
 
 
 class Load:
@@ -147,20 +142,22 @@ def test_a_missing_quarantine_differs_from_a_missing_reference(sail, tmp_path):
 
 @pytest.mark.parametrize("format", [None, "delta"])
 def test_a_replay_that_is_killed_loses_and_duplicates_nothing(sail, tmp_path, format):
-    for step in itertools.count():
-        load = Load(sail, tmp_path / str(step), format)
+    load = Load(sail, tmp_path, format)
+    replay = partial(load.replay, RELAXED, UNIQUE)
+    with watching(lease=0.05):
         load.publish(ROWS)
-        job = replay_job([RELAXED, UNIQUE], load.target, load.quarantine)
-        killed = victim.was_killed(victim.start(step, job, work=run))
-        kept, dropped = load.ids
-        assert (len(kept), {*kept, *dropped}) == (len(set(kept)), {1, 2, 3, 4})
-        run(sail, job)
-        assert load.ids == [[1, 2, 4], [3, 4]]
-        if not killed:
-            break
-    assert step > 3
+        moments = moments_around(changes_of(replay), load.target["path"], load.quarantine["path"])
+        for number in moments:
+            load.publish(ROWS)
+            kill_before(number, replay)
+            kept, dropped = load.ids
+            assert (len(kept), {*kept, *dropped}) == (len(set(kept)), {1, 2, 3, 4})
+            replay()
+            assert load.ids == [[1, 2, 4], [3, 4]]
+    assert len(moments) >= 3
 
 
+@pytest.mark.stack
 def test_postgresql(apache, postgres, psql, tmp_path):
     login = {"db": {"url": f"jdbc:postgresql://127.0.0.1:{postgres}/postgres", "user": "dq", "password": PASSWORD}}
     target, quarantine = ({"jdbc": {"conn_id": "db", "table": name}} for name in ("kept", "bad"))
@@ -176,15 +173,13 @@ def test_postgresql(apache, postgres, psql, tmp_path):
     assert found() == ["1", "2344"]
 
 
-def test_a_json_quarantine_keeps_exact_numbers(apache, sail, tmp_path):
+def test_a_json_quarantine_keeps_exact_numbers(apache, spark, tmp_path):
     source = {
         "query": "SELECT * FROM VALUES (1, 1234567890123456789.01BD), (0, 1234567890123456789.02BD) t(qty, price)"
     }
     gate(apache, tmp_path, source, tmp_path / "out", "append", quarantine=tmp_path / "bad.json")
     job = replay_job([RELAXED], tmp_path / "out", tmp_path / "bad.json")
-    with pytest.raises(JobError, match="over 15 digits"):
-        run(sail, job)
-    assert run(apache, job).rows_moved == 1
+    assert run(spark, job).rows_moved == 1
     assert max(row["price"] for row in rows_in(tmp_path / "out")) == Decimal("1234567890123456789.02")
 
 

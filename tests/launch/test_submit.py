@@ -111,6 +111,7 @@ def test_a_launcher_that_outlives_its_task_is_ended_before_it_can_submit():
             process.wait()
 
 
+@pytest.mark.stack
 @pytest.mark.parametrize("master", ["yarn", "k8s://https://127.0.0.1:1"])
 def test_cluster_mode_reads_a_database_and_shows_its_password_nowhere(
     airflow, postgres, psql, tmp_path, monkeypatch, master
@@ -159,6 +160,7 @@ def processes_naming(folder):
     return [p for p in found if str(folder) in " ".join(p.info["cmdline"] or []) and p.info["status"] != "zombie"]
 
 
+@pytest.mark.stack
 def test_a_timeout_leaves_no_process(airflow, tmp_path):
     body = f"{CHECK[:-1]}, execution_timeout=timedelta(seconds=12))"
     run = airflow.run(body, SUITE=SUITE, OPTIONS={"source": ENDLESS, "work_dir": str(tmp_path / "work")})
@@ -166,6 +168,7 @@ def test_a_timeout_leaves_no_process(airflow, tmp_path):
     assert eventually(lambda: not processes_naming(tmp_path), 10)
 
 
+@pytest.mark.stack
 def test_a_task_that_is_killed_outright_leaves_no_process(airflow, tmp_path):
     file = airflow.write(CHECK, SUITE=SUITE, OPTIONS={"source": ENDLESS, "work_dir": str(tmp_path / "work")})
     file.write_text(file.read_text() + "\nif __name__ == '__main__':\n    dag.test()")

@@ -106,7 +106,13 @@ def test_tasks_act_on_an_old_report_and_an_old_history(airflow):
 
 
 @pytest.mark.parametrize(
-    ("engine", "written"), [("spark", "appended"), ("sail", "appended"), ("sail", "partitioned"), ("sail", "delta")]
+    ("engine", "written"),
+    [
+        pytest.param("spark", "appended", marks=pytest.mark.stack),
+        ("sail", "appended"),
+        ("sail", "partitioned"),
+        ("sail", "delta"),
+    ],
 )
 def test_a_rerun_replaces_its_old_batch_and_a_replay_moves_old_rows(sail, folder, engine, written):
     target, quarantine = folder / written / "target", folder / written / "quarantine"

@@ -103,7 +103,8 @@ class Load:
 
     def _files(self):
         warehouses = self.folder.parent.glob("lake*")
-        return {file for folder in [self.folder, *warehouses] for file in folder.rglob("*") if file.is_file()}
+        files = {file for folder in [self.folder, *warehouses] for file in folder.rglob("*") if file.is_file()}
+        return {file for file in files if not file.parent.name.startswith(".dq-ledger")}
 
     def replay(self, *rules):
         unset = {"references": {}, "variables": {}, "now": None, "batches": None, "partition_by": None}

@@ -84,7 +84,8 @@ def test_a_column_with_two_types_is_named(spark, tmp_path):
 def test_a_file_that_is_cut_off_is_named(spark, tmp_path, size):
     write(tmp_path / "in/1.avro", [order(1, 5)])
     (tmp_path / "in/2.avro").write_bytes((tmp_path / "in/1.avro").read_bytes()[:size])
-    with pytest.raises(JobError, match=r"2\.avro is not an Avro file, or is cut off"):
+    cause = "is not an Avro file, or is cut off" if size else "is empty"
+    with pytest.raises(JobError, match=rf"2\.avro {cause}"):
         check_place(spark, tmp_path / "in")
 
 

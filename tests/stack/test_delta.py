@@ -65,7 +65,7 @@ def test_every_mode_keeps_a_users_delta_table_and_its_features(load):
     for id in (4, 5):
         load.publish(f"({id}, 5, 'wed')", "append")
     assert load.kept == [1, 2, 3, 5]
-    load.publish("(6, 7, 'thu')", "overwrite_partitions", partition_by="qty")
+    load.publish("(6, 7, 'thu')", "overwrite_partitions", partition_by="qty", batch="b2")
     assert load.kept == [1, 3, 5, 6]
     load.publish("(7, 5, 'mon')", "overwrite")
     assert load.kept == [7]
@@ -128,3 +128,12 @@ def test_constraints_are_added_enforced_and_removed(load, named_by):
     assert (second.added, second.removed + second.unchanged) == ({}, list(first.added))
     load.sql("INSERT INTO $table VALUES (1, 0, 'it\\'s $' || '{x}', NULL), (2, NULL, NULL, NULL)")
     assert load.kept == [1, 2]
+
+
+def test_a_merge_into_a_table_of_the_users(load):
+    load.sql(f"CREATE TABLE $table ({COLUMNS}, note STRING) USING delta")
+    load.sql("INSERT INTO $table VALUES (1, 5, 'mon', 'old'), (2, 5, 'mon', 'old'), (3, 5, 'mon', 'old')")
+    rows = "(1, 4, 'late'), (2, 6, 'tue'), (3, 6, 'gone'), (4, 1, 'tue'), (5, 0, 'tue')"
+    load.publish(rows, "merge", key="id", merge_order="qty", delete_when="day = 'gone'")
+    found = sorted(tuple(row) for row in load.sql("SELECT id, day, note FROM $table"))
+    assert (found, load.dropped) == ([(1, "mon", "old"), (2, "tue", "old"), (4, "tue", None)], [5])

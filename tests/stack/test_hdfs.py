@@ -29,19 +29,23 @@ def ids_in(hadoop, folder):
 def test_a_gate_with_everything_on_hdfs(airflow, hadoop, folder, tmp_path):
     (tmp_path / "in.csv").write_text("id,qty,city\n1,5,Zürich\n2,0,Århus\n3,7,Zürich\n")
     hadoop.upload(tmp_path / "in.csv", f"{folder}/in/orders 1.csv")
-    hadoop.files.makedirs(f"{folder}/work/reports/2001-01-01/expired")
+    hadoop.files.makedirs(f"{folder}/scratch/reports/2001-01-01/expired")
     body = """
     quality_gate("g", suite=SUITE, source=f"{ROOT}/in/*.csv", target=f"{ROOT}/out", quarantine=f"{ROOT}/bad",
-                 mode="overwrite", partition_by="city", work_dir=f"{ROOT}/work", conf=CONF)
+                 mode="overwrite", partition_by="city", work_dir=f"{ROOT}/scratch", conf=CONF)
     """
     conf = {"spark.driver.extraJavaOptions": SHORT_LIVED_JVM, "spark.sql.shuffle.partitions": "1"}
     suite = {"name": "s", "rules": [POSITIVE | {"action": "drop"}]}
     run = airflow.run(body, SUITE=suite, ROOT=f"{hadoop.hdfs}{folder}", CONF=conf)
     assert run.state == "success"
     assert (ids_in(hadoop, f"{folder}/out"), ids_in(hadoop, f"{folder}/bad")) == ([1, 3], [2])
-    assert [path.rpartition("/")[2] for path in hadoop.files.ls(folder)] == ["bad", "in", "out", "work"]
-    assert [path.rpartition("/")[2] for path in hadoop.files.find(f"{folder}/work")] == ["decision.json", "report.json"]
-    assert not hadoop.files.exists(f"{folder}/work/reports/2001-01-01")
+    names = sorted(path.rpartition("/")[2] for path in hadoop.files.ls(folder))
+    assert names == [".dq-ledger-bad", ".dq-ledger-out", "bad", "in", "out", "scratch"]
+    assert [path.rpartition("/")[2] for path in hadoop.files.find(f"{folder}/scratch")] == [
+        "decision.json",
+        "report.json",
+    ]
+    assert not hadoop.files.exists(f"{folder}/scratch/reports/2001-01-01")
 
 
 def test_each_mode_replaces_only_its_own_rows(apache, hadoop, folder, tmp_path):

@@ -94,7 +94,7 @@ def test_overwrites_and_new_columns_keep_a_users_iceberg_table(load):
     load.sql("INSERT INTO $table VALUES (1, 5, 'mon'), (2, 5, 'it\\'s'), (3, 5, NULL)")
     load.publish("(4, 5, 'it\\'s'), (5, 5, NULL)", "overwrite_partitions")
     assert load.kept == [1, 4, 5]
-    load.publish("(6, 5, 'mon')", "overwrite", options={"replaceWhere": "day = 'mon' OR id = 4"})
+    load.publish("(6, 5, 'mon')", "overwrite", options={"replaceWhere": "day = 'mon' OR id = 4"}, batch="b2")
     assert load.kept == [5, 6]
     wider = {"columns": "`a b`, id, qty, day", "options": {"mergeSchema": "true"}}
     load.publish("(named_struct('x y', array(1)), 7, 5, 'wed')", "overwrite", **wider)
@@ -119,8 +119,8 @@ def test_an_iceberg_table_that_would_reject_the_rows_is_refused_first(load):
 def test_iceberg_by_path(load, tmp_path):
     load.target, load.quarantine = ({"path": str(tmp_path / name), "format": "iceberg"} for name in ("o ut.v1", "bad"))
     load.publish("(1, 5, 'mon'), (2, 5, 'tue'), (3, 0, 'tue')", "overwrite")
-    load.publish("(4, 5, 'tue'), (5, 0, 'tue')", "overwrite_partitions", partition_by="day")
-    assert (load.kept, load.dropped) == ([1, 4], [5])
+    load.publish("(4, 5, 'tue'), (5, 0, 'tue')", "overwrite_partitions", partition_by="day", batch="b2")
+    assert (load.kept, load.dropped) == ([1, 4], [3, 5])
     assert check_place(load.spark, load.target["path"]).rows == 2
 
 
@@ -141,3 +141,12 @@ def test_the_folder_of_a_catalogs_table_is_refused(load, tmp_path):
     load.refuses("Name it with table", "(1, 5, 'mon'), (2, 0, 'mon')", "append")
     with pytest.raises(JobError, match="Name it with table"):
         check_place(load.spark, load.target)
+
+
+def test_a_merge_into_a_table_of_the_users(load):
+    load.sql(f"CREATE TABLE $table ({COLUMNS}, note STRING) USING iceberg")
+    load.sql("INSERT INTO $table VALUES (1, 5, 'mon', 'old'), (2, 5, 'mon', 'old'), (3, 5, 'mon', 'old')")
+    rows = "(1, 4, 'late'), (2, 6, 'tue'), (3, 6, 'gone'), (4, 1, 'tue'), (5, 0, 'tue')"
+    load.publish(rows, "merge", key="id", merge_order="qty", delete_when="day = 'gone'")
+    found = sorted(tuple(row) for row in load.sql("SELECT id, day, note FROM $table"))
+    assert (found, load.dropped) == ([(1, "mon", "old"), (2, "tue", "old"), (4, "tue", None)], [5])

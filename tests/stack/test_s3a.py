@@ -57,7 +57,7 @@ from airflow.sdk import ObjectStoragePath
 root = ObjectStoragePath("s3://lake/s3a", conn_id="store")
 OPTIONS["conf"]["spark.hadoop.fs.s3a.secret.key"] = os.environ["STORE_KEY"]
 quality_gate("g", suite=SUITE, source=root / "in.parquet", target=root / "out", quarantine="s3a://lake/s3a/bad",
-             mode="overwrite", work_dir=root / "work", **OPTIONS)
+             mode="overwrite", work_dir=root / "scratch", **OPTIONS)
 """
 
 
@@ -73,8 +73,8 @@ def test_a_gate_with_everything_on_s3_and_its_keys_in_conf(airflow, s3, s3a, tmp
     assert run.state == "success"
     assert run.returned("g.publish")["target"] == "s3://lake/s3a/out"
     assert (ids_under(client, "s3a/out/"), ids_under(client, "s3a/bad/")) == ([1], [2])
-    assert [key.rpartition("/")[2] for key in files_under(client, "s3a/work/")] == ["decision.json", "report.json"]
-    assert files_under(client, "s3a/.dq-staging") == []
+    assert [key.rpartition("/")[2] for key in files_under(client, "s3a/scratch/")] == ["decision.json", "report.json"]
+    assert [key.rpartition(".")[2] for key in files_under(client, "s3a/.dq-")] == ["state", "state"]
     assert SECRET not in run.log + run.rendered + str(run.xcoms)
 
 

@@ -39,7 +39,7 @@ def yarn(hadoop, spark35, tmp_path, monkeypatch):
     connection = {"conn_type": "spark", "host": "yarn", "extra": {"deploy-mode": "cluster"}}
     monkeypatch.setenv("AIRFLOW_CONN_YARN", json.dumps(connection))
     name = tmp_path.name
-    return {"conn_id": "yarn", "spark_binary": str(spark35), "work_dir": f"hdfs:///work/{name}", "name": name}
+    return {"conn_id": "yarn", "spark_binary": str(spark35), "work_dir": f"hdfs:///scratch/{name}", "name": name}
 
 
 GATE = """
@@ -89,7 +89,7 @@ def test_the_flights_go_from_hdfs_to_iceberg_and_a_second_run_changes_nothing(ai
     assert year or run.xcoms["g.check", "anomaly_counts"] == FLIGHT_COUNTS
     report = hadoop.files.cat_file(run.returned("g.check")["report_path"].removeprefix("hdfs://"))
     assert json.loads(report)["rows"] == sum(expected)
-    assert hadoop.files.ls(f"/work/{yarn['name']}/jobs") == []
+    assert hadoop.files.ls(f"/scratch/{yarn['name']}/jobs") == []
     applications = hadoop.applications(yarn["name"])
     assert [application["finalStatus"] for application in applications] == ["SUCCEEDED"] * 4
     assert "nightly" in applications[0]["applicationTags"].split(",")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
 
 from airflow_dq._engine.backends.connect import ConnectBackend
 from airflow_dq._engine.backends.features import Feature
@@ -31,9 +31,10 @@ def _detect(spark: SparkSession) -> Backend:
     return ConnectBackend() if " " in version else SailBackend()
 
 
-def expr(frame: DataFrame, text: str) -> Any:
+def expr(frame: DataFrame, text: str) -> Column:
     """A column for this frame. pyspark's own `expr` picks the kind of session from a global variable."""
-    return backend_of(frame.sparkSession).expr(text)
+    column: Column = backend_of(frame.sparkSession).expr(text)
+    return column
 
 
 def aggregate(frame: DataFrame, keys: list[Any], aggregates: list[str]) -> DataFrame:

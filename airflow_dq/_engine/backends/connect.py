@@ -16,6 +16,7 @@ class ConnectBackend(Backend):
     name = "Spark Connect"
     sees_same_files = False
     has_driver = False
+    max_nesting = 25  # a type travels as nested messages, and protobuf takes 100 levels of those
 
     def expr(self, text: str) -> Any:
         from pyspark.sql.connect import functions

@@ -18,12 +18,17 @@ class Feature(Enum):
     OTHER_ENCODINGS = "encodings other than UTF-8"
     CSV_LEADING_SPACES = "the CSV option ignoreLeadingWhiteSpace"
     JSON_READER_OPTIONS = "the JSON options multiLine, encoding and proofread"
-    IRREGULAR_JSON = "JSON with a byte-order mark, records in an array, or a field of mixed shapes"
-    LONG_JSON_NUMBERS = "an exact reading of JSON numbers with over 15 digits"
+    IRREGULAR_JSON = "JSON with records in an array, or with a field of mixed shapes"
+    ARROW_TYPES_BY_SCHEMA = "a way to read pandas' categories or durations from only some files of a partitioned folder"
 
+    CONFLICT_OF_CREATORS = "a conflict between two writes that create one table"
     DESCRIBE_DETAIL = "DESCRIBE DETAIL"
     DROP_CONSTRAINT = "DROP CONSTRAINT"
     NEW_COLUMNS_BESIDE_CONSTRAINTS = "a way to add columns to a Delta table with a NOT NULL or CHECK constraint"
     ANY_DELTA_COLUMN_NAME = "Delta columns with a space or punctuation in their names, without column mapping"
+    ANY_DELTA_PARTITION_VALUE = "a way to partition a Delta table by binary values or by negative decimals"
+    UNESCAPED_DELTA_FOLDERS = (
+        "a safe way to change a Delta table once Apache Spark has written a partition whose value holds a space "
+        "or a letter outside ASCII"
+    )
     ICEBERG_FOLDER_OF_CATALOG = "a way to read an Iceberg table of a catalog by its folder"
-    ICEBERG_MERGE = "a way to replace part of an Iceberg partition"

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Optional
+from urllib.parse import unquote
 
 from pyspark.sql import DataFrame, SparkSession, types
 
@@ -52,6 +53,21 @@ def replace_columns(frame: DataFrame, expressions: Mapping[str, str]) -> DataFra
     return frame.selectExpr(*columns)
 
 
+def with_leaves(kind: types.DataType, change: Callable[[types.DataType], types.DataType]) -> types.DataType:
+    """The type with each single type in it changed, in their order, and with NULL allowed everywhere."""
+    if isinstance(kind, types.StructType):
+        return types.StructType([types.StructField(field.name, with_leaves(field.dataType, change)) for field in kind])
+    if isinstance(kind, types.ArrayType):
+        return types.ArrayType(with_leaves(kind.elementType, change))
+    if isinstance(kind, types.MapType):
+        return types.MapType(with_leaves(kind.keyType, change), with_leaves(kind.valueType, change))
+    return change(kind)
+
+
+def all_nullable(kind: types.DataType) -> types.DataType:
+    return with_leaves(kind, lambda leaf: leaf)
+
+
 class FileIO:
     writes_file_for_no_rows = True
 
@@ -63,7 +79,7 @@ class FileIO:
         """The path as the engine's file readers take it, where [ or * would otherwise start a pattern."""
         return re.sub(r"([\\*?\[\]{}])", r"\\\1", self.uri(path))
 
-    def writer_options(self, format: str) -> dict[str, str]:
+    def writer_options(self, format: str, is_partitioned: bool) -> dict[str, str]:
         """The options with which written values can be read back unchanged."""
         return _LOSSLESS_OPTIONS.get(format, {})
 
@@ -79,9 +95,21 @@ class FileIO:
         """Rows read from partition folders, with NULL where a folder's name stands for it."""
         return rows
 
-    def infer_partition_types(self, rows: DataFrame, values: Mapping[str, set[str]]) -> DataFrame:
-        """The rows, with each partition column in the type that fits the `values` in its folder names."""
-        return rows
+    def mend_partitions(self, rows: DataFrame, values: Mapping[str, set[str]]) -> DataFrame:
+        """The rows, with the text that the `values` in their folders' names stand for."""
+        # Sail escapes each byte of a letter outside ASCII, and Spark takes each escape for a letter.
+        text_columns = {field.name for field in rows.schema if isinstance(field.dataType, types.StringType)}
+        mended = {}
+        for name in text_columns & set(values):
+            misread = {unquote(value, "latin-1"): unquote(value) for value in sorted(values[name])}
+            cases = [
+                f"WHEN {sql.text(wrong)} THEN {sql.text(right)}"
+                for wrong, right in misread.items()
+                if wrong != right and "\ufffd" not in right and wrong not in misread.values()
+            ]
+            if cases:
+                mended[name] = f"CASE {sql.name(name)} {' '.join(cases)} ELSE {sql.name(name)} END"
+        return replace_columns(rows, mended)
 
     def csv_options(self, spark: SparkSession, parsing: CsvParsing) -> dict[str, str]:
         options = {}
@@ -107,10 +135,19 @@ class FileIO:
             return {"mode": "FAILFAST"}
         return {"encoding": _enable_charset(spark, encoding), "mode": "FAILFAST"}
 
+    def keeps_json_numbers(self, spark: SparkSession, encoding: str) -> bool:
+        """Whether a number that is read as text keeps its digits, and does not pass through a double."""
+        return is_utf8(encoding) and not spark.version.startswith("3.")
+
     def read_json(
-        self, load: Loader, options: Mapping[str, str], schema: types.StructType, partitions: list[str]
+        self,
+        load: Loader,
+        options: Mapping[str, str],
+        schema: types.StructType,
+        partitions: list[str],
+        has_fractions: bool,
     ) -> DataFrame:
-        """Read JSON such that a text field of the schema takes any value, such as a number."""
+        """Read JSON such that a text field of the schema takes any value, and no number is rounded."""
         return load("json", options, schema)
 
 

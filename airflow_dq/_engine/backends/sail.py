@@ -6,21 +6,24 @@ import os
 import re
 import uuid
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame, SparkSession, types
 
 from airflow_dq._core import sql, tokens
 from airflow_dq._engine.backends import failures
 from airflow_dq._engine.backends.connect import ConnectBackend
 from airflow_dq._engine.backends.features import Feature
-from airflow_dq._engine.backends.file_io import replace_columns
+from airflow_dq._engine.backends.file_io import all_nullable, replace_columns
 from airflow_dq._engine.backends.sail_file_io import SailFileIO
-from airflow_dq._engine.backends.sail_sql import SailDialect
+from airflow_dq._engine.backends.sail_sql import SailDialect, TunedSailDialect
 from airflow_dq._engine.backends.spark import ROW_IN_TASK
+
+_NESTED = (types.StructType, types.ArrayType, types.MapType)
 
 
 class SailBackend(ConnectBackend):
     name = "Sail"
-    dialect = portable_dialect = SailDialect()
+    dialect = TunedSailDialect()
+    portable_dialect = SailDialect()
     file_io = SailFileIO()
     missing_features = frozenset(
         {
@@ -34,11 +37,13 @@ class SailBackend(ConnectBackend):
             Feature.CSV_LEADING_SPACES,
             Feature.JSON_READER_OPTIONS,
             Feature.IRREGULAR_JSON,
-            Feature.LONG_JSON_NUMBERS,
+            Feature.ARROW_TYPES_BY_SCHEMA,
+            Feature.CONFLICT_OF_CREATORS,
             Feature.DESCRIBE_DETAIL,
-            Feature.ICEBERG_MERGE,
             Feature.DROP_CONSTRAINT,
             Feature.NEW_COLUMNS_BESIDE_CONSTRAINTS,
+            Feature.ANY_DELTA_PARTITION_VALUE,
+            Feature.UNESCAPED_DELTA_FOLDERS,
         }
     )
     sees_same_files = True
@@ -51,9 +56,28 @@ class SailBackend(ConnectBackend):
         spark.sql(f"CREATE TABLE {name} USING delta LOCATION {sql.text(uri)}").collect()
         return name
 
+    def nullable(self, rows: DataFrame) -> DataFrame:
+        relaxed = {column.name: all_nullable(column.dataType) for column in rows.schema}
+        return self.for_new_columns(self._with_types(rows, relaxed), rows.columns)
+
+    def for_replacing(self, rows: DataFrame, table: DataFrame) -> DataFrame:
+        """Sail joins the new rows to the old ones only if lists and maps have the same inner names and flags."""
+        kinds = {column.name: column.dataType for column in table.schema}
+        if rows.columns != table.columns or not any(isinstance(kind, _NESTED) for kind in kinds.values()):
+            return rows
+        return table.limit(0).union(self._with_types(rows, kinds))
+
+    def _with_types(self, rows: DataFrame, kinds: dict[str, types.DataType]) -> DataFrame:
+        changed = [field.name for field in rows.schema if _flags(field.dataType) != _flags(kinds[field.name])]
+        if not changed:
+            return rows
+        columns = {name: self.expr(sql.name(name)) for name in rows.columns}
+        columns.update({name: columns[name].cast(kinds[name]).alias(name) for name in changed})
+        return rows.select(*columns.values())
+
     def for_new_columns(self, rows: DataFrame, names: list[str]) -> DataFrame:
         """Sail would make a constant's column NOT NULL, and could then not read the table's older rows."""
-        never_null = [name for name in names if not rows.schema[name].nullable]
+        never_null = {column.name for column in rows.schema if not column.nullable}.intersection(names)
         return replace_columns(rows, {name: f"IF(rand() < 2, {sql.name(name)}, NULL)" for name in never_null})
 
     def delta_replace_where(self, condition: str) -> str:
@@ -88,6 +112,17 @@ class SailBackend(ConnectBackend):
     def sample_rank(self, all_rows_are_flagged: bool) -> str:
         """Sail numbers every row, flagged or not, so later ones are sampled ever more rarely."""
         return ROW_IN_TASK if all_rows_are_flagged else f"(rand(1) * {ROW_IN_TASK} / 100)"
+
+
+def _flags(kind: types.DataType) -> list[bool]:
+    """Whether each part inside the type may be NULL."""
+    if isinstance(kind, types.StructType):
+        return [flag for field in kind for flag in (field.nullable, *_flags(field.dataType))]
+    if isinstance(kind, types.ArrayType):
+        return [kind.containsNull, *_flags(kind.elementType)]
+    if isinstance(kind, types.MapType):
+        return [kind.valueContainsNull, *_flags(kind.keyType), *_flags(kind.valueType)]
+    return []
 
 
 def _needs_backticks(spark: SparkSession, name: str) -> bool:

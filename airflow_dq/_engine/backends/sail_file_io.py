@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from urllib.parse import quote
 
 from pyspark.sql import DataFrame, SparkSession, types
 
 from airflow_dq._core import sql
-from airflow_dq._engine.backends.file_io import NULL_PARTITION, CsvParsing, FileIO, Loader, replace_columns
+from airflow_dq._engine.backends.file_io import NULL_PARTITION, CsvParsing, FileIO, Loader, replace_columns, with_leaves
 
-# The narrowest comes first.
-_PARTITION_TYPES = {
-    "INT": r"-?\d{1,9}",
-    "BIGINT": r"-?\d{1,18}",
-    "DOUBLE": r"-?\d{1,15}(\.\d+)?",
-    "DATE": r"\d{4}-\d\d-\d\d",
-}
+# Everything up to the next number outside a string, and that number.
+_NEXT_NUMBER = r"""((?:"(?:[^"\\]|\\.)*"|[^"0-9IN-])*)(-?(?:[0-9][0-9.eE+-]*|Infinity)|NaN)"""
 
 
 class SailFileIO(FileIO):
@@ -29,9 +23,12 @@ class SailFileIO(FileIO):
     def literal_uri(self, path: str) -> str:
         return self.uri(path)
 
-    def writer_options(self, format: str) -> dict[str, str]:
+    def writer_options(self, format: str, is_partitioned: bool) -> dict[str, str]:
+        if format != "parquet":
+            return {}
         # Arrow's metadata names the session's zone, and Sail cannot read files together that name different ones.
-        return {"skip_arrow_metadata": "true"} if format == "parquet" else {}
+        # All partitions' files are open at once, and a writer with a thread for each column takes a megabyte.
+        return {"skip_arrow_metadata": "true", "allow_single_file_parallelism": str(not is_partitioned).lower()}
 
     def schema_merging_options(self) -> dict[str, str]:
         """Sail always merges."""
@@ -42,19 +39,14 @@ class SailFileIO(FileIO):
         return replace_columns(rows, as_text)
 
     def decode_partitions(self, rows: DataFrame, partitions: list[str]) -> DataFrame:
-        if not partitions:
-            return rows
-        text_columns = {field.name for field in rows.schema if isinstance(field.dataType, types.StringType)}
-        nullable = {name: f"nullif({sql.name(name)}, '{NULL_PARTITION}')" for name in text_columns & set(partitions)}
-        return replace_columns(rows, nullable)
+        """Sail reads them as text. It is not asked for the schema, because it cannot describe all that it reads."""
+        from pyspark.sql.connect.functions import expr
 
-    def infer_partition_types(self, rows: DataFrame, values: Mapping[str, set[str]]) -> DataFrame:
-        """Sail reads every partition column as text."""
-        casts = {}
-        for name, found in values.items():
-            if kind := _narrowest_type(found - {NULL_PARTITION}):
-                casts[name] = f"CAST({sql.name(name)} AS {kind})"
-        return replace_columns(rows, casts)
+        nullable = {name: expr(f"nullif({sql.name(name)}, '{NULL_PARTITION}')") for name in partitions}
+        return rows.withColumns(nullable) if partitions else rows
+
+    def mend_partitions(self, rows: DataFrame, values: Mapping[str, set[str]]) -> DataFrame:
+        return rows
 
     def csv_options(self, spark: SparkSession, parsing: CsvParsing) -> dict[str, str]:
         return {"allowTruncatedRows": str(parsing.allows_short_records).lower()}
@@ -63,20 +55,37 @@ class SailFileIO(FileIO):
         """Sail infers from the first records only, and would leave out a field that appears later."""
         return {"schemaInferMaxRecords": str((records or 0) + 1)}
 
+    def keeps_json_numbers(self, spark: SparkSession, encoding: str) -> bool:
+        return True
+
     def read_json(
-        self, load: Loader, options: Mapping[str, str], schema: types.StructType, partitions: list[str]
+        self,
+        load: Loader,
+        options: Mapping[str, str],
+        schema: types.StructType,
+        partitions: list[str],
+        has_fractions: bool,
     ) -> DataFrame:
-        """Sail's JSON reader fails on a number in a text field, and its from_json() does not."""
+        """Sail's JSON reader fails on a number in a text field, and its from_json() does not.
+
+        That misses a fraction's nearest double, though. So numbers are put in quotes, read as text, and then cast.
+        """
         line_schema = types.StructType([types.StructField(name, types.StringType()) for name in ["value", *partitions]])
         lines = load("text", {}, line_schema).where("value RLIKE '[{]'")
-        record_schema = types.StructType([field for field in schema if field.name not in partitions])
-        without_void = record_schema.json().replace('"type":"void"', '"type":"string"')
-        records = lines.selectExpr("*", f"from_json(value, {sql.text(without_void)}) AS __dq_record")
-        return records.select("__dq_record.*", *map(sql.name, partitions))
+        wanted = types.StructType([field for field in schema if field.name not in partitions])
+        line = "ltrim('\ufeff', value)"
+        if has_fractions:
+            # With a number at the end, the pattern never starts anew inside a string.
+            quoted = f"regexp_replace(concat({line}, ' 0'), {sql.text(_NEXT_NUMBER)}, '$1\"$2\"')"
+            line = f"regexp_replace({quoted}, '\"0\"$', '')"
+        as_read = _with_text(wanted, (types.NullType, types.NumericType) if has_fractions else (types.NullType,))
+        records = lines.selectExpr("*", f"from_json({line}, {sql.text(as_read.json())}) AS __dq_record")
+        record = records["__dq_record"]
+        columns = [
+            record[field.name].cast(_with_text(field.dataType, (types.NullType,))).alias(field.name) for field in wanted
+        ]
+        return records.select(*columns, *map(sql.name, partitions))
 
 
-def _narrowest_type(values: set[str]) -> str | None:
-    for kind, pattern in _PARTITION_TYPES.items():
-        if values and all(re.fullmatch(pattern, value) for value in values):
-            return kind
-    return None
+def _with_text(kind: types.DataType, replaced: tuple[type, ...]) -> types.DataType:
+    return with_leaves(kind, lambda leaf: types.StringType() if isinstance(leaf, replaced) else leaf)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from airflow_dq._core import sql, tokens
 from airflow_dq._core.errors import InvalidRule
 from airflow_dq._core.tokens import Token, at
-from airflow_dq._engine.backends.dialects import Dialect
+from airflow_dq._engine.backends.dialects import Dialect, let_by_lambda
 
 _REGEX_PART = re.compile(r"\\Q.*?(?:\\E|\Z)|\\[pP]\{\w+\}|\\.|\(\?<?[=!]|\(\?>|\(\?[a-zA-Z-]+[:)]|[*+?}]\+|.", re.S)
 _ASCII_CLASSES = {"d": "0-9", "w": "0-9A-Za-z_", "s": r" \t\n\x0B\f\r"}
@@ -32,6 +32,12 @@ class SailDialect(Dialect):
 
     def adapt_query(self, top: list[Token]) -> None:
         _rewrite_patterns(top)
+
+
+class TunedSailDialect(SailDialect):
+    def let(self, values: dict[str, str], condition: Callable[..., str]) -> str:
+        """Sail would take seconds to plan the copies."""
+        return let_by_lambda(values, condition)
 
 
 def _regex(java: str, *, whole: bool = False, extracts: bool = False) -> str:

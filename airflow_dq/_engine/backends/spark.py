@@ -27,6 +27,7 @@ class Backend:
     sees_same_files = True  # whether a path that this process cannot see is missing for the engine too
     has_driver = True  # whether the driver's JVM is in reach of this process
     can_cache = True
+    max_nesting: int | None = None  # of a column's type
     is_vectorized = False  # whether it evaluates a condition for a whole batch of rows at once
 
     def supports(self, feature: Feature) -> bool:
@@ -41,6 +42,14 @@ class Backend:
     def delta_table_name(self, spark: SparkSession, uri: str) -> str:
         """A name by which SQL statements can alter the Delta table at this URI."""
         return f"delta.{sql.name(uri)}"
+
+    def nullable(self, rows: DataFrame) -> DataFrame:
+        """The rows, such that files and tables which are made from them allow NULL in every column."""
+        return rows
+
+    def for_replacing(self, rows: DataFrame, table: DataFrame) -> DataFrame:
+        """Rows with a Delta table's columns, such that they can replace some of its rows."""
+        return rows
 
     def for_new_columns(self, rows: DataFrame, names: list[str]) -> DataFrame:
         """The rows, such that a table which gets these columns from them allows NULL there."""

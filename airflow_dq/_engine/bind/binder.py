@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from pyspark.sql import types
@@ -11,15 +11,17 @@ from pyspark.sql import types
 from airflow_dq._core import sql
 from airflow_dq._core.errors import InvalidRule, SuiteError
 from airflow_dq._core.plan import Plan, RulePlan
-from airflow_dq._core.shapes import Condition, Holds, Lookup, Uniqueness, Values, WholeTable
+from airflow_dq._core.shapes import Compared, Condition, Holds, Lookup, Not, Pattern, Uniqueness, Values, WholeTable
 from airflow_dq._engine import tables
-from airflow_dq._engine.backends import failures
+from airflow_dq._engine.backends import failures, java_patterns
 from airflow_dq._engine.backends.dialects import Dialect
 from airflow_dq._engine.bind import key_types, value_tests
 from airflow_dq._engine.bind.bound import BoundKeyRule, BoundRowRule, BoundRule, BoundSuite, BoundTableRule
-from airflow_dq._engine.bind.columns import Value
+from airflow_dq._engine.bind.columns import NESTED, Value
 from airflow_dq._engine.bind.dataset import Dataset, Fragment, Table
 from airflow_dq._engine.tables.base import CheckContext
+
+_LONG_SQL = 10_000
 
 
 @dataclass(frozen=True)
@@ -35,12 +37,27 @@ def bind(plan: Plan, table: Table, references: Mapping[str, Table], dialect: Dia
     if table.frame.sparkSession.conf.get("spark.sql.parser.escapedStringLiterals", "false") == "true":
         raise SuiteError("Rules cannot be quoted under spark.sql.parser.escapedStringLiterals. Set it to false.")
     data = Dataset(table, dialect=dialect)
-    if plan.uses_lambdas:
+    if plan.uses_lambdas or _has_tolerances(plan) or _names_nested_columns(plan, data):
         data.frame = data.backend.for_lambdas(data.frame)
         references = {
             name: replace(other, frame=data.backend.for_lambdas(other.frame)) for name, other in references.items()
         }
     return _Binder(plan, data, references).bind()
+
+
+def _has_tolerances(plan: Plan) -> bool:
+    """Comparing within one takes lambdas."""
+    tests = (rule.shape.test for rule in plan.rules if isinstance(rule.shape, Values))
+    return any(isinstance(test, Compared) and test.tolerance.amount for test in tests)
+
+
+def _names_nested_columns(plan: Plan, data: Dataset) -> bool:
+    """Comparing such values takes lambdas."""
+    for name in {name for rule in plan.rules for name in (*rule.shape.column_names(), *rule.per)}:
+        with suppress(InvalidRule):
+            if isinstance(data.value(name).type, NESTED):
+                return True
+    return False
 
 
 class _Binder:
@@ -51,7 +68,8 @@ class _Binder:
         self.problems: list[str] = []
         self.uses: list[_Use] = []
         self.user_sql: list[tuple[str, str]] = []
-        # The rules whose filter, or test, holds a subquery or window, and so needs a column of its own.
+        self.readings: dict[str, list[str]] = {}
+        # The rules whose filter, or test, is long or holds a subquery or window, and so needs a column of its own.
         self.hoisted_filters: set[str] = set()
         self.hoisted_tests: set[str] = set()
 
@@ -74,6 +92,8 @@ class _Binder:
             key_rules=[rule for rule in rules if isinstance(rule, BoundKeyRule)],
             table_rules=[rule for rule in rules if isinstance(rule, BoundTableRule)],
             user_sql=self.user_sql,
+            readings=self.readings,
+            references={name: data.table for name, data in self.references.items()},
         )
 
     @contextmanager
@@ -84,13 +104,23 @@ class _Binder:
             self.problems.append(f"{owner}: {cause}" + ("" if str(cause).endswith((".", "?")) else "."))
 
     def _compute(self, name: str, text: str) -> None:
-        owner, known = f"computed column '{name}'", len(self.problems)
-        with self._collecting_problems_of(owner):
-            fragment = self.data.fragment(text)
-            self._ask_spark([_Use(owner, fragment, is_condition=False)])
+        owner = f"computed column '{name}'"
         # A stand-in lets the rules on a broken column show their own problems, and no false ones.
-        self.data.compute(name, fragment if len(self.problems) == known else self.data.fragment("NULL"))
+        fragment = Fragment("NULL", [], None, False)
+        kind: types.DataType = types.NullType()
+        with self._collecting_problems_of(owner):
+            wanted = self.data.fragment(text, "value")
+            try:
+                fragment, (kind,) = wanted, self._analyse([_Use(owner, wanted, is_condition=False)])
+            except failures.SPARK_ERRORS as error:
+                self.problems.append(f"{owner}: {_explain(error)}")
+        self.data.compute(name, fragment, kind)
+        self._note_readings(owner, fragment.readings)
         self.user_sql.append((owner, sql.name(name)))
+
+    def _note_readings(self, owner: str, readings: list[str]) -> None:
+        if readings:
+            self.readings[owner] = readings
 
     def _values(self, columns: list[str], owner: str, data: Dataset | None = None) -> list[Value]:
         values = []
@@ -100,7 +130,8 @@ class _Binder:
         return values
 
     def _fragment(self, text: str, plan: RulePlan, part: str) -> Fragment:
-        fragment = self.data.fragment(text)
+        fragment = self.data.fragment(text, {"filter": "filter", "order_by": "order"}.get(part, "condition"))
+        self._note_readings(f"rule '{plan.name}', {part}", fragment.readings)
         self.uses.append(_Use(f"{plan.label}: {part}", fragment, is_condition=part != "order_by"))
         return fragment
 
@@ -127,10 +158,14 @@ class _Binder:
             if plan.filter:
                 fragment = self._fragment(plan.filter, plan, "filter")
                 self.user_sql.append((f"{plan.label}: filter", fragment.sql))
-                if fragment.needs_own_column:
+                if fragment.needs_own_column or self._is_long(fragment):
                     self.hoisted_filters.add(plan.name)
                 return fragment.sql
         return None
+
+    def _is_long(self, fragment: Fragment) -> bool:
+        """Conversions make a text file's SQL long, and a scan would have it parsed several times."""
+        return self.data.table.from_text and len(fragment.sql) > _LONG_SQL
 
     def _value_test(self, rule: BoundRule, shape: Values) -> BoundRowRule | None:
         label, dialect = rule.plan.label, self.data.dialect
@@ -142,6 +177,8 @@ class _Binder:
         )
         if isinstance(shape.test, Holds):
             self.uses.append(_Use(label, Fragment(bound.test, [], None, False), is_condition=True))
+        test = shape.test.test if isinstance(shape.test, Not) else shape.test
+        if isinstance(test, Holds) or (isinstance(test, Pattern) and java_patterns.may_overflow(test.regex)):
             self.user_sql.append((label, bound.violation))
         return bound
 
@@ -151,7 +188,7 @@ class _Binder:
         test = sql.any_of(filter(None, [fragment.unconvertible, f"NOT {holds}"]))
         bound = BoundRowRule(rule.plan, rule.scope, rule.per, self.data.dialect, fragment.values, test)
         self.user_sql.append((f"{rule.plan.label}: sql", bound.violation))
-        if fragment.needs_own_column:
+        if fragment.needs_own_column or self._is_long(fragment):
             self.hoisted_tests.add(rule.name)
         return bound
 
@@ -161,13 +198,15 @@ class _Binder:
             fragment = self._fragment(term.sql, rule.plan, "order_by")
             if fragment.needs_own_column:
                 raise InvalidRule("order_by cannot hold a subquery or window. Move that to computed")
-            order_by.append(f"{fragment.sql} {term.direction}")
+            order_by.append(replace(term, sql=fragment.sql))
             self.user_sql.append((f"{rule.plan.label}: order_by", fragment.sql))
         key, test = key_types.own_key(values, shape, rule.per), key_types.incomplete(values, shape)
         return BoundKeyRule(rule.plan, rule.scope, rule.per, self.data.dialect, values, test, key, order_by)
 
     def _lookup(self, rule: BoundRule, shape: Lookup) -> BoundKeyRule | None:
         reference = self.references[shape.reference]
+        if not shape.wanted and reference.table.staying is not None:  # a row that is replaced blocks no key
+            reference = Dataset(replace(reference.table, frame=reference.table.staying), reference.owner)
         ours = self._values(shape.columns, rule.plan.label)
         theirs = self._values(shape.reference_columns, rule.plan.label, reference)
         if min(len(ours), len(theirs)) < len(shape.columns):
@@ -179,17 +218,20 @@ class _Binder:
         for use, error in failures.culprits(uses, self._analyse):
             self.problems.append(f"{use.owner}: {_explain(error)}")
 
-    def _analyse(self, uses: list[_Use]) -> None:
+    def _analyse(self, uses: list[_Use]) -> list[types.DataType]:
+        """Return the type of each."""
         probes = [f"{use.fragment.sql} AS __dq_probe{n}" for n, use in enumerate(uses)]
-        fields = self.data.with_columns(probes).schema.fields[-len(uses) :]
+        sketch = self.data.sketch([use.fragment for use in uses])
+        fields = self.data.with_columns(probes, sketch).schema.fields[-len(uses) :]
         # Inside an aggregate, Spark refuses whatever is not deterministic, the session's UDFs too.
         plain = dict.fromkeys(use.fragment.sql for use in uses if not use.fragment.needs_own_column)
         counts = (f"count({text}) AS n{n}" for n, text in enumerate(plain))
-        _ = self.data.frame.selectExpr("count(*)", *counts).schema
+        _ = sketch.selectExpr("count(*)", *counts).schema
         for use, found in zip(uses, fields):
             if use.is_condition and not isinstance(found.dataType, types.BooleanType):
                 kind = found.dataType.simpleString()
                 self.problems.append(f"{use.owner}: it gives {kind}, not TRUE or FALSE. Add a comparison.")
+        return [found.dataType for found in fields]
 
     def _compile_patterns(self, rules: list[BoundRule]) -> None:
         """An engine compiles a pattern only when a row reaches it, so a broken one could pass no rows."""

@@ -6,10 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from airflow_dq._core import sql
 from airflow_dq._core.plan import Plan, RulePlan
+from airflow_dq._core.shapes import Ordering
 from airflow_dq._engine.backends.dialects import Dialect
+from airflow_dq._engine.bind import equality
 from airflow_dq._engine.bind.columns import Value
-from airflow_dq._engine.bind.dataset import Dataset
+from airflow_dq._engine.bind.dataset import Dataset, Table
 from airflow_dq._engine.bind.key_types import Key
 from airflow_dq._engine.tables.base import TableCheck
 
@@ -24,6 +27,11 @@ class BoundRule:
     def name(self) -> str:
         return self.plan.name
 
+    @property
+    def group(self) -> str:
+        """SQL for text that identifies a row's group."""
+        return equality.group_id(self.per)
+
 
 @dataclass(frozen=True)
 class BoundRowRule(BoundRule):
@@ -33,9 +41,8 @@ class BoundRowRule(BoundRule):
 
     @property
     def violation(self) -> str:
-        # The filter comes first, so that the test cannot throw on a row outside it. The CASE gives numbers,
-        # because an engine may flatten one of booleans into an AND, whose sides both run.
-        return f"(CASE WHEN {self.scope} THEN CAST({self.test} AS INT) ELSE 0 END = 1)" if self.scope else self.test
+        # The filter comes first, so that the test cannot throw on a row outside it.
+        return sql.first_that_applies({self.scope: self.test}, otherwise="FALSE") if self.scope else self.test
 
 
 @dataclass(frozen=True)
@@ -43,13 +50,17 @@ class BoundKeyRule(BoundRowRule):
     """A row rule that also compares the row's key with those of other rows."""
 
     key: Key
-    order_by: list[str]  # which copy of a key is kept
+    order_by: list[Ordering]  # which copy of a key is kept
     suspect_hashes: list[int] | None = None  # of the keys that may be at fault; None makes every row a suspect
 
 
 @dataclass(frozen=True)
 class BoundTableRule(BoundRule):
     check: TableCheck
+
+    @property
+    def group(self) -> str:
+        return self.check.group or equality.group_id(self.per)
 
 
 class Counts(NamedTuple):
@@ -68,4 +79,6 @@ class BoundSuite:
     key_rules: list[BoundKeyRule]
     table_rules: list[BoundTableRule]
     user_sql: list[tuple[str, str]]  # (whose it is, its SQL), to find the one that throws
+    references: Mapping[str, Table]
+    readings: Mapping[str, list[str]]  # how each piece of the user's SQL reads a text file's columns
     group_counts: Mapping[str, Mapping[str, Counts]] = field(default_factory=dict)  # by rule and group

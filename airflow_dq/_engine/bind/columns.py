@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pyspark.sql import types
@@ -15,6 +16,7 @@ TEXT = (types.StringType, types.CharType, types.VarcharType)
 FLOATS = (types.FloatType, types.DoubleType)
 TIMES = (types.DateType, types.TimestampType, types.TimestampNTZType)
 PLAIN = (*TEXT, *TIMES, types.NumericType, types.BooleanType, types.BinaryType)
+NESTED = (types.StructType, types.ArrayType, types.MapType)
 _PATH_PART = re.compile(r"`((?:[^`]|``)+)`|([^.`]+)")
 
 
@@ -119,15 +121,28 @@ def path_sql(path: list[str]) -> str:
     return ".".join(map(sql.name, path))
 
 
-def group_id(values: list[Value]) -> str:
-    """SQL for text that identifies a row's group, such as `["de",null]`."""
-    if not values:
-        return "''"
-    texts = [
-        f"hex({value.sql})" if value.type == types.BinaryType() else f"CAST({value.normal} AS STRING)"
-        for value in values
-    ]
-    return f"to_json(array({', '.join(texts)}))"
+def types_in(kind: types.DataType) -> Iterator[types.DataType]:
+    """The type, and every type inside it."""
+    yield kind
+    if isinstance(kind, types.StructType):
+        for field in kind:
+            yield from types_in(field.dataType)
+    elif isinstance(kind, types.ArrayType):
+        yield from types_in(kind.elementType)
+    elif isinstance(kind, types.MapType):
+        yield from types_in(kind.keyType)
+        yield from types_in(kind.valueType)
+
+
+def declared_type(column: types.StructField) -> str:
+    """The type as its table declares it. Readers show VARCHAR(n) and CHAR(n) as a string."""
+    return (column.metadata or {}).get("__CHAR_VARCHAR_TYPE_STRING") or column.dataType.simpleString()
+
+
+def length_of(type_name: str) -> int | None:
+    """The n of varchar(n) or char(n)."""
+    found = re.fullmatch(r"(?:var)?char\((\d+)\)", type_name)
+    return int(found[1]) if found else None
 
 
 def is_orderable(data_type: types.DataType) -> bool:

@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pyspark.sql import DataFrame, types
 
-from airflow_dq._core import fragments, sql, tokens
+from airflow_dq._core import chains, fragments, sql, tokens
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._core.tokens import Token
 from airflow_dq._engine import backends
+from airflow_dq._engine.backends import failures
 from airflow_dq._engine.backends.dialects import Dialect
-from airflow_dq._engine.bind import conversions, text_columns
+from airflow_dq._engine.bind import conversions, mentions, profiles, text_typing
 from airflow_dq._engine.bind.columns import TEXT, Names, Value, path_sql
 from airflow_dq._engine.bind.conversions import TextFormat
+from airflow_dq._engine.bind.mentions import Mention
+from airflow_dq._engine.bind.profiles import Profile
+from airflow_dq._engine.bind.text_typing import TextColumns, Typing
 
 _PRIVATE = "__dq_"
+_MAX_WEIGHT = 40
+_FEW_COMPUTED = 10
+_MAX_REREADINGS = 10  # each takes a scan, so further down a chain a computed number keeps its type
 _SELF = "\0"  # stands for the dataset until the query is made; `sql.text` never writes it
 
 
@@ -30,6 +38,9 @@ class Table:
     declared: dict[str, types.DataType] = field(default_factory=dict)
     text_format: TextFormat = field(default_factory=TextFormat)
     expected_rows: int | None = None
+    staying: DataFrame | None = None  # of the gate's own target, the rows that the publish will not replace
+    written_order: list[str] = field(default_factory=list)  # of JSON's keys, which become columns in sorted order
+    remarks: list[str] = field(default_factory=list)  # on its files, for the messages of rules that find violations
 
 
 @dataclass(frozen=True)
@@ -38,6 +49,8 @@ class Fragment:
     values: list[Value]  # the columns that it names outside subqueries
     unconvertible: str | None
     needs_own_column: bool  # subqueries and windows cannot stand everywhere
+    readings: list[str] = field(default_factory=list)  # how it reads a text file's columns, in words
+    has_text_numbers: bool = False
 
 
 class Dataset:
@@ -54,8 +67,11 @@ class Dataset:
         self._names = Names(schema)
         self._declared = dict(table.declared)
         self._unconvertible: dict[str, str] = {}
-        self._profiles: dict[str, text_columns.Profile] = {}
+        self._profiles: dict[str, Profile] = {}
+        self._numbers_from_text: dict[str, int] = {}  # by how many steps each is computed from text
+        self._weights: dict[str, int] = {}  # the words of each computed column, with those of its columns copied in
         self._helpers = 0
+        self._shared: dict[str, str] = {}  # the SQL of helper columns that the frame does not have yet
 
     def value(self, name: str) -> Value:
         path, kind = self._names.resolve(name, self.owner)
@@ -68,42 +84,86 @@ class Dataset:
             ".".join(path), column, kind, text_format, None, self._unconvertible.get(path[0]), self.table.from_text
         )
 
-    def with_columns(self, expressions: Iterable[str]) -> DataFrame:
+    def with_columns(self, expressions: Iterable[str], frame: DataFrame | None = None) -> DataFrame:
         """The frame with more columns, whose SQL may name the dataset itself."""
-        selected = ["*", *expressions]
+        frame, selected = self.frame if frame is None else frame, ["*", *expressions]
         if not any(_SELF in expression for expression in selected):
-            return self.frame.selectExpr(*selected)
+            return frame.selectExpr(*selected)
         query = ", ".join(selected).replace("{", "{{").replace("}", "}}").replace(_SELF, "{rows}")
-        return self.query(f"SELECT {query} FROM {{rows}}")
-
-    def query(self, statement: str) -> DataFrame:
-        """Run SQL in which `{rows}` is the frame."""
         # Spark makes a view of `rows` and drops it, which would uncache a frame with the same plan.
-        return self.frame.sparkSession.sql(statement, rows=self.frame.where("TRUE"))
+        return frame.sparkSession.sql(f"SELECT {query} FROM {{rows}}", rows=frame.where("TRUE"))
+
+    def sketch(self, wanted: list[Fragment]) -> DataFrame:
+        """A frame on which to validate these fragments. After many computed columns, the real one is slow."""
+        if len(self._weights) < _FEW_COMPUTED or any(f.needs_own_column or _PRIVATE in f.sql for f in wanted):
+            return self.frame
+        text = " ".join(fragment.sql for fragment in wanted).lower().replace("``", "`")
+        columns = [column for name, column in self._names.exact.items() if name.lower() in text]
+        nulls = (self.backend.expr("NULL").cast(column.dataType).alias(column.name) for column in columns)
+        return self.frame.sparkSession.range(0).select(self.backend.expr(f"id AS {_PRIVATE}0"), *nulls)
 
     def hoist(self, expressions: list[str]) -> list[str]:
         """Compute expressions once, in columns of their own, and return their names."""
+        self._add_shared()
         names = [self._helper() for _ in expressions]
         if expressions:
             self.frame = self.with_columns(f"{body} AS {name}" for body, name in zip(expressions, names))
         return names
 
-    def compute(self, name: str, fragment: Fragment) -> None:
-        result, *unconvertible = self.hoist([fragment.sql, *filter(None, [fragment.unconvertible])])
-        shadowed = self._names.get(name)
+    def _share(self, expression: str) -> str:
+        """Name a column for SQL that is too long to repeat. Such columns are added together, when one is needed."""
+        if _PRIVATE in expression:
+            self._add_shared()
+        name = self._helper()
+        self._shared[name] = expression
+        return name
+
+    def _add_shared(self) -> None:
+        if self._shared:
+            shared, self._shared = self._shared, {}
+            self.frame = _with_generated(self.frame, shared)
+
+    def compute(self, name: str, fragment: Fragment, kind: types.DataType) -> None:
+        """Add a computed column, whose type is `kind`."""
+        added = {sql.name(name): fragment.sql}
+        if shadowed := self._names.get(name):
+            added = {self._helper(): fragment.sql}
+        if fragment.unconvertible:
+            added[self._helper()] = fragment.unconvertible
+        result, *unconvertible = added
+        self._add(added, fragment)
         if shadowed:
-            hidden = self._helper()
-            self.frame = self.frame.withColumnRenamed(shadowed.name, hidden)
-            self.source = [
-                Value(v.name, hidden, v.type, v.text_format) if v.sql == sql.name(shadowed.name) else v
-                for v in self.source
-            ]
-            for known in (self._declared, self._unconvertible, self._profiles):
-                known.pop(shadowed.name, None)
-        self.frame = self.frame.withColumnRenamed(result, name)
-        self._names = Names(types.StructType([f for f in self.frame.schema if not f.name.startswith(_PRIVATE)]))
+            self._hide(shadowed.name)
+            self.frame = self.frame.withColumnRenamed(result, name)
+        kept = [column for column in self._names.exact.values() if column is not shadowed]
+        self._names = Names(types.StructType([*kept, types.StructField(name, kind)]))
+        self._weights[name] = self._weights.pop(result)
         if unconvertible:
             self._unconvertible[name] = unconvertible[0]
+        steps = 1 + max((self._numbers_from_text.get(value.name, 0) for value in fragment.values), default=0)
+        if fragment.has_text_numbers and isinstance(kind, types.FractionalType) and steps <= _MAX_REREADINGS:
+            self._numbers_from_text[name] = steps
+
+    def _add(self, columns: dict[str, str], fragment: Fragment) -> None:
+        """An optimizer copies a column's SQL to each use, which can double with each step of a chain."""
+        words = re.findall(r"\w+", " ".join(columns.values()).lower())
+        weights = {name.lower(): weight for name, weight in self._weights.items()}
+        weight = sum(weights.get(word, 1) for word in words)
+        is_heavy = weight > max(_MAX_WEIGHT, 2 * len(words)) and not fragment.needs_own_column
+        if is_heavy:
+            self.frame = _with_generated(self.frame, columns)
+        else:
+            self.frame = self.with_columns(f"{body} AS {name}" for name, body in columns.items())
+        self._weights.update(dict.fromkeys(columns, 1 if is_heavy else weight))
+
+    def _hide(self, name: str) -> None:
+        hidden = self._helper()
+        self.frame = self.frame.withColumnRenamed(name, hidden)
+        self.source = [
+            Value(v.name, hidden, v.type, v.text_format) if v.sql == sql.name(name) else v for v in self.source
+        ]
+        for known in (self._declared, self._unconvertible, self._profiles, self._numbers_from_text):
+            known.pop(name, None)
 
     def _helper(self) -> str:
         self._helpers += 1
@@ -115,33 +175,63 @@ class Dataset:
         return [self.value(sql.name(name)) for name in self._names.exact]
 
     def study(self, texts: Iterable[str]) -> None:
-        """Learn the types of the text columns that these fragments compare, in one scan."""
-        if not self.table.from_text:
-            return
-        unknown = {
-            mention.column: None
-            for fragment in texts
-            for mention in text_columns.mentions(tokens.read(fragment), self._text_column)
-            if mention.usage in ("number", "open") and mention.column not in {*self._profiles, *self._declared}
-        }
-        if unknown:
-            self._profiles.update(text_columns.profile(self.frame, list(unknown), self.table.text_format))
+        """Profile the text columns that these fragments compare, in one scan."""
+        if self.table.from_text:
+            found = (mention for text in texts for mention in self._text_mentions(tokens.read(text)))
+            self.profiles(mention.column for mention in found if mention.usage in text_typing.PROFILED)
 
-    def fragment(self, text: str) -> Fragment:
+    def profiles(self, columns: Iterable[str]) -> dict[str, Profile]:
+        """The profiles of these text columns, and of all that were asked for before."""
+        unknown = [name for name in dict.fromkeys(columns) if name not in self._profiles and name not in self._declared]
+        texts = [f"try_cast({sql.name(name)} AS STRING)" for name in unknown]
+        self._profiles.update(zip(unknown, profiles.of(self.frame, texts, self.table.text_format)))
+        return self._profiles
+
+    def fragment(self, text: str, role: str = "condition") -> Fragment:
+        """`Typing` lists the roles."""
         top = tokens.read(text)
-        named = [m.column for m in text_columns.mentions(top, self._column) if not m.in_subquery]
+        named = [m.column for m in mentions.find(top, self._column) if not m.in_subquery]
         values = [self.value(column) for column in dict.fromkeys(named)]
         conditions = [self._unconvertible[column] for column in named if column in self._unconvertible]
         self.dialect.adapt_expression(top, self._text_column)
+        readings, has_text_numbers = [], False
         if self.table.from_text:
             self.study([text])
-            conditions += self._give_types(top)
-        for siblings, position, _ in tokens.walk(top):
-            token = siblings[position]
+            typing = self._typing(top, role)
+            self._add_shared()
+            conditions += typing.unconvertible
+            readings, has_text_numbers = list(dict.fromkeys(typing.readings)), typing.has_numbers
+        chains.balance(top)
+        for token in tokens.flatten(top):
             if token.kind == "self":
                 token.text, token.spaced = f"{_SELF} ", True
         unconvertible = sql.any_of(conditions) if conditions else None
-        return Fragment(f"({tokens.write(top)})", values, unconvertible, fragments.sees_other_rows(text))
+        written = f"({tokens.write(top)})"
+        return Fragment(written, values, unconvertible, fragments.sees_other_rows(text), readings, has_text_numbers)
+
+    def _typing(self, top: list[Token], role: str) -> Typing:
+        kinds = {name: column.dataType for name, column in self._names.exact.items()} | self._declared
+        known = TextColumns(
+            self.table.text_format, kinds, self._declared, self._profiles, self._type_of, self.hoist, self._share
+        )
+        return Typing(top, self._text_mentions(top), known, role)
+
+    def _text_mentions(self, top: list[Token]) -> list[Mention]:
+        """A number that was computed from text is read anew, so that its type too depends on its own row alone."""
+        found = []
+        for mention in mentions.find(top, self._column):
+            if mention.column in self._numbers_from_text and mention.usage in ("number", "open"):
+                found.append(replace(mention, usage="number"))
+            elif isinstance(self._names.exact[mention.column].dataType, TEXT):
+                found.append(mention)
+        return found
+
+    def _type_of(self, expression: str) -> types.DataType | None:
+        self._add_shared()
+        try:
+            return self.frame.selectExpr(f"{expression} AS probe").schema[0].dataType
+        except failures.SPARK_ERRORS:
+            return None
 
     def _column(self, token: Token) -> str | None:
         found = self._names.get(token.identifier)
@@ -151,31 +241,11 @@ class Dataset:
         column = self._column(token)
         return column if column and isinstance(self._names.exact[column].dataType, TEXT) else None
 
-    def _give_types(self, top: list[Token]) -> list[str]:
-        """Convert mentions of text columns in place. Return the conditions under which one does not fit."""
-        found = list(text_columns.mentions(top, self._text_column))
-        # A fragment that also reads the column as text, as in `qty = 'n/a' OR qty > 0`, handles the rest itself.
-        handled = {mention.column for mention in found if mention.usage == "text"}
-        conditions = []
-        for mention in found:
-            if mention.usage in ("text", "null"):
-                continue
-            spelled = mention.siblings[mention.first : mention.last + 1]
-            text = f"CAST({tokens.write(spelled)} AS STRING)"
-            kind = self._declared.get(mention.column)
-            if kind is None and mention.usage == "same":
-                kind = self._declared.get(mention.partner or "")
-                converted = text_columns.canonical(text, self.table.text_format)
-            elif kind is None:
-                kind, converted = text_columns.wanted_type(mention, self._profiles), text
-            if kind is not None:
-                converted = conversions.typed(text, kind, self.table.text_format)
-                if not mention.in_subquery and mention.column not in handled:
-                    conditions.append(_unconvertible(text, converted))
-            for token in spelled:
-                token.kind, token.text = "symbol", ""
-            spelled[0].text, spelled[0].spaced = converted, True
-        return conditions
+
+def _with_generated(frame: DataFrame, columns: dict[str, str]) -> DataFrame:
+    """Add columns by a generator, through which no optimizer copies their SQL."""
+    fields = ", ".join(f"'c{number}', {body}" for number, body in enumerate(columns.values()))
+    return frame.selectExpr("*", f"inline(array(named_struct({fields}))) AS ({', '.join(columns)})")
 
 
 def _unconvertible(text: str, typed: str) -> str:

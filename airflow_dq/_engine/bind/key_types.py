@@ -1,4 +1,4 @@
-"""Converts a key's columns, and a reference's, to types in which they compare exactly."""
+"""A key's columns, and a reference's, in types in which they compare exactly."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from airflow_dq._core import sql
 from airflow_dq._core.errors import InvalidRule
 from airflow_dq._core.shapes import Lookup, Present, Uniqueness, Values
 from airflow_dq._engine.backends.dialects import Dialect
-from airflow_dq._engine.bind import conversions, ranges, value_tests
-from airflow_dq._engine.bind.columns import FLOATS, PLAIN, TEXT, TIMES, Value, group_id, is_orderable
+from airflow_dq._engine.bind import equality, value_tests
+from airflow_dq._engine.bind.columns import FLOATS, PLAIN, Value
 
 ELEMENT = "__dq_element"
 
@@ -39,13 +39,9 @@ def own_key(values: list[Value], shape: Uniqueness, per: list[Value]) -> Key:
             raise InvalidRule(
                 "unique compares whole values. Remove elements, or test array_distinct() in an expression"
             )
-        if not is_orderable(value.type):
-            raise InvalidRule(
-                f"{value.name} is {value.type.simpleString()}, which cannot be compared. Cast it in computed"
-            )
-    parts = [value.normal for value in values]
+    parts = [equality.comparable(value) for value in values]
     if per:
-        parts.append(group_id(per))
+        parts.append(equality.group_id(per))
     return Key(parts, _complete(values), _hashable(values), integer=_last_integer_part(values))
 
 
@@ -60,7 +56,7 @@ def shared_key(ours: list[Value], theirs: list[Value], reference: DataFrame, sha
         ours = [Value(first.name, ELEMENT, first.type.elementType, first.text_format)]
     parts, reference_columns = [], []
     for position, (our_value, their_value) in enumerate(zip(ours, theirs)):
-        our_part, their_part = pair(our_value, their_value)
+        our_part, their_part, _ = equality.pair(our_value, their_value)
         parts.append(our_part)
         reference_columns.append(f"{their_part} AS __dq_theirs{position}")
     return Key(
@@ -91,51 +87,3 @@ def _hashable(values: list[Value]) -> bool:
     if any("collate" in value.type.simpleString() for value in values):
         return False
     return all(isinstance(value.type, PLAIN) and not isinstance(value.type, FLOATS) for value in values)
-
-
-def pair(ours: Value, theirs: Value) -> tuple[str, str]:
-    """SQL for both values in one type. It is NULL for a value that can equal none of the other side."""
-    both = (ours, theirs)
-    # Text takes the type of the other side.
-    known_types = [value.type for value in both if not isinstance(value.type, TEXT)]
-    same_type = ours.type.simpleString() == theirs.type.simpleString()
-    if not known_types or (same_type and is_orderable(ours.type)):
-        sides = [value.normal for value in both]
-    elif any(isinstance(value.type, types.NullType) for value in both):
-        sides = [f"CAST({value.sql} AS STRING)" for value in both]
-    elif all(isinstance(value.type, types.IntegralType) for value in both):
-        sides = [f"CAST({value.sql} AS BIGINT)" for value in both]
-    elif all(isinstance(data_type, types.NumericType) for data_type in known_types):
-        sides = [_as_number(value, _narrowest(known_types)) for value in both]
-    elif all(isinstance(data_type, TIMES) for data_type in known_types):
-        sides = [ranges.microseconds(value) for value in both]
-    elif known_types == [types.BooleanType()]:
-        sides = [f"lower(CAST({value.sql} AS STRING))" for value in both]
-    else:
-        fix = "Add elements: true" if isinstance(ours.type, types.ArrayType) else "Cast one in computed"
-        raise InvalidRule(
-            f"{ours.name} is {ours.type.simpleString()}, but the reference's {theirs.name} is "
-            f"{theirs.type.simpleString()}. {fix}"
-        )
-    return sides[0], sides[1]
-
-
-def _narrowest(number_types: list[types.DataType]) -> types.DataType:
-    """The type with the fewest decimal places. Nothing is lost: 1.5 could not have equalled an integer anyway."""
-    if any(isinstance(data_type, types.IntegralType) for data_type in number_types):
-        return types.LongType()
-    decimals = [data_type for data_type in number_types if isinstance(data_type, types.DecimalType)]
-    return min(decimals, key=lambda decimal: decimal.scale) if decimals else types.DoubleType()
-
-
-def _as_number(value: Value, target: types.DataType) -> str:
-    """NULL where the target type cannot hold the value exactly."""
-    if value.type == target or (isinstance(value.type, types.IntegralType) and target == types.LongType()):
-        return f"CAST({value.normal} AS {target.simpleString()})"
-    if isinstance(value.type, TEXT):
-        return conversions.typed(value.sql, target, value.text_format)
-    if target == types.DoubleType():
-        # Cast directly, a FLOAT 0.1 would become 0.10000000149.
-        return f"CAST(CAST({value.normal} AS STRING) AS DOUBLE)"
-    cast = f"try_cast({value.sql} AS {target.simpleString()})"
-    return f"IF({cast} = {value.sql}, {cast}, NULL)"

@@ -17,8 +17,9 @@ from pyspark.sql import types
 from airflow_dq._core import sql
 from airflow_dq._core.shapes import InRange, Scalar
 from airflow_dq._engine.backends.dialects import Dialect
-from airflow_dq._engine.bind import conversions
+from airflow_dq._engine.bind import conversions, numbers
 from airflow_dq._engine.bind.columns import FLOATS, TEXT, TIMES, Value
+from airflow_dq._engine.bind.numbers import Number
 
 _BITS = {types.ByteType: 8, types.ShortType: 16, types.IntegerType: 32, types.LongType: 64}
 _OPPOSITE = {">=": "<", ">": "<=", "<=": ">", "<": ">="}
@@ -33,7 +34,8 @@ def outside_numbers(limits: dict[str, Any], value: Value, dialect: Dialect) -> s
     """TRUE where the value breaks one of the limits, such as `{">=": 0}`, or is not a number."""
     pairs = limits.items()
     if isinstance(value.type, TEXT):
-        return value.unless(sql.all_of(_text_inside(value, relation, bound) for relation, bound in pairs))
+        inside = (numbers.holds(Number.of(value), relation, Number.constant(bound)) for relation, bound in pairs)
+        return value.unless(sql.all_of(inside))
     if isinstance(value.type, FLOATS):
         # NaN sorts above every number, and a file's statistics leave it out: isnan() covers both.
         outside = [_float_outside(value, relation, bound) for relation, bound in pairs]
@@ -41,25 +43,6 @@ def outside_numbers(limits: dict[str, Any], value: Value, dialect: Dialect) -> s
     if isinstance(value.type, types.NumericType):
         return sql.any_of(_exact_outside(value, relation, bound, dialect) for relation, bound in pairs)
     raise value.wrong_type("a number")
-
-
-def _finest_scale(number: int | Decimal) -> int:
-    """The most decimal places at which DECIMAL(38) holds the number with a digit to spare. It may be negative."""
-    whole_digits = max(Decimal(number).adjusted() + 1, 0)
-    return 37 - whole_digits
-
-
-def _text_inside(value: Value, relation: str, bound: int | Decimal) -> str:
-    """Compares doubles, which is fast. Where the double equals the bound, it compares decimals, which is exact."""
-    as_double, double_bound = conversions.double(value.sql, value.text_format), sql.literal(float(bound))
-    by_doubles = f"{as_double} {relation} {double_bound}"
-    scale = _finest_scale(bound)
-    bound_fits_decimal = scale >= 0 and (Fraction(bound) * 10**scale).denominator == 1
-    if not bound_fits_decimal:
-        return by_doubles
-    as_decimal = conversions.decimal(value.sql, value.text_format, scale)
-    decimal_bound = f"CAST('{Decimal(bound):f}' AS DECIMAL(38, {scale}))"
-    return f"IF({as_double} = {double_bound}, {as_decimal} {relation} {decimal_bound}, {by_doubles})"
 
 
 def _float_literal(value: Value, number: int | Decimal) -> str:
@@ -158,9 +141,14 @@ def local_time(instant: datetime, zone: str) -> datetime:
 
 
 def microseconds(value: Value, zone: str = "UTC", wall_clock: bool = False) -> str:
-    """SQL for the microseconds since 1970. Values without a zone are taken to be in `zone`.
+    """SQL for the microseconds from 1970 to the value's `instant`."""
+    return f"unix_micros({instant(value, zone, wall_clock)})"
 
-    With `wall_clock`, it counts by the clocks of `zone`, so that each local day starts at a multiple of 24 hours.
+
+def instant(value: Value, zone: str = "UTC", wall_clock: bool = False) -> str:
+    """SQL for a TIMESTAMP. Values without a zone are taken to be in `zone`.
+
+    With `wall_clock`, it goes by the clocks of `zone`, so that each local day starts at a multiple of 24 hours.
     """
     zoned, zoneless = moments(value)
     candidates = []
@@ -174,7 +162,7 @@ def microseconds(value: Value, zone: str = "UTC", wall_clock: bool = False) -> s
         if zone != "UTC" and not wall_clock:
             zoneless = f"to_utc_timestamp({zoneless}, {sql.text(zone)})"
         candidates.append(zoneless)
-    return f"unix_micros(coalesce({', '.join(candidates)}))"
+    return f"coalesce({', '.join(candidates)})"
 
 
 def microseconds_at(moment: date) -> int:
@@ -254,7 +242,7 @@ def _as_type_of(value: Value, member: Scalar) -> Any:
 
 def _text_not_listed(listed: list[Scalar], value: Value) -> str:
     """Text is read as the type of each listed value, so that '5.0' is in [5] but not in ['5']."""
-    texts, booleans, numbers, times = [], [], [], []
+    texts, booleans, figures, times = [], [], [], []
     for member in listed:
         if isinstance(member, str):
             texts.append(sql.text(member))
@@ -263,7 +251,7 @@ def _text_not_listed(listed: list[Scalar], value: Value) -> str:
         elif isinstance(member, date):
             times.append(member)
         else:
-            numbers.append(Decimal(member))
+            figures.append(Decimal(member))
     if len(texts) == len(listed):
         return _not_in(value, texts)
     is_listed = []
@@ -271,10 +259,11 @@ def _text_not_listed(listed: list[Scalar], value: Value) -> str:
         is_listed.append(f"{value.sql} IN ({', '.join(texts)})")
     if booleans:
         is_listed.append(f"lower({value.sql}) IN ({', '.join(booleans)})")
-    if numbers:
-        scale = max(min(map(_finest_scale, numbers)), 0)
-        literals = ", ".join(f"try_cast('{number:f}' AS DECIMAL(38, {scale}))" for number in numbers)
-        is_listed.append(f"{conversions.decimal(value.sql, value.text_format, scale)} IN ({literals})")
+    if figures:
+        as_written = ", ".join(sql.text(str(number).replace(".", value.text_format.decimal)) for number in figures)
+        keys = ", ".join(sql.text(numbers.key_of(number)) for number in figures)
+        by_key = f"{numbers.key_of_text(value.sql, value.text_format)} IN ({keys})"
+        is_listed.append(sql.first_that_applies({f"{value.sql} IN ({as_written})": "TRUE"}, otherwise=by_key))
     if times:
         is_listed.append(_compare_time(value, "IN", times))
     return value.unless(sql.any_of(is_listed))

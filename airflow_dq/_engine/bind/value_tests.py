@@ -23,16 +23,18 @@ def violation(shape: Values, values: list[Value], dialect: Dialect) -> str:
     """TRUE for a row that violates the rule. `values` are the shape's columns."""
     test = shape.test
     if isinstance(test, Compared):
-        return _comparison_violation(shape, test, *values)
+        return _comparison_violation(shape, test, values[0], values[1], dialect)
     by_column = [_column_violation(shape, column, lambda value: _fails(test, value, dialect)) for column in values]
     return sql.all_of(by_column) if shape.one_suffices else sql.any_of(by_column)
 
 
-def _comparison_violation(shape: Values, test: Compared, left: Value, right: Value) -> str:
+def _comparison_violation(shape: Values, test: Compared, left: Value, right: Value, dialect: Dialect) -> str:
     """With `elements`, each element on the left is compared with each on the right."""
 
     def fails_against_right(left_value: Value) -> str:
-        return _column_violation(shape, right, lambda value: comparisons.fails(test, left_value, value), suffix="b")
+        return _column_violation(
+            shape, right, lambda value: comparisons.fails(test, left_value, value, dialect), suffix="b"
+        )
 
     # The right side can be NULL or unconvertible where the left is an empty array, and nothing is compared.
     right_alone = _column_violation(shape, right, lambda value: "FALSE")
@@ -64,14 +66,22 @@ def _fails(test: Test, value: Value, dialect: Dialect) -> str:
         return value.unless(_fails(test.test, value, dialect))
     value.require_plain()
     if isinstance(test, Pattern):
-        regex = _regex(test, dialect) if test.partial else rf"\A(?:{_regex(test, dialect)})\z"
-        return f"NOT ({value.as_text} RLIKE {sql.text(regex)})"
+        return _does_not_match(test, value.as_text, dialect)
     if isinstance(test, OneOf):
         return ranges.not_listed(test.values, value, dialect)
     assert isinstance(test, InRange)
     if any(isinstance(bound, date) for bound in test.limits.values()):
         return ranges.outside_times(test, value)
     return ranges.outside_numbers(test.limits, value, dialect)
+
+
+def _does_not_match(test: Pattern, text: str, dialect: Dialect) -> str:
+    regex = _regex(test, dialect) if test.partial else rf"\A(?:{_regex(test, dialect)})\z"
+    mismatch = f"NOT ({text} RLIKE {sql.text(regex)})"
+    if not test.forbidden:
+        return mismatch
+    forbidden = sql.text(dialect.regex(test.forbidden, whole=False))
+    return f"({mismatch} OR (octet_length({text}) > length({text}) AND {text} RLIKE {forbidden}))"
 
 
 def _regex(test: Pattern, dialect: Dialect) -> str:
@@ -103,7 +113,7 @@ def _does_not_hold(test: Holds, value: Value, dialect: Dialect) -> str:
         if isinstance(data_type, TEXT):
             converted = value.as_text
         elif data_type != value.type:
-            converted = conversions.typed(value.as_text, data_type, value.text_format)
+            converted = conversions.typed(value.as_text, data_type, value.text_format, any_number=True)
     top = tokens.read(test.sql)
     dialect.adapt_expression(top, is_text_column=lambda token: False)
     for token in tokens.flatten(top):

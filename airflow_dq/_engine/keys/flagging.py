@@ -7,7 +7,7 @@ from collections.abc import Collection
 from pyspark.sql import DataFrame
 
 from airflow_dq._core import sql
-from airflow_dq._core.shapes import Uniqueness
+from airflow_dq._core.shapes import Ordering, Uniqueness
 from airflow_dq._engine import backends
 from airflow_dq._engine.bind.bound import BoundKeyRule, BoundSuite
 from airflow_dq._engine.bind.columns import is_orderable
@@ -27,15 +27,9 @@ def flag(
         if rule.suspect_hashes == []:
             at_fault = "FALSE"
         elif isinstance(rule.plan.shape, Uniqueness):
-            # These get columns of their own, because not every engine can plan a window over conditions.
-            is_compared, is_dropped = f"__dq_compared{number}", f"__dq_dropped{number}"
-            frame = frame.selectExpr(
-                "*",
-                f"{suspects.is_compared(rule)} AS {is_compared}",
-                f"{sql.is_true(sql.any_of(dropped_so_far))} AS {is_dropped}",
-            )
-            order = _keeping_order(bound, rule, is_dropped if drops else None)
-            at_fault = _is_surplus(rule, is_compared, order if rule.plan.shape.keep_one else None)
+            is_dropped = sql.is_true(sql.any_of(dropped_so_far)) if drops else None
+            order = _keeping_order(bound, rule, is_dropped) if rule.plan.shape.keep_one else None
+            frame, at_fault = _find_surplus(frame, rule, order, f"__dq_window{number}")
         else:
             frame, at_fault = _look_up(frame, rule, f"__dq_found{number}")
         columns[rule.name] = column = f"__dq_breaks{number}"
@@ -53,23 +47,33 @@ def _turn(rule: BoundKeyRule) -> int:
     return 1 if shape.order_by else 2
 
 
-def _keeping_order(bound: BoundSuite, rule: BoundKeyRule, is_dropped: str | None) -> list[str]:
+def _keeping_order(bound: BoundSuite, rule: BoundKeyRule, is_dropped: str | None) -> list[Ordering]:
     """The first copy in this order is kept. Ordering by the values too makes the choice repeatable."""
     if is_dropped:
-        preferences, values = [*rule.order_by, is_dropped], bound.data.source
+        preferences, values = [*rule.order_by, Ordering(is_dropped, "")], bound.data.source
     else:
         # A rule that drops nothing needs the choice only for its records, so it reads only what they show.
         preferences, values = rule.order_by, [*bound.key, *rule.values]
     content = [value.sql if is_orderable(value.type) else f"CAST({value.sql} AS STRING)" for value in values]
-    return [*preferences, *dict.fromkeys(content)]
+    return [*preferences, *(Ordering(text, "") for text in dict.fromkeys(content))]
 
 
-def _is_surplus(rule: BoundKeyRule, is_compared: str, keeping_order: list[str] | None) -> str:
-    """Without an order, no copy is kept."""
-    copies = f"PARTITION BY {', '.join([is_compared, *rule.key.parts])}"
-    if keeping_order is None:
-        return f"{is_compared} AND count(*) OVER ({copies}) > 1"
-    return f"{is_compared} AND row_number() OVER ({copies} ORDER BY {', '.join(keeping_order)}) > 1"
+def _find_surplus(
+    frame: DataFrame, rule: BoundKeyRule, order: list[Ordering] | None, prefix: str
+) -> tuple[DataFrame, str]:
+    """Return the rows, and SQL that is TRUE for a surplus copy. Without an order, no copy is kept."""
+    copies = [suspects.is_compared(rule), *rule.key.parts]
+    # What is computed gets a column of its own, because not every engine can plan a window over conditions.
+    computed = dict.fromkeys(
+        text for text in [*copies, *(term.sql for term in order or [])] if "(" in text or text == copies[0]
+    )
+    names = {text: f"{prefix}_{n}" for n, text in enumerate(computed)}
+    frame = frame.selectExpr("*", *(f"{text} AS {name}" for text, name in names.items()))
+    is_compared, window = names[copies[0]], f"PARTITION BY {', '.join(names.get(text, text) for text in copies)}"
+    if order is None:
+        return frame, f"{is_compared} AND count(*) OVER ({window}) > 1"
+    terms = ", ".join(f"{names.get(term.sql, term.sql)} {term.direction}" for term in order)
+    return frame, f"{is_compared} AND row_number() OVER ({window} ORDER BY {terms}) > 1"
 
 
 def _look_up(frame: DataFrame, rule: BoundKeyRule, marker: str) -> tuple[DataFrame, str]:

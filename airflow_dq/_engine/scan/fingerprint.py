@@ -13,6 +13,20 @@ from airflow_dq._engine.scan.counting import Measure
 
 
 def measure(columns: list[Value]) -> Measure:
+    return Measure(f"sum(CAST({_hash(columns)} AS DECIMAL(20, 0)))")
+
+
+def row_hash(frame: DataFrame, columns: list[str]) -> str:
+    """SQL for a number that is equal for rows with equal values in these columns."""
+    return _hash(_values(frame, columns))
+
+
+def _values(frame: DataFrame, columns: list[str] | None) -> list[Value]:
+    kinds = {field.name: field.dataType for field in frame.schema}
+    return [Value(name, sql.name(name), kinds[name], TextFormat()) for name in columns or kinds]
+
+
+def _hash(columns: list[Value]) -> str:
     hashed = []
     for value in sorted(columns, key=lambda value: value.name):
         as_text = not isinstance(value.type, PLAIN) or isinstance(value.type, types.StringType)
@@ -20,14 +34,12 @@ def measure(columns: list[Value]) -> Measure:
         # (NULL, 1) from equalling (1, NULL).
         named = f"IF({value.sql} IS NULL, NULL, {zlib.crc32(value.name.encode(errors='replace')) >> 1})"
         hashed += [f"CAST({value.sql} AS STRING)" if as_text else value.sql, named]
-    return Measure(f"sum(CAST(xxhash64({', '.join(hashed)}) AS DECIMAL(20, 0)))")
+    return f"xxhash64({', '.join(hashed)})"
 
 
 def aggregates(frame: DataFrame, columns: list[str] | None = None) -> list[str]:
     """SQL for the number of rows and their fingerprint, over these columns or all."""
-    kinds = {field.name: field.dataType for field in frame.schema}
-    values = [Value(name, sql.name(name), kinds[name], TextFormat()) for name in columns or kinds]
-    return ["count(*) AS n", f"{measure(values).sql} AS content"]
+    return ["count(*) AS n", f"{measure(_values(frame, columns)).sql} AS content"]
 
 
 def of(frame: DataFrame, columns: list[str] | None = None) -> tuple[int, int]:

@@ -17,7 +17,6 @@ from airflow_dq._core.errors import SuiteError
 from airflow_dq._core.measurements import Drops, GroupMeasurement, Groups, GroupSize
 from airflow_dq._engine import backends
 from airflow_dq._engine.bind.bound import BoundKeyRule, BoundRowRule, BoundRule, BoundSuite, Counts
-from airflow_dq._engine.bind.columns import group_id
 from airflow_dq._engine.keys import flagging
 from airflow_dq._engine.scan.sampling import MAX_VALUE_LENGTH, plain
 from airflow_dq._engine.tables.base import GROUP, Figures
@@ -27,7 +26,7 @@ _Rule = TypeVar("_Rule", bound=BoundRowRule)
 
 
 def with_group_column(frame: DataFrame, rule: BoundRule) -> DataFrame:
-    return frame.selectExpr("*", f"{group_id(rule.per)} AS {GROUP}")
+    return frame.selectExpr("*", f"{rule.group} AS {GROUP}")
 
 
 def collected(figures: DataFrame, rule: BoundRule) -> dict[str, Figures]:
@@ -43,7 +42,7 @@ def counted(bound: BoundSuite, names: Collection[str]) -> BoundSuite:
     by_columns: dict[str, list[BoundRowRule]] = defaultdict(list)
     for rule in [*bound.row_rules, *bound.key_rules]:
         if rule.per and rule.name in names and rule.name not in bound.group_counts:
-            by_columns[group_id(rule.per)].append(rule)
+            by_columns[rule.group].append(rule)
     counts = dict(bound.group_counts)
     for rules in by_columns.values():
         counts.update(_count_in_one_scan(bound, rules))
@@ -99,7 +98,7 @@ def _without_spared_groups(bound: BoundSuite, rule: _Rule, tolerated: Fraction) 
     if not (failing and spared):
         return rule
     relation, listed = ("IN", failing) if len(failing) < len(spared) else ("NOT IN", spared)
-    is_failing = f"{group_id(rule.per)} {relation} ({', '.join(map(sql.text, sorted(listed)))})"
+    is_failing = f"{rule.group} {relation} ({', '.join(map(sql.text, sorted(listed)))})"
     return replace(rule, scope=sql.all_of(filter(None, [rule.scope, is_failing])))
 
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 import re
 from datetime import date
 
+from pyspark.sql import types
+
 from airflow_dq._core import messages
 from airflow_dq._core.report import Record
-from airflow_dq._core.shapes import Compared, Condition, InRange, Values
-from airflow_dq._engine.bind import conversions
-from airflow_dq._engine.bind.bound import BoundRowRule
-from airflow_dq._engine.bind.columns import TEXT, Value
+from airflow_dq._core.shapes import Compared, Condition, Holds, InRange, Lookup, OneOf, Pattern, Values
+from airflow_dq._engine.bind import conversions, hints
+from airflow_dq._engine.bind.bound import BoundRowRule, Counts
+from airflow_dq._engine.bind.columns import TEXT, TIMES, Value
 from airflow_dq._engine.scan.sampling import Sample, plain
-
-_COMPARING = (InRange, Compared)
 
 
 def of(rule: BoundRowRule, key: list[Value], samples: list[Sample]) -> list[Record]:
@@ -26,13 +26,25 @@ def of(rule: BoundRowRule, key: list[Value], samples: list[Sample]) -> list[Reco
     return records
 
 
-def hint(rule: BoundRowRule, samples: list[Sample]) -> str:
+def hint(rule: BoundRowRule, samples: list[Sample], counts: Counts) -> str:
     """What the samples add to the rule's message."""
-    for sample in samples:
-        wanted = _incomparable(rule, sample)
-        if wanted:
-            return text_format_hint(rule, samples) or f"That includes values that are not {wanted}s"
-    return text_format_hint(rule, samples)
+    wanted = [_incomparable(rule, sample) for sample in samples]
+    noun, fix = next(filter(None, wanted), ""), _fix(rule, samples)
+    if fix and counts.violations == counts.evaluated and all(wanted):
+        return f"The whole column cannot be read as {noun}s. {fix}"
+    return fix or (noun and f"That includes values that are not {noun}s") or _near_miss(rule, samples)
+
+
+def _near_miss(rule: BoundRowRule, samples: list[Sample]) -> str:
+    shape = rule.plan.shape
+    test = shape.test if isinstance(shape, Values) else None
+    columns = [n for n, value in enumerate(rule.values, start=-len(rule.values)) if isinstance(value.type, TEXT)]
+    texts = [sample[n] for sample in samples for n in columns]
+    if isinstance(test, OneOf):
+        allowed = {value for value in test.values if isinstance(value, str)}
+        return hints.for_near_misses([text for text in texts if text not in allowed], allowed)
+    is_exact = isinstance(test, Pattern) or (isinstance(shape, Lookup) and shape.wanted)
+    return hints.for_near_misses(texts, None) if is_exact else ""
 
 
 def _incomparable(rule: BoundRowRule, sample: Sample) -> str:
@@ -50,19 +62,27 @@ def _incomparable(rule: BoundRowRule, sample: Sample) -> str:
     return "number" if text == "NaN" else ""
 
 
-def text_format_hint(rule: BoundRowRule, samples: list[Sample]) -> str:
-    """What to set, if the violations look like dates or numbers in another format."""
-    shape = rule.plan.shape
-    compares = isinstance(shape, Condition) or (isinstance(shape, Values) and isinstance(shape.test, _COMPARING))
-    fixes = {
-        conversions.LOCAL_DATE: conversions.LOCAL_DATE_FIX,
-        conversions.LOCAL_NUMBER: conversions.LOCAL_NUMBER_FIX,
-    }
+def _fix(rule: BoundRowRule, samples: list[Sample]) -> str:
+    """What to do, if the violations look like dates or numbers in another format."""
     # A sample ends with the rule's own values.
     for position, value in enumerate(rule.values, start=-len(rule.values)):
-        converted = value.text or (compares and isinstance(value.type, TEXT))
-        if converted and value.text_format == conversions.TextFormat():
-            for pattern, fix in fixes.items():
-                if any(re.fullmatch(pattern, sample[position] or "") for sample in samples):
-                    return fix
+        for wanted in _wanted(rule, value):
+            texts = [sample[position] for sample in samples]
+            if fix := hints.for_samples(texts, wanted, value.text_format):
+                return fix
     return ""
+
+
+def _wanted(rule: BoundRowRule, value: Value) -> list[str | None]:
+    """As what the rule reads this column's text. None stands for a number or a time."""
+    shape = rule.plan.shape
+    test = shape.test if isinstance(shape, Values) else None
+    kind = value.type if value.text else conversions.type_named(test.type or "") if isinstance(test, Holds) else None
+    if not (value.text or isinstance(value.type, TEXT)):
+        return []
+    if isinstance(kind, (types.NumericType, *TIMES)):
+        return ["time" if isinstance(kind, TIMES) else "number"]
+    if isinstance(test, (InRange, OneOf)):
+        stated = test.values[:10] if isinstance(test, OneOf) else test.limits.values()
+        return ["time" if isinstance(one, date) else "number" for one in stated if not isinstance(one, (str, bool))]
+    return [None] if isinstance(shape, Condition) or isinstance(test, Compared) else []

@@ -9,7 +9,7 @@ from typing import Any
 from airflow_dq._core import sql
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.measurements import Drops, RuleMeasurement
-from airflow_dq._engine.bind.bound import BoundRowRule, BoundRule, BoundSuite
+from airflow_dq._engine.bind.bound import BoundRowRule, BoundRule, BoundSuite, Counts
 from airflow_dq._engine.scan import fingerprint, groups, planner, records
 from airflow_dq._engine.scan.counting import Measure, Scan, Tally
 from airflow_dq._engine.scan.flags import Flag
@@ -42,12 +42,13 @@ class RowScan:
 
     def measurement(self, rule: BoundRowRule, tally: Tally, flag_number: int) -> RuleMeasurement:
         samples = tally.samples.get(flag_number, [])
+        counts = Counts(self.evaluated(rule), tally.counts.get(flag_number, 0))
         return RuleMeasurement(
-            evaluated=self.evaluated(rule),
-            violations=tally.counts.get(flag_number, 0),
+            evaluated=counts.evaluated,
+            violations=counts.violations,
             records=records.of(rule, self.bound.key, samples),
             groups=groups.of_row_rule(self.bound, rule) if rule.per else None,
-            hint=records.hint(rule, samples),
+            hint=records.hint(rule, samples, counts),
         )
 
     def rows_dropped(self, drops: Drops) -> int:

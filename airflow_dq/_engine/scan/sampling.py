@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
@@ -13,6 +14,7 @@ from pyspark.sql import DataFrame, types
 from airflow_dq._core import sql
 from airflow_dq._engine import backends
 from airflow_dq._engine.bind.columns import FLOATS, Value
+from airflow_dq._engine.bind.conversions import NUMBER
 from airflow_dq._engine.scan.flags import Flag, pattern
 
 MAX_VALUE_LENGTH = 200
@@ -114,10 +116,12 @@ def plain(value: Value, text: str | None) -> Any:
     """What `as_text` gave, as a JSON value: a number or boolean where that loses nothing, else the text."""
     if text is None or value.text:
         return text
-    if isinstance(value.type, types.IntegralType):
-        return int(text)
     if isinstance(value.type, types.BooleanType):
-        return text == "true"
-    if isinstance(value.type, types.FractionalType) and math.isfinite(number := float(text)):
-        return number if isinstance(value.type, FLOATS) or Decimal(repr(number)) == Decimal(text) else text
-    return text
+        return {"true": True, "false": False}.get(text, text)
+    # A group's text may be that of the reference's type.
+    if not (isinstance(value.type, types.NumericType) and re.fullmatch(NUMBER, text) and math.isfinite(float(text))):
+        return text
+    exact, number = Decimal(text), float(text)
+    if isinstance(value.type, types.IntegralType) and exact == int(exact):
+        return int(exact)
+    return number if isinstance(value.type, FLOATS) or Decimal(repr(number)) == exact else text

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import operator
+from collections.abc import Collection
 from datetime import date
 from fractions import Fraction
 from typing import Any
@@ -14,18 +16,19 @@ from airflow_dq._core.shapes import Statistic, Tolerance
 from airflow_dq._engine.bind import ranges
 from airflow_dq._engine.scan.counting import Measure
 from airflow_dq._engine.tables.base import CheckContext, Figures, Finding, TableCheck, measured
-from airflow_dq._engine.tables.statistics import Calculation
+from airflow_dq._engine.tables.statistics import NOUNS, Calculation, readings_of
 
 _RELATIONS = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
-_FLOAT_NOISE = Fraction(1, 10**11)
 
 
 class AggregateCheck(TableCheck, name="aggregate"):
     def __init__(self, context: CheckContext, statistic: Statistic, limits: dict[str, Any]) -> None:
         self._counts_rows = statistic.column is None
-        self._calculation = Calculation(statistic, context.data, "ours")
-        self._limits_are_times = any(isinstance(limit, date) for limit in limits.values())
-        self._calculation.require(self._limits_are_times, "the bound")
+        self._noun = NOUNS.get(statistic.function, statistic.function)
+        reading = "time" if any(isinstance(limit, date) for limit in limits.values()) else "number"
+        if reading not in (possible := readings_of(statistic, context.data)):
+            raise InvalidRule(f"the {self._noun} is a {possible[0]}, and the bound is not")
+        self._calculation = Calculation(statistic, context.data, reading, "ours")
         self._limits = {
             relation: Fraction(ranges.microseconds_at(limit) if isinstance(limit, date) else limit)
             for relation, limit in limits.items()
@@ -37,15 +40,16 @@ class AggregateCheck(TableCheck, name="aggregate"):
     def queries(self, rows: DataFrame) -> list[DataFrame]:
         return self._calculation.queries(rows)
 
+    def later_queries(self, rows: DataFrame, found: Collection[Figures]) -> list[DataFrame]:
+        return self._calculation.later_queries(rows, found)
+
     def finding(self, evaluated: int, figures: Figures) -> Finding:
-        calculation = self._calculation
-        result = calculation.result({"ours_values": evaluated} if self._counts_rows else figures)
+        result = self._calculation.result({"ours_number_values": evaluated} if self._counts_rows else figures)
         number = result.number
-        if number is None or calculation.is_time != self._limits_are_times:
-            return Finding(True, None, result.obstacle or "the values are not times")
-        missed = [abs(number - limit) for op, limit in self._limits.items() if not _RELATIONS[op](number, limit)]
-        text = f"the {calculation.noun} is {calculation.formatted(number)}"
-        return Finding(bool(missed), calculation.observed(number), text, float(max(missed, default=0)))
+        if number is None:
+            return Finding(True, None, result.obstacle)
+        missed = [_distance(number, limit) for op, limit in self._limits.items() if not _RELATIONS[op](number, limit)]
+        return Finding(bool(missed), result.observed, f"the {self._noun} is {result}", _rank(max(missed, default=0)))
 
 
 class ReconcilesCheck(TableCheck, name="reconciles"):
@@ -59,32 +63,53 @@ class ReconcilesCheck(TableCheck, name="reconciles"):
         reference_filter: str | None,
     ) -> None:
         self._tolerance, self._reference_name = tolerance, reference
-        self._ours = Calculation(ours, context.data, "ours")
-        self._theirs = Calculation(theirs, context.references[reference], "theirs")
-        self._reference = context.reference_rows(reference, reference_filter)
-        self._ours.require(self._theirs.is_time, "the reference's")
-        if tolerance.amount and self._ours.is_time != (tolerance.unit == "seconds"):
+        self._noun = NOUNS.get(ours.function, ours.function)
+        data, other = context.data, context.references[reference]
+        readings = [reading for reading in readings_of(ours, data) if reading in readings_of(theirs, other)]
+        if not readings:
+            raise InvalidRule(f"the {self._noun} is a {readings_of(ours, data)[0]}, and the reference's is not")
+        if tolerance.amount:
+            readings = [reading for reading in readings if (reading == "time") == (tolerance.unit == "seconds")]
+        if not readings:
             raise InvalidRule(
                 "the tolerance does not fit. Give a number or a percentage for numbers, and a duration such as "
                 "5m for times"
             )
+        # Where both sides are text, they may hold numbers or times. No text is both.
+        self._ours = [Calculation(ours, data, reading, "ours") for reading in readings]
+        self._theirs = [Calculation(theirs, other, reading, "theirs") for reading in readings]
+        self.group, self._reference = context.paired_with(reference, reference_filter)
 
     def measures(self, scope: str) -> dict[str, Measure]:
-        return self._ours.measures(scope)
+        return {name: measure for ours in self._ours for name, measure in ours.measures(scope).items()}
 
     def queries(self, rows: DataFrame) -> list[DataFrame]:
-        theirs = [measured(self._reference, self._theirs.measures("TRUE")), *self._theirs.queries(self._reference)]
-        return [*self._ours.queries(rows), *theirs]
+        measures = {name: measure for theirs in self._theirs for name, measure in theirs.measures("TRUE").items()}
+        own_queries = [*self._ours[0].queries(rows), *self._theirs[0].queries(self._reference)]
+        return [measured(self._reference, measures), *own_queries]
+
+    def later_queries(self, rows: DataFrame, found: Collection[Figures]) -> list[DataFrame]:
+        return [*self._ours[0].later_queries(rows, found), *self._theirs[0].later_queries(self._reference, found)]
 
     def finding(self, evaluated: int, figures: Figures) -> Finding:
-        ours, theirs = self._ours.result(figures), self._theirs.result(figures)
+        results = [(ours.result(figures), theirs.result(figures)) for ours, theirs in zip(self._ours, self._theirs)]
+        ours, theirs = max(results, key=lambda both: sum(result.number is not None for result in both))
         if ours.number is None or theirs.number is None:
             return Finding(True, None, ours.obstacle or f"in the reference, {theirs.obstacle}")
-        units = {"number": Fraction(1), "share": abs(theirs.number), "seconds": Fraction(10**6)}
-        allowed = Fraction(self._tolerance.amount) * units[self._tolerance.unit]
-        if self._ours.is_float or self._theirs.is_float:
-            allowed += _FLOAT_NOISE * abs(theirs.number)
-        distance = abs(ours.number - theirs.number)
-        here, there = self._ours.formatted(ours.number), self._theirs.formatted(theirs.number)
-        text = f"the {self._ours.noun} is {here}, and {there} in {self._reference_name}"
-        return Finding(distance > allowed, self._ours.observed(ours.number), text, float(distance))
+        distance = _distance(ours.number, theirs.number)
+        differs = distance > 0
+        if isinstance(theirs.number, Fraction):  # no tolerance bridges an infinity
+            units = {"number": Fraction(1), "share": abs(theirs.number), "seconds": Fraction(10**6)}
+            differs = distance > Fraction(self._tolerance.amount) * units[self._tolerance.unit]
+        text = f"the {self._noun} is {ours}, and {theirs} in {self._reference_name}"
+        return Finding(differs, ours.observed, text, _rank(distance))
+
+
+def _distance(first: Fraction | float, second: Fraction | float) -> Fraction | float:
+    if isinstance(first, float) or isinstance(second, float):
+        return Fraction(0) if first == second else math.inf
+    return abs(first - second)
+
+
+def _rank(distance: Fraction | float) -> float:
+    return float(distance) if distance < 10**308 else math.inf

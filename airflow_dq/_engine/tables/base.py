@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -16,7 +16,7 @@ from airflow_dq._core.plan import RulePlan
 from airflow_dq._core.report import Record
 from airflow_dq._engine import backends
 from airflow_dq._engine.backends import failures
-from airflow_dq._engine.bind.columns import group_id
+from airflow_dq._engine.bind import equality
 from airflow_dq._engine.bind.dataset import Dataset
 from airflow_dq._engine.scan.counting import Measure
 
@@ -42,15 +42,17 @@ class CheckContext:
     references: Mapping[str, Dataset]
     now: datetime
 
-    def reference_rows(self, name: str, condition: str | None) -> DataFrame:
-        """The reference's rows that meet the condition, with their GROUP."""
+    def paired_with(self, name: str, condition: str | None) -> tuple[str, DataFrame]:
+        """SQL for the GROUP of the source's rows, and the reference's rows that meet the condition, with theirs."""
         reference = self.references[name]
         with as_invalid_rule("reference_filter"):
-            (scope,) = reference.hoist([reference.fragment(condition or "TRUE").sql])
+            (scope,) = reference.hoist([reference.fragment(condition or "TRUE", "filter").sql])
             if not isinstance(reference.frame.schema[scope].dataType, types.BooleanType):
                 raise InvalidRule("reference_filter: it does not give TRUE or FALSE. Add a comparison")
-        per = [reference.value(column) for column in self.rule.per]
-        return reference.frame.where(scope).selectExpr("*", f"{group_id(per)} AS {GROUP}")
+        ours, theirs = equality.paired_group_ids(
+            [self.data.value(column) for column in self.rule.per], [reference.value(column) for column in self.rule.per]
+        )
+        return ours, reference.frame.where(scope).selectExpr("*", f"{theirs} AS {GROUP}")
 
 
 @contextmanager
@@ -73,6 +75,8 @@ class TableCheck(ABC):
     shape's arguments. It raises `InvalidRule` where the columns do not fit.
     """
 
+    group: str | None = None  # SQL for a row's GROUP, if the check has its own
+
     def __init_subclass__(cls, name: str) -> None:
         CHECKS[name] = cls
 
@@ -82,6 +86,10 @@ class TableCheck(ABC):
 
     def queries(self, rows: DataFrame) -> list[DataFrame]:
         """Other figures, with at most one row for each GROUP. `rows` are those in scope."""
+        return []
+
+    def later_queries(self, rows: DataFrame, found: Collection[Figures]) -> list[DataFrame]:
+        """Like `queries`, but for what only the groups' figures so far show to be needed."""
         return []
 
     @abstractmethod

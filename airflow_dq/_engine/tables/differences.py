@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame
 from airflow_dq._core import messages, sql
 from airflow_dq._core.report import Record
 from airflow_dq._engine import backends
-from airflow_dq._engine.bind import key_types
+from airflow_dq._engine.bind import equality
 from airflow_dq._engine.bind.columns import Value
 from airflow_dq._engine.scan import sampling
 from airflow_dq._engine.tables.base import GROUP, CheckContext, Figures, Finding, TableCheck
@@ -32,15 +32,16 @@ class SameRowsCheck(TableCheck, name="same_rows"):
         self._ours = list({value.name: value for value in map(data.value, names)}.values())
         self._theirs = [context.references[reference].value(value.name) for value in self._ours]
         self._keys = len({data.value(name).name for name in key})
-        self._parts = [key_types.pair(ours, theirs) for ours, theirs in zip(self._ours, self._theirs)]
-        self._reference = context.reference_rows(reference, reference_filter)
+        self._parts = [equality.pair(ours, theirs) for ours, theirs in zip(self._ours, self._theirs)]
+        self.group, self._reference = context.paired_with(reference, reference_filter)
 
     def _side(self, rows: DataFrame, values: list[Value], sign: int) -> DataFrame:
         """Our rows count 1 and theirs -1, so that equal rows add up to 0."""
-        parts = [ours if sign > 0 else theirs for ours, theirs in self._parts]
+        parts = [pair.ours if sign > 0 else pair.theirs for pair in self._parts]
         # A value that the shared type cannot hold equals nothing, and above all not NULL.
         unconvertible = sql.any_of(value.lost_in(part) for value, part in zip(values, parts))
-        compared = [f"{part} AS p{n}" for n, part in enumerate(parts)]
+        # Sail fails on a union in which only one side's column has metadata. A computed column has none.
+        compared = [f"IF({part} IS NULL, NULL, {part}) AS p{n}" for n, part in enumerate(parts)]
         shown = f"to_json(array({', '.join(map(sampling.as_text, values))})) AS shown"
         return rows.selectExpr(
             GROUP, *compared, f"IF({unconvertible}, {sign}, 0) AS unconvertible", f"{sign} AS sign", shown
@@ -75,7 +76,8 @@ class SameRowsCheck(TableCheck, name="same_rows"):
 
     def records(self, rows: DataFrame, most: int) -> list[Record]:
         names, found = [value.name for value in self._ours], []
-        for row in self._by_key(rows, True).orderBy("ours", "theirs").head(most):
+        shown = ["ours", "theirs", *(f"same_p{n}" for n in range(len(names)))]  # Python cannot hold every key
+        for row in self._by_key(rows, True).select(*shown).orderBy("ours", "theirs").head(most):
             ours, theirs = (dict(zip(names, json.loads(row[side] or "[]"))) for side in ("ours", "theirs"))
             values = ours or theirs
             key = {name: values[name] for name in names[: self._keys]}

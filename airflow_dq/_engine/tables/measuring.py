@@ -34,15 +34,21 @@ def measure(bound: BoundSuite, rule: BoundTableRule, evaluated: int, shared: Map
     """`shared` holds the results of `shared_measures`."""
     max_records = bound.plan.max_records
     figures: dict[str, dict[str, Any]] = defaultdict(dict)
-    for query in own_queries(bound, rule):
-        for group, found in groups.collected(query, rule).items():
-            figures[group].update(found)
+
+    def gather(queries: list[DataFrame]) -> None:
+        for query in queries:
+            for group, found in groups.collected(query, rule).items():
+                figures[group].update(found)
+
+    if not rule.per:
+        figures[_WHOLE_TABLE] = {name: shared[aggregate] for name, aggregate in shared_measures(rule).items()}
+    gather(own_queries(bound, rule))
+    gather(rule.check.later_queries(_rows_in_scope(bound, rule), figures.values()))
     if rule.per and figures:
         by_group = _groups(rule, figures, max_records)
         result = RuleMeasurement(evaluated, int(bool(by_group.violating)), groups=by_group)
     else:
-        scanned = {name: shared[aggregate] for name, aggregate in shared_measures(rule).items()}
-        finding = rule.check.finding(evaluated, {**scanned, **figures[_WHOLE_TABLE]})
+        finding = rule.check.finding(evaluated, figures[_WHOLE_TABLE])
         result = RuleMeasurement(evaluated, int(finding.violated), observed=finding.observed, finding=finding.text)
     if result.violations and max_records:
         return replace(result, records=rule.check.records(_rows_in_scope(bound, rule), max_records))

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 from pyspark.sql import DataFrame
 
-from airflow_dq._core import fragments, messages, sql, tokens
+from airflow_dq._core import chains, fragments, messages, sql, tokens
 from airflow_dq._core.report import Record
-from airflow_dq._engine.bind import conversions, text_columns
+from airflow_dq._engine.bind import conversions, mentions, text_typing
 from airflow_dq._engine.bind.columns import TEXT, Value
 from airflow_dq._engine.bind.conversions import TextFormat
 from airflow_dq._engine.bind.dataset import Dataset
@@ -17,14 +19,35 @@ from airflow_dq._engine.scan.counting import Measure
 from airflow_dq._engine.tables.base import GROUP, CheckContext, Figures, Finding, TableCheck, as_invalid_rule
 
 
-def _columns(data: Dataset, named: set[str]) -> list[str]:
-    """SQL for the columns as the query sees them: a text file's have a type if that loses none of their values."""
-    untyped = [v.name for v in data.values if v.from_text and isinstance(v.type, TEXT) and v.name.lower() in named]
-    kinds = text_columns.lossless_types(data.frame, untyped, data.table.text_format)
-    return [
-        f"{conversions.typed(v.sql, kinds[v.name], v.text_format) if v.name in kinds else v.sql} AS {sql.name(v.name)}"
-        for v in data.values
-    ]
+def _as_seen(data: Dataset, query: str) -> list[Value]:
+    """The columns as the query sees them.
+
+    One of a text file that the query compares or calculates with has the type of its numbers or times. One that it
+    only passes on has a type if that changes none of its values.
+    """
+    untyped = {v.name.lower(): v.name for v in data.values if v.from_text and isinstance(v.type, TEXT)}
+    usages: dict[str, set[str]] = defaultdict(set)
+    for mention in mentions.find(tokens.read(query), lambda token: untyped.get(token.identifier.lower()), "", True):
+        is_equality = mention.usage == "open" and mention.partner and not mention.is_ordered
+        usages[mention.column].add("item" if is_equality or mention.usage in ("sort", "group") else mention.usage)
+    profiles = data.profiles(name for name, found in usages.items() if found - {"text", "null"})
+    seen = []
+    for value in data.values:
+        found, kind = usages.get(value.name, set()), None
+        compared = next((usage for usage in ("number", "time", "open") if usage in found), None)
+        if compared and not ("text" in found and not profiles[value.name].lossless_type):
+            kind = text_typing.column_type(value.name, compared, profiles[value.name])
+        elif found - {"text", "null"} and "text" not in found:
+            kind = profiles[value.name].lossless_type
+        if kind:
+            typed = conversions.typed(value.sql, kind, value.text_format, any_number=True)
+            value = replace(value, sql=typed, type=kind, unconvertible=value.lost_in(typed))
+        seen.append(value)
+    return seen
+
+
+def _selected(values: list[Value]) -> list[str]:
+    return [f"{value.sql} AS {sql.name(value.name)}" for value in values]
 
 
 class QueryCheck(TableCheck, name="query"):
@@ -32,17 +55,19 @@ class QueryCheck(TableCheck, name="query"):
         self._rule, self._reference_names, self._max_rows = context.rule, references, max_rows
         top = tokens.read(query)
         context.data.dialect.adapt_query(top)
+        chains.balance(top)
         for siblings, position, _ in tokens.walk(top):
             token = siblings[position]
             token.text = "{rows} " if token.kind == "self" else token.text.replace("{", "{{").replace("}", "}}")
         self._statement, named = tokens.write(top), fragments.names(query)
+        values = _as_seen(context.data, query)
         # The query would see these as NULL.
-        self._unconvertible = [
-            value.unconvertible for value in context.data.values if value.unconvertible and value.name.lower() in named
-        ]
-        self._columns = _columns(context.data, named)
-        others = [context.references[name] for name in references]
-        self._references = {f"r{n}": r.frame.selectExpr(*_columns(r, named)) for n, r in enumerate(others)}
+        self._unconvertible = [v.unconvertible for v in values if v.unconvertible and v.name.lower() in named]
+        self._columns = _selected(values)
+        self._references = {}
+        for number, name in enumerate(references):
+            other = context.references[name]
+            self._references[f"r{number}"] = other.frame.selectExpr(*_selected(_as_seen(other, query)))
         with as_invalid_rule("sql"):
             self._schema = self._violations(context.data.frame).schema
 

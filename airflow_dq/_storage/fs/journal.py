@@ -1,34 +1,24 @@
-"""Replaces files whose rows exist nowhere else, such that a kill at any step loses none.
+"""Finishes a replay that the first release left half done in a quarantine's folder.
 
-A journal file lists the new files and the old ones. All new files arrive before any old one is deleted,
+Its journal lists the new files and the old ones. All new files arrived before any old one was deleted,
 so whoever finds a journal can tell which of the two sets is complete.
 """
 
 from __future__ import annotations
 
 import json
-import uuid
 
 from airflow_dq._storage.fs.stores import Store
 
 _PREFIX = ".dq-exchange-"
 
 
-def replace_files(store: Store, folder: str, moves: dict[str, str], old: list[str], staging: str) -> None:
-    """`moves` maps the path of each new file to its name in the folder."""
-    draft, journal = f"{staging}/journal", f"{folder}/{_PREFIX}{uuid.uuid4().hex}"
-    store.write(draft, json.dumps({"new": list(moves.values()), "old": old}).encode())
-    store.move(draft, journal)
-    for source, file in moves.items():
-        store.move(source, f"{folder}/{file}")
-    _keep_complete_set(store, folder, journal)
-
-
-def recover(store: Store, folder: str) -> None:
-    """Finish or undo each replacement that was killed."""
-    for name in store.names(folder):
-        if name.startswith(_PREFIX):
-            _keep_complete_set(store, folder, f"{folder}/{name}")
+def recover(store: Store, folder: str) -> bool:
+    """Return whether there was anything to do."""
+    journals = [name for name in store.names(folder) if name.startswith(_PREFIX)]
+    for name in journals:
+        _keep_complete_set(store, folder, f"{folder}/{name}")
+    return bool(journals)
 
 
 def _keep_complete_set(store: Store, folder: str, journal: str) -> None:

@@ -37,6 +37,10 @@ class Store(ABC):
         """Each name in an existing folder, and whether it is a folder."""
 
     @abstractmethod
+    def empty_files(self, folder: str) -> list[str]:
+        """The names of an existing folder's files of zero bytes."""
+
+    @abstractmethod
     def open(self, path: str) -> IO[bytes]: ...
 
     @abstractmethod
@@ -53,6 +57,9 @@ class Store(ABC):
     def swap(self, source: str, destination: str) -> bool:
         """Replace one folder by another in a single step. Return False if this store cannot."""
         return False
+
+    def delete_if_empty(self, folder: str) -> None:  # noqa: B027
+        """Only a store that can do so in one step does."""
 
     def canonical(self, path: str) -> str:
         """One address for a path that has several."""
@@ -85,6 +92,10 @@ class LocalStore(Store):
             return {entry.name: entry.is_dir() for entry in entries}
         return {}
 
+    def empty_files(self, folder: str) -> list[str]:
+        with os.scandir(folder or "/") as entries:
+            return [entry.name for entry in entries if entry.is_file() and not entry.stat().st_size]
+
     def open(self, path: str) -> IO[bytes]:
         return open(path, "rb")
 
@@ -112,6 +123,10 @@ class LocalStore(Store):
                 shutil.rmtree(path)
             else:
                 os.remove(path)
+
+    def delete_if_empty(self, folder: str) -> None:
+        with suppress(OSError):
+            os.rmdir(folder)
 
     def swap(self, source: str, destination: str) -> bool:
         os.makedirs(os.path.dirname(destination), exist_ok=True)
@@ -187,6 +202,10 @@ class HadoopStore(Store):
     def children(self, folder: str) -> dict[str, bool]:
         statuses = self._file_system.listStatus(self._path(folder))
         return {status.getPath().getName(): status.isDirectory() for status in statuses}
+
+    def empty_files(self, folder: str) -> list[str]:
+        statuses = self._file_system.listStatus(self._path(folder))
+        return [status.getPath().getName() for status in statuses if not status.getLen() and status.isFile()]
 
     def open(self, path: str) -> IO[bytes]:
         return io.BufferedReader(_JavaStream(self._jvm, self._file_system, self._path(path)), 1 << 20)
@@ -267,6 +286,10 @@ class ArrowStore(Store):
     def children(self, folder: str) -> dict[str, bool]:
         found = self._file_system.get_file_info(self._fs.FileSelector(self._arrow_path(folder), allow_not_found=True))
         return {info.base_name: not info.is_file for info in found}
+
+    def empty_files(self, folder: str) -> list[str]:
+        found = self._file_system.get_file_info(self._fs.FileSelector(self._arrow_path(folder)))
+        return [info.base_name for info in found if info.is_file and not info.size]
 
     def open(self, path: str) -> IO[bytes]:
         return io.BufferedReader(self._file_system.open_input_file(self._arrow_path(path)))

@@ -13,6 +13,7 @@ from typing import IO
 from pyspark.sql import types
 
 from airflow_dq._core.errors import JobError
+from airflow_dq._engine.bind.columns import Names
 from airflow_dq._storage import files
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs.layout import Listing
@@ -23,22 +24,27 @@ _MAX_HEADER_VALUE = 2**26
 
 
 def schema_for(env: SparkEnvironment, listing: Listing, declared: types.StructType) -> types.StructType:
-    """The declared schema, or else all files' columns. It is empty where Spark finds the right one itself."""
+    """All files' columns. It is empty where Spark finds the right ones itself. `declared` settles two types."""
     store, examples = env.store(listing.root), {}
     for path in listing.paths:
         with store.open(path) as file:
             examples[_written_schema(file, path)] = path
-    if declared or len(examples) == 1:
-        return declared
+    if len(examples) == 1:
+        return types.StructType()
     columns: dict[str, tuple[types.StructField, str]] = {}
     for path in examples.values():
         folder, _, name = path.rpartition("/")
         for column in files.load(env, Listing(folder, [name], is_whole_folder=False), "avro", {}, None).schema:
             first, first_path = columns.setdefault(column.name.lower(), (column, path))
-            if first.dataType.simpleString() != column.dataType.simpleString():
+            if first.dataType.simpleString() == column.dataType.simpleString():
+                continue
+            if stated := Names(declared).get(column.name):
+                columns[column.name.lower()] = stated, first_path
+            else:
                 raise JobError(
                     f"{column.name} is {first.dataType.simpleString()} in {first_path}, but "
-                    f"{column.dataType.simpleString()} in {path}. Check those files separately."
+                    f"{column.dataType.simpleString()} in {path}. State its type in schema, or check those "
+                    "files separately."
                 )
     return types.StructType([types.StructField(column.name, column.dataType) for column, _ in columns.values()])
 

@@ -1,18 +1,24 @@
-"""How a CSV file is laid out, and signs in its first records that the options describe it wrongly."""
+"""How a CSV file is laid out: its separator, and signs in its first records that the options describe it wrongly."""
 
 from __future__ import annotations
 
+import csv
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice, tee
 from typing import NamedTuple
 
 # Each common separator, as it is written in a suite.
 SEPARATORS = {";": '";"', "\t": '"\\t"', "|": '"|"', ",": '","'}
+MAX_FIELD_LENGTH = 16_000_000
+HEAD_RECORDS = 30  # how many are looked at to find the separator, and to tell a header from a title
+SEPARATOR_LINE = re.compile(r'(?i)"?sep=(.)"?(?:\1*)[\r\n]*')  # the first line, as Excel reads it
 
 
 @dataclass(frozen=True)
 class CsvDialect:
     separator: str = ","
-    separator_is_stated: bool = False
     quote: str = '"'
     escape: str = '"'
     comment: str | None = None
@@ -30,9 +36,6 @@ class Record(NamedTuple):
 def mismatches(head: list[Record], dialect: CsvDialect) -> list[str]:
     """Each way in which a file's first records contradict the dialect, with the option that corrects it."""
     found = []
-    if separator := _likelier_separator(head, dialect):
-        found.append(f"its fields seem to be separated by {SEPARATORS[separator]}. Set the option sep to that")
-        head = [Record(line, dialect.separator.join(fields).split(separator)) for line, fields in head]
     if dialect.header and (line := _header_line_below_title(head)):
         found.append(
             f"line {head[0].line} names fewer columns than line {line} has. If it is a title above the "
@@ -43,23 +46,48 @@ def mismatches(head: list[Record], dialect: CsvDialect) -> list[str]:
     return found
 
 
-def _likelier_separator(head: list[Record], dialect: CsvDialect) -> str | None:
-    widths = [len(record.fields) for record in head]
-    is_table = widths[0] > 1 and len(set(widths)) == 1
-    if is_table or dialect.separator_is_stated:
-        return None
-    others = [separator for separator in SEPARATORS if separator != dialect.separator]
-    likeliest = max(others, key=lambda separator: _width_with(separator, head))
-    return likeliest if _width_with(likeliest, head) > widths[0] else None
+def separator_of(lines: Iterable[str], dialect: CsvDialect) -> str:
+    """The separator that makes a table of a file's first records. The dialect's own comes first.
+
+    Not csv.Sniffer, which guesses quotes too, and so misreads files that the dialect's separator reads well.
+    """
+    candidates = list(dict.fromkeys([dialect.separator, *SEPARATORS]))
+    opening, *copies = tee(lines, len(candidates) + 1)
+    if stated := SEPARATOR_LINE.fullmatch(next(opening, "")):
+        return stated[1]
+    heads = {separator: _head(copy, separator, dialect) for separator, copy in zip(candidates, copies)}
+    widths = {separator: [len(fields) for fields in head] for separator, head in heads.items() if head}
+    tables = [separator for separator, found in widths.items() if found[0] > 1 and len(set(found)) == 1]
+    if dialect.separator in tables or dialect.separator not in widths:
+        return dialect.separator
+    # A character that the header lacks is part of the values, unless that header is a title.
+    first_field = heads[dialect.separator][0][0]
+    starts_with_title = len(first_field.split()) > 1
+    possible = tables or [separator for separator, found in widths.items() if found[0] > 1 or starts_with_title]
+    return max(possible, key=lambda separator: _commonest(widths[separator]), default=dialect.separator)
 
 
-def _width_with(separator: str, head: list[Record]) -> int:
-    """The number of fields that another separator gives to most of these records, or 0 if it is no separator."""
-    widths = ["".join(record.fields).count(separator) + 1 for record in head]
-    first_field = head[0].fields[0]
-    starts_with_title = len(first_field.split()) > 1 or first_field.startswith("sep=")
-    # Where the header lacks the character, it is part of the values in a file of one column.
-    return _commonest(widths) if widths[0] > 1 or starts_with_title else 0
+def _head(lines: Iterable[str], separator: str, dialect: CsvDialect) -> list[list[str]]:
+    below_title = islice(lines, dialect.skip_rows, None)
+    data = (line for line in below_title if not (dialect.comment and line.startswith(dialect.comment)))
+    filled = (fields for fields in parser(data, separator, dialect, strict=False) if "".join(fields).strip())
+    try:
+        return list(islice(filled, HEAD_RECORDS))
+    except csv.Error:  # validation says what is wrong
+        return []
+
+
+def parser(lines: Iterable[str], separator: str, dialect: CsvDialect, strict: bool) -> Iterable[list[str]]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD_LENGTH))
+    return csv.reader(
+        lines,
+        delimiter=separator,
+        quotechar=dialect.quote or None,
+        quoting=csv.QUOTE_MINIMAL if dialect.quote else csv.QUOTE_NONE,
+        escapechar=None if dialect.escape in (dialect.quote, "", '"') else dialect.escape,
+        skipinitialspace=bool(dialect.skips_leading_spaces),
+        strict=strict,
+    )
 
 
 def _header_line_below_title(head: list[Record]) -> int | None:

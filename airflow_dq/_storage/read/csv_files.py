@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from pyspark.sql import DataFrame, types
 
 from airflow_dq._core import sql
@@ -9,16 +11,16 @@ from airflow_dq._core.errors import JobError, SourceMissing, suggestion
 from airflow_dq._core.jobs import ResolvedLocation
 from airflow_dq._engine.backends import Feature
 from airflow_dq._engine.backends.file_io import CsvParsing, is_utf8
-from airflow_dq._engine.bind import text_columns
+from airflow_dq._engine.bind import profiles
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._storage import files
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs import layout
 from airflow_dq._storage.fs.layout import Listing
 from airflow_dq._storage.read import csv_validation
-from airflow_dq._storage.read.csv_dialect import CsvDialect
+from airflow_dq._storage.read.csv_dialect import CsvDialect, separator_of
 from airflow_dq._storage.read.csv_validation import CsvFindings
-from airflow_dq._storage.read.text_files import TextOptions, text_table
+from airflow_dq._storage.read.text_files import TextOptions, open_text, text_table
 
 _OPTIONS = """sep delimiter quote escape comment header skipRows nullValue inferSchema ignoreLeadingWhiteSpace
     ignoreTrailingWhiteSpace lineSep encoding charset multiLine mode proofread decimal dateFormat timestampFormat
@@ -30,7 +32,7 @@ _BYTE_ORDER_MARK = "\ufeff"
 def read(env: SparkEnvironment, location: ResolvedLocation, listing: Listing) -> Table:
     options = TextOptions(location)
     declared = env.parse_schema(location.schema)
-    dialect = _dialect(location, options, listing)
+    dialect = _dialect(env, location, options, listing)
     if not is_utf8(dialect.encoding):
         env.backend.require(Feature.OTHER_ENCODINGS)
     found = csv_validation.validate(env.store(listing.root), listing.paths, dialect, only_head=not options.validates)
@@ -49,11 +51,11 @@ def read(env: SparkEnvironment, location: ResolvedLocation, listing: Listing) ->
     table = text_table(location, rows, declared, expected_rows=found.rows if options.validates else None)
     if options.flag("inferSchema"):
         undeclared = [name for name in rows.columns if name.lower() not in map(str.lower, declared)]
-        table.declared.update(text_columns.lossless_types(rows, undeclared, options.text_format))
-    return table
+        table.declared.update(profiles.lossless_types(rows, undeclared, options.text_format))
+    return replace(table, remarks=sorted(filter(None, found.remarks)))
 
 
-def _dialect(location: ResolvedLocation, options: TextOptions, listing: Listing) -> CsvDialect:
+def _dialect(env: SparkEnvironment, location: ResolvedLocation, options: TextOptions, listing: Listing) -> CsvDialect:
     for name in location.options:
         if name.lower() not in map(str.lower, _OPTIONS):
             raise JobError(f"{location}: the CSV option '{name}' is unknown. {suggestion(name, _OPTIONS, 'options')}")
@@ -65,9 +67,8 @@ def _dialect(location: ResolvedLocation, options: TextOptions, listing: Listing)
     is_tsv = "tsv" in (location.format, layout.extension(listing.files[0]))
     quote = options.get("quote", '"')
     states_leading_spaces = bool(options.get("ignoreLeadingWhiteSpace", ""))
-    return CsvDialect(
+    dialect = CsvDialect(
         separator=separator or ("\t" if is_tsv else ","),
-        separator_is_stated=bool(separator),
         quote=quote,
         escape=options.get("escape", quote),
         comment=options.given.get("comment"),
@@ -76,6 +77,10 @@ def _dialect(location: ResolvedLocation, options: TextOptions, listing: Listing)
         skip_rows=int(options.get("skipRows", "0")),
         skips_leading_spaces=options.flag("ignoreLeadingWhiteSpace") if states_leading_spaces else None,
     )
+    if separator:
+        return dialect
+    with open_text(env.store(listing.root), listing.paths[0], dialect.encoding, newline="") as text:
+        return replace(dialect, separator=separator_of(text, dialect))
 
 
 def _column_names(location: ResolvedLocation, found: CsvFindings, declared: list[str]) -> list[str]:
@@ -144,4 +149,5 @@ def _cleaned(value: str, options: TextOptions) -> str:
     """SQL for a field's text, or NULL where it is empty or equals the option nullValue."""
     if options.flag("ignoreTrailingWhiteSpace"):
         value = f"rtrim({value})"
-    return f"IF({value} IN ('', {sql.text(options.get('nullValue', ''))}), NULL, {value})"
+    null_word = options.get("nullValue", "")
+    return f"nullif(nullif({value}, ''), {sql.text(null_word)})" if null_word else f"nullif({value}, '')"

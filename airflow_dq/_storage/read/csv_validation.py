@@ -11,11 +11,10 @@ from typing import IO
 
 from airflow_dq._core.errors import JobError
 from airflow_dq._storage.fs.stores import Store
-from airflow_dq._storage.read.csv_dialect import SEPARATORS, CsvDialect, Record, mismatches
+from airflow_dq._storage.read import csv_dialect, csv_extra_rows
+from airflow_dq._storage.read.csv_dialect import MAX_FIELD_LENGTH, SEPARATORS, CsvDialect, Record
 from airflow_dq._storage.read.text_files import open_text, wrong_encoding
 
-MAX_FIELD_LENGTH = 16_000_000
-_HEAD_RECORDS = 30  # how many are looked at to tell a header from a title
 _STAND_IN_SEPARATOR = "\x1f"  # for one of several characters, which Python's parser does not take
 
 # A record and the line on which it starts. A plain tuple, because one is made for every record of a file.
@@ -33,11 +32,11 @@ class CsvFindings:
     has_blank_rows: bool = False
     has_quoted_line_breaks: bool = False
     line_ends: set[str] = field(default_factory=set)
+    remarks: set[str] = field(default_factory=set)
 
 
 def validate(store: Store, paths: list[str], dialect: CsvDialect, only_head: bool) -> CsvFindings:
     """With `only_head`, read no more of each file than it takes to find its header."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD_LENGTH))
     found = CsvFindings()
     for path in paths:
         with open_text(store, path, dialect.encoding, newline="") as text:
@@ -55,6 +54,7 @@ class _FileValidator:
         # The last line that the parser has taken.
         self._line_number = 0
         self._line = ""
+        self._last_record: list[str] = []
 
     def validate(self, only_head: bool) -> None:
         records = self._records()
@@ -68,22 +68,25 @@ class _FileValidator:
         if len(before_data) > skipped_by_spark:
             self._found.before_data += before_data
         self._count(head)
+        self._found.remarks.add(csv_extra_rows.of_units([record.fields for record in head]))
         if not only_head:
             self._count(records)
+            self._found.remarks.add(csv_extra_rows.of_totals(self._last_record))
 
     def _read_head(self, records: Iterator[_Numbered]) -> tuple[list[list[str]], list[Record]]:
         """The skipped and blank records at the top of the file, and the first records after those."""
         skipped: list[list[str]] = []
         for line, fields in records:
-            if line > self._dialect.skip_rows and not _is_blank(fields):
-                following = [Record(*record) for record in islice(records, _HEAD_RECORDS)]
+            states_separator = line == 1 and csv_dialect.SEPARATOR_LINE.fullmatch(self._line)
+            if line > self._dialect.skip_rows and not states_separator and not _is_blank(fields):
+                following = [Record(*record) for record in islice(records, csv_dialect.HEAD_RECORDS)]
                 return skipped, [Record(line, fields), *following]
             skipped.append(fields)
         return skipped, []
 
     def _refuse_another_dialect(self, head: list[Record]) -> None:
         filled = [record for record in head if not _is_blank(record.fields)]
-        if problems := mismatches(filled, self._dialect):
+        if problems := csv_dialect.mismatches(filled, self._dialect):
             raise JobError(f"{self._path}: {'; and '.join(problems)}.")
 
     def _note_columns(self, first_record: list[str]) -> None:
@@ -106,6 +109,7 @@ class _FileValidator:
                 found.has_blank_rows = True
             elif len(fields) == found.width:
                 found.rows += 1
+                self._last_record = fields
             else:
                 raise JobError(
                     f"{self._path}, line {line}: the record has {len(fields)} fields, not {found.width}. "
@@ -127,18 +131,10 @@ class _FileValidator:
     def _records(self) -> Iterator[_Numbered]:
         """Each record that is not an empty line."""
         dialect = self._dialect
-        parser = csv.reader(
-            self._lines(),
-            delimiter=dialect.separator if len(dialect.separator) == 1 else _STAND_IN_SEPARATOR,
-            quotechar=dialect.quote or None,
-            quoting=csv.QUOTE_MINIMAL if dialect.quote else csv.QUOTE_NONE,
-            escapechar=None if dialect.escape in (dialect.quote, "", '"') else dialect.escape,
-            skipinitialspace=bool(dialect.skips_leading_spaces),
-            strict=True,
-        )
+        separator = dialect.separator if len(dialect.separator) == 1 else _STAND_IN_SEPARATOR
         first_line = 1
         try:
-            for fields in parser:
+            for fields in csv_dialect.parser(self._lines(), separator, dialect, strict=True):
                 if self._line_number > first_line:
                     self._found.has_quoted_line_breaks = True
                 self._found.line_ends.add("\r\n" if self._line.endswith("\r\n") else self._line[-1])

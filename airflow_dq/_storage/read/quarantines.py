@@ -7,10 +7,13 @@ from dataclasses import dataclass, field
 
 from pyspark.sql import DataFrame
 
+from airflow_dq._core import sql
 from airflow_dq._core.errors import JobError, QuarantineMissing, SourceMissing
 from airflow_dq._core.jobs import ResolvedLocation
 from airflow_dq._engine import backends
+from airflow_dq._engine.bind.columns import Names
 from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._storage.columns import side_columns
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.read import readings, sources
 
@@ -41,7 +44,33 @@ def read(env: SparkEnvironment, location: ResolvedLocation) -> Table:
 
 def data_columns(rows: DataFrame) -> list[str]:
     """The columns that came from the source."""
-    return [name for name in rows.columns if name not in (*COLUMNS, readings.COLUMN)]
+    own = (*COLUMNS, readings.COLUMN)
+    return [name for name in rows.columns if name not in own and not side_columns.is_side_column(name)]
+
+
+def layouts(rows: DataFrame) -> dict[str, tuple[str, ...]]:
+    """For each batch, a value that is equal for batches which can be restored together."""
+    mark = side_columns.COLUMN if side_columns.COLUMN in rows.columns else "CAST(NULL AS STRING)"
+    found = rows.selectExpr("_dq_batch", f"{mark} AS mark").distinct().collect()
+    return {batch: (text,) if text else () for batch, text in found}
+
+
+def restored(rows: DataFrame) -> DataFrame:
+    """Rows of batches with one layout, in the columns and types that they were dropped with."""
+    if not any(map(side_columns.is_side_column, rows.columns)):
+        return rows
+    marks = set(layouts(rows).values())
+    assert len(marks) <= 1, "the caller groups batches by their layouts"
+    originals = {side: found for mark in marks for text in mark for side, found in side_columns.from_mark(text).items()}
+    columns = Names(rows.schema)
+    selected = {name.lower(): sql.name(name) for name in rows.columns}
+    for side, original in originals.items():
+        main = columns.get(original.name)
+        place = main.name.lower() if main else side  # a column that the quarantine cannot have takes its side's place
+        value = original.restored(main if original.form == "converted" else columns.get(side))
+        selected[place] = f"{value} AS {sql.name(main.name if main else original.name)}"
+    unused = {sql.name(name) for name in rows.columns if side_columns.is_side_column(name)}
+    return rows.selectExpr(*(column for column in selected.values() if column not in unused))
 
 
 def summarize(rows: DataFrame) -> list[BatchSummary]:

@@ -40,8 +40,7 @@ def marked(dropped: DataFrame, checked: Table, stated_source: ResolvedLocation |
     if actual == guess or (actual, guess) == (TextFormat(), None):
         return dropped
     mark = sql.text(json.dumps(actual and asdict(actual)))
-    # The condition always holds. It makes the column optional, as it must be where other batches' files lack it.
-    return dropped.selectExpr("*", f"IF(size(_dq_rules) > 0, {mark}, NULL) AS {COLUMN}")
+    return dropped.selectExpr("*", f"{mark} AS {COLUMN}")
 
 
 def from_mark(mark: str) -> TextFormat | None:

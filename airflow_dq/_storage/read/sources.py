@@ -11,11 +11,12 @@ from airflow_dq._core.errors import InvalidRule, JobError, SourceMissing
 from airflow_dq._core.jobs import ResolvedLocation
 from airflow_dq._engine.backends import Feature, failures
 from airflow_dq._engine.bind.dataset import Table
-from airflow_dq._storage import connectors, files, jdbc
+from airflow_dq._storage import connectors, jdbc
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs import layout
 from airflow_dq._storage.fs.layout import Listing
-from airflow_dq._storage.read import avro_files, csv_files, json_files
+from airflow_dq._storage.fs.stores import Store
+from airflow_dq._storage.read import columnar_files, csv_files, json_files
 
 _NOT_FOUND = re.compile(
     r"PATH_NOT_FOUND|TABLE_OR_VIEW_NOT_FOUND|DELTA_PATH_DOES_NOT_EXIST|[Tt]able (or view )?not found|"
@@ -84,12 +85,14 @@ def _read_path(env: SparkEnvironment, location: ResolvedLocation) -> Table:
         raise SourceMissing(f"{location} does not exist{alternative}.")
     if listing is None:
         return _read_unlisted(env, location, format or layout.format_of(path) or "parquet")
-    return _read_listed(env, location, listing, format)
+    if listing.files:
+        _refuse_empty_files(store, listing, format or listing.format)
+    return read_listed(env, location, listing, format)
 
 
-def _read_listed(env: SparkEnvironment, location: ResolvedLocation, listing: Listing, format: str | None) -> Table:
+def read_listed(env: SparkEnvironment, location: ResolvedLocation, listing: Listing, format: str | None) -> Table:
     declared = env.parse_schema(location.schema)
-    schema = types.StructType([types.StructField(name, kind) for name, kind in declared.items()])
+    schema = _struct(declared)
     if not listing.files:
         if not declared:
             raise SourceMissing(f"{location} has no data files.")
@@ -103,12 +106,7 @@ def _read_listed(env: SparkEnvironment, location: ResolvedLocation, listing: Lis
         return json_files.read(env, location, listing)
     if format == "orc":
         env.backend.require(Feature.ORC)
-    if format == "avro":
-        schema = avro_files.schema_for(env, listing, schema)
-    file_io = env.backend.file_io
-    merging = file_io.schema_merging_options() if len(listing.files) > 1 else {}
-    rows = files.load(env, listing, format, {**merging, **_lower_case_options(location)}, schema or None)
-    return Table(file_io.infer_partition_types(rows, listing.partition_values))
+    return Table(columnar_files.read(env, listing, format, _lower_case_options(location), schema))
 
 
 def _read_unlisted(env: SparkEnvironment, location: ResolvedLocation, format: str) -> Table:
@@ -118,10 +116,27 @@ def _read_unlisted(env: SparkEnvironment, location: ResolvedLocation, format: st
             f"{location} does not exist on the machine that runs this task. The task validates {format} files "
             "itself, so put them where both it and the Spark server can read them."
         )
-    reader = env.spark.read.format(format).options(**location.options)
-    if location.schema:
-        reader = reader.schema(location.schema)
-    return Table(reader.load(env.uri(location.address)))
+    rows = env.spark.read.format(format).options(**location.options).load(env.uri(location.address))
+    return Table(columnar_files.with_types(rows, _struct(env.parse_schema(location.schema)), str(location)))
+
+
+def _struct(columns: dict[str, types.DataType]) -> types.StructType:
+    return types.StructType([types.StructField(name, kind) for name, kind in columns.items()])
+
+
+def _refuse_empty_files(store: Store, listing: Listing, format: str | None) -> None:
+    """Spark would skip them. Text can be empty by right: JSON Lines always, and CSV where Spark wrote it."""
+    if format == "json" or (format == "csv" and len(listing.files) == 1):
+        return
+    if len(listing.files) == 1:  # its folder may be huge
+        with store.open(listing.paths[0]) as file:
+            empty = set() if file.read(1) else set(listing.paths)
+    else:
+        folders = {path.rpartition("/")[0] for path in listing.paths}
+        empty = {f"{folder}/{name}" for folder in folders for name in store.empty_files(folder)}
+    for path in listing.paths:
+        if path in empty and not (format == "csv" and path.rpartition("/")[2].startswith("part-")):
+            raise JobError(f"{path} is empty (0 bytes). Copy or export it again, or delete it.")
 
 
 def _lower_case_options(location: ResolvedLocation) -> dict[str, str]:

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import hashlib
+import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 
 from pyspark.sql import DataFrame, types
 
 from airflow_dq._core import sql
-from airflow_dq._core.errors import JobError
-from airflow_dq._core.jobs import ResolvedLocation
+from airflow_dq._core.jobs import Merge, ResolvedLocation
 from airflow_dq._engine.bind.conversions import TextFormat
+from airflow_dq._engine.bind.dataset import Table
 
 BATCH_COLUMNS = ["_dq_suite", "_dq_batch"]
 _REPLAY_MARK = "#replay-"
@@ -24,11 +25,12 @@ def short_hash(*parts: str) -> str:
 
 
 class Mode(Enum):
-    """Which of a target's rows the new rows replace."""
+    """Which of a target's rows the new rows replace, besides those of an earlier run of their batch."""
 
-    APPEND = "append"  # those that an earlier run of the same batch wrote
+    APPEND = "append"  # none
     OVERWRITE_PARTITIONS = "overwrite_partitions"  # those in the partitions that the new rows are in
     OVERWRITE = "overwrite"  # all
+    MERGE = "merge"  # those with the same keys
     CREATE = "create"  # none: the target must not exist yet
 
 
@@ -40,14 +42,26 @@ class Write:
     mode: Mode
     suite: str
     batch: str
-    scratch: str
+    scratch: str  # where rows for a table are staged. Default: in the folder of its ledger
+    work_dir: str  # as in `PublishJob`
     partition_by: list[str] = field(default_factory=list)
+    partitions: dict[str, list[str | None]] = field(default_factory=dict)  # as in `Destination`, like the next two
+    merge: Merge | None = None
+    started: float = field(default_factory=time.time)
+    from_text: bool = False  # as in the source's `Table`, like the next two
     declared: dict[str, types.DataType] = field(default_factory=dict)
     text_format: TextFormat = field(default_factory=TextFormat)
     is_quarantine: bool = False
     # In a replay, the fingerprint of the batch's quarantined rows. The rows that it moves are marked with
     # it, so a retry of the replay replaces only those, and a rerun of the batch replaces them too.
     replay: str = ""
+
+    def reading_like(self, source: Table) -> Write:
+        return replace(self, from_text=source.from_text, declared=source.declared, text_format=source.text_format)
+
+    @property
+    def batch_hash(self) -> str:
+        return short_hash(self.suite, self.batch)
 
     @property
     def _moves_replayed_rows(self) -> bool:
@@ -61,17 +75,8 @@ class Write:
     @property
     def file_prefix(self) -> str:
         """What marks these rows in a folder: the start of their files' names."""
-        prefix = f"dq-{short_hash(self.suite, self.batch)}-"
+        prefix = f"dq-{self.batch_hash}-"
         return f"{prefix}r{self.replay}-" if self._moves_replayed_rows else prefix
-
-    @property
-    def scratch_folder(self) -> str:
-        """Where rows for a table are staged: in the work location, or else beside the table."""
-        if not self.scratch and self.location.kind != "path":
-            raise JobError(
-                f"Rows for {self.location} are staged in a folder that all executors must reach. Pass it as work_dir."
-            )
-        return self.scratch or self.location.address.rpartition("/")[0]
 
     def labelled(self, rows: DataFrame) -> DataFrame:
         """The rows with the columns _dq_suite and _dq_batch."""

@@ -6,10 +6,12 @@ import re
 from dataclasses import dataclass
 from itertools import takewhile
 
-from pyspark.sql import Row
+from pyspark.sql import Row, types
 
 from airflow_dq._core import sql
 from airflow_dq._core.errors import JobError
+from airflow_dq._core.jobs import ResolvedLocation
+from airflow_dq._storage.columns import casts
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs import layout
 from airflow_dq._storage.write.partitions import PartitionField
@@ -72,9 +74,25 @@ def require_database(env: SparkEnvironment, table: str) -> None:
         )
 
 
-def database_folder(env: SparkEnvironment, table: str) -> str:
-    _, database = _catalog_and_database(env, table)
-    return _folder(env.spark.catalog.getDatabase(database or env.spark.catalog.currentDatabase()).locationUri)
+def folder_of_new_table(env: SparkEnvironment, location: ResolvedLocation) -> str:
+    """Where the catalog will put a table's files. Empty if it does not tell."""
+    if path := {name.lower(): value for name, value in location.options.items()}.get("path"):
+        return _folder(path)
+    catalog, database = _catalog_and_database(env, location.address)
+    *parents, name = map(_unquoted, re.findall(_NAME_PART, location.address))
+    if env.spark.conf.get(f"spark.sql.catalog.{catalog}.type", None) == "hadoop":
+        warehouse = _folder(env.spark.conf.get(f"spark.sql.catalog.{catalog}.warehouse", None) or "")
+        return "/".join([warehouse, *(parents[1:] if parents[:1] == [catalog] else parents), name])
+    if catalog != "spark_catalog":
+        return ""
+    folder = env.spark.catalog.getDatabase(database or env.spark.catalog.currentDatabase()).locationUri
+    return f"{_folder(folder)}/{name.lower()}"
+
+
+def add_columns(env: SparkEnvironment, table: str, columns: list[types.StructField]) -> None:
+    if columns:
+        listed = ", ".join(f"{sql.name(column.name)} {casts.type_sql(column.dataType)}" for column in columns)
+        env.spark.sql(f"ALTER TABLE {table} ADD COLUMNS ({listed})").collect()
 
 
 def _catalog_and_database(env: SparkEnvironment, table: str) -> tuple[str, str]:

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
 
 from pyspark.sql import DataFrame, types
 
 from airflow_dq._core.errors import JobError
+from airflow_dq._engine.bind.columns import Names
+from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._storage.environment import SparkEnvironment
-from airflow_dq._storage.write import catalog, column_types, partitions
-from airflow_dq._storage.write.base import Commit, Target
+from airflow_dq._storage.ledger.lock import Lock
+from airflow_dq._storage.ledger.state import State
+from airflow_dq._storage.write import catalog, column_types, partitions, stated_partitions
+from airflow_dq._storage.write.base import Target
 from airflow_dq._storage.write.batches import Mode, Write
 from airflow_dq._storage.write.folder import FolderTarget
+from airflow_dq._storage.write.staging import Staged
 
 
 def _require_writable(write: Write, kind: str) -> None:
@@ -33,69 +37,83 @@ class CatalogTarget(FolderTarget):
                 f"not by {', '.join(write.partition_by)}. Change partition_by, or leave it out."
             )
         super().__init__(env, replace(write, partition_by=own), table.folder, table.format)
+        self.exists = True
+        self._name = write.location.address
+        self._new_columns: list[types.StructField] = []
+        stated_partitions.require_among(write, own)
 
-    @cached_property
-    def _existing_schema(self) -> types.StructType:
-        return self._env.spark.table(self._write.location.address).schema
+    def _existing_schema(self, state: State) -> types.StructType:
+        self._env.spark.catalog.refreshTable(self._name)
+        return self._env.spark.table(self._name).schema
 
-    def _save_staged(self, rows: DataFrame) -> DataFrame:
-        column_types.refuse_new_columns(rows, self._write, self._existing_schema)
-        return super()._save_staged(rows)
+    def _write_final_files(self, staged: Staged, existing: types.StructType | None) -> tuple[DataFrame, str]:
+        assert existing, "a table has columns"
+        if not self._write.is_quarantine:
+            column_types.refuse_new_columns(staged.rows, self._write, existing)
+        rows, folder = super()._write_final_files(staged, existing)
+        if self._write.is_quarantine:
+            known = Names(existing)
+            self._new_columns = [column for column in rows.schema if not known.get(column.name)]
+        return rows, folder
+
+    def _file_without_rows(self, rows: DataFrame, final_folder: str) -> dict[str, str]:
+        """The catalog knows the columns."""
+        return {}
+
+    def set_up(self) -> None:
+        catalog.add_columns(self._env, self._name, self._new_columns)
 
     def _on_files_changed(self) -> None:
-        name = self._write.location.address
-        if self._partitions:
-            self._env.spark.sql(f"MSCK REPAIR TABLE {name} SYNC PARTITIONS").collect()
-        self._env.spark.catalog.refreshTable(name)
+        if self.partition_by:
+            self._env.spark.sql(f"MSCK REPAIR TABLE {self._name} SYNC PARTITIONS").collect()
+        self._env.spark.catalog.refreshTable(self._name)
 
 
 class NewCatalogTarget(Target):
     """The table is created only once its rows are verified, and is then filled like any other."""
 
-    def __init__(self, env: SparkEnvironment, write: Write, format: str, schema: types.StructType) -> None:
+    stages_beside_files = True
+
+    def __init__(self, env: SparkEnvironment, write: Write, format: str) -> None:
         _require_writable(write, format)
-        path = {name.lower(): value for name, value in write.location.options.items()}.get("path", "").rstrip("/")
-        parent = path.rpartition("/")[0] or catalog.database_folder(env, write.location.address)
-        # Under the batch's own name, the write that fills the table would take these rows for a leftover.
-        super().__init__(env, replace(write, batch=f"{write.batch}#new"), format, parent)
+        super().__init__(env, write, format, exists=False)
+        self._refuse_merge()
         self._require_partitions_for_mode()
-        self._filling = replace(write, mode=Mode.OVERWRITE) if write.mode is Mode.CREATE else write
-        self._schema = schema
-        self._verified: tuple[DataFrame, int] | None = None
-        self._table: CatalogTarget | None = None
+        stated_partitions.require_among(write, self.partition_by)
 
     def has_rows(self) -> bool:
         return False
 
-    def _prepare_overwrite(self, rows: DataFrame, count: int) -> Commit:
-        rows = column_types.convert(rows, self._write, None)
-        partitions.refuse_empty_text(rows, self._partitions)
-        self._verified = rows, count
-        return self._commit_rows
+    def holds(self, write: Write, state: State) -> bool:
+        return False
 
-    _prepare_append = _prepare_overwrite_partitions = _prepare_overwrite
+    def read_without(self, writes: list[Write], state: State, replacing: DataFrame | None = None) -> Table | None:
+        return None
+
+    def recover(self, lock: Lock) -> None:
+        """Whatever was under way belonged to a table that has been dropped."""
+        lock.state.commit = None
+
+    def prepare(self, lock: Lock, staged: Staged) -> None:
+        rows = column_types.convert(staged.rows, self._write, None, self.format)
+        self.partition_by = partitions.resolve(self.partition_by, rows.schema)
+        partitions.refuse_empty_text(rows, self.partition_by)
+        if self._write.partitions:
+            stated_partitions.to_replace(self._env, self._write, rows, [])
+        self._lock, self._staged, self._schema = lock, staged, rows.schema
 
     def set_up(self) -> None:
-        assert self._verified, "prepare() comes first"
-        rows, count = self._verified
-        self._table = CatalogTarget(self._env, self._filling, self._create())
-        self._table.prepare(self._table.stage(rows), count)
-
-    def _create(self) -> catalog.CatalogTable:
-        location, declared = self._write.location, self._write.declared
-        columns = [types.StructField(field.name, declared.get(field.name, field.dataType)) for field in self._schema]
+        location = self._write.location
+        columns = [types.StructField(column.name, column.dataType) for column in self._schema]
         no_rows = self._env.spark.createDataFrame([], types.StructType(columns))
         writer = no_rows.write.options(**location.options).format(self.format)
-        writer.partitionBy(*self._partitions).saveAsTable(location.address)
+        writer.partitionBy(*self.partition_by).saveAsTable(location.address)
         table = catalog.describe(self._env, location.address)
         assert table, "the table was just made"
-        return table
+        filling = replace(self._write, mode=Mode.OVERWRITE) if self._write.mode is Mode.CREATE else self._write
+        self._table = CatalogTarget(self._env, filling, table)
+        self._table.prepare(self._lock, self._staged)
+        self.replaced = self._table.replaced
 
-    def _commit_rows(self) -> None:
-        assert self._table, "set_up() comes first"
+    def commit(self) -> None:
         self._table.commit()
-
-    def _clean_up(self) -> None:
-        if self._table:
-            self._table._clean_up()
-        super()._clean_up()

@@ -2,119 +2,210 @@
 
 from __future__ import annotations
 
-import re
-from functools import partial
+from datetime import datetime
+from functools import cached_property, partial
+from typing import Any
 
 from pyspark.sql import DataFrame, types
 
+from airflow_dq._core import sql
 from airflow_dq._core.errors import JobError
 from airflow_dq._engine.bind.columns import Names
-from airflow_dq._storage import jdbc
 from airflow_dq._storage.environment import SparkEnvironment
-from airflow_dq._storage.write import column_types
-from airflow_dq._storage.write.base import Commit, Target
+from airflow_dq._storage.ledger.entries import TableEntries
+from airflow_dq._storage.ledger.lock import Lock
+from airflow_dq._storage.postgres import Database, quote_name, quote_text
+from airflow_dq._storage.write import column_types, database_columns, merging
+from airflow_dq._storage.write.base import Commit
 from airflow_dq._storage.write.batches import BATCH_COLUMNS, Write, short_hash
+from airflow_dq._storage.write.partitions import SqlDialect, TooManyPartitions
+from airflow_dq._storage.write.regions import Region
+from airflow_dq._storage.write.staging import Staged
+from airflow_dq._storage.write.table import ALL_ROWS, NO_ROWS, Selection, TableTarget
 
-_NAME_PART = r'(?:\w+|"(?:[^"]|"")+")'
-
-
-def _quote_name(identifier: str) -> str:
-    return '"' + identifier.replace('"', '""') + '"'
-
-
-def _quote_text(value: str) -> str:
-    return "E'" + value.replace("\\", "\\\\").replace("'", "''") + "'"
+_COMMITTED = "committed"  # the ledger's entry that names the last try whose transaction ended well
 
 
-class DatabaseTarget(Target):
+class _PostgreSql(SqlDialect):
+    """Quoted text takes the type of the column that it is compared with."""
+
+    def name(self, identifier: str) -> str:
+        return quote_name(identifier)
+
+    def text(self, value: str) -> str:
+        return quote_text(value)
+
+    def value(self, text: str, kind: types.DataType) -> str:
+        return quote_text(f"\\x{text}" if isinstance(kind, types.BinaryType) else text)
+
+    def time(self, moment: datetime, kind: types.DataType) -> str:
+        # Spark reads a column without a zone as a time in the session's zone, and so does this.
+        return f"{quote_text(f'{moment.isoformat()}Z')}::timestamptz"
+
+    def one_of(self, column: str, values: list[str]) -> str:
+        return f"{column} IN ({', '.join(values)})"
+
+
+class DatabaseTarget(TableTarget):
+    dialect = _PostgreSql()
+
     def __init__(self, env: SparkEnvironment, write: Write) -> None:
-        super().__init__(env, write, "jdbc", write.scratch_folder)
-        self._options = jdbc.options(env, write.location)
-        self._table = self._options.pop("dbtable", "")
-        qualified = re.fullmatch(rf"({_NAME_PART}\.)?{_NAME_PART}", self._table)
-        if not qualified:
-            raise JobError("A JDBC target needs the name of a table. Set table to a name such as schema.table.")
-        if not self._options["url"].startswith("jdbc:postgresql:"):
-            raise JobError("A JDBC target must be PostgreSQL: the commit relies on its transactions.")
-        schema_prefix = qualified[1] or ""
-        self._staging_table = f"{schema_prefix}dq_staging_{short_hash(self._table, write.suite, write.batch)}"
-        self._schema: types.StructType | None = None  # None while the table does not exist
-        if self._query_value(f"SELECT to_regclass({_quote_text(self._table)}) IS NOT NULL AS found"):
-            self._schema = self._query(f"SELECT * FROM {self._table}").schema
-            self._require_mode_for_existing_target()
-        self._columns = Names(self._schema or types.StructType())
+        self._database = Database(env, write.location)
+        self._table = self._database.table
+        super().__init__(env, write, "jdbc", exists=self._database.has_table(self._table))
         self._require_partitions_for_mode()
+        self._staging_prefix = f"dq_staging_{short_hash(self._database.bare_name)}_"
+        self._staging_tables: list[str] = []
 
-    def has_rows(self) -> bool:
-        return self._schema is not None and bool(self._query(f"SELECT 1 FROM {self._table} LIMIT 1").collect())
+    def _rows_where(self, condition: str) -> DataFrame:
+        return self._database.query(f"SELECT * FROM {self._table} WHERE {condition}")
 
-    def _prepare_append(self, rows: DataFrame, count: int) -> Commit:
-        labelled = self._write.labelled(self._conform(rows))
-        return self._replace_where(labelled, count, self._write.earlier_rows_sql(_quote_text))
+    def _convert(self, rows: DataFrame) -> DataFrame:
+        schema = self._schema if self.exists else None
+        if not self._write.is_quarantine:
+            column_types.refuse_new_columns(rows.drop(merging.DELETES), self._write, schema)
+        return column_types.convert(rows, self._write, schema)
 
-    def _prepare_overwrite_partitions(self, rows: DataFrame, count: int) -> Commit:
-        columns = ", ".join(_quote_name(self._name_in_table(name)) for name in self._partitions)
-        # As text, NULL equals NULL and the comparison can still be hashed.
-        key = f"ROW({columns})::text"
-        return self._replace_where(self._conform(rows), count, f"{key} IN (SELECT {key} FROM {self._staging_table})")
-
-    def _prepare_overwrite(self, rows: DataFrame, count: int) -> Commit:
-        return self._replace_where(self._conform(rows), count, "TRUE")
-
-    def _conform(self, rows: DataFrame) -> DataFrame:
-        """The rows in the table's types."""
-        column_types.refuse_new_columns(rows, self._write, self._schema)
-        return column_types.convert(rows, self._write, self._schema)
-
-    def _name_in_table(self, name: str) -> str:
-        """A quoted name must have the table's own upper and lower case."""
-        column = self._columns.get(name)
-        return column.name if column else name
-
-    def _replace_where(self, rows: DataFrame, count: int, condition: str) -> Commit:
-        rows = rows.toDF(*map(self._name_in_table, rows.columns))
-        labels = [name for name in rows.columns if name in BATCH_COLUMNS]
-        new_labels = [name for name in labels if not self._columns.get(name)] if self._schema else []
-        self._fill_staging_table(rows, count, new_labels)
-        columns = ", ".join(map(_quote_name, rows.columns))
-        return partial(
-            self._execute,
-            "BEGIN",
-            # Writers of one table take turns, also while it does not exist yet. Readers do not wait.
-            f"SELECT pg_advisory_xact_lock(hashtext({_quote_text(self._table.lower())}))",
-            f"CREATE TABLE IF NOT EXISTS {self._table} (LIKE {self._staging_table})",
-            *(f"ALTER TABLE {self._table} ADD COLUMN IF NOT EXISTS {name} text" for name in new_labels),
-            f"DELETE FROM {self._table} AS old WHERE {condition}",
-            f"INSERT INTO {self._table} ({columns}) SELECT {columns} FROM {self._staging_table}",
-            f"DROP TABLE {self._staging_table}",
+    def _rows_with_keys(self, keys: DataFrame, own: str) -> DataFrame:
+        staging, columns = self._fill_staging_table(keys, "keys"), ", ".join(map(quote_name, keys.columns))
+        return self._database.query(
+            f"SELECT *, coalesce({own}, FALSE) AS {merging.OWN} FROM {self._table} "
+            f"WHERE ({columns}) IN (SELECT {columns} FROM {staging})"
         )
 
-    def _fill_staging_table(self, rows: DataFrame, count: int, new_labels: list[str]) -> None:
-        staging = self._staging_table
-        self._execute(f"DROP TABLE IF EXISTS {staging}")
-        if self._schema:
+    def _prepare_overwrite_partitions(self, staged: Staged) -> Commit | None:
+        try:
+            return super()._prepare_overwrite_partitions(staged)
+        except TooManyPartitions:
+            # They are too many to name or to remember, and any batch's region may be among them.
+            self._region, self._is_marked = Region(self._write.batch_hash), True
+            rows = self._write.labelled(self._rows) if self._has_marks else self._rows
+        # As text, NULL equals NULL and the comparison can still be hashed.
+        key = f"ROW({', '.join(quote_name(self._spelling(name)) for name in self.partition_by)})::text"
+        in_batch = Selection(f"{key} IN (SELECT {key} FROM {self._staging_table('rows')})")
+        return self._replace(rows, in_batch | self._marked_rows(self._write))
+
+    def _create(self, rows: DataFrame) -> Commit:
+        return self._replace(rows, NO_ROWS)
+
+    def _replace(self, rows: DataFrame, removed: Selection) -> Commit:
+        rows = rows.toDF(*map(self._spelling, rows.columns))
+        if self.exists:
+            database_columns.refuse_nulls(self._database, self._write, rows)
+        staging, columns = self._fill_staging_table(rows, "rows", self._count), ", ".join(map(quote_name, rows.columns))
+        where = "" if removed == ALL_ROWS else f" WHERE {removed.condition}"
+        return partial(
+            self._transaction,
+            *self._structure(rows.columns, staging),
+            f"DELETE FROM {self._table}{where}",
+            f"INSERT INTO {self._table} ({columns}) SELECT {columns} FROM {staging}",
+        )
+
+    def _merge(self, changes: DataFrame, key: list[str], count: int) -> Commit:
+        if self.exists:
+            database_columns.refuse_nulls(self._database, self._write, changes.where(f"NOT {merging.DELETES}"))
+        staging = self._fill_staging_table(changes, "rows", count)
+        given = [name for name in changes.columns if name != merging.DELETES]
+        same_key = " AND ".join(f"theirs.{name} = ours.{name}" for name in map(quote_name, key))
+        updates = ", ".join(f"{quote_name(name)} = ours.{quote_name(name)}" for name in given if name not in key)
+        columns, table = ", ".join(map(quote_name, given)), f"{self._table} AS theirs"
+        return partial(
+            self._transaction,
+            *self._structure(given, staging),
+            f"DELETE FROM {table} USING {staging} AS ours WHERE {same_key} AND ours.{merging.DELETES}",
+            f"UPDATE {table} SET {updates} FROM {staging} AS ours WHERE {same_key}",
+            f"INSERT INTO {self._table} ({columns}) SELECT {columns} FROM {staging} AS ours "
+            f"WHERE NOT ours.{merging.DELETES} AND NOT EXISTS (SELECT FROM {table} WHERE {same_key})",
+        )
+
+    def _structure(self, columns: list[str], staging: str) -> list[str]:
+        """Statements that create the table, or add the columns that it lacks."""
+        if not self.exists:
+            return [f"CREATE TABLE {self._table} (LIKE {staging})"]
+        new = [name for name in columns if not self._columns.get(name)]
+        kinds = self._types_in(staging) if set(new) - set(BATCH_COLUMNS) else dict.fromkeys(new, "text")
+        return [f"ALTER TABLE {self._table} ADD COLUMN IF NOT EXISTS {quote_name(name)} {kinds[name]}" for name in new]
+
+    @cached_property
+    def _columns(self) -> Names:
+        return Names(self._schema if self.exists else types.StructType())
+
+    def _types_in(self, table: str) -> dict[str, str]:
+        found = self._database.query(
+            "SELECT attname::text, format_type(atttypid, atttypmod) FROM pg_attribute "
+            f"WHERE attrelid = {quote_text(table)}::regclass AND attnum > 0 AND NOT attisdropped"
+        )
+        return {row[0]: row[1] for row in found.collect()}
+
+    def _staging_table(self, part: str) -> str:
+        return f"{self._database.schema_prefix}{self._staging_prefix}{part}_{self._staging.attempt[-8:]}"
+
+    def _fill_staging_table(self, rows: DataFrame, part: str, count: int | None = None) -> str:
+        staging = self._staging_table(part)
+        statements = [] if self._staging_tables else [self._drop_leftovers()]
+        self._staging_tables.append(staging)
+        if self.exists:
             # It takes the target's types, so that those which Spark sees as text, such as uuid, are right.
-            columns = [f"NULL::text AS {name}" if name in new_labels else _quote_name(name) for name in rows.columns]
-            self._execute(f"CREATE TABLE {staging} AS SELECT {', '.join(columns)} FROM {self._table} WITH NO DATA")
-        writer = rows.write.format("jdbc").mode("append")
-        writer.options(**self._options, dbtable=staging, stringtype="unspecified").save()
-        found = self._query_value(f"SELECT count(*) FROM {staging}")
-        if found != count:
+            kinds = {**dict.fromkeys(BATCH_COLUMNS, "text"), merging.DELETES: "boolean"}
+            if unknown := [name for name in rows.columns if not self._columns.get(name) and name not in kinds]:
+                self._database.execute(*statements)
+                self._database.append(rows.select(*map(sql.name, unknown)).limit(0), staging)
+                kinds, statements = {**kinds, **self._types_in(staging)}, [f"DROP TABLE {staging}"]
+            columns = [
+                quote_name(name) if self._columns.get(name) else f"NULL::{kinds[name]} AS {quote_name(name)}"
+                for name in rows.columns
+            ]
+            statements.append(f"CREATE TABLE {staging} AS SELECT {', '.join(columns)} FROM {self._table} WITH NO DATA")
+        self._database.execute(*statements)
+        self._database.append(rows, staging)
+        if count is not None and (found := self._database.value(f"SELECT count(*) FROM {staging}")) != count:
             raise JobError(
-                f"Nothing was written: the staging table for {self._write.location} has {found:,} rows, not "
-                f"{count:,}. A Spark task was retried, or the batch is running twice. Run it again, alone."
+                f"Nothing was written: the staging table for {self._location} has {found:,} rows, not "
+                f"{count:,}. A Spark task was retried. Run the publish again."
             )
+        return staging
 
-    def _clean_up(self) -> None:
-        super()._clean_up()
-        self._execute(f"DROP TABLE IF EXISTS {self._staging_table}")
+    def _drop_leftovers(self) -> str:
+        """Only the lock's holder stages rows, so any other staging table is a killed try's."""
+        released = f"dq_staging_{short_hash(self._table, self._write.suite, self._write.batch)}"
+        ledger = f"(SELECT relnamespace FROM pg_class WHERE oid = {quote_text(self._ledger.table)}::regclass)"
+        loop = (
+            "DECLARE leftover regclass; BEGIN FOR leftover IN SELECT oid FROM pg_class WHERE relkind = 'r' "
+            f"AND relnamespace = {ledger} AND pg_has_role(relowner, 'USAGE') "
+            f"AND (starts_with(relname, '{self._staging_prefix}') OR relname = '{released}') "
+            "LOOP EXECUTE 'DROP TABLE ' || leftover; END LOOP; END"
+        )
+        return f"{self._ledger.keep_sql(self._lock.name)}; DO {quote_text(loop)}"
 
-    def _query(self, query: str, **options: str) -> DataFrame:
-        return self._env.spark.read.format("jdbc").options(**self._options, query=query, **options).load()
+    @property
+    def _ledger(self) -> TableEntries:
+        assert isinstance(self._lock.entries, TableEntries)
+        return self._lock.entries
 
-    def _query_value(self, query: str) -> object:
-        return self._query(query).collect()[0][0]
+    def _transaction(self, *changes: str) -> None:
+        """It fails if the lock was lost, and nobody can take the lock until it ends."""
+        self._database.execute(
+            self._ledger.keep_sql(self._lock.name),
+            # The first release's writers take turns by this.
+            f"SELECT pg_advisory_xact_lock(hashtext({quote_text(self._table.lower())}))",
+            *changes,
+            self._ledger.put_sql(_COMMITTED, self._staging.attempt),
+            *(f"DROP TABLE {table}" for table in self._staging_tables),
+        )
+        self._staging_tables = []
 
-    def _execute(self, *statements: str) -> None:
-        # The reader's opening statement is the one way to run SQL that Spark Connect has too.
-        self._query("SELECT 1", sessionInitStatement="; ".join([*statements, "COMMIT"])).collect()
+    def _is_confirmed(self) -> bool:
+        return self._has_landed(self._lock, None, self._staging.attempt)
+
+    def _fence(self) -> None:
+        """Taking the lock over has done that."""
+
+    def _evidence(self, rows: DataFrame) -> Any:
+        return self._staging.attempt
+
+    def _has_landed(self, lock: Lock, region: Region | None, evidence: Any) -> bool:
+        return _COMMITTED in lock.entries.names() and bool(lock.entries.read(_COMMITTED) == evidence)
+
+    def clean_up(self) -> None:
+        if self._staging_tables:
+            self._database.execute(*(f"DROP TABLE IF EXISTS {table}" for table in self._staging_tables))

@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import re
+import uuid
 from functools import cached_property, partial
 
-from pyspark.sql import DataFrame, DataFrameWriter
+from pyspark.sql import DataFrame
 
+from airflow_dq._core import sql
 from airflow_dq._core.errors import JobError
 from airflow_dq._engine.backends import Feature, failures
 from airflow_dq._storage.environment import SparkEnvironment
-from airflow_dq._storage.write import delta_metadata, partitions
+from airflow_dq._storage.write import delta_metadata, delta_partitions
 from airflow_dq._storage.write.base import Commit
 from airflow_dq._storage.write.batches import Write
 from airflow_dq._storage.write.delta_metadata import DeltaMetadata
 from airflow_dq._storage.write.lake import LakeTarget
 from airflow_dq._storage.write.partitions import PartitionField
+from airflow_dq._storage.write.table import Selection
 
 _COLUMN_MAPPING = "delta.columnMapping.mode"
 _NEEDS_COLUMN_MAPPING = re.compile(r"[ ,;{}()\n\t=]")
+_FENCE = "airflow-dq.fence"
 _STATIC = {"partitionOverwriteMode": "static"}  # whatever the session's setting
 
 
@@ -33,6 +37,19 @@ class DeltaTarget(LakeTarget):
     def _partitioning(self) -> list[PartitionField]:
         return [PartitionField(name) for name in self._metadata.partitions]
 
+    def _name_in_sql(self) -> str:
+        if self._location.kind == "table":
+            return self._location.address
+        return self._env.backend.delta_table_name(self._env.spark, self._env.uri(self._location.address))
+
+    def _fence(self) -> None:
+        """A change of the table's metadata conflicts with every transaction that began before it."""
+        fence = f"'{_FENCE}' = {sql.text(uuid.uuid4().hex)}"
+        self._env.spark.sql(f"ALTER TABLE {self._name_in_sql()} SET TBLPROPERTIES ({fence})").collect()
+
+    def set_up(self) -> None:
+        delta_metadata.add_columns(self._env, self._location, self._new_columns)
+
     def _fills_missing_columns(self) -> bool:
         return self._metadata.may_compute_columns
 
@@ -43,13 +60,10 @@ class DeltaTarget(LakeTarget):
 
     def _refuse_rejected_rows(self, rows: DataFrame) -> None:
         super()._refuse_rejected_rows(rows)
-        partitions.refuse_empty_text(rows, [name for name in self._metadata.partitions if name in rows.columns])
-        new = [column.name for column in self._new_columns]
-        self._require_storable_names(new)
-        if new and self._demands(rows):  # an engine that cannot add them leaves them out silently
-            self._env.backend.require(
-                Feature.NEW_COLUMNS_BESIDE_CONSTRAINTS, f"and {self._location} has no column {', '.join(new)}"
-            )
+        columns = self._metadata.partitions
+        delta_partitions.refuse_unescaped_folders(self._env, self._location, columns)
+        delta_partitions.refuse_unwritable_values(self._env, rows, [name for name in columns if name in rows.columns])
+        self._require_storable_names([column.name for column in self._new_columns])
 
     def _unstorable_names(self, names: list[str]) -> list[str]:
         """Those that need column mapping."""
@@ -72,37 +86,40 @@ class DeltaTarget(LakeTarget):
                 "Unset its property delta.appendOnly, or append the rows as a new batch."
             )
 
-    def _create(self, rows: DataFrame, partition_by: list[str]) -> Commit:
-        partitions.refuse_empty_text(rows, partition_by)
+    def _create(self, rows: DataFrame) -> Commit:
+        delta_partitions.refuse_unwritable_values(self._env, rows, self.partition_by)
         needs_mapping = self._unstorable_names(rows.columns) and _COLUMN_MAPPING.lower() not in self._options
-        writer = self._writer(rows, "append", {_COLUMN_MAPPING: "name"} if needs_mapping else {})
-        return self._commit_of(writer.partitionBy(*partition_by))
+        options = {_COLUMN_MAPPING: "name"} if needs_mapping else {}
+        return partial(self._save_new_table, rows, options, self.partition_by)
 
     def _append(self, rows: DataFrame) -> Commit:
-        return self._commit_of(self._writer(rows, "append", {}))
+        return partial(self._save, rows, "append", {})
 
     def _overwrite(self, rows: DataFrame) -> Commit:
         self._require_removable_rows()
-        return self._commit_of(self._writer(rows, "overwrite", _STATIC))
+        return partial(self._save, rows, "overwrite", _STATIC)
 
     def _replace_schema(self, rows: DataFrame) -> Commit:
         self._require_removable_rows()
         self._require_storable_names(rows.columns)
         partition_by = self._partitions_for_new_schema(rows)
-        partitions.refuse_empty_text(rows, partition_by)
-        writer = self._writer(rows, "overwrite", {**_STATIC, "overwriteSchema": "true"})
-        return self._commit_of(writer.partitionBy(*partition_by))
+        delta_partitions.refuse_unescaped_folders(self._env, self._location, self._metadata.partitions)
+        delta_partitions.refuse_unwritable_values(self._env, rows, partition_by)
+        rows = self._env.backend.nullable(rows)
+        return partial(self._save, rows, "overwrite", {**_STATIC, "overwriteSchema": "true"}, partition_by)
 
-    def _replace_where(self, rows: DataFrame, condition: str, fields: list[PartitionField]) -> Commit:
+    def _replace_where(self, rows: DataFrame, removed: Selection) -> Commit:
         self._require_removable_rows()
-        return self._commit_of(
-            self._writer(rows, "overwrite", {"replaceWhere": self._env.backend.delta_replace_where(condition)})
-        )
+        return partial(self._replace_rows, rows, removed.condition)
 
-    def _commit_of(self, writer: DataFrameWriter) -> Commit:
-        if self._location.kind == "path":
-            return partial(writer.save, self._env.uri(self._location.address))
-        return partial(writer.saveAsTable, self._location.address)
+    def _merge(self, changes: DataFrame, key: list[str], count: int) -> Commit:
+        self._require_removable_rows()
+        return super()._merge(changes, key, count)
+
+    def _replace_rows(self, rows: DataFrame, condition: str) -> None:
+        backend = self._env.backend
+        rows = backend.for_replacing(self._permitted(rows), self._read_table())
+        self._commit_of(self._writer(rows, "overwrite", {"replaceWhere": backend.delta_replace_where(condition)}))
 
 
 def _can_evaluate(rows: DataFrame, condition: str) -> bool:

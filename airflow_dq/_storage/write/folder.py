@@ -1,46 +1,49 @@
-"""Publishes into a folder of files. A file's name says which batch wrote it."""
+"""Publishes into a folder of files."""
 
 from __future__ import annotations
 
 import os
-import re
-from functools import cached_property, partial
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import cached_property
 
 from pyspark.sql import DataFrame, types
 
 from airflow_dq._core.errors import JobError
 from airflow_dq._engine.backends import Feature
-from airflow_dq._storage import files
+from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._storage.environment import SparkEnvironment
-from airflow_dq._storage.fs import journal, layout
+from airflow_dq._storage.fs import journal, layout, partition_folders
 from airflow_dq._storage.fs.layout import Listing
-from airflow_dq._storage.write import column_types
-from airflow_dq._storage.write.base import Commit, Target
-from airflow_dq._storage.write.batches import Mode, Write
-from airflow_dq._storage.write.partitions import refuse_empty_text
-
-_SUCCESS = "_SUCCESS"
-_BOOKKEEPING = re.compile(r"_SUCCESS|_(common_)?metadata|_(started|committed)_.*|\..*\.crc|\.DS_Store|\.dq-.*")
-_WRITTEN_BY_SPARK = re.compile(r"part-.*|dq-.*|\d{6}_\d+.*")
-
-# For the full path of each staged file, the path that it will have, relative to the target.
-_Moves = dict[str, str]
+from airflow_dq._storage.ledger.lock import Lock
+from airflow_dq._storage.ledger.state import State
+from airflow_dq._storage.write import column_types, partitions, staging, stated_partitions
+from airflow_dq._storage.write import folder_contents as contents
+from airflow_dq._storage.write.base import Target
+from airflow_dq._storage.write.batches import Mode, Write, short_hash
+from airflow_dq._storage.write.folder_commit import READY, SUCCESS, FolderCommit
+from airflow_dq._storage.write.folder_rows import FolderRows
+from airflow_dq._storage.write.staging import Staged
 
 
 class FolderTarget(Target):
+    stages_beside_files = True
+
     def __init__(self, env: SparkEnvironment, write: Write, path: str, format: str | None) -> None:
         self._is_local = path.startswith("/")
         self._path = os.path.realpath(path) if self._is_local else path
-        parent = self._path.rpartition("/")[0]
-        if self._path == "/" or parent.endswith(":/"):
+        if self._path == "/" or self._path.rpartition("/")[0].endswith(":/"):
             raise JobError(f"{write.location} is the root of its disk or bucket. Name a folder inside it.")
         self._store = env.store(self._path)
-        if self._store.kind(self._path) == "file":
+        kind = self._store.kind(self._path)
+        if kind == "file":
             raise JobError(f"{write.location} is a file, but Spark writes a folder of files. Name another path.")
-        self._existing = self._list_files()
+        self._existing = list(self._store.files(self._path))
         existing_format = next(filter(None, map(layout.format_of, self._existing)), None)
-        super().__init__(env, write, format or layout.format_of(self._path) or existing_format or "parquet", parent)
-        self._staged_files_are_final = False
+        format = format or layout.format_of(self._path) or existing_format or "parquet"
+        super().__init__(env, write, format, exists=kind is not None)
+        self._rows = FolderRows(env, write, self._path, self.format)
+        self._refuse_merge()
         if self.format == "orc":
             env.backend.require(Feature.ORC)
         if self._existing:
@@ -48,195 +51,205 @@ class FolderTarget(Target):
         self._refuse_unrelated_files()
         self._adopt_existing_partitions()
         self._require_partitions_for_mode()
+        stated_partitions.require_among(write, self.partition_by)
+
+    # What the folder holds already.
 
     def has_rows(self) -> bool:
         return bool(self._existing)
 
-    def recover(self) -> None:
-        journal.recover(self._store, self._path)
-        self._on_files_changed()
+    def holds(self, write: Write, state: State) -> bool:
+        return bool(contents.files_of(write, self._existing) or self._compacted(write, state, self._existing))
 
-    def delete_unlabelled(self, writes: list[Write]) -> None:
-        for write in writes:
-            for file in _files_of(write, self._existing):
-                self._store.delete(f"{self._path}/{file}")
-        self._on_files_changed()
-
-    def commit(self) -> None:
-        super().commit()
-        self._on_files_changed()
-
-    def _on_files_changed(self) -> None:
-        """A catalog table tells its catalog here."""
-
-    def _list_files(self) -> list[str]:
-        return list(self._store.files(self._path))
-
-    # What the folder holds already.
+    def read_without(self, writes: list[Write], state: State, replacing: DataFrame | None = None) -> Table | None:
+        left_out = {file for write in writes for file in contents.files_of(write, self._existing)}
+        if replacing is not None:
+            left_out.update(
+                self._replaced_by_mode(replacing, lambda: self._rows.partitions_of(replacing, self.partition_by))
+            )
+        return self._rows.read(self._existing, [file for file in self._existing if file not in left_out])
 
     def _refuse_unrelated_files(self) -> None:
         # Appending replaces no folder, so it cannot harm hidden files, and readers skip them.
-        for file in self._store.files(self._path, hidden=self._write.mode is not Mode.APPEND):
-            if not _belongs_to_table(file, self.format):
+        found = self._existing if self._write.mode is Mode.APPEND else self._store.files(self._path, hidden=True)
+        for file in found:
+            if not contents.belongs_to_table(file, self.format):
                 raise JobError(
                     f"{self._write.location} holds {file}, which is not part of a {self.format} table. "
                     "Nothing was changed. Move that file away, or name another folder."
                 )
 
     @cached_property
-    def _surviving(self) -> list[str]:
-        """The files that may stay beside the new ones, whose partitions and types the new ones must match."""
-        if self._write.mode is Mode.APPEND:
-            replaced = set(_files_of(self._write, self._existing))
-            return [file for file in self._existing if file not in replaced]
-        return self._existing if self._write.mode is Mode.OVERWRITE_PARTITIONS else []
+    def _of_other_batches(self) -> list[str]:
+        """The files whose partitions and columns the new ones must match."""
+        if self._write.mode in (Mode.OVERWRITE, Mode.CREATE):
+            return []
+        own = set(contents.files_of(self._write, self._existing))
+        return [file for file in self._existing if file not in own and not contents.is_placeholder(file)]
 
     def _adopt_existing_partitions(self) -> None:
-        existing = Listing(self._path, self._surviving, is_whole_folder=True).partitions
-        self._partitions = self._partitions or existing
-        if self._surviving and [name.lower() for name in existing] != [name.lower() for name in self._partitions]:
+        if self._write.mode in (Mode.OVERWRITE, Mode.CREATE):
+            return
+        with_rows = [file for file in self._existing if not contents.is_placeholder(file)]
+        existing = Listing(self._path, self._of_other_batches or with_rows, is_whole_folder=True).partitions
+        stated = [name.lower() for name in self.partition_by]
+        if not stated or stated == [name.lower() for name in existing]:
+            self.partition_by = existing
+        elif self._of_other_batches:
             raise JobError(
                 f"{self._write.location} is partitioned by {', '.join(existing) or 'nothing'}, "
-                f"not by {', '.join(self._partitions)}. Change partition_by, or overwrite the folder."
+                f"not by {', '.join(self.partition_by)}. Change partition_by, or overwrite the folder."
             )
 
-    @cached_property
-    def _existing_schema(self) -> types.StructType | None:
-        if not self._surviving or self.format in layout.TEXT_FORMATS:
-            return None
-        file, backend = f"{self._path}/{self._surviving[-1]}", self._env.backend
-        if not backend.supports(Feature.INT96_TIMESTAMPS) and files.has_int96(self._store, file):
-            # The engine would read them without a zone, and add files that no reader can merge with these.
-            backend.require(Feature.INT96_TIMESTAMPS, f"which {self._write.location} holds")
-        folder, _, name = file.rpartition("/")
-        return files.load(self._env, Listing(folder, [name], is_whole_folder=False), self.format, {}, None).schema
+    def _existing_schema(self, state: State) -> types.StructType | None:
+        """Each file that a publish writes has all the folder's columns. Others' files must all be read."""
+        chosen = self._of_other_batches
+        # In JSON, a NULL does not tell its field's type.
+        if self.format != "json" and state.schema_file[:1] == [short_hash(*sorted(self._existing))]:
+            chosen = [file for file in state.schema_file[1:] if file in chosen] or chosen
+        return self._rows.schema(chosen) if chosen else None
 
-    # Staging and preparing.
+    def _replaced_by_mode(self, rows: DataFrame, in_batch: Callable[[], set[tuple[str | None, ...]]]) -> list[str]:
+        if self._write.mode is Mode.APPEND:
+            return []
+        if self._write.mode is not Mode.OVERWRITE_PARTITIONS:
+            return self._existing
+        keys = in_batch()
+        found = self._rows.partitions_of_files(self._existing, rows, self.partition_by)
+        return [file for file, key in found.items() if key in keys]
 
-    def _save_staged(self, rows: DataFrame) -> DataFrame:
-        refuse_empty_text(rows, self._partitions)
-        # Where the staged Parquet files can be published as they are, the rows are written only once.
-        self._staged_files_are_final = (
+    def _compacted(self, write: Write, state: State, files: list[str]) -> bool:
+        """Whether these files may hold rows that the write once had in files of its own."""
+        own = {prefix: claim for prefix, claim in state.files.items() if prefix.startswith(write.file_prefix)}
+        return bool(contents.compacted(own, [*contents.files_of(write, self._existing), *contents.foreign(files)]))
+
+    # Preparing.
+
+    def prepare(self, lock: Lock, staged: Staged) -> None:
+        self._lock, self._staging = lock, staged.folder
+        write, state = self._write, lock.state
+        if write.mode is Mode.APPEND and any(map(contents.is_placeholder, self._existing)):
+            self.partition_by = self.partition_by or state.partition_by
+        rows, folder = self._write_final_files(staged, self._existing_schema(state))
+        new = self._name_files(folder, write.file_prefix, rows.schema) if staged.count else {}
+
+        by_mode = self._replaced_by_mode(rows, lambda: self._partitions_to_replace(rows, new))
+        placeholders = filter(contents.is_placeholder, self._existing)
+        old = dict.fromkeys([*by_mode, *contents.files_of(write, self._existing), *placeholders])
+        staying = [file for file in self._existing if file not in old]
+        if write.mode is Mode.OVERWRITE_PARTITIONS:
+            self.replaced = self._rows.count_replaced(list(old), rows, self.partition_by)
+        if write.is_quarantine:
+            if rewritten := self._rows.rewrite_without_batch(contents.foreign(staying), staged.folder):
+                new.update(self._name_files(rewritten, "part-"))
+                old.update(dict.fromkeys(contents.foreign(staying)))
+        elif self._compacted(write, state, staying):
+            raise JobError(
+                f"Nothing was written: the files that batch '{write.batch}' wrote to {write.location} are gone, and "
+                "another program's files may now hold its rows, as after a compaction. They cannot be told from "
+                "other rows, so this would double them. Overwrite the folder or those partitions, or publish to "
+                "Delta or Iceberg. If the rows are in fact gone, use a new batch id."
+            )
+        # A folder is unreadable without any file. But a quarantine is not created for no rows.
+        if not new and len(old) == len(self._existing) and (self._existing or not write.is_quarantine):
+            new = self._file_without_rows(rows, folder)
+        self._plan(new, list(old))
+
+    def _write_final_files(self, staged: Staged, existing: types.StructType | None) -> tuple[DataFrame, str]:
+        """Have the rows in the staging folder in their final format and columns. Return them and their folder."""
+        rows = column_types.convert(staged.rows, self._write, existing, self.format)
+        rows = self._rows.align(rows, existing, self.partition_by)
+        self.partition_by = partitions.resolve(self.partition_by, rows.schema)
+        in_files = [
+            [kind for kind in found.dtypes if kind[0] not in self.partition_by] for found in (rows, staged.rows)
+        ]
+        is_final = (
             self.format == "parquet"
             and not self._write.location.options
-            and not column_types.changes(rows, self._write, self._existing_schema)
+            and (in_files[0], self.partition_by) == (in_files[1], staged.partitions)
+            and not column_types.changes(staged.rows, self._write, existing, self.format)
         )
-        return self._staging.save(rows, self._partitions if self._staged_files_are_final else [])
+        if is_final:
+            return rows, staged.folder.rows_path
+        partitions.refuse_empty_text(rows, self.partition_by)
+        return rows, self._rows.save(rows, f"{staged.folder.path}/converted", self.partition_by)
 
-    def _prepare_append(self, rows: DataFrame, count: int) -> Commit:
-        return partial(self._commit_append, self._write_final_files(rows), count)
+    def _name_files(self, folder: str, prefix: str, schema: types.StructType | None = None) -> dict[str, str]:
+        """For each file, by its path in the staging folder, the path that it will have in the target."""
+        names = {}
+        for number, file in enumerate(self._store.files(folder)):
+            _, dot, extensions = contents.name_of(file).partition(".")
+            extensions = extensions.replace("txt", "json") if self.format == "json" else extensions
+            name = f"{prefix}{self._staging.attempt}-{number:05}{dot}{extensions}"
+            source = f"{folder.removeprefix(self._staging.path + '/')}/{file}"
+            names[source] = partition_folders.canonical(contents.folder_of(file), schema) + name
+        return names
 
-    def _prepare_overwrite_partitions(self, rows: DataFrame, count: int) -> Commit:
-        return partial(self._commit_overwrite_partitions, self._write_final_files(rows), count)
+    def _partitions_to_replace(self, rows: DataFrame, new: dict[str, str]) -> set[tuple[str | None, ...]]:
+        in_batch = set(self._rows.partitions_of_files(new.values(), rows, self.partition_by).values())
+        if not self._write.partitions:
+            return in_batch
+        stated = self._rows.partitions_of(rows, self.partition_by)
+        if not in_batch <= stated:
+            raise stated_partitions.outside_error(self._write)
+        return stated
 
-    def _prepare_overwrite(self, rows: DataFrame, count: int) -> Commit:
-        return partial(self._commit_overwrite, self._write_final_files(rows))
+    def _file_without_rows(self, rows: DataFrame, final_folder: str) -> dict[str, str]:
+        if not self.partition_by:
+            return self._name_files(final_folder, self._write.file_prefix)
+        folder = self._rows.save(rows.limit(0), f"{self._staging.path}/empty", [])
+        return self._name_files(folder, contents.EMPTY_PREFIX)
 
-    def _write_final_files(self, rows: DataFrame) -> _Moves:
-        """Have the rows in the staging folder in their final format and types, and name their files."""
-        folder = self._staging.rows_path
-        if not self._staged_files_are_final:
-            folder = f"{self._staging.path}/converted"
-            options = {"sep": "\t"} if layout.extension(self._path) == "tsv" else {}
-            options.update(self._write.location.options)
-            rows = column_types.convert(rows, self._write, self._existing_schema)
-            files.save(self._env, rows, folder, self.format, options, self._partitions)
-        staged = self._store.files(folder)
-        return {f"{folder}/{file}": self._final_name(file, number) for number, file in enumerate(staged)}
+    def _plan(self, new: dict[str, str], old: list[str]) -> None:
+        mode, ready = self._write.mode, f"{self._staging.path}/{READY}"
+        self._swaps = []
+        if self._is_local and mode is not Mode.APPEND:
+            for source, file in new.items():
+                self._store.move(f"{self._staging.path}/{source}", f"{ready}/{file}")
+            new = {f"{READY}/{file}": file for file in new.values()}
+            self._swaps = sorted(set(map(contents.folder_of, new.values())) - {""})
+            if mode is not Mode.OVERWRITE_PARTITIONS:
+                self._store.write(f"{ready}/{SUCCESS}", b"")
+                self._swaps = [""]
+        keeps_other_rows = self._write.is_quarantine and bool(self._write.replay or contents.foreign(old))
+        name = self._staging.path.removeprefix(f"{self._lock.entries}/")
+        self._commit = FolderCommit(name, new, old, new_first=keeps_other_rows)
 
-    def _final_name(self, file: str, number: int) -> str:
-        _, dot, extensions = _name(file).partition(".")
-        return f"{_folder(file)}{self._write.file_prefix}{self._staging.attempt}-{number:05}{dot}{extensions}"
+    # Committing.
 
-    # Committing. The folder is listed again, because other batches may have written to it meanwhile.
+    def commit(self) -> None:
+        state, plan = self._lock.state, self._commit
+        if not plan.new and not plan.old:
+            return
+        new, old = list(plan.new.values()), set(plan.old)
+        after = sorted([*(file for file in self._existing if file not in old), *new])
+        if not self._write.is_quarantine:  # whose rows name their batch themselves
+            state.files = contents.claims_after(state.files, self._existing, after, self._write)
+        own = contents.files_of(self._write, new)
+        state.partition_by, state.schema_file = self.partition_by, [short_hash(*after), *own[:1]]
+        state.commit = {"folder": asdict(plan)}
+        self._lock.save()
+        plan.carry_out(self._store, self._staging.path, self._path, self._swaps)
+        self._on_files_changed()
+        present = set(self._store.files(self._path))
+        if not present.issuperset(new) or present & old:
+            raise self._unconfirmed()
+        state.commit = None
 
-    def _commit_append(self, moves: _Moves, count: int) -> None:
-        existing = self._list_files()
-        replaced = _files_of(self._write, existing)
-        if not count and not self._needs_empty_file(existing, replaced):
-            moves = {}
-        if self._write.replay and self._write.is_quarantine:
-            # The rows that stay in a quarantine exist nowhere else, so they must never be missing.
-            journal.replace_files(self._store, self._path, moves, replaced, self._staging.path)
-        else:
-            self._replace_files(moves, replaced)
+    def recover(self, lock: Lock) -> None:
+        has_changed = journal.recover(self._store, self._path)
+        if lock.state.commit:
+            folder = ""
+            if planned := lock.state.commit.get("folder"):
+                plan = FolderCommit(**planned)
+                folder = plan.staging if "/" in plan.staging else f"{lock.entries}/{plan.staging}"
+                plan.take_over(self._store, folder, self._path)
+                self._on_files_changed()
+            lock.state.commit = None
+            lock.save()
+            staging.delete_quietly(self._env, list(filter(staging.is_staging_folder, [folder, f"{folder}-taken"])))
+        elif has_changed:
+            self._on_files_changed()
 
-    def _commit_overwrite_partitions(self, moves: _Moves, count: int) -> None:
-        if not count:
-            moves = {}
-        if self._is_local:
-            moves = self._swap_partitions(moves)
-        partitions = {_folder(file) for file in moves.values()}
-        self._replace_files(moves, [file for file in self._list_files() if _folder(file) in partitions])
-
-    def _commit_overwrite(self, moves: _Moves) -> None:
-        if self._is_local:
-            ready, moves = self._assemble(moves)
-            self._store.write(f"{ready}/{_SUCCESS}", b"")
-            if self._store.swap(ready, self._path):
-                return
-        self._replace_files(moves, self._list_files())
-
-    def _needs_empty_file(self, existing: list[str], replaced: list[str]) -> bool:
-        """A folder is unreadable without any file. But a quarantine is not created for no rows."""
-        if self._write.is_quarantine and not existing:
-            return False
-        return len(replaced) == len(existing)
-
-    def _assemble(self, moves: _Moves) -> tuple[str, _Moves]:
-        """Give the files their final names inside the staging folder. Return their folder and new moves."""
-        ready = f"{self._staging.path}/ready"
-        for source, file in moves.items():
-            self._store.move(source, f"{ready}/{file}")
-        return ready, {f"{ready}/{file}": file for file in moves.values()}
-
-    def _swap_partitions(self, moves: _Moves) -> _Moves:
-        """Replace each partition's folder in one step. Return the moves of those where the disk cannot."""
-        ready, moves = self._assemble(moves)
-        swapped = set()
-        for partition in sorted({_folder(file) for file in moves.values()}):
-            name = partition.removesuffix("/")
-            if self._store.swap(f"{ready}/{name}", f"{self._path}/{name}"):
-                swapped.add(partition)
-        return {source: file for source, file in moves.items() if _folder(file) not in swapped}
-
-    def _replace_files(self, moves: _Moves, replaced: list[str]) -> None:
-        """Old files go first: for a moment rows may be missing, but none is ever there twice."""
-        success = f"{self._path}/{_SUCCESS}"
-        if replaced:
-            self._store.delete(success)
-        for file in replaced:
-            self._store.delete(f"{self._path}/{file}")
-        for source, file in moves.items():
-            self._store.move(source, f"{self._path}/{file}")
-        is_untouched_quarantine = self._write.is_quarantine and not moves and not replaced
-        if not is_untouched_quarantine and not self._store.kind(success):
-            self._store.write(success, b"")
-
-
-def _belongs_to_table(file: str, format: str) -> bool:
-    *folders, name = file.split("/")
-    if "_temporary" in folders:
-        return True
-    if not all("=" in folder for folder in folders):
-        return False
-    if _BOOKKEEPING.fullmatch(name):
-        return True
-    if _WRITTEN_BY_SPARK.fullmatch(name):
-        return layout.format_of(name) in (format, None)
-    # A CSV or JSON file of any other name may be someone's document.
-    return layout.format_of(name) == format and format not in layout.TEXT_FORMATS
-
-
-def _files_of(write: Write, existing: list[str]) -> list[str]:
-    prefix = write.file_prefix
-    return [file for file in existing if _name(file).startswith(prefix)]
-
-
-def _name(file: str) -> str:
-    return file.rpartition("/")[2]
-
-
-def _folder(file: str) -> str:
-    """With its closing slash, or empty."""
-    return file[: file.rfind("/") + 1]
+    def _on_files_changed(self) -> None:
+        """A catalog table tells its catalog here."""

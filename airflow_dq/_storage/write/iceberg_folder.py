@@ -2,100 +2,63 @@
 
 from __future__ import annotations
 
-import gzip
-import json
-import re
 from functools import cached_property, partial
-from typing import Any
 
-from pyspark.sql import DataFrame, DataFrameWriter
+from pyspark.sql import DataFrame
 
-from airflow_dq._core import tokens
-from airflow_dq._core.errors import JobError
-from airflow_dq._engine.backends import Feature
+from airflow_dq._core import sql
+from airflow_dq._storage.columns import casts
 from airflow_dq._storage.environment import SparkEnvironment
-from airflow_dq._storage.write import partitions
+from airflow_dq._storage.write import merge_statements
 from airflow_dq._storage.write.base import Commit
-from airflow_dq._storage.write.batches import BATCH_COLUMNS, Write
+from airflow_dq._storage.write.batches import Write
+from airflow_dq._storage.write.iceberg_metadata import IcebergMetadata
 from airflow_dq._storage.write.lake import LakeTarget
 from airflow_dq._storage.write.partitions import PartitionField
+from airflow_dq._storage.write.table import Selection
 
-_METADATA_FILE = re.compile(r"v?(\d+)(-[\w-]+)?(\.gz)?\.metadata\.json(\.gz)?")
-_TRANSFORMS = {"identity": None, "year": "years", "month": "months", "day": "days", "hour": "hours"}
 _STATIC = {"overwrite-mode": "static"}
 
 
 class IcebergFolderTarget(LakeTarget):
-    """It can replace only whole partitions of the table."""
-
     def __init__(self, env: SparkEnvironment, write: Write, exists: bool) -> None:
         super().__init__(env, write, "iceberg", exists)
+        self._uri = env.uri(write.location.address)
 
     @cached_property
-    def _metadata(self) -> dict[str, Any]:
-        folder = f"{self._location.address}/metadata"
-        store = self._env.store(folder)
-        files = [(int(found[1]), found[0]) for found in map(_METADATA_FILE.fullmatch, store.names(folder)) if found]
-        if not files:
-            raise JobError(f"{folder} holds no version of the table. Check that the table is complete and readable.")
-        _, newest = max(files)
-        with store.open(f"{folder}/{newest}") as file:
-            return dict(json.loads(gzip.decompress(file.read()) if ".gz" in newest else file.read()))
-
-    def _current(self, part: str, id_name: str, current_id_name: str) -> dict[str, Any]:
-        """The metadata lists every schema, partitioning and snapshot that the table has had."""
-        current_id = self._metadata.get(current_id_name)
-        return next((entry for entry in self._metadata.get(part) or [] if entry[id_name] == current_id), {})
+    def _metadata(self) -> IcebergMetadata:
+        return IcebergMetadata(self._env.store(self._location.address), self._location.address)
 
     def _partitioning(self) -> list[PartitionField]:
-        schema = self._current("schemas", "schema-id", "current-schema-id") or self._metadata["schema"]
-        names = {column["id"]: column["name"] for column in schema["fields"]}
-        fields = []
-        for field in self._current("partition-specs", "spec-id", "default-spec-id").get("fields", []):
-            transform = field["transform"].partition("[")[0]
-            if transform != "void":  # what is left of a field that was dropped
-                column = names.get(field["source-id"], field["name"])
-                fields.append(PartitionField(column, _TRANSFORMS.get(transform, transform)))
-        return fields
+        return self._metadata.partitioning
 
-    def _partitions_for_appends(self) -> list[str]:
-        return [*self._partitions, *BATCH_COLUMNS]
+    def _name_in_sql(self) -> str:
+        return f"iceberg.{sql.name(self._uri)}"
 
-    def _create(self, rows: DataFrame, partition_by: list[str]) -> Commit:
-        return self._commit_of(self._writer(rows, "append", {}).partitionBy(*partition_by))
+    def _fence(self) -> None:
+        self._metadata.skip_a_column_id()
+
+    def set_up(self) -> None:
+        if self._new_columns:
+            nulls = [f"{casts.null(column.dataType)} AS {sql.name(column.name)}" for column in self._new_columns]
+            no_rows = self._read_table().limit(0).selectExpr("*", *nulls)
+            self._writer(no_rows, "append", {"mergeSchema": "true"}).save(self._uri)
+
+    def _create(self, rows: DataFrame) -> Commit:
+        return partial(self._save_new_table, rows, {}, self._partitions_for_new_table())
 
     def _append(self, rows: DataFrame) -> Commit:
-        return self._commit_of(self._writer(rows, "append", {}))
+        return partial(self._save, rows, "append", {})
 
     def _overwrite(self, rows: DataFrame) -> Commit:
-        return self._commit_of(self._writer(rows, "overwrite", _STATIC))
+        return partial(self._save, rows, "overwrite", _STATIC)
 
     def _replace_schema(self, rows: DataFrame) -> Commit:
-        writer = self._writer(rows, "overwrite", {**_STATIC, "overwriteSchema": "true"})
-        return self._commit_of(writer.partitionBy(*self._partitions_for_new_schema(rows)))
+        options = {**_STATIC, "overwriteSchema": "true"}
+        return partial(self._save, rows, "overwrite", options, self._partitions_for_new_schema(rows))
 
-    def _replace_partitions(self, rows: DataFrame, fields: list[PartitionField]) -> Commit:
-        if set(fields) != set(self._partitioning()):
-            return super()._replace_partitions(rows, fields)
-        return self._commit_of(self._writer(rows, "overwrite", {"overwrite-mode": "dynamic"}))
-
-    def _replace_where(self, rows: DataFrame, condition: str, fields: list[PartitionField]) -> Commit:
-        own = self._partitioning()
-        if not fields:
-            words = {token.identifier for token in tokens.flatten(tokens.read(condition))}
-            fields = [PartitionField(name) for name in rows.columns if name in words]
-        if any(field.transform or field not in own for field in fields):
-            self._env.backend.require(
-                Feature.ICEBERG_MERGE,
-                f"so it cannot replace rows by {partitions.listed(fields)} in {self._location}, "
-                f"which is partitioned by {partitions.listed(own)}",
-            )
-        summary = self._current("snapshots", "snapshot-id", "current-snapshot-id").get("summary", {})
-        if int(summary.get("total-delete-files", 0)):
-            self._env.backend.require(
-                Feature.ICEBERG_MERGE, f"so it cannot replace rows in {self._location}, which has delete files"
-            )
-        return self._commit_of(self._writer(rows, "overwrite", {"replaceWhere": condition}))
-
-    def _commit_of(self, writer: DataFrameWriter) -> Commit:
-        return partial(writer.save, self._env.uri(self._location.address))
+    def _replace_where(self, rows: DataFrame, removed: Selection) -> Commit:
+        plain = {field for field in self._partitioning() if not field.transform}
+        if removed.fields and set(removed.fields) <= plain and self._metadata.has_whole_partitions:
+            return partial(self._save, rows, "overwrite", {"replaceWhere": removed.condition})
+        return partial(merge_statements.replace_where, self._name_in_sql(), rows, removed.condition, self._staging)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from pyspark.sql import types
-
 from airflow_dq._core.errors import JobError
 from airflow_dq._engine.backends import Feature
 from airflow_dq._storage.environment import SparkEnvironment
@@ -19,13 +17,13 @@ from airflow_dq._storage.write.iceberg import IcebergTarget
 from airflow_dq._storage.write.iceberg_folder import IcebergFolderTarget
 
 
-def open_target(env: SparkEnvironment, write: Write, schema: types.StructType) -> Target:
-    """This changes nothing. `schema` gives the columns of a catalog table that does not exist yet."""
+def open_target(env: SparkEnvironment, write: Write) -> Target:
+    """This changes nothing."""
     if write.location.kind == "jdbc":
         return DatabaseTarget(env, write)
     if write.location.kind == "path":
         return _open_path(env, write)
-    return _open_table(env, write, schema)
+    return _open_table(env, write)
 
 
 def _open_path(env: SparkEnvironment, write: Write) -> Target:
@@ -50,7 +48,7 @@ def _open_iceberg_path(env: SparkEnvironment, write: Write, exists: bool) -> Tar
     return IcebergTarget(env, write, name, catalog.describe(env, name))
 
 
-def _open_table(env: SparkEnvironment, write: Write, schema: types.StructType) -> Target:
+def _open_table(env: SparkEnvironment, write: Write) -> Target:
     env.backend.require(Feature.PERSISTENT_CATALOG)
     name = write.location.address
     table = catalog.describe(env, name)
@@ -61,4 +59,4 @@ def _open_table(env: SparkEnvironment, write: Write, schema: types.StructType) -
         return DeltaTarget(env, write, exists=table is not None)
     if format == "iceberg":
         return IcebergTarget(env, write, name, table)
-    return CatalogTarget(env, write, table) if table else NewCatalogTarget(env, write, format, schema)
+    return CatalogTarget(env, write, table) if table else NewCatalogTarget(env, write, format)

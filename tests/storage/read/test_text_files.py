@@ -17,12 +17,11 @@ SAME = {
     "clean": (CLEAN.encode(), {}),
     "byte-order mark and CRLF": (CLEAN.replace("\n", "\r\n").encode("utf-8-sig"), {}),
     "empty rows and no last line end": (CLEAN.replace("\n2,", "\n\n,,,,\n2,").rstrip().encode(), {}),
-    "semicolons": (SEMICOLONS.encode(), {"sep": ";"}),
+    "semicolons below a sep= line": (f"sep=;\n{SEMICOLONS}".encode(), {}),
     "title": (f"Orders of March\n\n{CLEAN}".encode(), {"skipRows": 2}),
 }
 REFUSED = {
-    "semicolons": (SEMICOLONS.encode(), 'separated by ";". Set the option sep'),
-    "tabs": (CLEAN.replace(",", "\t").encode(), "Set the option sep"),
+    "title and semicolons": (f"Orders of March\n{SEMICOLONS}".encode(), "set the option skipRows: 1"),
     "title": (f"Orders of March\n{CLEAN}".encode(), "set the option skipRows: 1"),
     "padded title": (f"Orders of March,,,,\n{CLEAN}".encode(), "set the option skipRows: 1"),
     "spaces after commas": (b"id, zip, qty, cap\n1, 01234, 9, 10\n", "Set the option ignoreLeadingWhiteSpace"),
@@ -110,6 +109,21 @@ def test_a_thousands_comma_is_named(sail, tmp_path):
     assert "Some numbers hold a comma" in report.rules[0].message
 
 
+@pytest.mark.parametrize(
+    ("content", "columns"),
+    [
+        (SEMICOLONS, 5),
+        ("id\tnote\n1\ta,b\n", 2),
+        ("id;n\n1,5;2,5\n", 2),
+        ("id\na;b\nc;d\n", 1),
+        ("id,a|b|c\n1,x|y|z\n", 2),
+    ],
+)
+def test_the_separator_is_found(sail, tmp_path, content, columns):
+    only_id = {"kind": "schema", "columns": ["id"], "extras": "fail", "action": "warn"}
+    assert check_place(sail, saved(tmp_path, content), only_id).rules[0].observed == columns - 1
+
+
 def test_header_case_and_a_header_alone(sail, tmp_path):
     assert counts(check_place(sail, saved(tmp_path, "ID, QTY\n1,0\n"))) == [1]
     assert check_place(sail, saved(tmp_path, "id,qty\n")).verdict == "warn"
@@ -143,11 +157,8 @@ RECORDS = [{"id": 1, "qty": 5, "zip": "01234"}, {"id": 2, "qty": "lots"}, {"id":
 LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
 
 
-def test_json_with_a_byte_order_mark(apache, sail, tmp_path):
-    source = saved(tmp_path, LINES.encode("utf-8-sig"), "orders.jsonl")
-    assert counts(check_place(apache, source)) == [2]
-    with pytest.raises(JobError, match="Sail lacks JSON with a byte-order mark"):
-        check_place(sail, source)
+def test_json_with_a_byte_order_mark(spark, tmp_path):
+    assert counts(check_place(spark, saved(tmp_path, LINES.encode("utf-8-sig"), "orders.jsonl"))) == [2]
 
 
 def test_odd_json_fields(spark, tmp_path):

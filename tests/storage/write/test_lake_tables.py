@@ -42,11 +42,10 @@ def test_partition_by_says_what_is_replaced(sail, tmp_path, format, partitioned_
 
 
 @pytest.mark.parametrize("partitioned_by", [[], ["qty"]])
-def test_part_of_an_iceberg_partition_is_refused_on_sail(sail, tmp_path, partitioned_by):
+def test_part_of_an_iceberg_partition_is_replaced(sail, tmp_path, partitioned_by):
     table = Table(sail, tmp_path, "iceberg", partitioned_by)
-    table.refuses(
-        "cannot replace rows by day .* Run this on Apache Spark", NEW, "overwrite_partitions", partition_by="day"
-    )
+    table.publish(NEW, "overwrite_partitions", partition_by="day")
+    assert table.ids == [1, 3, 4]
 
 
 @pytest.mark.parametrize("format", ["delta", "iceberg"])
@@ -63,9 +62,8 @@ def test_a_monthly_iceberg_table_keeps_its_other_days(sail, tmp_path):
     sail.sql(f"CREATE TABLE monthly {columns} USING iceberg PARTITIONED BY (months(day)) LOCATION '{uri}'").collect()
     sail.sql("INSERT INTO monthly VALUES (1, 5, DATE '2026-01-03'), (2, 5, DATE '2026-02-03')").collect()
     source = write_rows(tmp_path / "in.parquet", [(4, 5, "2026-01-04")])
-    with pytest.raises(JobError, match=r"partitioned by months\(day\)"):
-        gate(sail, tmp_path, source, target, "overwrite_partitions", partition_by="day")
-    assert sorted(row["id"] for row in sail.read.load(uri, "iceberg").collect()) == [1, 2]
+    gate(sail, tmp_path, source, target, "overwrite_partitions", partition_by="day")
+    assert sorted(row["id"] for row in sail.read.load(uri, "iceberg").collect()) == [1, 2, 4]
     gate(sail, tmp_path, source, target, "overwrite_partitions")
     assert sorted(row["id"] for row in sail.read.load(uri, "iceberg").collect()) == [2, 4]
 
@@ -76,12 +74,8 @@ def test_a_batch_is_appended_once_to_a_users_table(sail, tmp_path, format):
     for _ in range(2):
         table.publish(NEW, "append")
     assert table.ids == [1, 2, 3, 4]
-    if format == "delta":
-        table.publish([(6, 5, "tue")], "append")
-        assert table.ids == [1, 2, 3, 6]
-    else:
-        with pytest.raises(JobError, match="cannot replace rows by _dq_suite, _dq_batch"):
-            table.publish([(6, 5, "tue")], "append")
+    table.publish([(6, 5, "tue")], "append")
+    assert table.ids == [1, 2, 3, 6]
     table.publish([(7, 5, "tue")], "overwrite")
     assert table.ids == [7]
 
@@ -90,7 +84,7 @@ def test_a_batch_is_appended_once_to_a_users_table(sail, tmp_path, format):
 def test_overwrite_schema_keeps_the_partitions(sail, tmp_path, format):
     table = Table(sail, tmp_path, format, ["day"])
     table.publish([*NEW, (6, 5, "wed")], "overwrite", {"overwriteSchema": "true"})
-    table.publish([(7, 5, "wed")], "overwrite_partitions")
+    table.publish([(7, 5, "wed")], "overwrite_partitions", batch="b2")
     assert table.ids == [4, 7]
 
 
@@ -113,7 +107,7 @@ def test_instants_are_partitions_on_sail_too(sail, tmp_path):
     target = {"path": str(tmp_path / "out"), "format": "delta"}
     for id, hour in [(1, 5), (2, 6), (3, 6)]:
         source = {"query": f"SELECT {id} AS id, 5 AS qty, TIMESTAMP '2025-11-02 0{hour}:30:00' AS ts"}
-        gate(sail, tmp_path, source, target, "overwrite_partitions", partition_by="ts")
+        gate(sail, tmp_path, source, target, "overwrite_partitions", partition_by="ts", batch=str(id))
     assert sorted(row["id"] for row in sail.read.load(f"file://{target['path']}", "delta").collect()) == [1, 3]
 
 
@@ -122,15 +116,15 @@ def test_a_delta_row_with_null_is_in_no_other_partition(sail, tmp_path, partitio
     table = Table(sail, tmp_path, "delta", partitioned_by, [*OLD, (8, 5, None)])
     table.publish(NEW, "overwrite_partitions", partition_by="day")
     assert table.ids == [1, 3, 4, 8]
-    table.publish([(6, 5, "mon")], "overwrite", {"replaceWhere": "day < 'n'"})
+    table.publish([(6, 5, "mon")], "overwrite", {"replaceWhere": "day < 'n'"}, batch="b2")
     assert table.ids == [3, 4, 6, 8]
-    table.publish([(7, 5, None), (9, 5, "wed")], "overwrite_partitions", partition_by="day")
+    table.publish([(7, 5, None), (9, 5, "wed")], "overwrite_partitions", partition_by="day", batch="b3")
     assert table.ids == [4, 6, 7, 9]
 
 
-def test_columns_that_sail_would_leave_out_are_refused(sail, tmp_path):
+def test_a_table_with_required_columns_gets_the_batchs_marks(sail, tmp_path):
     out = (tmp_path / "out").as_uri()
     sail.sql("SELECT 1L AS id, 5L AS qty, 'mon' AS day").write.format("delta").save(out)
-    with pytest.raises(JobError, match=r"NOT NULL or CHECK constraint, and .* has no column _dq_suite, _dq_batch"):
+    for _ in range(2):
         gate(sail, tmp_path, write_rows(tmp_path / "in.parquet", NEW), out, "append", quarantine=tmp_path / "bad")
-    assert not (tmp_path / "bad").exists()
+    assert sorted(row["id"] for row in sail.read.load(out, "delta").collect()) == [1, 4]

@@ -45,5 +45,7 @@ def test_a_partition_has_exact_bounds(apache, kind, transform, before, first, la
     values = ", ".join(f"({n}, CAST('{text}' AS {kind}))" for n, text in enumerate([before, first, last, after]))
     with session_settings(apache, {"spark.sql.session.timeZone": "America/New_York"}):
         table = apache.sql(f"SELECT * FROM VALUES {values}, (4, NULL) AS t(id, at)")
-        condition = partitions.condition(table.where("id = 2"), [PartitionField("at", transform)])
+        fields = [PartitionField("at", transform)]
+        keys = partitions.count(table.where("id = 2"), fields)
+        condition = partitions.condition(table.schema, fields, keys, partitions.SqlDialect())
         assert [row["id"] for row in table.where(condition).collect()] == [1, 2]

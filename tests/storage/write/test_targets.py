@@ -51,7 +51,8 @@ def through(spark):
 @pytest.mark.parametrize("mode", AFTERWARDS)
 def test_parquet_folders(spark, tmp_path, mode):
     assert_mode(spark, tmp_path, mode, tmp_path / "out", tmp_path / "bad", ids)
-    assert sorted(os.listdir(tmp_path)) == ["bad", "in.parquet", "out"]
+    assert sorted(os.listdir(tmp_path)) == [".dq-ledger-bad", ".dq-ledger-out", "bad", "in.parquet", "out"]
+    assert [file.suffix for file in tmp_path.glob(".dq-ledger-*/*")] == [".state", ".state"], "no lock, no staged rows"
 
 
 @pytest.mark.parametrize("mode", AFTERWARDS)
@@ -84,6 +85,7 @@ def test_a_publish_that_writes_nothing_creates_no_table(apache, tmp_path):
     assert [name for name in ("never", "never_bad") if apache.catalog.tableExists(name)] == []
 
 
+@pytest.mark.stack
 @pytest.mark.parametrize("mode", AFTERWARDS)
 def test_postgresql_tables(apache, postgres, psql, tmp_path, mode):
     login = {"db": {"url": f"jdbc:postgresql://127.0.0.1:{postgres}/postgres", "user": "dq", "password": PASSWORD}}
@@ -93,7 +95,8 @@ def test_postgresql_tables(apache, postgres, psql, tmp_path, mode):
         return list(map(int, psql(f"SELECT id FROM {place['jdbc']['table']} ORDER BY id")))
 
     assert_mode(apache, tmp_path, mode, target, quarantine, read, credentials=login)
-    assert psql("SELECT tablename FROM pg_tables WHERE schemaname = 'public' ORDER BY 1") == ["bad", "kept"]
+    tables = psql("SELECT left(tablename, 9) FROM pg_tables WHERE schemaname = 'public' ORDER BY 1")
+    assert tables == ["bad", "dq_ledger", "dq_ledger", "kept"]
 
 
 @pytest.mark.parametrize("mode", AFTERWARDS)

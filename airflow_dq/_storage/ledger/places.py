@@ -1,0 +1,65 @@
+"""Finds the ledger of a location. Every way of naming one target must lead to the same ledger."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+
+from airflow_dq._core.errors import JobError
+from airflow_dq._core.jobs import ResolvedLocation
+from airflow_dq._engine.backends import Feature, failures
+from airflow_dq._storage import postgres
+from airflow_dq._storage.environment import SparkEnvironment
+from airflow_dq._storage.ledger.entries import Entries, FolderEntries, TableEntries
+from airflow_dq._storage.write import catalog
+from airflow_dq._storage.write.batches import short_hash
+
+PREFIX = ".dq-ledger"
+_MAX_NAME_BYTES = 200
+
+
+def entries_of(env: SparkEnvironment, location: ResolvedLocation, work_dir: str) -> Entries:
+    if location.kind == "jdbc":
+        database = postgres.Database(env, location)
+        return TableEntries(database, f"{database.schema_prefix}dq_ledger_{short_hash(database.bare_name)}")
+    folder = _beside(location.address) if location.kind == "path" else _for_table(env, location, work_dir)
+    return FolderEntries(env.store(folder), folder)
+
+
+def _beside(folder: str) -> str:
+    """Beside the folder, the ledger outlasts a program that rewrites it. A mount point shares only its inside."""
+    if folder.startswith("/"):
+        folder = os.path.realpath(folder)
+        if os.path.ismount(folder) or os.path.isdir(f"{folder}/{PREFIX}"):
+            return f"{folder}/{PREFIX}"
+    parent, _, name = folder.rpartition("/")
+    if parent.endswith(":/"):  # a whole bucket
+        return f"{folder}/{PREFIX}"
+    return f"{parent}/{PREFIX}-{name if len(name.encode()) <= _MAX_NAME_BYTES else short_hash(name)}"
+
+
+def _for_table(env: SparkEnvironment, location: ResolvedLocation, work_dir: str) -> str:
+    env.backend.require(Feature.PERSISTENT_CATALOG)
+    table = catalog.describe(env, location.address)
+    if table is None:
+        catalog.require_database(env, location.address)
+    folder = table.folder if table else catalog.folder_of_new_table(env, location)
+    if table:
+        is_in_reach = table.format in ("parquet", "orc") or _is_in_reach(env, folder)
+    else:
+        is_in_reach = env.backend.sees_same_files or _is_in_reach(env, folder.rpartition("/")[0])
+    if folder and is_in_reach:
+        return _beside(folder)
+    if not work_dir:
+        raise JobError(
+            f"The files of {location} are out of this job's reach, so its ledger needs another folder. "
+            "Pass work_dir, and give every task that writes this table the same one."
+        )
+    return f"{work_dir}/ledgers/{short_hash(location.address.lower().replace('`', ''))}"
+
+
+def _is_in_reach(env: SparkEnvironment, folder: str) -> bool:
+    """A catalog may keep the way to a table's files to itself."""
+    with suppress(JobError, OSError, ValueError, *failures.SPARK_ERRORS):
+        return env.store(folder).kind(folder) == "folder"
+    return False

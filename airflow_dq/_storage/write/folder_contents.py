@@ -1,0 +1,105 @@
+"""Whose files a folder holds. A file's name says which batch wrote it, and its folder which partition it is in."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from functools import lru_cache
+from urllib.parse import unquote
+
+from airflow_dq._storage.fs import layout, partition_folders
+from airflow_dq._storage.write.batches import Write
+
+EMPTY_PREFIX = "dq-empty-"  # a file without rows, which keeps a partitioned folder readable
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+_BATCH_PREFIX = re.compile(r"dq-[0-9a-f]{20}-(r[0-9a-f]{20}-)?")
+_BOOKKEEPING = re.compile(r"_SUCCESS|_(common_)?metadata|_(started|committed)_.*|\..*\.crc|\.DS_Store|\.dq-.*")
+_WRITTEN_BY_SPARK = re.compile(r"part-.*|dq-.*|\d{6}_\d+.*")
+
+# For each prefix of a batch's files, how many of them the ledger expects in each partition folder.
+Claims = dict[str, dict[str, int]]
+
+
+def name_of(file: str) -> str:
+    return file.rpartition("/")[2]
+
+
+def folder_of(file: str) -> str:
+    """With its closing slash, or empty."""
+    return file[: file.rfind("/") + 1]
+
+
+def partition_of(file: str) -> str:
+    """The file's folder in one spelling, whichever engine wrote it."""
+    return _canonical(folder_of(file))
+
+
+_canonical = lru_cache(maxsize=100_000)(partition_folders.canonical)
+
+
+def partition_values(file: str) -> dict[str, str | None]:
+    """By the column's name in lower case."""
+    parts = (folder.partition("=") for folder in partition_of(file).split("/")[:-1])
+    return {unquote(column).lower(): None if value == _NULL else unquote(value) for column, _, value in parts}
+
+
+def files_of(write: Write, files: list[str]) -> list[str]:
+    prefix = write.file_prefix
+    return [file for file in files if name_of(file).startswith(prefix)]
+
+
+def is_placeholder(file: str) -> bool:
+    return name_of(file).startswith(EMPTY_PREFIX)
+
+
+def foreign(files: list[str]) -> list[str]:
+    """The files that no batch is known to have written, such as those of a compaction."""
+    return [file for file in files if not _BATCH_PREFIX.match(name_of(file)) and not is_placeholder(file)]
+
+
+def belongs_to_table(file: str, format: str) -> bool:
+    *folders, name = file.split("/")
+    if any(folder == "_temporary" or folder.startswith(".dq-") for folder in folders):
+        return True
+    if not all("=" in folder for folder in folders):
+        return False
+    if _BOOKKEEPING.fullmatch(name):
+        return True
+    if _WRITTEN_BY_SPARK.fullmatch(name):
+        return layout.format_of(name) in (format, None)
+    # A CSV or JSON file of any other name may be someone's document.
+    return layout.format_of(name) == format and format not in layout.TEXT_FORMATS
+
+
+def compacted(claims: Claims, files: list[str]) -> Claims:
+    """The claims whose files are missing where another program's files may hold their rows."""
+    others = foreign(files)
+    if not others:
+        return {}
+    present = _count(files)
+    folders = set(map(partition_of, others))
+    layouts = {tuple(layout.partition_columns(folder)) for folder in folders}
+    found: Claims = {}
+    for prefix, partitions in claims.items():
+        for partition, expected in partitions.items():
+            may_hold_them = partition in folders or layouts != {tuple(layout.partition_columns(partition))}
+            if may_hold_them and present[prefix, partition] < expected:
+                found.setdefault(prefix, {})[partition] = expected
+    return found
+
+
+def claims_after(claims: Claims, before: list[str], after: list[str], write: Write) -> Claims:
+    """The claims once a write has turned the files `before` into those `after`."""
+    result: Claims = {}
+    for (prefix, partition), count in _count(after).items():
+        result.setdefault(prefix, {})[partition] = count
+    # A claim on compacted rows lasts as long as the files that may hold them.
+    for prefix, partitions in compacted(compacted(claims, before), after).items():
+        if not prefix.startswith(write.file_prefix):
+            result.setdefault(prefix, {}).update(partitions)
+    return result
+
+
+def _count(files: list[str]) -> Counter[tuple[str, str]]:
+    prefixes = ((_BATCH_PREFIX.match(name_of(file)), file) for file in files)
+    return Counter((prefix[0], partition_of(file)) for prefix, file in prefixes if prefix)

@@ -1,0 +1,145 @@
+"""Reads and writes the rows of chosen files, for a folder that is a target."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+
+from pyspark.sql import DataFrame, types
+
+from airflow_dq._core import sql
+from airflow_dq._core.errors import JobError
+from airflow_dq._engine.backends import Feature, failures
+from airflow_dq._engine.bind.columns import Names
+from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._storage import files
+from airflow_dq._storage.environment import SparkEnvironment
+from airflow_dq._storage.fs import layout, partition_folders
+from airflow_dq._storage.fs.layout import Listing
+from airflow_dq._storage.read import avro_files, sources
+from airflow_dq._storage.write import column_types, partitions, stated_partitions, text_folders
+from airflow_dq._storage.write import folder_contents as contents
+from airflow_dq._storage.write.batches import BATCH_COLUMNS, Write
+from airflow_dq._storage.write.partitions import Replaced
+from airflow_dq._storage.write.staging import StagingFolder
+
+
+class FolderRows:
+    def __init__(self, env: SparkEnvironment, write: Write, path: str, format: str) -> None:
+        self._env = env
+        self._write = write
+        self._path = path
+        self._format = format
+
+    def _listing(self, chosen: list[str]) -> Listing:
+        return Listing(self._path, chosen, is_whole_folder=False)
+
+    def read(self, existing: list[str], chosen: list[str]) -> Table | None:
+        if not existing:
+            return None
+        # Without any rows left, one file still tells the columns.
+        listing = Listing(self._path, chosen or existing[:1], is_whole_folder=chosen == existing)
+        location = replace(self._write.location, kind="path", address=self._path)
+        table = sources.read_listed(self._env, location, listing, self._format)
+        return table if chosen else replace(table, frame=table.frame.limit(0))
+
+    def schema(self, chosen: list[str]) -> types.StructType | None:
+        """The columns inside these files, merged. Partition columns are not among them."""
+        if self._format in layout.TEXT_FORMATS:
+            return text_folders.schema(self._env, self._write.location, self._listing(chosen), self._format)
+        backend, last = self._env.backend, f"{self._path}/{chosen[-1]}"
+        if not backend.supports(Feature.INT96_TIMESTAMPS) and files.has_int96(self._env.store(last), last):
+            # The engine would read them without a zone, and add files that no reader can merge with these.
+            backend.require(Feature.INT96_TIMESTAMPS, f"which {self._write.location} holds")
+        listing = self._listing(chosen)
+        if self._format == "avro" and (found := avro_files.schema_for(self._env, listing, types.StructType())):
+            return found
+        return files.merged_schema(self._env, listing, self._format)
+
+    def align(self, rows: DataFrame, existing: types.StructType | None, partition_by: list[str]) -> DataFrame:
+        """The rows with the folder's columns, and the partition columns as its folders spell them."""
+        spellings = {name.lower(): name for name in partition_by} if existing else {}
+        if any(spellings.get(name.lower(), name) != name for name in rows.columns):
+            rows = rows.toDF(*(spellings.get(name.lower(), name) for name in rows.columns))
+        if existing and self._format == "csv":
+            in_files = rows.drop(*partition_by)
+            fix = "Every file of a CSV folder has the same header. Overwrite the folder, or name another."
+            column_types.refuse_new_columns(in_files, self._write, existing, fix)
+        if existing and self._format == "json":  # whose records name their fields themselves
+            own = Names(rows.schema)
+            existing = types.StructType([column for column in existing if own.get(column.name)])
+        return column_types.align(rows, existing)
+
+    def save(self, rows: DataFrame, folder: str, partition_by: list[str]) -> str:
+        options = {"sep": "\t"} if layout.extension(self._path) == "tsv" else {}
+        files.save(self._env, rows, folder, self._format, {**options, **self._write.location.options}, partition_by)
+        return folder
+
+    def partitions_of(self, rows: DataFrame, partition_by: list[str]) -> set[tuple[str | None, ...]]:
+        """The partitions that the write states, or else those of the rows, as text."""
+        schema = partitions.declared_schema(rows, self._write)
+        names = partitions.resolve(list(self._write.partitions or partition_by), schema)
+        if self._write.partitions:
+            values = stated_partitions.rows_of(self._env, self._write, schema)
+        else:
+            values = partitions.as_types(rows, names, schema, self._write)
+        kinds = [Names(schema).exact[name].dataType for name in names]
+        return {tuple(map(partition_folders.canonical_value, key, kinds)) for key in _count_by_text(values, names)}
+
+    def partitions_of_files(
+        self, chosen: Iterable[str], rows: DataFrame, partition_by: list[str]
+    ) -> dict[str, tuple[str | None, ...]]:
+        """Each file's partition, as `partitions_of` would give it for such rows."""
+        known = Names(partitions.declared_schema(rows, self._write))
+        columns = [name.lower() for name in self._write.partitions or partition_by]
+        kinds = [found.dataType if found else None for found in map(known.get, columns)]
+        keys = {}
+        for file in chosen:
+            values = contents.partition_values(file)
+            keys[file] = tuple(map(partition_folders.canonical_value, (values.get(c, "") for c in columns), kinds))
+        return keys
+
+    def count_replaced(self, old: list[str], rows: DataFrame, partition_by: list[str]) -> Replaced:
+        old = [file for file in old if not contents.is_placeholder(file)]
+        if not old:
+            return Replaced(0)
+        listing = self._listing(old)
+        with suppress(JobError, *failures.SPARK_ERRORS):  # a damaged file can still be replaced
+            if self._format == "csv":
+                found = self.read(old[:1], old)
+                assert found, "there are files"
+                before = found.frame
+            else:
+                columns = [types.StructField(name, types.StringType()) for name in ["__dq_none", *listing.partitions]]
+                before = files.load(self._env, listing, self._format, {}, types.StructType(columns))
+            names = listing.partitions
+            after = _count_by_text(rows, names) if names == partition_by else {}
+            return Replaced.of(names, _count_by_text(before, names), after)
+        return Replaced()
+
+    def rewrite_without_batch(self, chosen: list[str], staging: StagingFolder) -> str | None:
+        """For a quarantine that was compacted: save the other rows of these files, if the batch has any there."""
+        if not chosen:
+            return None
+        listing, format = self._listing(chosen), self._format
+        if format == "json":  # as lines, which keeps every value as it is
+            format = "text"
+            lines = files.load(self._env, listing, format, {}, None)
+            labels = [f"get_json_object(value, '$.{name}') AS {name}" for name in BATCH_COLUMNS]
+            rows, columns = lines.selectExpr("*", *labels), lines.columns
+        else:
+            rows = files.load_merged(self._env, listing, format, {})
+            columns = rows.columns
+        is_own = sql.is_true(self._write.earlier_rows_sql())
+        if not all(map(Names(rows.schema).get, BATCH_COLUMNS)) or not rows.where(is_own).head():
+            return None
+        others, folder = rows.where(f"NOT {is_own}").select(*map(sql.name, columns)), f"{staging.path}/others"
+        files.save(self._env, others, folder, format, {}, listing.partitions)
+        return folder
+
+
+def _count_by_text(rows: DataFrame, columns: list[str]) -> dict[tuple[str | None, ...], int]:
+    texts = [f"CAST({sql.name(name)} AS STRING) AS p{number}" for number, name in enumerate(columns)]
+    values = rows.selectExpr(*texts or ["1 AS one"])
+    return {tuple(found[:-1]): found[-1] for found in values.groupBy(*values.columns[: len(texts)]).count().collect()}

@@ -1,0 +1,74 @@
+"""The metadata files of an Iceberg table that no catalog keeps."""
+
+from __future__ import annotations
+
+import gzip
+import json
+import re
+import uuid
+from typing import Any
+
+from airflow_dq._core.errors import JobError
+from airflow_dq._storage.fs.stores import Store
+from airflow_dq._storage.write.partitions import PartitionField
+
+_METADATA_FILE = re.compile(r"v?(\d+)(-[\w-]+)?(\.gz)?\.metadata\.json(\.gz)?")
+_TRANSFORMS = {"identity": None, "year": "years", "month": "months", "day": "days", "hour": "hours"}
+
+
+class IcebergMetadata:
+    """The newest version."""
+
+    def __init__(self, store: Store, table: str) -> None:
+        self._store, self._folder = store, f"{table}/metadata"
+        names = filter(None, map(_METADATA_FILE.fullmatch, store.names(self._folder)))
+        files = [(int(found[1]), found[0]) for found in names]
+        if not files:
+            raise JobError(
+                f"{self._folder} holds no version of the table. Check that the table is complete and readable."
+            )
+        self._version, newest = max(files)
+        with store.open(f"{self._folder}/{newest}") as file:
+            self._content = dict(json.loads(gzip.decompress(file.read()) if ".gz" in newest else file.read()))
+
+    def _current(self, part: str, id_name: str, current_id_name: str) -> dict[str, Any]:
+        """The metadata lists every schema, partitioning and snapshot that the table has had."""
+        current_id = self._content.get(current_id_name)
+        return next((entry for entry in self._content.get(part) or [] if entry[id_name] == current_id), {})
+
+    @property
+    def partitioning(self) -> list[PartitionField]:
+        schema = self._current("schemas", "schema-id", "current-schema-id") or self._content["schema"]
+        names = {column["id"]: column["name"] for column in schema["fields"]}
+        fields = []
+        for field in self._current("partition-specs", "spec-id", "default-spec-id").get("fields", []):
+            transform = field["transform"].partition("[")[0]
+            if transform != "void":  # what is left of a field that was dropped
+                column = names.get(field["source-id"], field["name"])
+                fields.append(PartitionField(column, _TRANSFORMS.get(transform, transform)))
+        return fields
+
+    @property
+    def has_whole_partitions(self) -> bool:
+        """Whether each file holds rows of one of today's partitions, and all of them count."""
+        summary = self._current("snapshots", "snapshot-id", "current-snapshot-id").get("summary", {})
+        return not int(summary.get("total-delete-files", 0)) and len(self._content.get("partition-specs", [])) <= 1
+
+    def skip_a_column_id(self) -> None:
+        """Write a version that differs in nothing else. A writer by path then refuses a commit that it began before."""
+        draft, version = f"{self._folder}/.dq-{uuid.uuid4().hex}", self._version + 1
+        files = {
+            f"v{version}.metadata.json": json.dumps(
+                {**self._content, "last-column-id": self._content["last-column-id"] + 1}
+            ),
+            "version-hint.text": str(version),
+        }
+        for name, content in files.items():
+            self._store.write(draft, content.encode())
+            if name.endswith(".json") and self._store.kind(f"{self._folder}/{name}"):  # another commit came first
+                self._store.delete(draft)
+                return
+            # Hadoop moves no file onto another, and would check the hint against its old checksum.
+            for old in (name, f".{name}.crc"):
+                self._store.delete(f"{self._folder}/{old}")
+            self._store.move(draft, f"{self._folder}/{name}")

@@ -1,0 +1,205 @@
+"""Takes one write through the commit protocol, which docs/guarantees.md states."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict
+
+from pyspark.sql import DataFrame
+
+from airflow_dq._core.errors import JobError
+from airflow_dq._storage.environment import SparkEnvironment
+from airflow_dq._storage.ledger import places
+from airflow_dq._storage.ledger.entries import FolderEntries
+from airflow_dq._storage.ledger.holder import Holder
+from airflow_dq._storage.ledger.lock import Lock, read_state
+from airflow_dq._storage.ledger.state import State
+from airflow_dq._storage.write import partitions, staging
+from airflow_dq._storage.write.base import Target
+from airflow_dq._storage.write.batches import Write
+from airflow_dq._storage.write.staging import Staged, StagingFolder
+from airflow_dq._storage.write.targets import open_target
+
+_TRIES_REMEMBERED = 1000
+
+
+@contextmanager
+def locked(env: SparkEnvironment, write: Write) -> Iterator[Lock]:
+    """Wait for the location's lock, and settle what a killed or stalled holder left."""
+    holder = Holder(f"batch '{write.batch}' of suite '{write.suite}'", write.batch_hash, write.started)
+    if not write.batch:
+        holder = Holder(f"a replay of suite '{write.suite}'")
+    while True:
+        entries = places.entries_of(env, write.location, write.work_dir)
+        with Lock(entries, holder, str(write.location)) as lock:
+            if not _has_moved(env, write, lock):
+                if lock.state.commit:  # first, so that it cannot create the table after we have looked
+                    staging.revoke(env, lock.state.commit.get("staging", ""))
+                open_target(env, write).recover(lock)
+                yield lock
+                return
+
+
+def state_of(env: SparkEnvironment, write: Write) -> State:
+    """For reading without the lock."""
+    return read_state(places.entries_of(env, write.location, write.work_dir))
+
+
+def _has_moved(env: SparkEnvironment, write: Write, lock: Lock) -> bool:
+    """A catalog may put a new table elsewhere than expected, and its ledger is then there."""
+    if write.location.kind != "table":
+        return False
+    return str(places.entries_of(env, write.location, write.work_dir)) != str(lock.entries)
+
+
+class Writer:
+    """The steps are apart, so that a caller can verify and prepare several writes before it commits any.
+
+    with Writer(env, write) as writer:
+        staged = writer.stage(rows)
+        ...  # verify the staged rows
+        writer.lock()
+        writer.prepare(count)
+        writer.set_up()
+        writer.commit()
+    """
+
+    def __init__(self, env: SparkEnvironment, write: Write, held: Lock | None = None) -> None:
+        """`held` is the location's lock, if the caller has it already."""
+        self._env = env
+        self.write = write
+        self._lock = held
+        self._unlock = ExitStack()
+        self.target: Target = open_target(env, write)
+        self._is_target_current = held is not None
+        self._entries = held.entries if held else places.entries_of(env, write.location, write.work_dir)
+        self._staging = StagingFolder(env, write, self._staging_parent())
+        self._staged: tuple[DataFrame, list[str]] | None = None
+
+    def __enter__(self) -> Writer:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._unlock, suppress(Exception):  # the next publish removes what is left
+            self.target.clean_up()
+        # Files that the ledger still names are needed to finish the commit.
+        with suppress(Exception):
+            if not self.target.stages_beside_files or self._staging.name not in str(read_state(self._entries).commit):
+                self._staging.delete()
+
+    def stage(self, rows: DataFrame) -> DataFrame:
+        """Save the rows where readers do not see them, and return them as read back from there."""
+        self._delete_leftovers()
+        # Where the staged Parquet files can be published as they are, the rows are written only once.
+        may_be_final = self.target.stages_beside_files and self.target.format == "parquet"
+        columns = partitions.resolve(self.target.partition_by, rows.schema) if may_be_final else []
+        partitions.refuse_empty_text(rows, columns)
+        self._staged = self._staging.save(rows, columns), columns
+        return self._staged[0]
+
+    def stage_aside(self, rows: DataFrame) -> DataFrame:
+        """Like `stage`, for rows that this writer will not commit."""
+        if self._lock:
+            self._delete_leftovers()
+        return self._staging.save(rows, [])
+
+    def lock(self) -> Lock:
+        """Wait for this location's turn. `target` is then as no other publish can change it."""
+        if self._lock is None:
+            self._lock = self._unlock.enter_context(locked(self._env, self.write))
+            self._note_try(self._lock.state)
+        if not self._is_target_current:
+            self.target, self._is_target_current = open_target(self._env, self.write), True
+        return self._lock
+
+    def unlock(self) -> None:
+        self._unlock.close()
+
+    def prepare(self, count: int, dropped: DataFrame | None = None) -> None:
+        assert self._staged, "stage() comes first"
+        rows, columns = self._staged
+        lock = self.lock()
+        self.target.prepare(lock, Staged(rows, count, self._staging, columns, dropped))
+
+    def set_up(self) -> None:
+        self.target.set_up()
+
+    def announce(self) -> None:
+        """Note that the batch's quarantine is about to change, and that its rows here are not yet in step."""
+        lock = self.lock()
+        lock.state.unfinished = list(dict.fromkeys([*lock.state.unfinished, self.write.batch_hash]))
+        lock.save()
+
+    def commit(self) -> None:
+        lock = self.lock()
+        try:
+            self.target.commit()
+        except Exception:
+            lock.require_held()  # a better message than the store's own
+            raise
+        self.finish()
+        if _has_moved(self._env, self.write, lock):
+            with locked(self._env, self.write) as moved:
+                if not moved.state.tries:
+                    moved.state = lock.state
+                    moved.save()
+
+    def finish(self) -> None:
+        """Note that the batch is whole. `commit` does this too."""
+        lock, write = self.lock(), self.write
+        if not write.replay:
+            lock.state.unfinished = [batch for batch in lock.state.unfinished if batch != write.batch_hash]
+            lock.state.merges.pop(write.suite, None)
+            if write.merge:
+                lock.state.merges[write.suite] = asdict(write.merge)
+        lock.save()
+
+    def publish(self, rows: DataFrame, count: int, dropped: DataFrame | None = None) -> None:
+        """Take all the steps, and verify only the number of rows."""
+        if self.stage(rows).count() != count:
+            raise JobError(
+                f"Nothing was written to {self.write.location}: the rows changed after they were checked. "
+                "Run this again when nothing else changes them."
+            )
+        self.prepare(count, dropped)
+        self.set_up()
+        self.commit()
+
+    def _staging_parent(self) -> str:
+        beside = self._entries.folder if isinstance(self._entries, FolderEntries) else ""
+        parent = beside if self.target.stages_beside_files else self.write.scratch or beside
+        if not parent:
+            raise JobError(
+                f"Rows for {self.write.location} are staged in a folder that all executors must reach. "
+                "Pass it as work_dir."
+            )
+        return parent
+
+    def _note_try(self, state: State) -> None:
+        write = self.write
+        # A time in the future is a wrong clock, which must not block the batch.
+        if write.started < state.tries.get(write.batch_hash, 0) <= time.time():
+            raise JobError(
+                f"Nothing was written: a later try of batch '{write.batch}' has reached {write.location} first, "
+                "and this one must not undo it."
+            )
+        others = [entry for entry in state.tries.items() if entry[0] != write.batch_hash]
+        state.tries = dict([*others[1 - _TRIES_REMEMBERED :], (write.batch_hash, write.started)])
+
+    def _delete_leftovers(self) -> None:
+        """This comes before the staging, which may need their room."""
+        location = self.write.location
+        # The first release staged its rows beside the target.
+        beside = [location.address.rpartition("/")[0]] if location.kind == "path" else []
+        if not (leftovers := self._staging.leftovers(*filter(None, beside))):
+            return
+        if self._lock:
+            self._lock.save()
+            staging.delete_quietly(self._env, leftovers)
+            return
+        with locked(self._env, self.write) as lock:
+            self._note_try(lock.state)  # if an earlier try still runs, it now gives up
+            lock.save()
+            staging.delete_quietly(self._env, leftovers)

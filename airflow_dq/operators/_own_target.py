@@ -1,0 +1,83 @@
+"""How a check learns where its rows will go, when a rule has the reference `target`."""
+
+from typing import Any
+
+from airflow.sdk import Context, XComArg
+from jinja2 import TemplateError
+
+from airflow_dq._airflow import reports
+from airflow_dq._core.errors import SuiteError
+from airflow_dq._core.jobs import Destination
+from airflow_dq.operators._publish import SparkPublishOperator, publishers_after
+
+# What says which rows of the target are the batch's own, or will be replaced.
+_NEEDED = ("target", "batch_id", "partitions")
+
+
+def publisher_of(check: Any) -> SparkPublishOperator:
+    """The one task that publishes what this check judges. Its destination must be known when the check runs."""
+
+    def refusal(cause: str, fix: str) -> SuiteError:
+        return SuiteError(
+            f"Task '{check.task_id}' has a rule with the reference 'target', which is the gate's target, but {cause}. "
+            f"{fix}, or add 'target' to references."
+        )
+
+    publishers = [later for later in publishers_after(check, check.task_id) if _may_publish(later, check)]
+    if not publishers:
+        raise refusal("no SparkPublishOperator follows it", "Add one")
+    if len(publishers) > 1:
+        names = ", ".join(sorted(f"'{later.task_id}'" for later in publishers))
+        raise refusal(f"several tasks publish its rows: {names}", "Give each its own check")
+    (publisher,) = publishers
+    is_mapped = publisher.is_mapped or check.dag.get_task(check.task_id).is_mapped
+    if is_mapped or _mapped_group(publisher) != _mapped_group(check):
+        raise refusal(f"it is not mapped along with '{publisher.task_id}'", "Put both in one mapped task group")
+    earlier = check.get_flat_relative_ids(upstream=True)
+    for name in _NEEDED:
+        for task, _ in XComArg.iter_xcom_references(getattr(publisher, name)):
+            if task.task_id not in earlier:
+                cause = f"the {name} of '{publisher.task_id}' comes from '{task.task_id}', which may not have run"
+                raise refusal(cause, "Put that task before the check")
+    assert isinstance(publisher, SparkPublishOperator)
+    return publisher
+
+
+def follow_inputs_of(publisher: SparkPublishOperator, check: Any) -> None:
+    """Put the tasks whose outputs name the destination before the check."""
+    XComArg.apply_upstream_relationship(check, [getattr(publisher, name) for name in _NEEDED])
+
+
+def destination_after(check: Any, context: Context, now: Any) -> Destination:
+    """Render the publisher's arguments as its own task will. The publisher stays as it is."""
+    publisher = publisher_of(check)
+    theirs, rendered = _context_of(publisher, context), {}
+    for name in _NEEDED:
+        try:
+            rendered[name] = publisher.render_template(getattr(publisher, name), theirs)
+        except TemplateError as error:
+            raise SuiteError(
+                f"The reference 'target' needs the {name} of '{publisher.task_id}', which cannot be rendered before "
+                f"the check: {error}."
+            ) from None
+    return publisher._destination(theirs, check.suite.key, check.variables, now, quarantine=None, **rendered)
+
+
+def _may_publish(publisher: Any, check: Any) -> bool:
+    named = publisher.partial_kwargs.get("check_task_id") if publisher.is_mapped else None
+    return named is None or reports.full_id(publisher, reports.task_id_of(named)) == check.task_id
+
+
+def _mapped_group(task: Any) -> str | None:
+    group = task.get_closest_mapped_task_group()
+    return group.group_id if group else None
+
+
+def _context_of(publisher: SparkPublishOperator, context: Context) -> Any:
+    """The two tasks share their run and map index, and differ in name."""
+    own: Any = context["ti"]
+    ti = own.model_copy(update={"task_id": publisher.task_id, "task": publisher})
+    theirs = {**context, "task": publisher, "ti": ti, "task_instance": ti}
+    if key := context.get("task_instance_key_str"):
+        theirs["task_instance_key_str"] = key.replace(f"{ti.dag_id}__{own.task_id}", f"{ti.dag_id}__{ti.task_id}", 1)
+    return theirs
