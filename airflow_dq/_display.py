@@ -40,7 +40,13 @@ def share(value: float | None) -> str:
     return "" if value is None else percent(*value.as_integer_ratio())
 
 
+def baseline(value: float | None, whole_table: bool) -> str:
+    return f"{value:,.10g}" if whole_table and value is not None else share(value)
+
+
 def plain_table(report: Report) -> list[str]:
+    if not report.rules:
+        return []
     page = io.StringIO()
     Console(file=page, width=160, color_system=None).print(table(report))
     return [line.rstrip() for line in page.getvalue().splitlines()]

@@ -40,7 +40,7 @@ def check(runner: Runner, job: CheckJob, history: "HistoryStore | None", origin:
     """Return the result, whatever the verdict. `origin` names the history's entry; the default is the plan's time."""
     plan = job.plan
     if history is None:
-        require_no_halt_on_incident(plan.suite, plan)
+        require_no_need_of_history(plan.suite, plan)
         measured = runner.measure(job)
         return Checked(policy.decide(plan, measured), _decision(job, measured), None, measured.table_folder)
     from airflow_dq.history import _comparison
@@ -50,7 +50,8 @@ def check(runner: Runner, job: CheckJob, history: "HistoryStore | None", origin:
     history.require_reachable()  # before the job is run, not after it
     measured = runner.measure(job)
     report = policy.decide(plan, measured, _comparison.trends(history, plan, measured, origin))
-    entry = history.record(plan, report, origin, awaits_publish=job.with_fingerprints and report.verdict != "halt")
+    awaits_publish = job.with_fingerprints and report.verdict != "halt"
+    entry = history.record(plan, report, origin, awaits_publish, measured)
     return Checked(report, _decision(job, measured), entry, measured.table_folder)
 
 
@@ -63,9 +64,14 @@ def publish(runner: Runner, checked: Checked, destination: Destination, history:
     return published
 
 
-def require_no_halt_on_incident(name: str, suite: Suite | Plan) -> None:
-    """For a check without a history, where `on_incident: halt` would otherwise do nothing."""
-    if "halt" in (suite.on_incident, *(getattr(rule, "on_incident", None) for rule in suite.rules)):
+def require_no_need_of_history(name: str, suite: Suite | Plan) -> None:
+    """For a check without a history, where `watch` and `on_incident: halt` would otherwise do nothing."""
+    if suite.watch:
+        raise SuiteError(
+            f"Suite '{name}' watches its columns, but this check has no history to compare them with. "
+            "Give it a history (--history URL, or history=History(url)), or remove watch."
+        )
+    if "halt" in (suite.on_incident, *(rule.on_incident for rule in suite.rules)):
         raise SuiteError(
             f"Suite '{name}' halts on an incident, but this check has no history in which to find one. "
             "Give it a history, or remove on_incident: halt."

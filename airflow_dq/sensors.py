@@ -41,7 +41,7 @@ class QualitySensor(BaseSensorOperator, CheckTask):
 
     def poke(self, context: Context) -> PokeReturnValue:
         try:
-            job = self._job(context, max_records=0)
+            job = self._job(context, max_records=0, watch=None)
             report = decide(job.plan, TaskRunner(self, context).measure(job))
         except SourceMissing as missing:
             self.log.info("Not yet: %s", missing)

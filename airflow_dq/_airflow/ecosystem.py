@@ -45,6 +45,8 @@ def emit_metrics(report: Report) -> None:
     suite, tags = _metric_part(report.suite), {"suite": report.suite, "dataset": report.dataset or report.suite}
     Stats.incr(f"dq.verdict.{suite}.{report.verdict}", tags=tags)
     totals = {"rows": report.rows, "rows_dropped": report.rows_dropped, "incidents": len(report.incidents())}
+    if report.watch:
+        totals["changes"] = len(report.changes)
     for name, value in totals.items():
         Stats.gauge(f"dq.{name}.{suite}", value, tags=tags)
     for rule in report.rules:

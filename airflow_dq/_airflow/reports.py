@@ -57,6 +57,8 @@ def log(logger: Any, report: Report) -> None:
     from airflow_dq import _display
 
     logger.info("%s", "\n".join([_display.summary(report), *_display.plain_table(report)]))
+    if report.watch and not report.changes:
+        logger.info("%s", report.watch.message)
     for outcome in ("warn", "drop", "halt"):
         for cause in report.causes(outcome):
             logger.warning("%s: %s", outcome, cause)

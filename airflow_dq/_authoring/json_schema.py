@@ -26,7 +26,11 @@ def of_suites() -> dict[str, Any]:
     location = definitions["Location"]["properties"]
     location["schema"] = {"type": ["string", "object"]}
     location["options"]["additionalProperties"] = {"type": ["string", "number", "boolean"]}
+    watch = definitions["Watch"]
+    watch["properties"]["columns"] = {"anyOf": [{"const": "all"}, watch["properties"]["columns"]]}
+    definitions["Watch"] = {"anyOf": [{"const": "all"}, watch]}
     suite = definitions.pop("Suite")
+    suite["anyOf"] = [{"required": ["rules"], "properties": {"rules": {"minItems": 1}}}, {"required": ["watch"]}]
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **suite, "$defs": definitions}
 
 

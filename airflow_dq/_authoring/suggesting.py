@@ -53,6 +53,8 @@ def suggest(env: SparkEnvironment, location: ResolvedLocation, name: str) -> Dra
             draft.heading.append(f"Rules on values are suggested only from {proposals.MIN_VALUES} rows or more.")
         else:
             _add_what_holds(draft, table, _choices(profile))
+    draft.keys["watch"] = "all"
+    draft.heading.append("watch compares each column with its past. Outside Airflow, give the check a --history.")
     return draft
 
 

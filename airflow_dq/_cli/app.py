@@ -7,7 +7,7 @@ import traceback
 
 import typer
 
-from airflow_dq._cli import authoring, check, constraints, doctor, explain, history, quarantine
+from airflow_dq._cli import authoring, baselines, check, constraints, doctor, explain, history, quarantine
 from airflow_dq._cli.terminal import NO_VERDICT, complain
 from airflow_dq._core.errors import JobError, SuiteError
 
@@ -26,6 +26,8 @@ app.command()(authoring.lint)
 app.command()(authoring.schema)
 app.command()(authoring.test)
 app.command()(history.history)
+app.command()(baselines.accept)
+app.command()(baselines.backfill)
 app.command()(quarantine.quarantine)
 app.command()(quarantine.replay)
 app.command()(constraints.constraints)

@@ -96,7 +96,7 @@ def check(
         raise SuiteError(f"--html: the folder {html.parent} does not exist.")
     store = origin = published = None
     if history is None:
-        _pipeline.require_no_halt_on_incident(suite.name, suite)
+        _pipeline.require_no_need_of_history(suite.name, suite)
     else:
         from airflow_dq.history._entries import Origin
         from airflow_dq.history._store import HistoryStore
@@ -132,14 +132,17 @@ def check(
 
 def _show(report: Report) -> None:
     console = terminal.console()
-    console.print(_display.table(report), "")
+    if report.rules:
+        console.print(_display.table(report), "")
     for rule in report.rules:
-        if not rule.passed:
+        if not rule.passed or rule.groups:
             name = (f"{rule.outcome} {rule.name}: ", _display.STYLES[rule.outcome])
             console.print(Text.assemble(name, rule.message), soft_wrap=True)
             for message in [found.message for kind in (rule.groups, rule.records) for found in kind[:_RECORDS_SHOWN]]:
                 console.print(Text(f"    {message}", "dim"), soft_wrap=True)
-    for incident in report.incidents():
+    for incident in report.incidents(values=True):
         console.print(Text.assemble(("incident ", "red"), incident), soft_wrap=True)
+    if report.watch and not report.changes:
+        console.print(Text(report.watch.message, "dim"), soft_wrap=True)
     ending = f": {report.escalation}" if report.escalation else ""
     console.print(Text(f"\n{_display.summary(report)}{ending}", _display.STYLES[report.verdict]), soft_wrap=True)

@@ -19,33 +19,25 @@ from airflow_dq._suite.compiler import instant
 from airflow_dq._suite.model import Suite
 
 if TYPE_CHECKING:
+    from airflow_dq.history._acceptances import Acceptance
     from airflow_dq.history._entries import Entry
+    from airflow_dq.history._store import HistoryStore
 
 _BARS = "▁▂▃▄▅▆▇█"
+Url = Annotated[str | None, typer.Option("--history", metavar="URL", help="Default: Airflow's.")]
 
 
 def history(
     suite: Annotated[str | None, typer.Argument(help="A suite's name or file. Default: all.")] = None,
-    url: Annotated[str | None, typer.Option("--history", metavar="URL", help="Default: Airflow's.")] = None,
+    url: Url = None,
     dataset: terminal.Dataset = None,
     last: Annotated[int, typer.Option(min=1, help="How many runs to show.")] = 30,
     prune_before: Annotated[str | None, typer.Option(metavar="TIME", help="Remove the older entries.")] = None,
 ) -> None:
     """Show each rule's violation rate over time."""
-    from airflow_dq.history._store import HistoryStore
+    from airflow_dq.history import _acceptances
 
-    name = Suite.load(suite).name if suite and Path(suite).is_file() else suite
-    if url is None:
-        if util.find_spec("airflow") is None:
-            raise SuiteError("This Python has no Airflow whose history could be shown. Name one with --history.")
-        with redirect_stdout(sys.stderr):  # where Airflow logs
-            from airflow_dq._airflow.monitoring import configured
-
-            store = configured()
-    else:
-        store = HistoryStore(url)
-    if store.file and not store.file.exists():
-        raise SuiteError(f"There is no history at {store.file}. Name one with --history.")
+    name, store = suite and name_of(suite), existing(url)
     console = terminal.console()
     if prune_before:
         if dataset:
@@ -59,8 +51,43 @@ def history(
     for newest in series:
         entries = store.entries(last=last, suite=newest.suite, dataset=newest.dataset)
         heading = f"{newest.suite} on {newest.dataset}, {entries[0].at:%Y-%m-%d} to {newest.at:%Y-%m-%d}: "
-        console.print(Text.assemble((heading, "bold"), (newest.verdict, _display.STYLES[newest.verdict])))
-        console.print(_table(entries), "")
+        console.print(Text.assemble((heading, "bold"), (newest.verdict, _display.STYLES.get(newest.verdict, "dim"))))
+        console.print(_table(entries))
+        for change in store.entries(last=1, id=newest.id, reports=True)[0].report.changes:
+            console.print(Text.assemble(("change ", "red"), change.message), soft_wrap=True)
+        for acceptance in _acceptances.of(store, newest.suite, newest.dataset)[-last:]:
+            console.print(accepted(acceptance), soft_wrap=True)
+        console.print()
+
+
+def name_of(suite: str) -> str:
+    return Suite.load(suite).name if Path(suite).is_file() else suite
+
+
+def store_at(url: str | None) -> "HistoryStore":
+    from airflow_dq.history._store import HistoryStore
+
+    if url is not None:
+        return HistoryStore(url)
+    if util.find_spec("airflow") is None:
+        raise SuiteError("This Python has no Airflow whose history could be used. Name one with --history.")
+    with redirect_stdout(sys.stderr):  # where Airflow logs
+        from airflow_dq._airflow.monitoring import configured
+
+        return configured()
+
+
+def existing(url: str | None) -> "HistoryStore":
+    store = store_at(url)
+    if store.file and not store.file.exists():
+        raise SuiteError(f"There is no history at {store.file}. Name one with --history.")
+    return store
+
+
+def accepted(one: "Acceptance") -> str:
+    reason = f": {one.reason}" if one.reason else ""
+    since, at = (f"{time:%Y-%m-%d %H:%M} UTC" for time in (one.since, one.at))
+    return f"{one.accepted_by} accepted the changes since {since}, on {at}{reason}"
 
 
 def _table(entries: "list[Entry]") -> Table:
@@ -76,8 +103,9 @@ def _table(entries: "list[Entry]") -> Table:
         rates = [(point.rate, point.incident) if point else (None, False) for point in points]
         if point := points[-1]:
             latest = point.outcome if point.tolerated is None else _display.share(point.rate)
+            usual = _display.baseline(point.baseline, whole_table=point.tolerated is None)
             incidents = str(sum(incident for _, incident in rates))
-            table.add_row(Text(rule), _sparkline(rates), latest, _display.share(point.baseline), incidents)
+            table.add_row(Text(rule), _sparkline(rates), latest, usual, incidents)
     return table
 
 

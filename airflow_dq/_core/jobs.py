@@ -5,11 +5,13 @@ from __future__ import annotations
 import time
 import uuid
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Union
 
 from airflow_dq._core.errors import JobError, QuarantineMissing, SourceMissing, SuiteError
 from airflow_dq._core.measurements import Drops, Fingerprints, Measurements
 from airflow_dq._core.plan import Plan
+from airflow_dq._core.profile import BatchProfile
 from airflow_dq._core.wire import digest, serializable
 
 MODES = ("overwrite", "overwrite_partitions", "append", "merge")
@@ -151,6 +153,35 @@ class ConstraintJob:
 
 @serializable
 @dataclass(frozen=True)
+class BackfillJob:
+    plan: Plan  # without its rules
+    source: ResolvedLocation
+    by: str
+    days: int
+    delay_hours: float  # from the start of a day to the time of its check
+
+    @property
+    def locations(self) -> list[ResolvedLocation]:
+        return [self.source]
+
+
+@serializable
+@dataclass(frozen=True)
+class PastDay:
+    at: datetime
+    rows: int
+    profile: BatchProfile
+
+
+@serializable
+@dataclass(frozen=True)
+class Backfilled:
+    days: list[PastDay]  # the oldest first
+    undated: int  # rows that belong to no day
+
+
+@serializable
+@dataclass(frozen=True)
 class Replayed:
     rows_moved: int = 0
     rows_remaining: int = 0
@@ -201,8 +232,8 @@ class Failure:
         return known.get(self.kind, JobError)(*lines)
 
 
-Job = Union[CheckJob, PublishJob, ReplayJob, ConstraintJob]
-Result = Union[Measurements, Published, Replayed, Synced, Failure]
+Job = Union[CheckJob, PublishJob, ReplayJob, ConstraintJob, BackfillJob]
+Result = Union[Measurements, Published, Replayed, Synced, Backfilled, Failure]
 
 
 @serializable

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
+from airflow_dq._core.profile import BatchProfile
 from airflow_dq._core.report import Record
 from airflow_dq._core.wire import serializable
 
@@ -42,6 +43,16 @@ class Groups:
     total: int
     violating: list[GroupSize]
     worst: list[GroupMeasurement]  # the worst first
+    rows: dict[str, int] | None = None  # by each group's id, if they are few. It does not leave the job
+
+
+@serializable
+@dataclass(frozen=True)
+class GroupRows:
+    """Which groups had rows, so that the history can miss one. It is stored, so fields are only added."""
+
+    rows: dict[str, int]  # by a digest of the key
+    keys: dict[str, dict[str, Any]]  # only in a suite with `watch`, whose history holds row values anyway
 
 
 @serializable
@@ -76,3 +87,5 @@ class Measurements:
     rules: dict[str, RuleMeasurement]
     fingerprints: Fingerprints | None = None
     table_folder: str | None = None  # where a source that is a catalog's table keeps its files, for lineage
+    profile: BatchProfile | None = None
+    group_rows: dict[str, GroupRows] = field(default_factory=dict)  # by `RulePlan.grouping`

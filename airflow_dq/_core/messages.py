@@ -8,6 +8,8 @@ from typing import Any
 from airflow_dq._core.plan import RulePlan
 from airflow_dq._core.report import Record
 
+PRIVATE = "(private)"  # stands for a value of a private column
+
 
 def percent(part: int, whole: int) -> str:
     """Enough digits that a few rows never read as 0% and nearly all never as 100%."""

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from fractions import Fraction
 
 from airflow_dq._core import fragments
 from airflow_dq._core.shapes import Shape
-from airflow_dq._core.wire import serializable
+from airflow_dq._core.wire import digest, serializable
 
 
 @serializable
@@ -41,6 +42,11 @@ class RulePlan:
         return [self.filter, *self.shape.expressions()] if self.filter else self.shape.expressions()
 
     @property
+    def grouping(self) -> str:
+        """The same for all rules that see the same groups. The history finds those by it."""
+        return digest([[column.lower() for column in self.per], self.filter_as_written])
+
+    @property
     def judges_table(self) -> bool:
         return self.shape.judges == "table"
 
@@ -60,6 +66,28 @@ class RulePlan:
         return names
 
 
+def is_among(column: str, names: Iterable[str]) -> bool:
+    """Whether the column is one of these, or a field of one. Letter case and backticks do not matter."""
+    path = column.lower().replace("`", "") + "."
+    return any(path.startswith(name.lower().replace("`", "") + ".") for name in names)
+
+
+def is_private(column: str, private: Collection[str]) -> bool:
+    """Whether the column's values show a private one: it is one, a field of one, or a struct around one."""
+    return is_among(column, private) or any(is_among(name, [column]) for name in private)
+
+
+@serializable
+@dataclass(frozen=True)
+class WatchPlan:
+    columns: list[str] = field(default_factory=list)  # none means all
+    exclude: list[str] = field(default_factory=list)
+    on_incident: str = "warn"
+
+    def covers(self, column: str) -> bool:
+        return (not self.columns or is_among(column, self.columns)) and not is_among(column, self.exclude)
+
+
 @serializable
 @dataclass(frozen=True)
 class Plan:
@@ -73,6 +101,8 @@ class Plan:
     on_empty: str = "warn"
     on_incident: str = "warn"
     dataset: str = ""
+    watch: WatchPlan | None = None
+    private: list[str] = field(default_factory=list)  # with the computed columns that are made from them
 
     @property
     def references(self) -> list[str]:
@@ -80,7 +110,7 @@ class Plan:
 
     @property
     def needs_several_scans(self) -> bool:
-        return any(rule.per or rule.shape.cost() for rule in self.rules)
+        return bool(self.watch) or any(rule.per or rule.shape.cost() for rule in self.rules)
 
     @property
     def uses_lambdas(self) -> bool:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from airflow_dq._core import messages, wire
 from airflow_dq._core.measurements import Drops, Groups, Measurements, RuleMeasurement
 from airflow_dq._core.plan import Plan, RulePlan
-from airflow_dq._core.report import Group, Report, RuleResult, Trend
+from airflow_dq._core.report import Change, Group, Report, RuleResult, Trend, WatchResult
 
 SEVERITY = ("pass", "warn", "drop", "halt")
 
@@ -19,6 +19,9 @@ class Trends:
 
     rules: dict[str, Trend]
     volume: Trend
+    vanished: dict[str, list[Group]] = field(default_factory=dict)  # by rule
+    changes: list[Change] = field(default_factory=list)
+    watch_message: str = ""
 
 
 def worst(outcomes: Iterable[str]) -> str:
@@ -63,10 +66,15 @@ def possible_drops(plan: Plan) -> tuple[set[str], set[str]]:
 def decide(plan: Plan, measured: Measurements, trends: Trends | None = None) -> Report:
     results = [_result(rule, measured.rules[rule.name]) for rule in plan.rules]
     if trends:
-        results = [_with_trend(rule, result, trends.rules[rule.name]) for rule, result in zip(plan.rules, results)]
+        results = [_with_trend(rule, result, trends) for rule, result in zip(plan.rules, results)]
     verdict, escalation = _verdict(plan, worst(result.outcome for result in results), measured)
     if trends and trends.volume.incident and is_worse(plan.on_incident, verdict):
         verdict, escalation = plan.on_incident, f"{trends.volume.message} (on_incident: {plan.on_incident})"
+    watch = None
+    if trends and plan.watch:
+        watch = WatchResult(plan.watch.on_incident if trends.changes else "pass", trends.watch_message)
+        if is_worse(watch.outcome, verdict):
+            verdict, escalation = watch.outcome, watch.message
     return Report(
         suite=plan.suite,
         rows=measured.rows,
@@ -78,6 +86,8 @@ def decide(plan: Plan, measured: Measurements, trends: Trends | None = None) -> 
         escalation=escalation,
         dataset=plan.dataset,
         volume=trends.volume if trends else None,
+        watch=watch,
+        changes=trends.changes if trends else [],
     )
 
 
@@ -146,12 +156,14 @@ def _worst_failed(rule: RulePlan, groups: Groups) -> list[Group]:
     return failed
 
 
-def _with_trend(rule: RulePlan, result: RuleResult, trend: Trend) -> RuleResult:
+def _with_trend(rule: RulePlan, result: RuleResult, trends: Trends) -> RuleResult:
     """An incident raises the outcome to the rule's `on_incident`. It does not change `passed`."""
+    trend = trends.rules[rule.name]
     return replace(
         result,
         outcome=worst([result.outcome, rule.on_incident]) if trend.incident else result.outcome,
         incident=trend.incident,
         baseline=trend.baseline,
         incident_message=trend.message,
+        groups=[*result.groups, *trends.vanished.get(rule.name, [])],
     )

@@ -44,6 +44,29 @@ class Trend:
 
 @serializable
 @dataclass(frozen=True)
+class Change:
+    """A measure of a watched column that is far from its own past. Only `column` and `measure` hold no row values."""
+
+    column: str
+    measure: str
+    value: float | str | None = None
+    usual: float | str | None = None
+    message: str = ""
+
+    @property
+    def label(self) -> str:
+        return f"{self.column} ({self.measure})"
+
+
+@serializable
+@dataclass(frozen=True)
+class WatchResult:
+    outcome: str
+    message: str  # such as "Changed: amount (median)"; it holds no row values
+
+
+@serializable
+@dataclass(frozen=True)
 class RuleResult:
     name: str
     kind: str
@@ -62,7 +85,7 @@ class RuleResult:
     groups_failed: int | None = None
     groups: list[Group] = field(default_factory=list)  # the worst first
     incident: bool = False
-    baseline: float | None = None  # the usual share of violations
+    baseline: float | None = None  # the usual share of violations, or a whole-table rule's usual `observed`
     incident_message: str | None = None  # how the rate compares with it, where there is a history
 
 
@@ -80,6 +103,8 @@ class Report:
     dataset: str | None = None
     volume: Trend | None = None  # of the number of rows, where there is a history
     format: int = 1
+    watch: WatchResult | None = None  # of a suite that watches columns
+    changes: list[Change] = field(default_factory=list)  # the worst first
 
     def to_dict(self, *, records: bool = True) -> dict[str, Any]:
         """Plain JSON values. Without records it holds no row values and does not grow with the data."""
@@ -87,6 +112,7 @@ class Report:
         if not records:
             for rule in document["rules"]:
                 del rule["records"], rule["groups"]
+            document["changes"] = [{"column": change.column, "measure": change.measure} for change in self.changes]
         return document
 
     def to_json(self) -> str:
@@ -103,8 +129,9 @@ class Report:
             groups = [Group(**group) for group in rule.get("groups", [])]
             rules.append(RuleResult(**{**rule, "records": records, "groups": groups}))
         known = {key: value for key, value in document.items() if key in cls.__dataclass_fields__}
-        volume = known.get("volume")
-        return cls(**{**known, "rules": rules, "volume": volume and Trend(**volume)})
+        volume, watch = known.get("volume"), known.get("watch")
+        known.update(volume=volume and Trend(**volume), watch=watch and WatchResult(**watch))
+        return cls(**{**known, "rules": rules, "changes": [Change(**one) for one in known.get("changes", [])]})
 
     def causes(self, outcome: str) -> list[str]:
         """One sentence for each thing that led to this outcome."""
@@ -113,12 +140,17 @@ class Report:
             for rule in self.rules
             if rule.outcome == outcome
         ]
-        return [*causes, self.escalation] if self.escalation and self.verdict == outcome else causes
+        if self.changes and self.watch and self.watch.outcome == outcome:
+            causes.append(self.watch.message)
+        is_escalated = self.escalation and self.verdict == outcome and self.escalation not in causes
+        return [*causes, str(self.escalation)] if is_escalated else causes
 
-    def incidents(self) -> list[str]:
-        """One sentence for each incident."""
+    def incidents(self, *, values: bool = False) -> list[str]:
+        """One sentence for each incident. Only with `values` does that of a change say more than its measure."""
         found = [_about(rule, str(rule.incident_message)) for rule in self.rules if rule.incident]
-        return [*found, self.volume.message] if self.volume and self.volume.incident else found
+        if self.volume and self.volume.incident:
+            found.append(self.volume.message)
+        return found + [(values and change.message) or f"{change.label} changed" for change in self.changes]
 
 
 class Halted(Exception):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from airflow_dq._core import messages, policy
 from airflow_dq._core.plan import Plan, RulePlan
-from airflow_dq._core.report import Report, RuleResult
+from airflow_dq._core.report import Change, Report, RuleResult, WatchResult
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,8 @@ class Totals:
     rows: int
     rows_dropped: int
     rules: dict[tuple[str, str], _RuleTotal]  # by the names of the suite and the rule
+    watch: WatchResult | None  # of the latest batch with the worst outcome among those with changes
+    changes: dict[str, Change]  # the latest of each column and measure
 
     @classmethod
     def of(cls, plan: Plan, report: Report) -> Totals:
@@ -71,14 +73,18 @@ class Totals:
             )
             for rule, result in zip(plan.rules, report.rules)
         }
-        return cls(report, report.rows, report.rows_dropped, rules)
+        changes = {change.label: change for change in report.changes}
+        return cls(report, report.rows, report.rows_dropped, rules, report.watch if changes else None, changes)
 
     def __add__(self, later: Totals) -> Totals:
         rules = dict(self.rules)
         for key, total in later.rules.items():
             rules[key] = rules[key] + total if key in rules else total
         worst = self.worst if policy.is_worse(self.worst.verdict, later.worst.verdict) else later.worst
-        return Totals(worst, self.rows + later.rows, self.rows_dropped + later.rows_dropped, rules)
+        watches = filter(None, [later.watch, self.watch])
+        watch = max(watches, key=lambda result: policy.SEVERITY.index(result.outcome), default=None)
+        rows, rows_dropped = self.rows + later.rows, self.rows_dropped + later.rows_dropped
+        return Totals(worst, rows, rows_dropped, rules, watch, self.changes | later.changes)
 
     @property
     def rule_names(self) -> dict[str, str]:
@@ -92,4 +98,12 @@ class Totals:
         escalation = self.worst.escalation
         if escalation and self.rows != self.worst.rows:
             escalation += ", in one batch"
-        return replace(self.worst, rows=self.rows, rows_dropped=self.rows_dropped, rules=results, escalation=escalation)
+        return replace(
+            self.worst,
+            rows=self.rows,
+            rows_dropped=self.rows_dropped,
+            rules=results,
+            escalation=escalation,
+            watch=self.watch or self.worst.watch,
+            changes=list(self.changes.values()),
+        )

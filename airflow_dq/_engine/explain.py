@@ -32,6 +32,8 @@ def steps(plan: Plan, bound: BoundSuite | None) -> list[Step]:
     for per in dict.fromkeys(tuple(rule.per) for rule in plan.rules if rule.per and not rule.judges_table):
         found.append(Step(f"Count violations per {', '.join(per)}", ["the source"], ["counts for each group"]))
     found += [_own_queries(rule) for rule in plan.rules if rule.judges_table and (rule.per or rule.shape.cost())]
+    if plan.watch:
+        found.append(Step("Profile a sample of the watched columns", ["the source"], ["the sampled rows"]))
     if key_rules:
         references = dict.fromkeys(name for rule in key_rules for name in rule.references)
         scans = ["the source", *(f"reference {name}" for name in references)]

@@ -70,7 +70,7 @@ class InlineGate:
         if self._history:
             self._history.require_reachable()
         else:
-            _pipeline.require_no_halt_on_incident(suite.name, suite)
+            _pipeline.require_no_need_of_history(suite.name, suite)
 
     def apply(self, rows: DataFrame, batch: str, on_verdict: Callable[[Totals], object]) -> Split:
         """Check the rows, and write the quarantine and the target, if any. Raise `Halted` on a halt.

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from airflow_dq._core import policy, wire
+from airflow_dq._core.errors import InvalidRule, SuiteError
 from airflow_dq._core.jobs import OWN_TARGET, CheckJob
 from airflow_dq._core.measurements import Fingerprints, Measurements
 from airflow_dq._core.report import Report
@@ -17,6 +18,7 @@ from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._engine.keys import key_rules, suspects
 from airflow_dq._engine.scan import fingerprint, groups, planner, row_rules
 from airflow_dq._engine.tables import measuring
+from airflow_dq._engine.watch import profiling
 from airflow_dq._job import own_target
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.read import catalog_entries, sources
@@ -25,7 +27,7 @@ from airflow_dq._storage.read import catalog_entries, sources
 def check(env: SparkEnvironment, job: CheckJob) -> Measurements:
     with opened(env, job, rereads=job.plan.needs_several_scans) as (source, references):
         references = {**references, **own_target.references(env, job, source)}
-        measured = measure(bind(job.plan, source, references), job.with_fingerprints)[0]
+        measured = measure_batch(bind(job.plan, source, references), job.with_fingerprints)[0]
     return replace(measured, table_folder=catalog_entries.folder_of(env, job.source))
 
 
@@ -40,6 +42,27 @@ def opened(env: SparkEnvironment, job: CheckJob, rereads: bool) -> Iterator[tupl
             if is_costly and rereads and env.backend.can_cache:
                 cached.callback(table.frame.persist().unpersist)
         yield source, references
+
+
+def measure_batch(bound: BoundSuite, with_fingerprints: bool) -> tuple[Measurements, BoundSuite]:
+    """As `measure`, and with what only a history needs: the profile, and the groups that had rows."""
+    require_private_columns(bound)
+    measured, bound = measure(bound, with_fingerprints)
+    profile = profiling.of_batch(bound.data, bound.plan, measured.rows) if bound.plan.watch else None
+    rules = {
+        name: replace(found, groups=found.groups and replace(found.groups, rows=None))
+        for name, found in measured.rules.items()
+    }
+    return replace(measured, rules=rules, profile=profile, group_rows=groups.for_history(bound, measured.rules)), bound
+
+
+def require_private_columns(bound: BoundSuite) -> None:
+    """A misspelt name would protect nothing. An empty file may have no columns at all."""
+    for name in bound.plan.private if bound.data.source else []:
+        try:
+            bound.data.value(name)
+        except InvalidRule as cause:
+            raise SuiteError(f"private: {cause}") from None
 
 
 def measure(bound: BoundSuite, with_fingerprints: bool = False) -> tuple[Measurements, BoundSuite]:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from airflow_dq._core import secrets
 from airflow_dq._core.errors import JobError, SourceMissing, SuiteError
 from airflow_dq._core.jobs import (
+    BackfillJob,
     CheckJob,
     ConstraintJob,
     Failure,
@@ -19,7 +20,7 @@ from airflow_dq._core.jobs import (
     Result,
 )
 from airflow_dq._engine.backends import failures
-from airflow_dq._job import checking, constraining, publishing, replaying
+from airflow_dq._job import backfilling, checking, constraining, publishing, replaying
 from airflow_dq._storage import connectors
 from airflow_dq._storage.environment import SparkEnvironment
 
@@ -29,6 +30,7 @@ _WORK: dict[type, Callable[[SparkEnvironment, Any], Result]] = {
     PublishJob: publishing.publish,
     ReplayJob: replaying.replay,
     ConstraintJob: constraining.sync,
+    BackfillJob: backfilling.backfill,
 }
 
 

@@ -11,9 +11,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from airflow_dq._core import fragments
 from airflow_dq._core.errors import InvalidRule, SuiteError, suggestion
 from airflow_dq._core.jobs import OWN_TARGET, CheckJob, Destination, ResolvedLocation
-from airflow_dq._core.plan import Plan, RulePlan
+from airflow_dq._core.plan import Plan, RulePlan, WatchPlan, is_private
 from airflow_dq._core.variables import in_text
 from airflow_dq._suite import definitions, problems
 from airflow_dq._suite.location import Location
@@ -80,6 +81,7 @@ def plan_of(
         max_dropped = _share(suite.max_dropped, run)
     with naming("dataset"):
         dataset = in_text(suite.dataset, run.variables) if suite.dataset else suite.name
+    watch = suite.watch
     return Plan(
         suite=suite.name,
         rules=rules,
@@ -91,7 +93,18 @@ def plan_of(
         on_empty=suite.on_empty,
         on_incident=suite.on_incident,
         dataset=dataset,
+        watch=WatchPlan(watch.columns, watch.exclude, watch.on_incident or suite.on_incident) if watch else None,
+        private=_private(suite),
     )
+
+
+def _private(suite: Suite) -> list[str]:
+    """A column that is computed from a private one is private too."""
+    private = list(suite.private)
+    for name, fragment in suite.computed.items() if private else []:
+        if any(is_private(used, private) for used in fragments.names(fragment)):
+            private.append(name)
+    return private
 
 
 @contextmanager
@@ -138,10 +151,10 @@ def _label(rule: Rule, suite: Suite) -> str:
 def rule_plan(stated: Rule, suite: Suite, run: Run) -> RulePlan:
     """The digest is that of the rule as it is stated, so that a variable's values share one history."""
     rule = _templates.filled(stated, run.variables)
-    coverage = halt_above = on_incident = None
+    coverage = halt_above = None
     if isinstance(rule, RowRule):
         coverage = _share(suite.defaults.coverage, run) if rule.coverage is None else rule.coverage
-        halt_above, on_incident = rule.halt_above, rule.on_incident
+        halt_above = rule.halt_above
     plan = RulePlan(
         name=str(rule.name),
         kind=rule.kind,
@@ -155,7 +168,7 @@ def rule_plan(stated: Rule, suite: Suite, run: Run) -> RulePlan:
         per=rule.per,
         description=rule.description,
         owner=rule.owner,
-        on_incident=on_incident or suite.on_incident,
+        on_incident=rule.on_incident or suite.on_incident,
         origin=suite._origin(rule),
     )
     definition = definitions.digest(stated, definitions.computed_columns_of(plan, suite.computed))

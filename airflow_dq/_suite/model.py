@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, PrivateAttr, SerializeAsAny, Valida
 from airflow_dq._core.errors import Problem, SuiteError, suggestion
 from airflow_dq._suite import document, problems
 from airflow_dq._suite.location import Location
+from airflow_dq._suite.watch import Watch
 from airflow_dq.rules._base import KINDS, Model, Rule, load_installed_kinds
 from airflow_dq.rules._fields import Action, Consequence, Name, Names, Share, Sql
 
@@ -40,7 +41,7 @@ class Suite(Model):
     """A named list of rules. An invalid one raises `SuiteError`, however it is made."""
 
     name: Name
-    rules: list[Annotated[SerializeAsAny[Rule], BeforeValidator(_parse_rule)]] = Field(min_length=1)
+    rules: list[Annotated[SerializeAsAny[Rule], BeforeValidator(_parse_rule)]] = []
     description: str | None = None
     defaults: Defaults = Field(default_factory=Defaults)
     source: Location | None = None
@@ -52,6 +53,8 @@ class Suite(Model):
     on_empty: Consequence = "warn"
     on_incident: Consequence = "warn"
     dataset: Name | None = None
+    watch: Watch | None = None
+    private: Names = []
 
     _folder: Path | None = PrivateAttr(None)  # of the suite's file
     _file: document.Document | None = PrivateAttr(None)
@@ -104,6 +107,9 @@ class Suite(Model):
             if any(str(problems.keys_of(rule).get("kind")) not in KINDS for rule in data["rules"]):
                 load_installed_kinds()
             found += problems.across_rules(data)
+        if data.get("watch") is None and data.get("rules", []) in ([], ()):
+            cause = "it is empty. List at least one" if "rules" in data else "it is required. Add it"
+            found.append(problems.InvalidValue(("rules",), f"{cause}, or write watch: all"))
         try:
             super().__init__(**{str(key): value for key, value in data.items()})
         except ValidationError as error:

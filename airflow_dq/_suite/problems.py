@@ -9,10 +9,11 @@ from pydantic_core import ErrorDetails
 from airflow_dq._core.errors import suggestion
 from airflow_dq._suite.document import Address
 from airflow_dq._suite.location import Jdbc, Location
+from airflow_dq._suite.watch import Watch
 from airflow_dq.rules._base import KINDS, OnColumns, RowRule, Rule
 from airflow_dq.rules._examples import Examples
 
-_ROW_KEYS = ("coverage", "halt_above", "on_incident", "nulls", "elements")
+_ROW_KEYS = ("coverage", "halt_above", "nulls", "elements")
 # Our words for pydantic's types of error.
 _CAUSES = {
     "missing": "it is required. Add it",
@@ -117,6 +118,8 @@ def _model_at(address: Address, data: Mapping[str, Any], root: type[BaseModel]) 
         return KINDS[keys_of(data["rules"][address[1]])["kind"]]
     if address[0] == "defaults":
         return root.model_fields["defaults"].annotation
+    if address[0] == "watch":
+        return Watch
     return Jdbc if address[-2] == "jdbc" else Location
 
 

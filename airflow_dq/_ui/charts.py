@@ -37,8 +37,8 @@ def of_rule(entries: Sequence[Entry], rule: str) -> Chart:
     for entry in entries:
         if point := entry.point(rule):
             mark = "incident" if point.incident else point.outcome.removeprefix("pass")
-            readings.append(Reading(entry, point.rate, point.baseline, point.tolerated, mark))
             is_rate = point.tolerated is not None
+            readings.append(Reading(entry, point.rate, point.baseline if is_rate else None, point.tolerated, mark))
         else:
             readings.append(Reading(entry, None))
     return _chart(rule, readings, share if is_rate else lambda broken: "fails" if broken else "passes")

@@ -8,9 +8,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from airflow_dq._core.messages import percent
 from airflow_dq._core.policy import SEVERITY
 from airflow_dq._core.report import Report
-from airflow_dq._display import share
+from airflow_dq._display import baseline, share
 from airflow_dq._ui import charts
-from airflow_dq.history._entries import Entry
+from airflow_dq.history._entries import BACKFILLED, Entry
 
 MAX_CHARTS = 60
 _TEMPLATES = Environment(
@@ -19,12 +19,14 @@ _TEMPLATES = Environment(
 _TEMPLATES.filters |= {"count": "{:,}".format, "time": "{:%Y-%m-%d %H:%M} UTC".format, "share": share}
 _TEMPLATES.globals |= {
     "percent": percent,
+    "baseline": baseline,
     "series_link": lambda entry, **more: "suite?" + urlencode({"suite": entry.suite, "dataset": entry.dataset, **more}),
 }
 
 
 def suites(latest: Sequence[Entry]) -> str:
-    worst_first = sorted(latest, key=lambda entry: (-SEVERITY.index(entry.verdict), -entry.incidents))
+    order = (BACKFILLED, *SEVERITY)
+    worst_first = sorted(latest, key=lambda entry: (-order.index(entry.verdict), -entry.incidents))
     return _TEMPLATES.get_template("suites.html").render(entries=worst_first)
 
 

@@ -1,39 +1,97 @@
-"""Fetches each series that a check belongs to, and hands it to its detector."""
+"""Hands each series that a check belongs to to its detector."""
 
+import math
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime
 
-from airflow_dq._core.measurements import Measurements, RuleMeasurement
+from airflow_dq._core.measurements import GroupRows, Measurements
 from airflow_dq._core.plan import Plan, RulePlan
 from airflow_dq._core.policy import Trends
-from airflow_dq._core.report import Trend
-from airflow_dq.history import _detectors
+from airflow_dq._core.report import Group, Trend
+from airflow_dq.history import _absences, _bands, _detectors, _shares
+from airflow_dq.history._bands import Reading
+from airflow_dq.history._baselines import Baselines, Earlier, Volume
 from airflow_dq.history._entries import Origin, Point
+from airflow_dq.history._shares import Share
 from airflow_dq.history._store import HistoryStore
+from airflow_dq.history._watch import changes
 
-_VOLUME_SPAN = timedelta(weeks=6)  # long enough to learn a weekly pattern, however often the suite runs
-_MAX_VOLUMES = 20_000
+_Series = list[tuple[Earlier, Point]]
 
 
 def trends(store: HistoryStore, plan: Plan, measured: Measurements, origin: Origin) -> Trends:
-    # Twice the window, because runs in which a rule saw no rows do not count.
-    points = store.earlier_points(plan, origin, last=2 * _detectors.WINDOW)
-    rules = {rule.name: _rate(rule, measured.rules[rule.name], points.get(rule.name, [])) for rule in plan.rules}
-    volumes = store.earlier_row_counts(plan, origin, last=_MAX_VOLUMES, since=origin.at - _VOLUME_SPAN)
-    if len(volumes) < _detectors.WINDOW:
-        volumes = store.earlier_row_counts(plan, origin, last=_detectors.WINDOW)
-    return Trends(rules, _detectors.volume(origin.at, measured.rows, volumes))
+    baselines = Baselines(store, plan, origin)
+    checks, sigmas = baselines.checks() if plan.rules else [], _bands.sigmas_for(len(plan.rules))
+    gone = {
+        grouping: _absences.groups(_groups_of(grouping, checks), origin.at, measured.rows, found, sigmas)
+        for grouping, found in measured.group_rows.items()
+    }
+    rules: dict[str, Trend] = {}
+    vanished: dict[str, list[Group]] = {}
+    for rule in plan.rules:
+        rules[rule.name] = _of_rule(rule, measured, checks, origin.at, sigmas)
+        if (groups := gone.get(rule.grouping)) and measured.rules[rule.name].evaluated:
+            rules[rule.name] = _absences.with_groups(rules[rule.name], rule, groups)
+            vanished[rule.name] = _absences.listed(rule, groups, plan)
+    found = Trends(rules, _volume(origin.at, measured.rows, baselines.volumes()), vanished)
+    if not (plan.watch and measured.profile):
+        return found
+    past, now = baselines.profiles(), changes.Profiled(origin.at, measured.profile)
+    listed = changes.changes(plan.watch, past, now)
+    return replace(found, changes=listed, watch_message=changes.summary(past, now, listed))
 
 
-def _rate(rule: RulePlan, measured: RuleMeasurement, points: list[Point]) -> Trend:
-    if rule.judges_table:
-        return Trend(False, None, "A whole-table rule has no rate")
-    definitions = _definitions(rule, points)
-    series = [(point.evaluated, point.violations) for point in points if point.definition in definitions]
-    trend = _detectors.rate(measured.evaluated, measured.violations, series)
+def _of_rule(rule: RulePlan, measured: Measurements, checks: list[Earlier], at: datetime, sigmas: float) -> Trend:
+    points = [(check, point) for check in checks if (point := check.point(rule.name))]
+    definitions = _definitions(rule, [point for _, point in points])
+    series, found = [pair for pair in points if pair[1].definition in definitions], measured.rules[rule.name]
+    if not rule.judges_table:
+        trend = _rate(Share(at, found.violations, found.evaluated), series, sigmas)
+    elif isinstance(found.observed, int | float) and math.isfinite(found.observed):
+        past = [
+            Reading(check.at, point.observed, point.evaluated, _accepted(check, point))
+            for check, point in series
+            if point.observed is not None
+        ]
+        trend = _detectors.observed(Reading(at, found.observed, found.evaluated), past, sigmas)
+    else:
+        trend = Trend(False, None, "The rule observed no number to compare")
+    if rule.filter and measured.rows and not found.evaluated:
+        scopes = [Share(c.at, point.evaluated, c.rows, _accepted(c, point)) for c, point in series if c.rows]
+        if message := _absences.of_filter(scopes, Share(at, 0, measured.rows), sigmas):
+            return Trend(True, trend.baseline, message)
     if trend.baseline is None and len(series) < len(points):
         return replace(trend, message=f"{trend.message} since the rule's definition changed")
     return trend
+
+
+def _accepted(check: Earlier, point: Point) -> int | None:
+    """An acceptance moves only the baselines of the rules that had the incident."""
+    return check.acceptance if point.incident else None
+
+
+def _rate(now: Share, series: _Series, sigmas: float) -> Trend:
+    past = [Share(c.at, p.violations, p.evaluated, _accepted(c, p)) for c, p in series if p.evaluated]
+    if any(share.acceptance for share in past):
+        moved, _ = _bands.rebased([share.reading for share in past], None)
+        past = [s._replace(part=s.rows * _shares.share_at(r.value)) for s, r in zip(past, moved, strict=True)]
+    trend = _detectors.rate(now.rows, int(now.part), [(share.rows, share.part) for share in past])
+    return trend if trend.incident or not now.rows else _detectors.creeping_rate(now, past, sigmas) or trend
+
+
+def _volume(at: datetime, rows: int, past: list[Volume]) -> Trend:
+    if not any(volume.acceptance for volume in past):
+        return _detectors.volume(at, rows, [(volume.at, volume.rows) for volume in past])
+    moved, _ = _bands.rebased([Reading(v.at, math.log1p(v.rows), 1, v.acceptance) for v in past], None)
+    return _detectors.volume(at, rows, [(one.at, max(0, round(math.expm1(one.value)))) for one in moved])
+
+
+def _groups_of(grouping: str, checks: list[Earlier]) -> list[_absences.Grouped]:
+    return [
+        _absences.Grouped(check.at, check.rows, GroupRows(**check.group_rows[grouping]), check.acceptance)
+        for check in checks
+        if check.rows and check.group_rows and grouping in check.group_rows
+    ]
 
 
 def _definitions(rule: RulePlan, points: list[Point]) -> set[str | None]:

@@ -1,11 +1,14 @@
 """What the history holds of a check."""
 
+import math
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from airflow_dq._core.plan import RulePlan
 from airflow_dq._core.report import Report, RuleResult
+
+BACKFILLED = "backfilled"  # in place of a verdict: no rule has run on such a day
 
 
 @dataclass(frozen=True)
@@ -31,9 +34,11 @@ class Point(NamedTuple):
     baseline: float | None
     tolerated: float | None  # the share that the coverage allows; None for a whole-table rule
     legacy_definition: str | None = None
+    observed: float | None = None  # of a whole-table rule, if that is a number
 
     @classmethod
     def of(cls, rule: RulePlan, result: RuleResult) -> "Point":
+        observed = result.observed
         return cls(
             definition=rule.definition,
             evaluated=result.evaluated,
@@ -43,11 +48,13 @@ class Point(NamedTuple):
             baseline=result.baseline,
             tolerated=None if result.whole_table else float(1 - rule.coverage),
             legacy_definition=rule.legacy_definition,
+            observed=observed if isinstance(observed, int | float) and math.isfinite(observed) else None,
         )
 
     @property
     def stored(self) -> list[Any]:
-        return list(self if self.legacy_definition else self[:-1])
+        unset = 0 if self.observed is not None else 1 if self.legacy_definition else 2
+        return list(self[: len(self) - unset])
 
     @property
     def rate(self) -> float | None:
@@ -76,11 +83,13 @@ class Entry:
     target: str | None
     quarantine: str | None
     counts: dict[str, list[Any]]
+    acceptance: int | None = None
     document: dict[str, Any] | None = None  # the report, where it was asked for
+    changes: list[dict[str, Any]] | None = None  # with their values, which the document leaves out
 
     def point(self, rule: str) -> Point | None:
         return Point(*self.counts[rule]) if rule in self.counts else None
 
     @property
     def report(self) -> Report:
-        return Report.from_dict(self.document or {})
+        return Report.from_dict({**(self.document or {}), "changes": self.changes or []})

@@ -1,4 +1,4 @@
-"""The table as it is today, and the way there from any earlier release."""
+"""The tables as they are today, and the way there from any earlier release."""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "1"
+REVISION = "2"
 VERSION_TABLE = "dq_alembic_version"
 _MIGRATION_LOCK = 0x6471  # "dq"
 _WRITTEN_LATER = "a later release of airflow-provider-dq has written to it. Upgrade this one"
@@ -37,6 +37,16 @@ CHECKS = sa.Table(
     *(sa.Column(name, sa.JSON) for name in ("counts", "document")),
     sa.Column("at", UtcTime),
     sa.Column("rows_baseline", sa.Float),
+    sa.Column("acceptance", sa.Integer),
+    # Unlike `document`, these hold row values.
+    *(sa.Column(name, sa.JSON(none_as_null=True)) for name in ("changes", "group_rows", "profile")),
+)
+ACCEPTANCES = sa.Table(
+    "dq_acceptances",
+    CHECKS.metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    *(sa.Column(name, sa.Text) for name in ("suite", "dataset", "accepted_by", "reason")),
+    *(sa.Column(name, UtcTime) for name in ("since", "at")),
 )
 
 

@@ -2,11 +2,10 @@
 
 import os
 import threading
-from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
-from datetime import datetime
+from datetime import UTC, datetime, time, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +14,16 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from airflow_dq._core import secrets
 from airflow_dq._core.errors import JobError
-from airflow_dq._core.jobs import Destination
+from airflow_dq._core.jobs import Destination, PastDay
+from airflow_dq._core.measurements import Measurements
 from airflow_dq._core.plan import Plan
 from airflow_dq._core.report import Report
 from airflow_dq.history import _schema
-from airflow_dq.history._entries import Entry, Origin, Point
+from airflow_dq.history._entries import BACKFILLED, Entry, Origin, Point
 from airflow_dq.history._schema import CHECKS
 
-_ENTRY_COLUMNS = [column for column in CHECKS.c if column.name not in ("key", "document")]
+_REPORT_COLUMNS = [CHECKS.c.document, CHECKS.c.changes]
+_ENTRY_COLUMNS = [c for c in CHECKS.c if c.name not in ("key", "document", "changes", "group_rows", "profile")]
 _MIGRATING = threading.Lock()  # Alembic's context is a global
 _POSTGRES_DRIVER = "psycopg2" if sa.__version__.startswith("1.") else "psycopg"  # Airflow 3.1 may run on 1.4
 
@@ -90,15 +91,46 @@ class HistoryStore:
         with self.transaction():
             pass
 
-    def record(self, plan: Plan, report: Report, origin: Origin, awaits_publish: bool = False) -> int:
+    def record(
+        self,
+        plan: Plan,
+        report: Report,
+        origin: Origin,
+        awaits_publish: bool = False,
+        measured: Measurements | None = None,
+    ) -> int:
         """Store a check, in place of any with the same suite, dataset and key. Return its entry's id."""
-        values = {**asdict(origin), **_columns(plan, report), "awaits_publish": awaits_publish}
-        insert: Any = (sqlite if self.file else postgresql).insert(CHECKS).values(values)
-        upsert = insert.on_conflict_do_update(index_elements=["suite", "dataset", "key"], set_=values)
+        values = {**asdict(origin), **_columns(plan, report, measured), "awaits_publish": awaits_publish}
+        if values["incidents"] or report.verdict == "halt":  # a rerun that is at fault anew was not accepted
+            values["acceptance"] = None
         stored = sa.select(CHECKS.c.id).where(*_equal(suite=plan.suite, dataset=plan.dataset, key=origin.key))
         with self.transaction() as connection:
-            connection.execute(upsert)  # SQLAlchemy 1.4 has no RETURNING for SQLite
+            connection.execute(self._upsert(values))  # SQLAlchemy 1.4 has no RETURNING for SQLite
             return int(connection.execute(stored).scalar_one())
+
+    def backfill(self, plan: Plan, days: Sequence[PastDay]) -> int:
+        """Store the days, in place of an earlier backfill of them. Return how many no real check had profiled."""
+        series = _equal(suite=plan.suite, dataset=plan.dataset)
+        first, last = (datetime.combine(day.at.date(), time(), UTC) for day in (days[0], days[-1]))
+        series += [CHECKS.c.at >= first, CHECKS.c.at < last + timedelta(days=1)]
+        with self.transaction() as connection:
+            connection.execute(sa.delete(CHECKS).where(*series, CHECKS.c.verdict == BACKFILLED))
+            found = connection.execute(sa.select(CHECKS.c.at, CHECKS.c.id, CHECKS.c.profile.is_(None)).where(*series))
+            checked = {at.date(): number if lacks_profile else None for at, number, lacks_profile in found.all()}
+            for day in days:
+                if day.at.date() not in checked:
+                    report = Report(plan.suite, day.rows, 0, BACKFILLED, [], day.at.isoformat(), "", None, plan.dataset)
+                    values = _columns(plan, report, Measurements(day.rows, 0, {}, profile=day.profile))
+                    origin = Origin(day.at.isoformat(), day.at)
+                    connection.execute(self._upsert({**asdict(origin), **values, "awaits_publish": False}))
+                elif number := checked[day.at.date()]:  # it was checked before the suite had `watch`
+                    profile = day.profile.to_dict()
+                    connection.execute(sa.update(CHECKS).where(CHECKS.c.id == number).values(profile=profile))
+        return sum(checked.get(day.at.date(), 0) is not None for day in days)
+
+    def _upsert(self, values: dict[str, Any]) -> Any:
+        insert: Any = (sqlite if self.file else postgresql).insert(CHECKS).values(values)
+        return insert.on_conflict_do_update(index_elements=["suite", "dataset", "key"], set_=values)
 
     def mark_published(self, entry: int, to: Destination) -> None:
         with self.transaction() as connection:
@@ -113,25 +145,6 @@ class HistoryStore:
         with self.transaction() as connection:
             return connection.execute(sa.delete(CHECKS).where(CHECKS.c.at < before, *_equal(suite=suite))).rowcount
 
-    def earlier_points(self, plan: Plan, origin: Origin, last: int) -> dict[str, list[Point]]:
-        """Each rule's points in the last checks before this one, the oldest first."""
-        with self.transaction() as connection:
-            rows = connection.execute(_earlier(plan, origin, last).add_columns(CHECKS.c.counts)).scalars().all()
-        points = defaultdict(list)
-        for counts in reversed(rows):
-            for rule, stored in counts.items():
-                points[rule].append(Point(*stored))
-        return dict(points)
-
-    def earlier_row_counts(
-        self, plan: Plan, origin: Origin, last: int, since: datetime | None = None
-    ) -> list[tuple[datetime, int]]:
-        """The time and number of rows of the last checks before this one, the oldest first."""
-        query = _earlier(plan, origin, last).add_columns(CHECKS.c.at, CHECKS.c.rows)
-        with self.transaction() as connection:
-            found = connection.execute(query.where(CHECKS.c.at >= since) if since else query).all()
-        return [(at, rows) for at, rows in reversed(found)]
-
     def entries(
         self,
         *,
@@ -142,7 +155,7 @@ class HistoryStore:
         **equal: Any,
     ) -> list[Entry]:
         """The newest entries with these column values, the oldest first."""
-        columns = [*_ENTRY_COLUMNS, CHECKS.c.document] if reports else _ENTRY_COLUMNS
+        columns = [*_ENTRY_COLUMNS, *_REPORT_COLUMNS] if reports else _ENTRY_COLUMNS
         query = sa.select(*columns).where(*_equal(**equal), *_of_dags(dags))
         query = query.where(CHECKS.c.at >= since) if since else query
         return self._fetch(query.order_by(CHECKS.c.at.desc(), CHECKS.c.id.desc()).limit(last))[::-1]
@@ -186,13 +199,6 @@ def _parsed(given: str | os.PathLike[str] | sa.engine.URL) -> sa.engine.URL:
     return url
 
 
-def _earlier(plan: Plan, origin: Origin, last: int) -> "sa.Select[Any]":
-    """The checks before this one, the newest first. An entry that it is about to replace is none of them."""
-    same_series = _equal(suite=plan.suite, dataset=plan.dataset)
-    query = sa.select().where(*same_series, CHECKS.c.at < origin.at, CHECKS.c.key != origin.key)
-    return query.order_by(CHECKS.c.at.desc(), CHECKS.c.id.desc()).limit(last)
-
-
 def _equal(**values: Any) -> "list[sa.ColumnElement[bool]]":
     return [CHECKS.c[name] == value for name, value in values.items() if value is not None]
 
@@ -205,7 +211,8 @@ def _of_dags(dags: Collection[str | None] | None) -> "list[sa.ColumnElement[bool
     return [named | CHECKS.c.dag_id.is_(None) if None in dags else named]
 
 
-def _columns(plan: Plan, report: Report) -> dict[str, Any]:
+def _columns(plan: Plan, report: Report, measured: Measurements | None) -> dict[str, Any]:
+    group_rows = measured.group_rows if measured else {}
     return {
         "suite": plan.suite,
         "dataset": plan.dataset,
@@ -221,4 +228,7 @@ def _columns(plan: Plan, report: Report) -> dict[str, Any]:
             rule.name: Point.of(rule, result).stored for rule, result in zip(plan.rules, report.rules, strict=True)
         },
         "document": report.to_dict(records=False),
+        "changes": [asdict(change) for change in report.changes] or None,
+        "group_rows": {grouping: vars(found) for grouping, found in group_rows.items()} or None,
+        "profile": measured.profile.to_dict() if measured and measured.profile else None,
     }

@@ -56,7 +56,7 @@ class SparkCheckOperator(CheckTask):
         if not isinstance(history, bool):
             raise ValueError("history is True or False. The setting [dq] history_conn_id chooses the store.")
         if not history:
-            _pipeline.require_no_halt_on_incident(self.suite.name, self.suite)
+            _pipeline.require_no_need_of_history(self.suite.name, self.suite)
         self.dataset = dataset
         self.history = history
         self._lineage: lineage.CheckedDataset | None = None

@@ -59,6 +59,7 @@ class Rule(Model, ABC):
     examples: Examples | None = None
     description: str | None = None
     owner: str | None = None
+    on_incident: Consequence | None = None
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
@@ -95,7 +96,6 @@ class RowRule(Rule):
 
     coverage: Share | None = None
     halt_above: Share | None = None
-    on_incident: Consequence | None = None
     nulls: Literal["pass", "fail"] | None = None
 
     @property

@@ -36,7 +36,7 @@ class _Use:
 def bind(plan: Plan, table: Table, references: Mapping[str, Table], dialect: Dialect | None = None) -> BoundSuite:
     if table.frame.sparkSession.conf.get("spark.sql.parser.escapedStringLiterals", "false") == "true":
         raise SuiteError("Rules cannot be quoted under spark.sql.parser.escapedStringLiterals. Set it to false.")
-    data = Dataset(table, dialect=dialect)
+    data = Dataset(table, dialect=dialect, private=plan.private)
     if plan.uses_lambdas or _has_tolerances(plan) or _names_nested_columns(plan, data):
         data.frame = data.backend.for_lambdas(data.frame)
         references = {

@@ -31,6 +31,7 @@ class Value:
     text: str | None = None  # SQL for the original text, if the value was converted from text
     unconvertible: str | None = None  # SQL that is TRUE where that conversion fails
     from_text: bool = False  # whether it comes from a file without types, where text may really be a number
+    is_private: bool = False
 
     @property
     def as_text(self) -> str:

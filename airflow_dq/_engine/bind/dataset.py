@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
 from pyspark.sql import DataFrame, types
 
 from airflow_dq._core import chains, fragments, sql, tokens
 from airflow_dq._core.errors import SuiteError
+from airflow_dq._core.plan import is_private
 from airflow_dq._core.tokens import Token
 from airflow_dq._engine import backends
 from airflow_dq._engine.backends import failures
@@ -54,8 +55,11 @@ class Fragment:
 
 
 class Dataset:
-    def __init__(self, table: Table, owner: str = "the source", dialect: Dialect | None = None) -> None:
+    def __init__(
+        self, table: Table, owner: str = "the source", dialect: Dialect | None = None, private: Collection[str] = ()
+    ) -> None:
         self.table = table
+        self.private = private
         self.owner = owner
         self.frame = table.frame
         self.backend = backends.backend_of(table.frame.sparkSession)
@@ -74,6 +78,10 @@ class Dataset:
         self._shared: dict[str, str] = {}  # the SQL of helper columns that the frame does not have yet
 
     def value(self, name: str) -> Value:
+        found = self._value(name)
+        return replace(found, is_private=True) if is_private(found.name, self.private) else found
+
+    def _value(self, name: str) -> Value:
         path, kind = self._names.resolve(name, self.owner)
         column, text_format = path_sql(path), self.table.text_format
         if path[0] in self._declared:

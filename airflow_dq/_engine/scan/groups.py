@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 import heapq
 import json
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any, TypeVar
@@ -14,7 +15,7 @@ from pyspark.sql import DataFrame
 
 from airflow_dq._core import sql
 from airflow_dq._core.errors import SuiteError
-from airflow_dq._core.measurements import Drops, GroupMeasurement, Groups, GroupSize
+from airflow_dq._core.measurements import Drops, GroupMeasurement, GroupRows, Groups, GroupSize, RuleMeasurement
 from airflow_dq._engine import backends
 from airflow_dq._engine.bind.bound import BoundKeyRule, BoundRowRule, BoundRule, BoundSuite, Counts
 from airflow_dq._engine.keys import flagging
@@ -22,6 +23,7 @@ from airflow_dq._engine.scan.sampling import MAX_VALUE_LENGTH, plain
 from airflow_dq._engine.tables.base import GROUP, Figures
 
 MAX_GROUPS = 250_000
+MAX_TRACKED = 5_000  # of the groups that the history remembers
 _Rule = TypeVar("_Rule", bound=BoundRowRule)
 
 
@@ -112,7 +114,25 @@ def of_row_rule(bound: BoundSuite, rule: BoundRowRule) -> Groups:
 
     worst = heapq.nsmallest(bound.plan.max_records, violating, key=worst_first)
     listed = [GroupMeasurement(key_of(rule, group), *violating[group]) for group in worst]
-    return Groups(len(counts), sizes(violating.values()), listed)
+    rows = tracked({group: found.evaluated for group, found in counts.items()})
+    return Groups(len(counts), sizes(violating.values()), listed, rows)
+
+
+def tracked(rows: Mapping[str, int]) -> dict[str, int] | None:
+    return {group: count for group, count in rows.items() if count} if len(rows) <= MAX_TRACKED else None
+
+
+def for_history(bound: BoundSuite, measured: Mapping[str, RuleMeasurement]) -> dict[str, GroupRows]:
+    """The groups that had rows, once for all rules that share them."""
+    found = {}
+    for rule in [*bound.row_rules, *bound.key_rules, *bound.table_rules]:
+        groups = measured[rule.name].groups
+        if groups and groups.rows is not None and rule.plan.grouping not in found:
+            digests = {group: hashlib.sha256(group.encode()).hexdigest()[:10] for group in groups.rows}
+            shows_keys = bound.plan.watch and not any(value.is_private for value in rule.per)
+            keys = {digest: key_of(rule, group) for group, digest in digests.items()} if shows_keys else {}
+            found[rule.plan.grouping] = GroupRows({digests[group]: n for group, n in groups.rows.items()}, keys)
+    return found
 
 
 def sizes(counts: Iterable[Counts]) -> list[GroupSize]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from pyspark.sql import DataFrame, types
 
-from airflow_dq._core import sql
+from airflow_dq._core import messages, sql
 from airflow_dq._engine import backends
 from airflow_dq._engine.bind.columns import FLOATS, Value
 from airflow_dq._engine.bind.conversions import NUMBER
@@ -114,6 +114,8 @@ def as_text(value: Value) -> str:
 
 def plain(value: Value, text: str | None) -> Any:
     """What `as_text` gave, as a JSON value: a number or boolean where that loses nothing, else the text."""
+    if value.is_private and text is not None:
+        return messages.PRIVATE
     if text is None or value.text:
         return text
     if isinstance(value.type, types.BooleanType):

@@ -19,12 +19,14 @@ from airflow_dq._engine.tables.base import CheckContext, Figures, Finding, Table
 from airflow_dq._engine.tables.statistics import NOUNS, Calculation, readings_of
 
 _RELATIONS = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
+_OF_MANY_ROWS = ("count", "distinct_count", "sum", "mean")
 
 
 class AggregateCheck(TableCheck, name="aggregate"):
     def __init__(self, context: CheckContext, statistic: Statistic, limits: dict[str, Any]) -> None:
         self._counts_rows = statistic.column is None
         self._noun = NOUNS.get(statistic.function, statistic.function)
+        self.shows_value = statistic.function not in _OF_MANY_ROWS
         reading = "time" if any(isinstance(limit, date) for limit in limits.values()) else "number"
         if reading not in (possible := readings_of(statistic, context.data)):
             raise InvalidRule(f"the {self._noun} is a {possible[0]}, and the bound is not")
@@ -64,6 +66,7 @@ class ReconcilesCheck(TableCheck, name="reconciles"):
     ) -> None:
         self._tolerance, self._reference_name = tolerance, reference
         self._noun = NOUNS.get(ours.function, ours.function)
+        self.shows_value = ours.function not in _OF_MANY_ROWS
         data, other = context.data, context.references[reference]
         readings = [reading for reading in readings_of(ours, data) if reading in readings_of(theirs, other)]
         if not readings:

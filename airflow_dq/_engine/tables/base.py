@@ -76,6 +76,7 @@ class TableCheck(ABC):
     """
 
     group: str | None = None  # SQL for a row's GROUP, if the check has its own
+    shows_value = False  # whether its finding may be the value of one row, as a maximum is
 
     def __init_subclass__(cls, name: str) -> None:
         CHECKS[name] = cls

@@ -76,9 +76,12 @@ class SameRowsCheck(TableCheck, name="same_rows"):
 
     def records(self, rows: DataFrame, most: int) -> list[Record]:
         names, found = [value.name for value in self._ours], []
+        private = [value.name for value in self._ours if value.is_private]
         shown = ["ours", "theirs", *(f"same_p{n}" for n in range(len(names)))]  # Python cannot hold every key
         for row in self._by_key(rows, True).select(*shown).orderBy("ours", "theirs").head(most):
             ours, theirs = (dict(zip(names, json.loads(row[side] or "[]"))) for side in ("ours", "theirs"))
+            for side in (ours, theirs):
+                side.update({name: messages.PRIVATE for name in private if side.get(name) is not None})
             values = ours or theirs
             key = {name: values[name] for name in names[: self._keys]}
             fault = f"it is only in {'the source' if ours else self._reference_name}"

@@ -10,10 +10,11 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from airflow_dq._core.measurements import GroupMeasurement, Groups, RuleMeasurement
+from airflow_dq._core.plan import is_private
 from airflow_dq._engine.bind.bound import BoundSuite, BoundTableRule, Counts
 from airflow_dq._engine.scan import groups
 from airflow_dq._engine.scan.counting import Measure
-from airflow_dq._engine.tables.base import Figures, measured
+from airflow_dq._engine.tables.base import Figures, Finding, measured
 
 _ROWS = "__dq_rows"
 _WHOLE_TABLE = ""  # the one group of a rule without `per`
@@ -45,10 +46,10 @@ def measure(bound: BoundSuite, rule: BoundTableRule, evaluated: int, shared: Map
     gather(own_queries(bound, rule))
     gather(rule.check.later_queries(_rows_in_scope(bound, rule), figures.values()))
     if rule.per and figures:
-        by_group = _groups(rule, figures, max_records)
+        by_group = _groups(bound, rule, figures)
         result = RuleMeasurement(evaluated, int(bool(by_group.violating)), groups=by_group)
     else:
-        finding = rule.check.finding(evaluated, figures[_WHOLE_TABLE])
+        finding = _finding(bound, rule, evaluated, figures[_WHOLE_TABLE])
         result = RuleMeasurement(evaluated, int(finding.violated), observed=finding.observed, finding=finding.text)
     if result.violations and max_records:
         return replace(result, records=rule.check.records(_rows_in_scope(bound, rule), max_records))
@@ -59,13 +60,22 @@ def _rows_in_scope(bound: BoundSuite, rule: BoundTableRule) -> DataFrame:
     return groups.with_group_column(bound.data.frame.where(rule.scope or "TRUE"), rule)
 
 
-def _groups(rule: BoundTableRule, figures: Mapping[str, Figures], max_listed: int) -> Groups:
+def _finding(bound: BoundSuite, rule: BoundTableRule, evaluated: int, figures: Figures) -> Finding:
+    found = rule.check.finding(evaluated, figures)
+    is_secret = any(is_private(column, bound.plan.private) for column in rule.plan.shape.column_names())
+    if is_secret and rule.check.shows_value and found.observed is not None:
+        return replace(found, observed=None, text="what was found is private")
+    return found
+
+
+def _groups(bound: BoundSuite, rule: BoundTableRule, figures: Mapping[str, Figures]) -> Groups:
     rows = {group: found.get(_ROWS, 0) for group, found in figures.items()}
-    findings = {group: rule.check.finding(rows[group], found) for group, found in figures.items()}
+    findings = {group: _finding(bound, rule, rows[group], found) for group, found in figures.items()}
     violating = [group for group, finding in findings.items() if finding.violated]
     violating.sort(key=lambda group: (-findings[group].distance, group))
     worst = [
         GroupMeasurement(groups.key_of(rule, group), rows[group], 1, findings[group].observed, findings[group].text)
-        for group in violating[:max_listed]
+        for group in violating[: bound.plan.max_records]
     ]
-    return Groups(len(findings), groups.sizes(Counts(rows[group], 1) for group in violating), worst)
+    sizes = groups.sizes(Counts(rows[group], 1) for group in violating)
+    return Groups(len(findings), sizes, worst, groups.tracked(rows))

@@ -9,6 +9,7 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from airflow_dq._core import chains, fragments, messages, sql, tokens
+from airflow_dq._core.plan import is_private
 from airflow_dq._core.report import Record
 from airflow_dq._engine.bind import conversions, mentions, text_typing
 from airflow_dq._engine.bind.columns import TEXT, Value
@@ -60,6 +61,7 @@ class QueryCheck(TableCheck, name="query"):
             token = siblings[position]
             token.text = "{rows} " if token.kind == "self" else token.text.replace("{", "{{").replace("}", "}}")
         self._statement, named = tokens.write(top), fragments.names(query)
+        self._data, self._named = context.data, named
         values = _as_seen(context.data, query)
         # The query would see these as NULL.
         self._unconvertible = [v.unconvertible for v in values if v.unconvertible and v.name.lower() in named]
@@ -92,8 +94,20 @@ class QueryCheck(TableCheck, name="query"):
         found = figures["n"]
         return Finding(found > self._max_rows, found, f"the query returns {messages.amount(found, 'row')}")
 
+    def _is_private(self, column: str) -> bool:
+        """A query can give a private value any name, so only columns that it passes on from the source are shown."""
+        private = self._data.private
+        if not private:
+            return False
+        names_one = any(name.lower().replace("`", "").split(".")[0] in self._named for name in private)
+        is_passed_on = column.lower() in {value.name.lower() for value in self._data.source}
+        return names_one or is_private(column, private) or not is_passed_on
+
     def records(self, rows: DataFrame, most: int) -> list[Record]:
-        values = [Value(field.name, f"c{n}", field.dataType, TextFormat()) for n, field in enumerate(self._schema)]
+        values = [
+            Value(field.name, f"c{n}", field.dataType, TextFormat(), is_private=self._is_private(field.name))
+            for n, field in enumerate(self._schema)
+        ]
         violations = self._violations(rows).toDF(*(value.sql for value in values))
         shown = violations.selectExpr(*(f"{sampling.as_text(value)} AS {value.sql}" for value in values))
         return [

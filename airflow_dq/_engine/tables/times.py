@@ -14,6 +14,8 @@ from airflow_dq._engine.tables.base import CheckContext, Figures, Finding, Table
 class FreshnessCheck(TableCheck, name="freshness"):
     """The newest value must not be before `earliest`. Values after `latest` are taken for mistakes and ignored."""
 
+    shows_value = True
+
     def __init__(self, context: CheckContext, column: str, zone: str, earliest: datetime, latest: datetime) -> None:
         self._now, self._zone, self._earliest, self._latest = context.now, zone, earliest, latest
         self._value = context.data.value(column)

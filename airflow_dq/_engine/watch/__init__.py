@@ -1,0 +1,1 @@
+"""Profiles the watched columns of a batch."""

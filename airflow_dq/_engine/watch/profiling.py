@@ -1,0 +1,42 @@
+"""Profiles a batch, or each day of a table."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from datetime import datetime
+
+from pyspark.sql import DataFrame
+
+from airflow_dq._core.plan import Plan
+from airflow_dq._core.profile import BatchProfile
+from airflow_dq._engine.bind.dataset import Dataset
+from airflow_dq._engine.watch import columns, sample, summaries
+
+# The sampled cells reach the driver, so wide tables and long backfills get fewer rows.
+_MAX_ROWS, _LEAST_ROWS = 10_000, 200
+_MAX_CELLS, _MAX_CELLS_OF_ALL_PARTS = 1_000_000, 4_000_000
+
+
+def of_batch(data: Dataset, plan: Plan, rows: int) -> BatchProfile:
+    return of_parts(data, plan, data.frame, "0", {0: rows}, {0: plan.now})[0]
+
+
+def of_parts(
+    data: Dataset, plan: Plan, frame: DataFrame, part: str, rows: Mapping[int, int], times: Mapping[int, datetime]
+) -> dict[int, BatchProfile]:
+    """`part` is SQL for the number of a row's part. Each has so many `rows`, and is checked at its one of `times`."""
+    fields = columns.fields(data, plan)
+    schema, watched = {value.name: columns.type_name(value) for value in fields}, columns.watched(fields, plan)
+    if not (watched and any(rows.values())):
+        return {number: BatchProfile(count, schema, {}) for number, count in rows.items()}
+    cells = min(_MAX_CELLS, _MAX_CELLS_OF_ALL_PARTS // len(rows))
+    samples = sample.draw(frame, part, rows, watched, max(_LEAST_ROWS, min(_MAX_ROWS, cells // len(watched))))
+    profiles = {}
+    for number, at in times.items():
+        drawn, profiled = samples.pop(number, Counter()), {}
+        for column, found in zip(watched, sample.by_column(drawn, len(watched))):
+            summary = summaries.summary(column.kind, found, at, data.table.text_format.decimal)
+            profiled[column.name] = summaries.without_values(summary) if column.is_private else summary
+        profiles[number] = BatchProfile(sum(drawn.values()), schema, profiled)
+    return profiles

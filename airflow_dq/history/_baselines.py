@@ -1,0 +1,81 @@
+"""Fetches the earlier checks that a check is compared with."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from airflow_dq._core.plan import Plan
+from airflow_dq._core.profile import BatchProfile
+from airflow_dq.history._bands import WINDOW
+from airflow_dq.history._entries import Origin, Point
+from airflow_dq.history._schema import CHECKS
+from airflow_dq.history._store import HistoryStore
+from airflow_dq.history._watch.changes import Profiled
+
+_RECENT = 90
+_SPAN = timedelta(weeks=6)  # long enough to learn a weekly pattern, however often the suite runs
+_MAX_IN_SPAN = 20_000
+
+
+class Volume(NamedTuple):
+    at: datetime
+    rows: int
+    acceptance: int | None  # set only if its row count was the incident
+
+
+class Earlier(NamedTuple):
+    at: datetime
+    rows: int
+    acceptance: int | None
+    counts: dict[str, list[Any]]
+    group_rows: dict[str, Any] | None
+
+    def point(self, rule: str) -> Point | None:
+        return Point(*self.counts[rule]) if rule in self.counts else None
+
+
+class Baselines:
+    """Each list has the oldest first. A check that halted is in none, unless someone accepted it."""
+
+    def __init__(self, store: HistoryStore, plan: Plan, origin: Origin) -> None:
+        self._store, self._at = store, origin.at
+        is_accepted = CHECKS.c.acceptance.is_not(None)
+        is_earlier = sa.and_(CHECKS.c.at < origin.at, CHECKS.c.key != origin.key)
+        self._chosen = [
+            CHECKS.c.suite == plan.suite,
+            CHECKS.c.dataset == plan.dataset,
+            # The rerun of an accepted batch must find it normal.
+            sa.or_(is_earlier, sa.and_(is_accepted, sa.or_(CHECKS.c.key == origin.key, CHECKS.c.at <= origin.at))),
+            sa.or_(CHECKS.c.verdict != "halt", is_accepted),
+        ]
+
+    def volumes(self) -> list[Volume]:
+        names = ["at", "rows", "acceptance", "rows_incident"]
+        found = self._newest(names, _MAX_IN_SPAN, CHECKS.c.at >= self._at - _SPAN)
+        if len(found) < WINDOW:
+            found = self._newest(names, WINDOW)
+        return [Volume(at, rows, acceptance if incident else None) for at, rows, acceptance, incident in found]
+
+    def checks(self) -> list[Earlier]:
+        return [Earlier(*row) for row in self._sampled(Earlier._fields)]
+
+    def profiles(self) -> list[Profiled]:
+        found = self._sampled(["at", "profile", "acceptance"], CHECKS.c.profile.is_not(None))
+        return [Profiled(at, BatchProfile.from_dict(profile), acceptance) for at, profile, acceptance in found]
+
+    def _sampled(self, names: Sequence[str], *conditions: Any) -> Sequence[Any]:
+        """The last checks and, of a suite that runs many times a day, one at this hour on each earlier day."""
+        recent = self._newest(names, _RECENT, *conditions)
+        if len(recent) < _RECENT:
+            return recent
+        before = CHECKS.c.at < recent[0].at, CHECKS.c.at >= self._at - _SPAN
+        older = self._newest(["id", "at"], _MAX_IN_SPAN, *before, *conditions)
+        daily = {at.date(): number for number, at in older if at.hour == self._at.hour}
+        return [*self._newest(names, len(daily), CHECKS.c.id.in_(daily.values())), *recent] if daily else recent
+
+    def _newest(self, names: Sequence[str], most: int, *conditions: Any) -> Sequence[Any]:
+        query = sa.select(*(CHECKS.c[name] for name in names)).where(*self._chosen, *conditions)
+        with self._store.transaction() as connection:
+            return connection.execute(query.order_by(CHECKS.c.at.desc(), CHECKS.c.id.desc()).limit(most)).all()[::-1]

@@ -1,0 +1,1 @@
+"""Finds the changes in the watched columns. docs/watch.md gives the reasons for the thresholds."""

@@ -1,0 +1,89 @@
+"""Compares a batch's profile with the earlier ones, and lists what changed."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from airflow_dq._core.errors import SuiteError, suggestion
+from airflow_dq._core.messages import amount, some
+from airflow_dq._core.plan import WatchPlan, is_among
+from airflow_dq._core.profile import BatchProfile
+from airflow_dq._core.report import Change
+from airflow_dq.history import _bands
+from airflow_dq.history._watch import columns
+from airflow_dq.history._watch.series import Found, Seen
+
+_MEASURES_PER_COLUMN = 30
+_MAX_NAMED = 10
+_NO_TYPE = "void"  # of a column in which a reader met only NULL
+
+
+class Profiled(NamedTuple):
+    at: datetime
+    profile: BatchProfile
+    acceptance: int | None = None
+
+
+def changes(watch: WatchPlan, past: Sequence[Profiled], now: Profiled) -> list[Change]:
+    """The worst first. `past` has the oldest first."""
+    past = [earlier for earlier in past if earlier.profile.rows]
+    if not now.profile.rows:  # an empty file may have no columns, and `on_empty` judges it
+        return []
+    _require_listed_columns(watch, past, now.profile)
+    if not past:
+        return []
+    found = list(_of_schema(watch, past, now.profile))
+    sigmas = _bands.sigmas_for(_MEASURES_PER_COLUMN * len(now.profile.columns))
+    series: dict[str, list[Seen]] = {name.lower(): [] for name in now.profile.columns}
+    for at, profile, acceptance in past:
+        for name, column in profile.columns.items():
+            if name.lower() in series:
+                series[name.lower()].append(Seen(at, profile.rows, column, acceptance, bool(profile.backfilled_by)))
+    for name, column in now.profile.columns.items():
+        found += columns.changes(name, series[name.lower()], Seen(now.at, now.profile.rows, column), sigmas)
+    return [one.change for one in sorted(found, key=lambda one: -one.severity)]
+
+
+def summary(past: Sequence[Profiled], now: Profiled, found: list[Change]) -> str:
+    """It holds no row values."""
+    if found:
+        return f"Changed: {some([change.label for change in found], _MAX_NAMED)}"
+    if not now.profile.rows:
+        return "There are no rows to watch"
+    if (runs := sum(bool(earlier.profile.rows) for earlier in past)) < _bands.LEAST_RUNS:
+        return f"Watch has too little history to judge values: {runs} of {_bands.LEAST_RUNS} earlier runs"
+    return f"Nothing changed in {amount(len(now.profile.columns), 'watched column')}"
+
+
+def _require_listed_columns(watch: WatchPlan, past: Sequence[Profiled], now: BatchProfile) -> None:
+    """A listed column that the last check had is gone, which is a change. Any other is a mistake in the suite."""
+    known = [*now.schema, *(past[-1].profile.schema if past else [])]
+    for name in watch.columns:
+        if not any(is_among(column, [name]) for column in known):
+            raise SuiteError(f"watch: the source has no column '{name}'. {suggestion(name, now.schema, 'columns')}")
+    if not (now.columns or watch.columns):
+        raise SuiteError("watch: exclude leaves no column to watch. Remove watch, or exclude fewer.")
+
+
+def _of_schema(watch: WatchPlan, past: Sequence[Profiled], now: BatchProfile) -> Iterator[Found]:
+    """A column or type that comes and goes, as optional fields of JSON do, is a change only the first time."""
+    accepted = max((n for n, earlier in enumerate(past) if earlier.acceptance), default=0)
+    schemas = [_in_lower_case(earlier.profile.schema) for earlier in past]
+    current, last = _in_lower_case(now.schema), past[-1].profile
+    for name in now.columns:
+        kind, kinds = now.schema[name], [schema.get(name.lower()) for schema in schemas]
+        typed = [earlier for earlier in kinds[accepted:] if earlier not in (None, _NO_TYPE)]
+        if not any(kinds):
+            yield Found(2, Change(name, "schema", kind, None, f"{name}: the column is new, of type {kind}"))
+        elif typed and kind not in (*typed, _NO_TYPE):
+            message = f"{name}: the type changed from {typed[-1]} to {kind}"
+            yield Found(3, Change(name, "schema", kind, typed[-1], message))
+    for name, kind in last.schema.items():
+        if name.lower() not in current and watch.covers(name) and name != last.backfilled_by:
+            present = [name.lower() in schema for schema in schemas[-_bands.WINDOW :]]
+            if all(present[present.index(True) :]):
+                yield Found(4, Change(name, "schema", None, kind, f"{name}: the column is gone"))
+
+
+def _in_lower_case(schema: dict[str, str]) -> dict[str, str]:
+    return {name.lower(): kind for name, kind in schema.items()}
