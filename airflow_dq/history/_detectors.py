@@ -33,7 +33,7 @@ def rate(evaluated: int, violations: int, past: Sequence[tuple[int, float]]) -> 
     """`past` has (evaluated, violations) of the earlier runs, the oldest first."""
     past = [run for run in past if run[0]][-WINDOW:]
     if len(past) < LEAST_RUNS:
-        return too_early(len(past))
+        return _too_early(len(past))
     rates = [bad / rows for rows, bad in past]
     baseline = median(rates)
     if not evaluated:
@@ -63,7 +63,7 @@ def creeping_rate(now: Share, past: Sequence[Share], sigmas: float) -> Trend | N
 def observed(now: Reading, past: Sequence[Reading], sigmas: float) -> Trend:
     """The readings are what a whole-table rule observed, such as a sum."""
     if len(past) < LEAST_RUNS:
-        return too_early(len(past))
+        return _too_early(len(past))
     # Sums vary by a factor, so away from 0 the scale is logarithmic.
     values = [reading.value for reading in past]
     unit = min(values) / 100 if min(values) > 0 else max(map(abs, values)) or 1
@@ -84,7 +84,7 @@ def observed(now: Reading, past: Sequence[Reading], sigmas: float) -> Trend:
 def volume(at: datetime, rows: int, past: Sequence[tuple[datetime, int]]) -> Trend:
     """`past` has the time and the number of rows of the earlier runs, the oldest first."""
     if len(past) < LEAST_RUNS:
-        return too_early(len(past))
+        return _too_early(len(past))
     for when, slot in _PEER_GROUPS.items():
         slots: dict[object, list[int]] = defaultdict(list)
         for earlier, count in past:
@@ -113,5 +113,5 @@ def _size(rows: float) -> float:
     return math.log(rows + 1)
 
 
-def too_early(runs: int) -> Trend:
+def _too_early(runs: int) -> Trend:
     return Trend(False, None, f"There is too little history to judge: {runs} of {LEAST_RUNS} earlier runs")

@@ -28,7 +28,7 @@ _SHARES = {
     "commonest": "the commonest value",
 }
 _MISSING = ("null", "blank", "nan")  # a slow rise of these is a fault, and no trend to learn
-_CALENDAR = ("%Y", "%m", "%d", "%j", "%V", "%U", "%W", "%Y%m", "%Y-%m", "%G-W%V", "%B", "%b", "quarter")
+_CALENDAR = ("%Y", "%m", "%d", "%j", "%V", "%U", "%W", "%Y%m", "%Y-%m", "%G-W%V", "%b", "quarter")
 
 
 def changes(name: str, past: Sequence[Seen], now: Seen, sigmas: float) -> list[Found]:
@@ -105,4 +105,5 @@ def _follows_calendar(series: Sequence[Seen]) -> bool:
 def _names_its_day(seen: Seen, part: str) -> bool:
     days = [seen.at + timedelta(days=offset) for offset in (-2, -1, 0, 1)]
     names = {str((day.month + 2) // 3) if part == "quarter" else day.strftime(part).lstrip("0").lower() for day in days}
-    return all(value.lower().lstrip("0q") in names for value in seen.column.values)
+    length = 3 if part == "%b" else None
+    return all(value.lower().lstrip("0q")[:length] in names for value in seen.column.values)

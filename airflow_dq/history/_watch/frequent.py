@@ -25,6 +25,7 @@ class _Shift(NamedTuple):
     share: float
     usual: float
     is_bound: bool  # whether the smaller share is only known to be at most this
+    is_new: bool
 
 
 def of_values(name: str, past: Sequence[Seen], now: Seen, sigmas: float) -> Found | None:
@@ -40,7 +41,7 @@ def of_shapes(name: str, past: Sequence[Seen], now: Seen, sigmas: float) -> Foun
 def _found(name: str, measure: str, subject: str, shift: _Shift) -> Found:
     if shift.share == 0:
         message = f"{name}: {subject} is gone. It usually makes up {_wording.share(shift.usual)} of the values"
-    elif shift.usual == 0:
+    elif shift.is_new:
         message = f"{name}: {subject} is new, and makes up {_wording.share(shift.share)} of the values"
     else:
         message = f"{name}: the share of {subject} {_wording.of_shares(shift.usual, shift.share, None, shift.is_bound)}"
@@ -55,7 +56,7 @@ def _largest(
         return None
     shifts = _shifts(listings, _Listing(now, *listed(now.column)), sigmas)
     # When one value goes, the others grow. The one that came or went is the news.
-    return max(shifts, key=lambda one: abs(one.share - one.usual) + (0 in (one.share, one.usual)), default=None)
+    return max(shifts, key=lambda one: abs(one.share - one.usual) + (one.is_new or not one.share), default=None)
 
 
 def _shifts(past: list[_Listing], now: _Listing, sigmas: float) -> Iterator[_Shift]:
@@ -71,12 +72,12 @@ def _shifts(past: list[_Listing], now: _Listing, sigmas: float) -> Iterator[_Shi
                 continue
             if min(usual, today.value) > 0 and abs(today.value - usual) < _LEAST_SHIFT:
                 continue
-            if today.value > _RARE * average[value] and not _outdoes_newcomers(past, today, sigmas):
+            if today.value > _RARE * min(usual, average[value]) and not _outdoes_newcomers(past, today, sigmas):
                 continue
             if not rises and not _is_regular(value, past):
                 continue
             is_bound = value not in past[-1].counts if rises else value not in now.counts
-            yield _Shift(value, today.value, usual, is_bound)
+            yield _Shift(value, today.value, usual, is_bound, is_new=usual == 0 and value not in average)
 
 
 def _average_shares(listings: Sequence[_Listing]) -> Counter[str]:

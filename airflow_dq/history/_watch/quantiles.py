@@ -52,9 +52,16 @@ def of_lengths(name: str, past: Sequence[Seen], now: Seen, sigmas: float) -> Fou
     # A running number gains a digit from time to time.
     if shift is None or (0 < shift.value - shift.usual <= 1 and now.column.distinct == now.present):
         return None
+    if _known_share(past, now) > 1 - shift.severity / 2:  # it is a new mix of the same categories
+        return None
     moved = _wording.moved(shift.usual, shift.value, "{:,.0f}".format)
     message = f"{name}: the {_wording.quantile(shift.level)} of the length {moved}"
     return Found(0.98 * shift.severity, Change(name, "length", shift.value, shift.usual, message))
+
+
+def _known_share(past: Sequence[Seen], now: Seen) -> float:
+    known = {value for seen in past for value in seen.column.values}
+    return sum(count for value, count in now.column.values.items() if value in known) / now.present
 
 
 def of_lags(name: str, past: Sequence[Seen], now: Seen, sigmas: float) -> Found | None:
@@ -104,7 +111,8 @@ def _shift_at(
     value, values = now.values[position], [earlier.values[position] for earlier in past]
     weekday = now.seen.at.weekday()
     rough = (past[-7:], past[-WINDOW::4], [earlier for earlier in past if earlier.seen.at.weekday() == weekday][-3:])
-    if not any(_moved_share(now, value, some, rises, sigmas) for some in rough if some for rises in (True, False)):
+    # Most quantiles are near these rough forecasts, and need no band.
+    if not any(_moved_share(now, value, some, up, sigmas, math.inf) for some in rough if some for up in (True, False)):
         return None
     # Amounts vary by a factor, so away from 0 the scale is logarithmic.
     width, is_positive = _width(past), min(values) > 0
@@ -114,16 +122,32 @@ def _shift_at(
     band = _bands.departure(readings, now.reading(position, scale), sigmas)
     if band is None:
         return None
-    usual = math.sinh(min(max(band.usual, -700), 700)) * unit if unit else band.usual
+    rises = now.reading(position, scale).value > band.usual
+    usual, edge = (
+        math.sinh(min(max(scaled, -700), 700)) * unit if unit else scaled
+        for scaled in (band.usual, band.high if rises else band.low)
+    )
     peers = [past[peer] for peer in band.peers]
-    width = _width(peers)
+    width, seen = _width(peers), sum(peer.rows for peer in peers)
     if is_magnitude and _always_moves(past):
         matters = abs(value - usual) > _LEAST_LEAP * max(width, abs(values[-1] - values[-2]))
     else:
         is_multiple = is_magnitude and is_positive and not usual / 2 < value < usual * 2
         matters = is_multiple or abs(value - usual) >= max(least, _LEAST_SHIFT * (width or abs(usual) * is_magnitude))
-    severity = _moved_share(now, value, peers, value > usual, sigmas) if matters else 0
+        matters = matters and _is_unusual_share(now, value, past, rises, sigmas)
+    if not matters:
+        return None
+    severity = max(_moved_share(now, start, peers, rises, sigmas, seen) for start in (value, (value + edge) / 2))
     return _Shift(level, value, float(f"{usual:.12g}"), severity) if severity else None
+
+
+def _is_unusual_share(now: _Quantiles, value: float, past: list[_Quantiles], rises: bool, sigmas: float) -> bool:
+    """Among few distinct values a quantile stands still and then leaps, while the share beyond it varies all along."""
+    *series, today = (
+        Reading(one.seen.at, _shares.angle(_share_beyond(one.values, value, rises, True)), one.rows, one.seen.acceptance)
+        for one in [*past, now]
+    )
+    return _bands.departure(series, today, sigmas) is not None
 
 
 def _width(series: list[_Quantiles]) -> float:
@@ -136,11 +160,12 @@ def _always_moves(past: list[_Quantiles]) -> bool:
     return sum(steps) >= 0.8 * len(steps)
 
 
-def _moved_share(now: _Quantiles, value: float, peers: list[_Quantiles], rises: bool, sigmas: float) -> float:
+def _moved_share(
+    now: _Quantiles, value: float, peers: list[_Quantiles], rises: bool, sigmas: float, seen: float
+) -> float:
     """How much larger the share of values from here outwards is than usual, or 0 if chance may explain it."""
     share = _share_beyond(now.values, value, rises, is_exact=True)
     usual = median(_share_beyond(peer.values, value, rises) for peer in peers)
-    seen = sum(peer.rows for peer in peers)
     is_sure = share > usual and _shares.differs(share, now.rows, usual, sigmas, 0.9 * LEAST_SHARE, seen)
     return share - usual if is_sure else 0
 
