@@ -109,14 +109,16 @@ def band(past: Sequence[Reading], now: Reading, sigmas: float) -> Band:
     stretch = math.sqrt(max(1, median(reading.rows for reading in alike) / max(now.rows, 1)))
     if model.memory == 1 and (step := median((b.at - a.at).total_seconds() for a, b in pairwise(alike))):
         stretch *= max(1, (now.at - alike[-1].at).total_seconds() / step)
-    reach = _student(sigmas, len(errors)) * _spread(errors)
+    spread = _spread(errors)
+    reach = _student(sigmas, len(errors)) * spread
     # Real tables have rare days. What happened twice is usual, and in a short history what happened once.
     rank = 1 if len(past) >= 3 * LEAST_RUNS else 0
     errors, values = sorted(errors) or [0.0], sorted(reading.value for reading in alike)
     low = usual - stretch * max(reach, -errors[rank] * sigmas / 3)
     high = usual + stretch * max(reach, errors[-1 - rank] * sigmas / 3)
     rank = rank if len(values) > 3 else 0
-    return Band(min(low, values[rank]), usual, max(high, values[-1 - rank]), peers[-max(model.memory, 4) :])
+    low, high = min(low, values[rank] - 2 * spread), max(high, values[-1 - rank] + 2 * spread)
+    return Band(low, usual, high, peers[-max(model.memory, 4) :])
 
 
 def _best_model(past: Sequence[Reading], at: datetime) -> tuple[_Model, list[float]]:

@@ -99,6 +99,6 @@ def _pooled(shares: Sequence[Share]) -> float:
 
 
 def _rises_steadily(series: Sequence[Share]) -> bool:
-    """Whether some of the way was covered before the last few checks, and the rise has not ended long ago."""
+    """Whether the last week of checks lies above the weeks before it. A few bad days do not, nor does an old rise."""
     values = [share.value for share in series]
     return median(values[-LEAST_RUNS:]) > median(values[-WINDOW:-LEAST_RUNS] or values)

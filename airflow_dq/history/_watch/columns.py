@@ -42,7 +42,7 @@ def changes(name: str, past: Sequence[Seen], now: Seen, sigmas: float) -> list[F
         frequent.of_values(name, past, now, sigmas),
         frequent.of_shapes(name, past, now, sigmas),
         quantiles.of_lengths(name, past, now, sigmas),
-        _of_distinct(name, past, now, sigmas),
+        _of_stuck(name, past, now, sigmas) or _of_distinct(name, past, now, sigmas),
     ]
     return [*found, *filter(None, others)]
 
@@ -68,6 +68,19 @@ def _share(seen: Seen, count: str) -> Share | None:
     rows = seen.rows if count == "null" else seen.present
     part = seen.column.counts.get(count)
     return Share(seen.at, part, rows, seen.acceptance) if rows and part is not None else None
+
+
+def _of_stuck(name: str, past: Sequence[Seen], now: Seen, sigmas: float) -> Found | None:
+    """One value in every row is news even in a column whose mix varies widely."""
+    if now.column.distinct != 1 or not now.column.values or any(seen.column.distinct <= 1 for seen in past):
+        return None
+    usual = median(seen.column.distinct for seen in past)
+    (value,) = now.column.values
+    most = max(seen.column.values.get(value, seen.column.values_cutoff) / seen.present for seen in past)
+    if not _shares.differs(1, now.present, most, sigmas, LEAST_SHARE):
+        return None
+    message = f"{name}: every value is {value!r}, and usually there are {usual:,.0f} distinct ones"
+    return Found(1, Change(name, "distinct", 1, usual, message))
 
 
 def _of_distinct(name: str, past: Sequence[Seen], now: Seen, sigmas: float) -> Found | None:
