@@ -5,7 +5,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo ui test test-stack test-lake lint java spark35 jars bench bench-scale constraints
+.PHONY: demo ui test test-stack test-lake lint java spark35 jars bench bench-watch bench-scale constraints
 .PHONY: test-versions test-oldest test-newest
 
 demo: $(READY)
@@ -90,11 +90,15 @@ jars: $(JAR_SETS:%=.jars/%/.ready)
 BENCH := .venv-bench/bin/python -m benchmarks.run
 
 bench: java .venv-bench/.ready
-	$(BENCH) rows simple keys wide split
+	$(BENCH) rows simple keys wide split watch
 	$(BENCH) --rounds 1 many
 	$(BENCH) --engine sail --rounds 7
 	$(BIN)/python -m benchmarks.overheads
 	$(BIN)/python -m benchmarks.pages
+
+bench-watch: java .venv-bench/.ready
+	.venv-bench/bin/python -m benchmarks.faults --engine sail
+	.venv-bench/bin/python -m benchmarks.faults --engine spark flights
 
 bench-scale: java .venv-bench/.ready
 	$(BENCH) --alone --memory 2g --scale 1 --rounds 1 rows keys split

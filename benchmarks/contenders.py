@@ -4,7 +4,7 @@ import json
 import re
 
 from airflow_dq import Suite, check, split
-from benchmarks.workloads import DATA, KEY_RULES, Workload
+from benchmarks.workloads import DATA, KEY_RULES, WATCH, Workload
 
 
 def _write(frame, name: str) -> None:
@@ -12,6 +12,9 @@ def _write(frame, name: str) -> None:
 
 
 def ours(work: Workload) -> list[int]:
+    if work.history:
+        check(work.table, WATCH, history=work.history)
+        return []
     action = "drop" if work.writes or len(work.rules) >= 1000 else "warn"
     suite = Suite.model_validate({"name": "bench", "defaults": {"action": action}, "rules": work.rules})
     if not work.writes:
@@ -55,11 +58,11 @@ def by_hand(work: Workload) -> list[int]:
 
 
 def floor(work: Workload) -> None:
-    """Decode the columns that the rules name, or copy the table."""
+    """Decode the columns that the rules name or that are watched, or copy the table."""
     if work.writes:
         return _write(work.table, "copy")
     named = set(re.findall(r"\w+", json.dumps(work.rules)))
-    columns = [column for column in work.table.columns if column in named]
+    columns = [column for column in work.table.columns if column in named or work.history]
     if len(columns) > 100:  # where hundreds of counts would cost more than the decoding
         return work.table.select(columns).write.format("noop").mode("overwrite").save()
     work.table.selectExpr(*(f"count({column}) AS {column}" for column in columns)).collect()

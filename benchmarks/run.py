@@ -18,8 +18,9 @@ ON_SPARK = {
     "wide": {soda: 0.25, floor: None},
     "split": {by_hand: 0.85, floor: None},
     "many": {floor: 3},
+    "watch": {floor: 2},
 }
-ON_SAIL = {"rows": {by_hand: 1.3}, "keys": {by_hand: 1.3}}
+ON_SAIL = {"rows": {by_hand: 1.3}, "keys": {by_hand: 1.3}, "watch": {floor: None}}
 
 
 def race(name: str, work: workloads.Workload, others: dict, rounds: int) -> None:

@@ -3,10 +3,14 @@
 import subprocess
 import sys
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from pyspark.sql import DataFrame, SparkSession
 from ruamel.yaml import YAML
+
+from airflow_dq import Suite, check
+from airflow_dq.history import History
 
 HERE = Path(__file__).parent
 DATA = HERE.parent / ".bench"
@@ -20,6 +24,7 @@ WIDE_RULES = [
     for column in ("l_partkey", "l_suppkey", "l_orderkey")
     for least in range(1, 101)
 ]
+WATCH = Suite.model_validate({"name": "bench", "watch": "all"})
 _MANY_COLUMNS = 500
 
 
@@ -29,6 +34,7 @@ class Workload:
     orders: DataFrame
     rules: list[dict]
     writes: bool = False
+    history: History | None = None  # with one, every column is watched
 
     @property
     def row_rules(self) -> list[dict]:
@@ -61,6 +67,16 @@ def _many(spark: SparkSession) -> tuple[DataFrame, list[dict]]:
     return table, [{**kind, "column": column} for column in table.columns for kind in kinds]
 
 
+def _history(table: DataFrame) -> History:
+    """A month of checks on parts of the table, so that the time includes judging a profile against its past."""
+    (DATA / "history.db").unlink(missing_ok=True)
+    history, some = History(DATA / "history.db"), table.where("l_orderkey % 50 = 1").toArrow()
+    for days in range(30, 0, -1):
+        part = table.sparkSession.createDataFrame(some.take(list(range(days, len(some), 30))))
+        check(part, WATCH, history=history, now=datetime.now(UTC) - timedelta(days))
+    return history
+
+
 def load(spark: SparkSession, name: str, scale: int) -> Workload:
     folder = tables(scale)
     dirty, orders = (spark.read.parquet(str(folder / table)) for table in ("dirty", "orders.parquet"))
@@ -75,6 +91,8 @@ def load(spark: SparkSession, name: str, scale: int) -> Workload:
     if name == "many":
         table, rules = _many(spark)
         return Workload(table, orders, rules)
+    if name == "watch":
+        return Workload(dirty, orders, [], history=_history(dirty))
     if name == "half-bad":
         return Workload(half("l_quantity", "-l_quantity"), orders, ROW_RULES, writes=True)
     if name == "hot-key":

@@ -72,9 +72,9 @@ def _share(seen: Seen, count: str) -> Share | None:
 
 def _of_stuck(name: str, past: Sequence[Seen], now: Seen, sigmas: float) -> Found | None:
     """One value in every row is news even in a column whose mix varies widely."""
-    if now.column.distinct != 1 or not now.column.values or any(seen.column.distinct <= 1 for seen in past):
-        return None
     usual = median(seen.column.distinct for seen in past)
+    if now.column.distinct != 1 or not now.column.values or usual < 2:
+        return None
     (value,) = now.column.values
     most = max(seen.column.values.get(value, seen.column.values_cutoff) / seen.present for seen in past)
     if not _shares.differs(1, now.present, most, sigmas, LEAST_SHARE):
