@@ -14,7 +14,7 @@ from airflow_dq._engine.bind.dataset import Dataset
 from airflow_dq._engine.watch import columns, sample, summaries
 
 # The sampled cells reach the driver, so wide tables and long backfills get fewer rows.
-_MAX_ROWS, _LEAST_ROWS = 10_000, 200
+_MAX_ROWS, _LEAST_ROWS = 5_000, 200
 _MAX_CELLS, _MAX_CELLS_OF_ALL_PARTS = 1_000_000, 4_000_000
 
 

@@ -50,13 +50,13 @@ def _for_each_part(limits: Mapping[int, int]) -> str:
 def _by_hash(hashed: DataFrame, cells: str, limit: str) -> tuple[dict[int, Sample], dict[int, list[int]]]:
     """The rows of a low rank. The same scan counts the others in buckets of their hash."""
     keyed = hashed.selectExpr(
-        _PART, f"IF({_RANK} < {limit}, {cells}, NULL) AS {_CELLS}", f"{_HASH} & {_BUCKETS - 1} AS bucket"
+        _PART, f"IF({_RANK} < {limit}, {cells}, '') AS {_CELLS}", f"{_HASH} & {_BUCKETS - 1} AS bucket"
     )
     samples: dict[int, Sample] = defaultdict(Counter)
     buckets: dict[int, list[int]] = defaultdict(lambda: [0] * _BUCKETS)
     for part, row, bucket, count in backends.aggregate(keyed, keyed.columns, ["count(*)"]).collect():
         buckets[part][bucket] += count
-        if row is not None:
+        if row:
             samples[part][row] += count
     return samples, buckets
 

@@ -144,7 +144,9 @@ def _shift_at(
 def _is_unusual_share(now: _Quantiles, value: float, past: list[_Quantiles], rises: bool, sigmas: float) -> bool:
     """Among few distinct values a quantile stands still and then leaps, while the share beyond it varies all along."""
     *series, today = (
-        Reading(one.seen.at, _shares.angle(_share_beyond(one.values, value, rises, True)), one.rows, one.seen.acceptance)
+        Reading(
+            one.seen.at, _shares.angle(_share_beyond(one.values, value, rises, True)), one.rows, one.seen.acceptance
+        )
         for one in [*past, now]
     )
     return _bands.departure(series, today, sigmas) is not None
