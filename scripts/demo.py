@@ -1,5 +1,7 @@
-"""Runs example_dags/gate_a_load.py through Airflow, and shows what happened: demo.py [DAY]."""
+"""Runs example_dags/gate_a_load.py through Airflow, shows what happened, and then shows watch: demo.py [DAY]."""
 
+import csv
+import gzip
 import json
 import os
 import shutil
@@ -15,6 +17,7 @@ from airflow_dq._launch.installation import java_problem
 
 ROOT = Path(__file__).absolute().parent.parent
 HOME = ROOT / ".demo"
+HALTED = 1  # the exit code of airflow-dq check
 
 
 def run_dag(day: str) -> None:
@@ -59,7 +62,7 @@ def main(day: str) -> int:
             if subprocess.run([sys.executable, *arguments], env=settings, stdout=log, stderr=log).returncode:
                 console.print(f"That failed. See {log.name}", style="red")
                 return 1
-    return show(console, *json.loads((HOME / "run.json").read_text()))
+    return show(console, *json.loads((HOME / "run.json").read_text())) or watch(console)
 
 
 def show(console: Console, run_state: str, states: dict[str, str], values: dict) -> int:
@@ -79,6 +82,28 @@ def show(console: Console, run_state: str, states: dict[str, str], values: dict)
         console.print("Nothing was written")
     console.print(f"Full report: {values['flights.check']['report_path']}\nAirflow's log: {HOME / 'airflow.log'}")
     return int(run_state != "success" and report.verdict != "halt")
+
+
+def watch(console: Console) -> int:
+    """Learn the sample's days, and check the last one again with a fault that breaks no rule."""
+    console.print("\nNo rule says how long a flight takes. Suppose that air_time arrives in seconds:", style="bold")
+    landed = HOME / "seconds.csv"
+    with gzip.open(ROOT / "example_dags/data/flights.csv.gz", "rt") as source, landed.open("w") as out:
+        flights = csv.DictReader(source)
+        writer = csv.DictWriter(out, flights.fieldnames)
+        writer.writeheader()
+        for flight in flights:
+            if (flight["month"], flight["day"]) == ("2", "28"):
+                minutes = flight["air_time"]
+                writer.writerow(flight | {"air_time": minutes if minutes == "NA" else 60 * int(minutes)})
+    shared = ["example_dags/rules/flights_watch.yaml", "--history", ".demo/watch.db", "--engine", "sail"]
+    backfill = ["backfill", *shared, "--by", "flight_date"]
+    check = ["check", *shared, "--source", str(landed.relative_to(ROOT)), "--at", "2013-02-28"]
+    for arguments, wanted in ((backfill, 0), (check, HALTED)):
+        console.print(f"$ airflow-dq {' '.join(arguments)}", style="dim")
+        if subprocess.run([Path(sys.executable).with_name("airflow-dq"), *arguments], cwd=ROOT).returncode != wanted:
+            return 1
+    return 0
 
 
 if __name__ == "__main__":

@@ -35,7 +35,15 @@ def surface():
     for module in map(import_module, MODULES):
         for name in module.__all__:
             yield f"{module.__name__}.{name}: {' '.join(arguments(getattr(module, name)))}".strip()
-    for record in (report.Report, report.RuleResult, report.Record, report.Group, report.Trend):
+    for record in (
+        report.Report,
+        report.RuleResult,
+        report.Record,
+        report.Group,
+        report.Trend,
+        report.Change,
+        report.WatchResult,
+    ):
         yield f"{record.__name__}: {' '.join(field.name for field in dataclasses.fields(record))}"
     for method in (Stream.run, Stream.writer):
         yield f"{method.__qualname__}: {' '.join(arguments(method)[1:])}"

@@ -113,6 +113,8 @@ class Report:
             for rule in document["rules"]:
                 del rule["records"], rule["groups"]
             document["changes"] = [{"column": change.column, "measure": change.measure} for change in self.changes]
+        if not self.watch:
+            del document["watch"], document["changes"]
         return document
 
     def to_json(self) -> str:
