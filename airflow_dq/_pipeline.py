@@ -4,7 +4,7 @@ Every way in compiles a job with `compiler.check_job`, and then calls `check` an
 where Spark runs, which is the `Runner`, and in how they show the report.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Protocol
 
 from airflow_dq._core import policy
@@ -49,6 +49,8 @@ def check(runner: Runner, job: CheckJob, history: "HistoryStore | None", origin:
     origin = origin or Origin(plan.now.isoformat(), plan.now)
     history.require_reachable()  # before the job is run, not after it
     measured = runner.measure(job)
+    if measured.profile:  # times are compared with the entry's date, so that a late run or a rerun is no change
+        measured = replace(measured, profile=measured.profile.later_by(origin.at - plan.now))
     report = policy.decide(plan, measured, _comparison.trends(history, plan, measured, origin))
     awaits_publish = job.with_fingerprints and report.verdict != "halt"
     entry = history.record(plan, report, origin, awaits_publish, measured)

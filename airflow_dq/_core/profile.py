@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from typing import Any
 
 from airflow_dq._core.wire import serializable
@@ -34,6 +35,12 @@ class BatchProfile:
     schema: dict[str, str]  # the type of each column and struct field, watched or not
     columns: dict[str, ColumnProfile]  # the watched ones
     backfilled_by: str | None = None  # the column that told the days apart, if a backfill made this
+
+    def later_by(self, delay: timedelta) -> BatchProfile:
+        """The profile that a check at another time would have made."""
+        seconds = round(delay.total_seconds())
+        columns = {name: replace(one, lags=[lag + seconds for lag in one.lags]) for name, one in self.columns.items()}
+        return replace(self, columns=columns)
 
     def to_dict(self) -> dict[str, Any]:
         columns = {name: {k: v for k, v in vars(column).items() if v} for name, column in self.columns.items()}

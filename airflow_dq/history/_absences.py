@@ -19,7 +19,7 @@ class Grouped(NamedTuple):
     at: datetime
     rows: int
     groups: GroupRows
-    acceptance: int | None
+    is_accepted: bool
 
 
 class Gone(NamedTuple):
@@ -38,7 +38,7 @@ def groups(past: Sequence[Grouped], at: datetime, rows: int, now: GroupRows, sig
     if len(past) < LEAST_RUNS or not rows:
         return []
     peers = _peers(past, at)
-    accepted = [check for check in past if check.acceptance][-1:]
+    accepted = [check for check in past if check.is_accepted][-1:]
     regular = set.intersection(*(set(check.groups.rows) for check in [*peers, *accepted]))
     is_fixed = all(len(check.groups.rows) == len(regular) for check in peers)
     scale = min(1, rows / median(check.rows for check in peers))

@@ -6,6 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from airflow_dq.history._entries import Point
 from airflow_dq.history._schema import ACCEPTANCES, CHECKS
 from airflow_dq.history._store import HistoryStore
 
@@ -21,6 +22,9 @@ class Acceptance:
     since: datetime  # the time of the first check that it covers
     at: datetime
     reason: str | None
+    # Only the series that had an incident get a new baseline. A rerun of the checks no longer shows which.
+    rules: list[str]
+    row_count: bool
 
 
 def open_checks(store: HistoryStore, suite: str, dataset: str, since: datetime | None) -> list[int]:
@@ -37,14 +41,24 @@ def open_checks(store: HistoryStore, suite: str, dataset: str, since: datetime |
 
 def accept(store: HistoryStore, checks: list[int], user: str, reason: str | None) -> Acceptance:
     """The checks are those of one suite and dataset, the oldest first."""
-    first = sa.select(CHECKS.c.suite, CHECKS.c.dataset, CHECKS.c.at.label("since")).where(CHECKS.c.id == checks[0])
+    columns = [CHECKS.c[name] for name in ("suite", "dataset", "at", "counts", "rows_incident")]
     with store.transaction() as connection:
-        values = {**connection.execute(first).mappings().one(), "accepted_by": user, "at": datetime.now(UTC)}
-        inserted: Any = connection.execute(sa.insert(ACCEPTANCES).values(**values, reason=reason))
+        found = [connection.execute(sa.select(*columns).where(CHECKS.c.id == check)).one() for check in checks]
+        values: dict[str, Any] = {
+            "suite": found[0].suite,
+            "dataset": found[0].dataset,
+            "accepted_by": user,
+            "since": found[0].at,
+            "at": datetime.now(UTC),
+            "reason": reason,
+            "rules": sorted({rule for one in found for rule, point in one.counts.items() if Point(*point).incident}),
+            "row_count": any(one.rows_incident for one in found),
+        }
+        inserted: Any = connection.execute(sa.insert(ACCEPTANCES).values(**values))
         (number,) = inserted.inserted_primary_key
         mark = sa.update(CHECKS).where(CHECKS.c.id == sa.bindparam("check")).values(acceptance=number)
         connection.execute(mark, [{"check": check} for check in checks])
-    return Acceptance(number, **values, reason=reason)
+    return Acceptance(number, **values)
 
 
 def of(store: HistoryStore, suite: str, dataset: str) -> list[Acceptance]:

@@ -8,6 +8,8 @@ import sqlalchemy as sa
 
 from airflow_dq._core.plan import Plan
 from airflow_dq._core.profile import BatchProfile
+from airflow_dq.history import _acceptances
+from airflow_dq.history._acceptances import Acceptance
 from airflow_dq.history._bands import WINDOW
 from airflow_dq.history._entries import Origin, Point
 from airflow_dq.history._schema import CHECKS
@@ -28,12 +30,15 @@ class Volume(NamedTuple):
 class Earlier(NamedTuple):
     at: datetime
     rows: int
-    acceptance: int | None
+    acceptance: Acceptance | None
     counts: dict[str, list[Any]]
     group_rows: dict[str, Any] | None
 
     def point(self, rule: str) -> Point | None:
         return Point(*self.counts[rule]) if rule in self.counts else None
+
+    def acceptance_of(self, rule: str) -> int | None:
+        return self.acceptance.id if self.acceptance and rule in self.acceptance.rules else None
 
 
 class Baselines:
@@ -41,6 +46,7 @@ class Baselines:
 
     def __init__(self, store: HistoryStore, plan: Plan, origin: Origin) -> None:
         self._store, self._at = store, origin.at
+        self._accepted = {one.id: one for one in _acceptances.of(store, plan.suite, plan.dataset)}
         is_accepted = CHECKS.c.acceptance.is_not(None)
         is_earlier = sa.and_(CHECKS.c.at < origin.at, CHECKS.c.key != origin.key)
         self._chosen = [
@@ -52,14 +58,16 @@ class Baselines:
         ]
 
     def volumes(self) -> list[Volume]:
-        names = ["at", "rows", "acceptance", "rows_incident"]
+        names = ["at", "rows", "acceptance"]
         found = self._newest(names, _MAX_IN_SPAN, CHECKS.c.at >= self._at - _SPAN)
         if len(found) < WINDOW:
             found = self._newest(names, WINDOW)
-        return [Volume(at, rows, acceptance if incident else None) for at, rows, acceptance, incident in found]
+        accepted = {one.id for one in self._accepted.values() if one.row_count}
+        return [Volume(at, rows, number if number in accepted else None) for at, rows, number in found]
 
     def checks(self) -> list[Earlier]:
-        return [Earlier(*row) for row in self._sampled(Earlier._fields)]
+        found = self._sampled(Earlier._fields)
+        return [Earlier(at, rows, self._accepted.get(number), *rest) for at, rows, number, *rest in found]
 
     def profiles(self) -> list[Profiled]:
         found = self._sampled(["at", "profile", "acceptance"], CHECKS.c.profile.is_not(None))

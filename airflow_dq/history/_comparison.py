@@ -46,10 +46,10 @@ def _of_rule(rule: RulePlan, measured: Measurements, checks: list[Earlier], at: 
     definitions = _definitions(rule, [point for _, point in points])
     series, found = [pair for pair in points if pair[1].definition in definitions], measured.rules[rule.name]
     if not rule.judges_table:
-        trend = _rate(Share(at, found.violations, found.evaluated), series, sigmas)
+        trend = _rate(rule.name, Share(at, found.violations, found.evaluated), series, sigmas)
     elif isinstance(found.observed, int | float) and math.isfinite(found.observed):
         past = [
-            Reading(check.at, point.observed, point.evaluated, _accepted(check, point))
+            Reading(check.at, point.observed, point.evaluated, check.acceptance_of(rule.name))
             for check, point in series
             if point.observed is not None
         ]
@@ -57,7 +57,7 @@ def _of_rule(rule: RulePlan, measured: Measurements, checks: list[Earlier], at: 
     else:
         trend = Trend(False, None, "The rule observed no number to compare")
     if rule.filter and measured.rows and not found.evaluated:
-        scopes = [Share(c.at, point.evaluated, c.rows, _accepted(c, point)) for c, point in series if c.rows]
+        scopes = [Share(c.at, point.evaluated, c.rows, c.acceptance_of(rule.name)) for c, point in series if c.rows]
         if message := _absences.of_filter(scopes, Share(at, 0, measured.rows), sigmas):
             return Trend(True, trend.baseline, message)
     if trend.baseline is None and len(series) < len(points):
@@ -65,13 +65,8 @@ def _of_rule(rule: RulePlan, measured: Measurements, checks: list[Earlier], at: 
     return trend
 
 
-def _accepted(check: Earlier, point: Point) -> int | None:
-    """An acceptance moves only the baselines of the rules that had the incident."""
-    return check.acceptance if point.incident else None
-
-
-def _rate(now: Share, series: _Series, sigmas: float) -> Trend:
-    past = [Share(c.at, p.violations, p.evaluated, _accepted(c, p)) for c, p in series if p.evaluated]
+def _rate(rule: str, now: Share, series: _Series, sigmas: float) -> Trend:
+    past = [Share(c.at, p.violations, p.evaluated, c.acceptance_of(rule)) for c, p in series if p.evaluated]
     if any(share.acceptance for share in past):
         moved, _ = _bands.rebased([share.reading for share in past], None)
         past = [s._replace(part=s.rows * _shares.share_at(r.value)) for s, r in zip(past, moved, strict=True)]
@@ -88,7 +83,7 @@ def _volume(at: datetime, rows: int, past: list[Volume]) -> Trend:
 
 def _groups_of(grouping: str, checks: list[Earlier]) -> list[_absences.Grouped]:
     return [
-        _absences.Grouped(check.at, check.rows, GroupRows(**check.group_rows[grouping]), check.acceptance)
+        _absences.Grouped(check.at, check.rows, GroupRows(**check.group_rows[grouping]), bool(check.acceptance))
         for check in checks
         if check.rows and check.group_rows and grouping in check.group_rows
     ]

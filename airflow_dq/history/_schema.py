@@ -47,6 +47,8 @@ ACCEPTANCES = sa.Table(
     sa.Column("id", sa.Integer, primary_key=True),
     *(sa.Column(name, sa.Text) for name in ("suite", "dataset", "accepted_by", "reason")),
     *(sa.Column(name, UtcTime) for name in ("since", "at")),
+    sa.Column("rules", sa.JSON),
+    sa.Column("row_count", sa.Boolean),
 )
 
 

@@ -7,19 +7,20 @@ import pytest
 from airflow_dq import check
 from airflow_dq.history import History, _acceptances
 from tests.helpers import suite
-from tests.history.test_store import FILLED, START, record, usual
+from tests.history.test_store import FILLED, START, record, url, usual  # noqa: F401  (a fixture)
 
 
 def accept(history):
     _acceptances.accept(history._store, _acceptances.open_checks(history._store, "test", "test", None), "ops", None)
 
 
-def test_halts_never_become_the_baseline_until_they_are_accepted(tmp_path):
-    history = usual(tmp_path / "h.db")
-    assert {record(history, day, 300, on_incident="halt").verdict for day in range(10, 50)} == {"halt"}
+@pytest.mark.parametrize("halts", [1, 40])
+def test_halts_never_become_the_baseline_until_they_are_accepted(url, halts):  # noqa: F811
+    history = usual(url)
+    assert {record(history, day, 300, on_incident="halt").verdict for day in range(50 - halts, 50)} == {"halt"}
     accept(history)
-    verdicts = [record(history, day, bad, on_incident="halt").verdict for day, bad in ((50, 300), (51, 590))]
-    assert verdicts == ["pass", "halt"]
+    verdicts = [record(history, day, bad, on_incident="halt").verdict for day, bad in ((49, 300), (50, 300), (51, 590))]
+    assert verdicts == ["pass", "pass", "halt"]
 
 
 def test_an_accepted_row_count_is_normal_at_once(tmp_path):

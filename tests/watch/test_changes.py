@@ -47,7 +47,7 @@ def test_500_columns_are_as_quiet_as_a_few():
         ("category", lambda v: v.replace("games", "play"), "frequent_value", "'games' is gone"),
         ("category", lambda v: "" if v == "toys" else v, "blank_share", "blank values rose"),
         ("category", lambda v: v.upper() if v == "toys" else v, "upper_case_share", "upper case rose"),
-        ("email", lambda v: v and v.replace("@", " at "), "shape", "'a9@a.a' is gone"),
+        ("email", lambda v: v and v.replace("@", " at "), "shape", "'a9 a a.a' is new"),
         ("email", lambda v: v and v[:-1], "length", "the length fell from 22 to 21"),
         ("email", lambda v: v and f" {v}", "padded_share", "a space at either end"),
         ("placed", lambda v: v - timedelta(1), "lag", "hours before the check, and usually"),

@@ -36,12 +36,12 @@ def changes(name: str, past: Sequence[Seen], now: Seen, sigmas: float) -> list[F
     past = [seen for seen in past if seen.present]
     if len(past) < LEAST_RUNS or not now.present or _follows_calendar([*past, now]):
         return found
+    numbers = quantiles.of_numbers(name, past, now, sigmas)
     others = [
-        quantiles.of_numbers(name, past, now, sigmas),
+        numbers or quantiles.of_lengths(name, past, now, sigmas),  # other numbers have other lengths
         quantiles.of_lags(name, past, now, sigmas),
         frequent.of_values(name, past, now, sigmas),
         frequent.of_shapes(name, past, now, sigmas),
-        quantiles.of_lengths(name, past, now, sigmas),
         _of_stuck(name, past, now, sigmas) or _of_distinct(name, past, now, sigmas),
     ]
     return [*found, *filter(None, others)]

@@ -17,5 +17,7 @@ def upgrade() -> None:
         *(sa.Column(name, sa.Text, nullable=False) for name in ("suite", "dataset", "accepted_by")),
         *(sa.Column(name, sa.DateTime, nullable=False) for name in ("since", "at")),
         sa.Column("reason", sa.Text),
+        sa.Column("rules", sa.JSON, nullable=False),
+        sa.Column("row_count", sa.Boolean, nullable=False),
         sqlite_autoincrement=True,
     )
