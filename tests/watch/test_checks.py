@@ -139,8 +139,8 @@ def test_after_a_backfill_the_first_batch_is_judged(sail, tmp_path, engine):
 def test_a_backfill_by_a_column_without_dates(tmp_path):
     (tmp_path / "test.yaml").write_text("{name: test, watch: all}")
     save_days(tmp_path / "past.parquet", [0])
-    words = "backfill test.yaml --source past.parquet --by category --engine sail --history h.db".split()
-    done = subprocess.run([BIN / "airflow-dq", *words], cwd=tmp_path, capture_output=True, text=True)
+    line = "backfill test.yaml --source past.parquet --by category --engine sail --history h.db"
+    done = subprocess.run([BIN / "airflow-dq", *line.split()], cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, "no row has a date before today in category" in done.stderr) == (2, True)
 
 
