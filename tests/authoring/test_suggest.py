@@ -27,7 +27,9 @@ def saved(draft, folder):
 
 
 def checked(spark, suite, source=None):
-    job = compiler.check_job(suite, source=source, references={}, variables={}, now=None, folder=ROOT)
+    assert suite.watch.columns == suite.watch.exclude == []
+    rules = suite.model_copy(update={"watch": None})  # which would need a history
+    job = compiler.check_job(rules, source=source, references={}, variables={}, now=None, folder=ROOT)
     return run_check(spark, job).report
 
 
