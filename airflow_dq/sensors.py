@@ -120,7 +120,7 @@ class SuitePassedSensor(BaseSensorOperator):
 
     def _wanted(self, context: Context) -> dict[str, Any]:
         run = context["dag_run"]
-        since = instant(self.since or run.logical_date or instant(run.run_after).date())
+        since = instant(self.since or run.logical_date or instant(run.run_after).date(), "since")
         names = {"suite": self.suite, "dataset": self.dataset, "dag_id": self.external_dag_id}
         return {**names, "since": since.isoformat(), "verdicts": self.verdicts}
 

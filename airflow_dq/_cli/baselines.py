@@ -31,7 +31,8 @@ def accept(
     """Make the changes that a suite's last checks found its new normal."""
     from airflow_dq.history import _acceptances
 
-    name, store, start = history.name_of(suite), history.existing(url), compiler.instant(since) if since else None
+    name, store = history.name_of(suite), history.existing(url)
+    start = compiler.instant(since, "--since") if since else None
     datasets = [entry.dataset for entry in store.latest(suite=name, dataset=dataset)]
     if not datasets:
         hint = suggestion(name, [entry.suite for entry in store.latest()], "suites")

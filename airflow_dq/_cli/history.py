@@ -42,7 +42,7 @@ def history(
     if prune_before:
         if dataset:
             raise SuiteError("--prune-before removes a suite's entries for every dataset. Leave out --dataset.")
-        console.print(f"Entries removed: {store.prune(instant(prune_before), name):,}")
+        console.print(f"Entries removed: {store.prune(instant(prune_before, '--prune-before'), name):,}")
         return
     series = store.latest(suite=name, dataset=dataset)
     if not series:

@@ -24,14 +24,14 @@ from airflow_dq.rules._base import RowRule, Rule, Run
 from airflow_dq.rules._fields import exactly
 
 
-def instant(now: date | str | None) -> datetime:
+def instant(now: date | str | None, argument: str = "now") -> datetime:
     """The time of a check, in UTC. A time without a zone is taken as UTC."""
     if now is None:
         return datetime.now(UTC)
     try:
         moment = datetime.fromisoformat(now.strip() if isinstance(now, str) else now.isoformat())
     except (ValueError, AttributeError):
-        raise SuiteError(f"now: {now!r} is no time. Write it as 2026-03-01T12:00:00Z.") from None
+        raise SuiteError(f"{argument}: {now!r} is no time. Write it as 2026-03-01T12:00:00Z.") from None
     return moment.astimezone(UTC) if moment.tzinfo else datetime.combine(moment.date(), moment.time(), UTC)
 
 

@@ -23,7 +23,7 @@ class History:
 
     def prune(self, before: date | str, suite: str | None = None) -> int:
         """Remove the entries dated before this time, of one suite or of all. Return their number."""
-        return self._store.prune(instant(before), suite)
+        return self._store.prune(instant(before, "before"), suite)
 
 
 def store_of(history: History) -> HistoryStore:
