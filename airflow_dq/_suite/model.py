@@ -115,7 +115,9 @@ class Suite(Model):
         except ValidationError as error:
             found = [*problems.in_fields(error, data, type(self)), *found]
         if found:
-            # The suite's own keys first, then rule by rule.
+            # The suite's own keys first, in the order they are declared, then rule by rule.
+            places: dict[document.Address, int] = {(key,): place for place, key in enumerate(type(self).model_fields)}
+            found.sort(key=lambda invalid: places.get(invalid.address[:1], len(places)))
             found.sort(key=lambda invalid: -1 if invalid.rule_position is None else invalid.rule_position)
             raise SuiteError(*(problem(invalid.address, problems.describe(invalid, data)) for invalid in found))
 

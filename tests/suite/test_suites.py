@@ -56,7 +56,7 @@ def test_an_error_pickles_with_its_problems_and_their_lines(tmp_path):
         load(tmp_path, "name: s\nrules: []\nmax_records: -1\n")
     copy = pickle.loads(pickle.dumps(refusal.value))
     assert copy.problems == [
-        f"{tmp_path}/suite.yaml:2: rules: it is empty. List at least one.",
+        f"{tmp_path}/suite.yaml:2: rules: it is empty. List at least one, or write watch: all.",
         f"{tmp_path}/suite.yaml:3: max_records: it must be at least 0.",
     ]
     assert [type(problem) for problem in copy.problems] == [str, str]
