@@ -103,6 +103,8 @@ def _sail(conf: Mapping[str, str]) -> Iterator[SparkSession]:
     settings = {"SAIL_EXECUTION__COLLECT_STATISTICS": "false", "RUST_LOG": os.environ.get("RUST_LOG", "off")}
     # Sail recurses for each step of a plan, and an overflow kills the process. Only the part in use takes memory.
     settings["SAIL_RUNTIME__STACK_SIZE"] = str(2**29)
+    # By itself Sail ends a session after 15 idle minutes. This one lasts as long as its job.
+    settings["SAIL_SPARK__SESSION_TIMEOUT_SECS"] = str(365 * 24 * 3600)
     with environment(settings):
         try:
             from pysail.spark import SparkConnectServer
