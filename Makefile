@@ -1,6 +1,9 @@
 PYTHON ?= python3
 DAY ?= 2013-01-15
 PORT ?= 8080
+# Most tests keep one core busy. Each worker takes whole files, and has a Spark and servers of its own.
+WORKERS ?= 2
+IN_PARALLEL := --numprocesses $(WORKERS) --dist loadfile
 VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
@@ -12,10 +15,10 @@ demo: $(READY)
 	@$(BIN)/python scripts/demo.py $(DAY)
 
 ui: $(READY)
-	@$(BIN)/python scripts/ui.py $(PORT)
+	@$(BIN)/python -m scripts.ui $(PORT)
 
 test: java
-	$(BIN)/pytest -m 'not stack and not lake' $(ARGS)
+	$(BIN)/pytest $(IN_PARALLEL) -m 'not stack and not lake' $(ARGS)
 
 # The slow tests against clusters and servers. Fetching their jars needs Maven.
 test-stack: java spark35 jars

@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from airflow import __version__
@@ -33,6 +34,7 @@ __all__ = [
     "Stats",
     "conf",
     "get_connection",
+    "response_timeout",
     "submit_arguments",
 ]
 
@@ -50,6 +52,15 @@ def get_connection(conn_id: str) -> Any:
     from airflow.models.connection import Connection
 
     return Connection.get_connection_from_secrets(conn_id)
+
+
+def response_timeout(wait: timedelta) -> dict[str, Any]:
+    """The arguments that limit the wait for a person. The DAG's own `execution_timeout` must not cut it short."""
+    from airflow.providers.standard.operators.hitl import HITLOperator
+
+    if "response_timeout" in inspect.signature(HITLOperator.__init__).parameters:
+        return {"response_timeout": wait, "execution_timeout": None}
+    return {"execution_timeout": wait}
 
 
 def submit_arguments(options: Mapping[str, Any]) -> dict[str, Any]:

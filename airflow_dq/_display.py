@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 
 from rich import box
 from rich.console import Console
@@ -10,9 +11,9 @@ from rich.text import Text
 
 from airflow_dq._core.jobs import Destination, Published, Replayed, ReplayJob, Synced
 from airflow_dq._core.messages import amount, percent
-from airflow_dq._core.report import Report
+from airflow_dq._core.report import Report, Waiver
 
-STYLES = {"pass": "green", "warn": "yellow", "drop": "magenta", "halt": "bold red"}
+STYLES = {"pass": "green", "warn": "yellow", "drop": "magenta", "halt": "bold red", "error": "bold red"}
 
 
 def table(report: Report) -> Table:
@@ -42,6 +43,14 @@ def share(value: float | None) -> str:
 
 def baseline(value: float | None, whole_table: bool) -> str:
     return f"{value:,.10g}" if whole_table and value is not None else share(value)
+
+
+def time(at: datetime | str) -> str:
+    return f"{(datetime.fromisoformat(at) if isinstance(at, str) else at).astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def waived(waiver: Waiver) -> str:
+    return f"Waived by {waiver.user} until {time(waiver.until)}: {waiver.reason}"
 
 
 def plain_table(report: Report) -> list[str]:

@@ -1,18 +1,19 @@
 """The check, the branch and the publish, wired as one task group."""
 
 from collections.abc import Generator, Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG, TaskGroup, TriggerRule
 
-from airflow_dq._airflow.ecosystem import Notifiers
+from airflow_dq._airflow.alerts import Notifiers
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._suite import destination
 from airflow_dq._suite.model import SuiteArgument
 from airflow_dq.operators import HaltOperator, PolicyBranchOperator, SparkCheckOperator, SparkPublishOperator
 from airflow_dq.operators._own_target import follow_inputs_of
+from airflow_dq.rules._fields import duration_of
 
 _RUN_STATE = "run_state"
 
@@ -48,6 +49,7 @@ def quality_gate(
     merge_order: str | None = None,
     delete_when: str | None = None,
     partitions: Mapping[str, Any] | None = None,
+    approval: str | timedelta | None = None,
     **kwargs: Any,
 ) -> TaskGroup:
     """Check a source, branch on the verdict, and publish to `target` unless it is halt.
@@ -56,6 +58,7 @@ def quality_gate(
     and `SparkPublishOperator`; any others, such as `conn_id`, `conf` or `retries`, go to both.
 
     :param notifiers: As for `PolicyBranchOperator`.
+    :param approval: On a halt, wait this long, such as "4h", for a person to approve the batch.
     :param report_only: Without a target, accept a suite that can drop, although no row is removed.
     """
     writing: dict[str, Any] = {"mode": mode, "partition_by": partition_by, "quarantine": quarantine}
@@ -97,17 +100,19 @@ def quality_gate(
         )
     paths = [EmptyOperator(task_id=verdict, **inside) for verdict in ("pass", "warn", "drop")]
     halt = HaltOperator(task_id="halt", check_task_id=check.task_id, **joining, **inside)
+    asking, approved = _asking(approval, check, halt, inside) if approval is not None else (halt, None)
     policy = PolicyBranchOperator(
         task_id="policy",
         check_task_id=check.task_id,
         on_pass=paths[0].task_id,
         on_warn=paths[1].task_id,
         on_drop=paths[2].task_id,
-        on_halt=halt.task_id,
+        on_halt=asking.task_id,
         notifiers=notifiers,
         **inside,
     )
-    check >> policy >> [*paths, halt]
+    check >> policy >> [*paths, asking]
+    paths += [approved] if approved else []
     done = EmptyOperator(task_id="done", **joining, **inside, **_given(outlets=outlets if target is None else None))
     if target is None:
         done << paths
@@ -130,6 +135,21 @@ def quality_gate(
     # Only leaves decide a run's state. This one keeps a halted run red behind an all_done clean-up task.
     halt >> [done, EmptyOperator(task_id=_RUN_STATE, trigger_rule=TriggerRule.NONE_FAILED, **inside)]
     return gate
+
+
+def _asking(approval: str | timedelta, check: Any, halt: HaltOperator, inside: dict[str, Any]) -> tuple[Any, Any]:
+    """The task that asks a person, and the one that follows an approval."""
+    from airflow_dq.operators._approval import ApprovalTask  # few gates ask, and it takes time to load
+
+    try:
+        wait = duration_of(approval)
+    except ValueError as cause:
+        raise SuiteError(f"approval: {cause}.") from None
+    approved = EmptyOperator(task_id="approved", **inside)
+    answers = {"on_approval": approved.task_id, "on_halt": halt.task_id}
+    asking = ApprovalTask(task_id="approval", check_task_id=check.task_id, wait=wait, **answers, **inside)
+    asking >> [approved, halt]
+    return asking, approved
 
 
 def _given(**arguments: Any) -> dict[str, Any]:

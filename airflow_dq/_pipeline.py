@@ -5,11 +5,12 @@ where Spark runs, which is the `Runner`, and in how they show the report.
 """
 
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import TYPE_CHECKING, Protocol
 
 from airflow_dq._core import policy
-from airflow_dq._core.errors import SuiteError
-from airflow_dq._core.jobs import CheckJob, Decision, Destination, Published, PublishJob
+from airflow_dq._core.errors import JobError, SuiteError
+from airflow_dq._core.jobs import CheckJob, Decision, Destination, Published, PublishJob, Quarantined
 from airflow_dq._core.measurements import Measurements
 from airflow_dq._core.plan import Plan
 from airflow_dq._core.report import Halted, Report
@@ -42,19 +43,42 @@ def check(runner: Runner, job: CheckJob, history: "HistoryStore | None", origin:
     if history is None:
         require_no_need_of_history(plan.suite, plan)
         measured = runner.measure(job)
-        return Checked(policy.decide(plan, measured), _decision(job, measured), None, measured.table_folder)
-    from airflow_dq.history import _comparison
+        report = policy.decide(plan, measured)
+        return Checked(report, _decision(job, measured, report), None, measured.table_folder)
+    from airflow_dq.history import _comparison, _waivers
     from airflow_dq.history._entries import Origin
 
-    origin = origin or Origin(plan.now.isoformat(), plan.now)
-    history.require_reachable()  # before the job is run, not after it
+    origin = origin or Origin.outside_airflow(plan.now)
+    waivers = _waivers.for_check(history, plan, origin.dag_id)
+    plan = plan.with_halts_lifted(waivers)
+    job = replace(job, plan=plan)
     measured = runner.measure(job)
     if measured.profile:  # times are compared with the entry's date, so that a late run or a rerun is no change
         measured = replace(measured, profile=measured.profile.later_by(origin.at - plan.now))
-    report = policy.decide(plan, measured, _comparison.trends(history, plan, measured, origin))
+    report = policy.decide(plan, measured, _comparison.trends(history, plan, measured, origin), waivers)
+    report = _with_segments_of_incidents(runner, job, measured, report)
     awaits_publish = job.with_fingerprints and report.verdict != "halt"
-    entry = history.record(plan, report, origin, awaits_publish, measured)
-    return Checked(report, _decision(job, measured), entry, measured.table_folder)
+    entry = history.record(plan, report, origin, awaits_publish, measured, str(job.source))
+    return Checked(report, _decision(job, measured, report), entry, measured.table_folder)
+
+
+def _with_segments_of_incidents(runner: Runner, job: CheckJob, measured: Measurements, report: Report) -> Report:
+    """The job finds the segments of the halts that it can foresee. An incident's halt takes a job of its own."""
+    foreseen = policy.halting(job.plan, measured)
+    rules = [
+        replace(rule, action="halt", coverage=Fraction(1), per=[])
+        for rule, result in zip(job.plan.rules, report.rules, strict=True)
+        if result.outcome == "halt" and result.violations and not result.whole_table and rule.name not in foreseen
+    ]
+    if not (rules and job.plan.max_records):
+        return report
+    narrower = replace(job.plan, rules=rules, watch=None)
+    try:
+        found = runner.measure(replace(job, plan=narrower, with_fingerprints=False, may_be_approved=False)).rules
+    except (SuiteError, JobError):  # the halt stands without them
+        return report
+    results = [replace(r, segments=found[r.name].segments) if r.name in found else r for r in report.rules]
+    return replace(report, rules=results)
 
 
 def publish(runner: Runner, checked: Checked, destination: Destination, history: "HistoryStore | None") -> Published:
@@ -62,7 +86,12 @@ def publish(runner: Runner, checked: Checked, destination: Destination, history:
     require_publishable(checked.report, destination)
     published = runner.publish(PublishJob(checked.decision, destination))
     if history and checked.entry is not None:
-        history.mark_published(checked.entry, destination)
+        from airflow_dq.history import _quarantines
+
+        if destination.quarantine:
+            dropped = Quarantined(published.rows_dropped, published.dropped_by_rule)
+            _quarantines.published(history, checked.entry, str(destination.quarantine), destination.batch, dropped)
+        history.mark_published(checked.entry, destination, published)
     return published
 
 
@@ -91,6 +120,12 @@ def require_publishable(report: Report, destination: Destination) -> None:
         raise SuiteError("Dropped rows have nowhere to go. Pass one of quarantine and discard=True.")
 
 
-def _decision(job: CheckJob, measured: Measurements) -> Decision:
+def _decision(job: CheckJob, measured: Measurements, report: Report) -> Decision:
     drops = policy.drops(job.plan, measured.rules)
-    return Decision(job, measured.rows, measured.rows_dropped, drops, measured.fingerprints)
+    decision = Decision(job, measured.rows, measured.rows_dropped, drops, measured.fingerprints)
+    if not (job.may_be_approved and report.verdict == "halt"):
+        return decision
+    plan = job.plan.with_halts_lifted({rule.name for rule in report.rules if rule.outcome == "halt"})
+    dropped = measured.rows_dropped if measured.rows_dropped_if_approved is None else measured.rows_dropped_if_approved
+    lifted = replace(decision, check=replace(job, plan=plan), drops=policy.drops(plan, measured.rules))
+    return replace(decision, if_approved=replace(lifted, rows_dropped=dropped))

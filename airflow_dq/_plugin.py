@@ -1,12 +1,11 @@
 """The "Data quality" pages. Every Airflow process imports this, so the pages load only when one is asked for."""
 
 from typing import Any
-from urllib.parse import urlsplit
 
-from airflow_dq._compat import AirflowPlugin, conf
+from airflow_dq._airflow import addresses
+from airflow_dq._compat import AirflowPlugin
 
-_PREFIX = "/dq"
-_BASE = urlsplit(conf.get("api", "base_url", fallback="") or "").path.rstrip("/") + _PREFIX
+_BASE = addresses.base_path() + addresses.PREFIX
 
 
 async def _pages(scope: Any, receive: Any, send: Any) -> None:
@@ -21,9 +20,9 @@ def _view(destination: str, route: str, path: str) -> dict[str, Any]:
 
 class DataQualityPlugin(AirflowPlugin):
     name = "airflow_dq"
-    fastapi_apps = [{"app": _pages, "url_prefix": _PREFIX, "name": "Data quality"}]
+    fastapi_apps = [{"app": _pages, "url_prefix": addresses.PREFIX, "name": "Data quality"}]
     external_views = [
         _view("nav", "data-quality", "/") | {"nav_top_level": True},
         _view("dag", "data-quality-dag", "/dag?dag_id={DAG_ID}"),
-        _view("dag_run", "data-quality-run", "/run?dag_id={DAG_ID}&run_id={RUN_ID}"),
+        _view("dag_run", addresses.RUN_TAB, "/run?dag_id={DAG_ID}&run_id={RUN_ID}"),
     ]

@@ -1,4 +1,4 @@
-"""Starts Airflow on loopback, with the example DAGs and two months of flights in the history: ui.py [PORT]."""
+"""Starts Airflow on loopback, with the example DAGs and a sample history: python -m scripts.ui [PORT]."""
 
 import json
 import os
@@ -11,44 +11,22 @@ import time
 import urllib.request
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from airflow_dq import Suite
-from airflow_dq._job import checking
 from airflow_dq._launch.installation import java_problem
 from airflow_dq._launch.processes import ending_descendants
-from airflow_dq._launch.sessions import session
-from airflow_dq._storage.environment import SparkEnvironment
-from airflow_dq._suite import compiler
-from airflow_dq.history import History
+from airflow_dq.history._store import HistoryStore
+from scripts import sample_history
 
 ROOT = Path(__file__).absolute().parent.parent
 # `airflow standalone` would also serve logs, on every interface.
 PARTS = (["api-server"], ["scheduler", "--skip-serve-logs"], ["dag-processor"], ["triggerer", "--skip-serve-logs"])
 
 
-def fill(history: History) -> None:
-    """Check January and February 2013 day by day, on Sail, where that takes seconds."""
-    from airflow_dq import check
-
-    suite = Suite.load(ROOT / "example_dags/rules/flights.yaml")
-    job = compiler.check_job(suite, source=None, references={}, variables={}, now=None, folder=ROOT)
-    with (
-        session("sail", {}) as spark,
-        checking.opened(SparkEnvironment(spark), job, rereads=False) as (source, references),
-    ):
-        known = {name: spark.createDataFrame(table.frame.toArrow()) for name, table in references.items()}
-        flights = source.frame.toArrow().to_pandas()
-        for day in (datetime(2013, 1, 1, tzinfo=UTC) + timedelta(days) for days in range(59)):
-            rows = flights[(flights["month"] == str(day.month)) & (flights["day"] == str(day.day))]
-            check(spark.createDataFrame(rows, source.frame.schema), suite, known, now=day, history=history)
-
-
 @contextmanager
 def airflow(home: Path, dags: Path, port: int, password: str, extra: Mapping[str, str]) -> Iterator[str]:
-    """Run Airflow's four parts, with the user admin, and yield their URL."""
-    url = f"http://127.0.0.1:{port}"
+    """Run Airflow's four parts, with the user admin, and yield their URL, which `extra` may give a prefix."""
+    url = extra.get("AIRFLOW__API__BASE_URL", f"http://127.0.0.1:{port}")
     (home / "passwords.json").write_text(json.dumps({"admin": password}))
     env = {name: value for name, value in os.environ.items() if not name.startswith(("AIRFLOW", "DQ_EXAMPLE"))}
     env |= {
@@ -91,8 +69,8 @@ def _end(part: subprocess.Popen) -> None:
 def main(port: int) -> None:
     home, password = ROOT / ".demo-ui", secrets.token_urlsafe(9)
     shutil.rmtree(home, ignore_errors=True)
-    print("Checking the flights of January and February 2013, day by day", flush=True)
-    fill(History(home / "dq/history.db"))
+    print("Checking the flights of January and February 2013, day by day (about a minute)", flush=True)
+    sample_history.fill(HistoryStore(home / "dq/history.db"), home / "sample")
     extra = {"DQ_EXAMPLE_OUTPUT": str(home / "output")} | ({"DQ_EXAMPLE_ENGINE": "sail"} if java_problem() else {})
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     print("Starting Airflow", flush=True)

@@ -1,16 +1,23 @@
 """What expectations do for the Airflow task in which they run."""
 
 import logging
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import get_current_context
 
-from airflow_dq._airflow import ecosystem, reports
+from airflow_dq._airflow import alerts, metrics, reports
+from airflow_dq._airflow.work import WorkLocation
 from airflow_dq._compat import AirflowFailException
-from airflow_dq._core.report import Halted
+from airflow_dq._core.report import Halted, Report
 from airflow_dq._core.totals import Totals
+from airflow_dq._launch.launcher import Launcher
+
+if TYPE_CHECKING:
+    from airflow_dq.history._store import HistoryStore
 
 _STATE = "airflow_dq_inline_task"
+_log = logging.getLogger("airflow.task")
 
 
 class HaltedTask(Halted, AirflowFailException):
@@ -43,10 +50,23 @@ class InlineTask:
     def without_retries(self, halt: Halted) -> Halted:
         return HaltedTask(halt.report)
 
+    def alert_if_it_fails(self, error: Report) -> None:
+        """Airflow calls the callback only after the last try, and in the task's own thread."""
+        task = self.context["ti"].task
+        task.on_failure_callback = [*task.on_failure_callback, lambda context: alerts.notify_of_error(error, context)]
+
+    def keep_for_the_page(self, halted: Report, history: "HistoryStore", entry: int) -> None:
+        """The rows that halted exist only in this task, so no command could find examples later."""
+        try:
+            work = WorkLocation(None, Path.cwd(), self.context["ti"], lambda: Launcher(None, {}))
+            history.update(entry, report_path=f"{work.keep({'report.json': halted.to_json()})}/report.json")
+        except Exception as error:  # the halt is what must be raised
+            _log.warning("The full report could not be kept, so the run's page has no example rows: %s", error)
+
     def tell(self, latest: Totals, rows_removed: bool = True) -> None:
         """Log the latest report, and push the sum of all so far."""
-        reports.log(logging.getLogger("airflow.task"), latest.report)
-        ecosystem.emit_metrics(latest.report)
+        reports.log(_log, latest.report)
+        metrics.emit(latest.report)
         self._totals = self._totals + latest if self._totals else latest
         total = self._totals.report
         reports.push_counts(self.context["ti"], total)

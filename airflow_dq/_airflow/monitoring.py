@@ -27,8 +27,8 @@ def configured() -> HistoryStore:
     )
 
 
-def origin(context: Any, key: str, now: datetime | None) -> Origin:
+def origin(context: Any, key: str, now: datetime | None, batch: str | None) -> Origin:
     """A run keeps its date when it is cleared, or backfilled, long afterwards."""
     ti, run = context["ti"], context["dag_run"]
     at = now or run.logical_date or run.run_after
-    return Origin(key, at, ti.dag_id, ti.run_id, ti.task_id, ti.map_index)
+    return Origin(key, at, ti.dag_id, ti.run_id, ti.task_id, ti.map_index, batch)

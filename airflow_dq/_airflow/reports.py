@@ -6,9 +6,12 @@ from airflow.sdk import BaseOperator, Context
 
 from airflow_dq._compat import AirflowFailException
 from airflow_dq._core.errors import suggestion
-from airflow_dq._core.report import Report
+from airflow_dq._core.report import Approval, Report
 
 INLINE_KEY = "dq_report"  # where a task with a return value of its own leaves its report
+DROPPED_IF_APPROVED = "rows_dropped_if_approved"  # in the XCom of a halted check
+ANSWER_KEY = "approval"
+APPROVE, REJECT = "Approve", "Reject"  # as in Airflow's ApprovalOperator
 
 
 def task_id_of(task: Any) -> str:
@@ -51,6 +54,22 @@ def pull(owner: BaseOperator, check_task_id: str, context: Context) -> tuple[Rep
         fix = "Map this task along with it, in one task group." if is_mapped else "Run that task first."
         raise AirflowFailException(f"Task '{check}' left no report, so there is no verdict. {fix}") from None
     return report, document
+
+
+def followers(check: Any, mark: str) -> list[Any]:
+    """The tasks that act on this check's report, and whose class has this mark."""
+    later = check.get_flat_relatives(upstream=False)
+    return [task for task in later if getattr(task, mark, False) and full_id(task, task.check_task_id) == check.task_id]
+
+
+def approval_of(check: Any, document: dict[str, Any], context: Context) -> Approval | None:
+    """An approval holds for the very report that it was asked about, and not for that of a rerun."""
+    ti = context["ti"]
+    for task in followers(check, "_asks_for_approval"):
+        found = ti.xcom_pull(task_ids=task.task_id, key=ANSWER_KEY, map_indexes=ti.map_index) or {}
+        if (found.get("answer"), found.get("report_path")) == ("approved", document.get("report_path")):
+            return Approval(found["user"], found["at"], found["reason"])
+    return None
 
 
 def log(logger: Any, report: Report) -> None:

@@ -45,7 +45,6 @@ class WorkLocation:
     def job_folder(self) -> Iterator[JobFolder]:
         """A new folder for one job. It goes afterwards, as does any that a killed try left."""
         found_own_folder = any(self._is_own(name) for name in self._prune("jobs"))
-        self._prune("reports")
         folder = f"{self.root}/jobs/{self._today}.{self._task}.{uuid.uuid4().hex[:12]}"
         self._files.make_folder(folder)
         # With the root in it, two Airflows that run the same DAG on one cluster differ.
@@ -57,6 +56,7 @@ class WorkLocation:
 
     def keep(self, files: dict[str, str]) -> str:
         """Store files for the retention time, in a new folder, and return it."""
+        self._prune("reports")
         folder = f"{self.root}/reports/{self._today}/{self._task}.{uuid.uuid4().hex[:12]}"
         self._files.make_folder(folder)
         for name, content in files.items():

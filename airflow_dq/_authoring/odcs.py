@@ -18,6 +18,8 @@ _LENGTH_KEYS = {"minLength": "min", "maxLength": "max", "minItems": "min", "maxI
 _OPERATORS = {"mustBe": "=", "mustNotBe": "<>", "mustBeGreaterThan": ">", "mustBeGreaterOrEqualTo": ">="}
 _OPERATORS |= {"mustBeLessThan": "<", "mustBeLessOrEqualTo": "<="}
 _ACTIONS = dict.fromkeys(("error", "critical", "fatal", "high"), "halt") | dict.fromkeys(("warning", "info"), "warn")
+_DIMENSIONS = {"completeness": "completeness", "uniqueness": "uniqueness", "timeliness": "freshness"}
+_DIMENSIONS |= {"conformity": "validity", "accuracy": "validity", "consistency": "integrity"}
 _HOURS = {"h": 1, "hr": 1, "hour": 1, "d": 24, "day": 24, "w": 168, "week": 168, "y": 8760, "yr": 8760, "year": 8760}
 
 
@@ -119,6 +121,7 @@ class _Contract:
                     "name": str(name) if name else rules[0].get("name"),
                     "action": _ACTIONS.get(str(check.get("severity")).lower()),
                     "description": check.get("description"),
+                    "dimension": _DIMENSIONS.get(str(check.get("dimension")).lower()),
                 }
                 if rules[0]["kind"] not in ("query", "row_count"):
                     common |= nesting | self._allowed_violations(check, label)

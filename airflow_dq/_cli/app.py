@@ -7,7 +7,7 @@ import traceback
 
 import typer
 
-from airflow_dq._cli import authoring, baselines, check, constraints, doctor, explain, history, quarantine
+from airflow_dq._cli import authoring, baselines, check, constraints, doctor, explain, history, quarantine, rows, waive
 from airflow_dq._cli.terminal import NO_VERDICT, complain
 from airflow_dq._core.errors import JobError, SuiteError
 
@@ -20,12 +20,14 @@ app = typer.Typer(
 app.callback()(lambda: None)
 app.command()(check.check)
 app.command()(explain.explain)
+app.command()(rows.rows)
 app.command()(authoring.suggest)
 app.command("import")(authoring.import_)
 app.command()(authoring.lint)
 app.command()(authoring.schema)
 app.command()(authoring.test)
 app.command()(history.history)
+app.command()(waive.waive)
 app.command()(baselines.accept)
 app.command()(baselines.backfill)
 app.command()(quarantine.quarantine)

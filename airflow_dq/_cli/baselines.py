@@ -29,7 +29,7 @@ def accept(
     user: Annotated[str | None, typer.Option(metavar="NAME", help="Who accepts it. Default: your login.")] = None,
 ) -> None:
     """Make the changes that a suite's last checks found its new normal."""
-    from airflow_dq.history import _acceptances
+    from airflow_dq.history import _acceptances, _decisions
 
     name, store = history.name_of(suite), history.existing(url)
     start = compiler.instant(since, "--since") if since else None
@@ -47,7 +47,7 @@ def accept(
         return
     (checks,) = waiting.values()
     accepted = _acceptances.accept(store, checks, user or getpass.getuser(), reason)
-    console.print(f"{accepted.suite} on {accepted.dataset}: {history.accepted(accepted)}", soft_wrap=True)
+    console.print(f"{accepted.suite} on {accepted.dataset}: {_decisions.of_acceptance(accepted)}", soft_wrap=True)
     report = store.entries(last=1, id=checks[-1], reports=True)[0].report
     incidents = report.incidents(values=True)
     for line in incidents[:_SHOWN] + [f"and {len(incidents) - _SHOWN:,} more"] * (len(incidents) > _SHOWN):

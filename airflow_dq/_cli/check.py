@@ -1,14 +1,15 @@
 """airflow-dq check."""
 
 import json
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.text import Text
 
-from airflow_dq import _display, _pipeline
+from airflow_dq import _display, _no_verdict, _pipeline
 from airflow_dq._cli import places, running, terminal
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._core.report import Report
@@ -81,34 +82,39 @@ def check(
             )
     elif any([dropped, discard, mode, partition_by, allow_empty, target_format, merge_order, delete_when, partition]):
         raise SuiteError("Without --target nothing is written. Add it, or leave out the options for writing.")
-    job = compiler.check_job(
-        suite,
-        source=places.one_of("source", source, table),
-        references=terminal.pairs(references, "--ref"),
-        variables=values,
-        now=now,
-        folder=Path.cwd(),
-        with_fingerprints=writing is not None,
-        destination=writing,
-    )
-    job = replace(job, work_dir=places.work_folder(work_dir))
+    reading: dict[str, Any] = {
+        "source": places.one_of("source", source, table),
+        "references": terminal.pairs(references, "--ref"),
+    }
     if html and not html.parent.is_dir():
         raise SuiteError(f"--html: the folder {html.parent} does not exist.")
     store = origin = published = None
-    if history is None:
-        _pipeline.require_no_need_of_history(suite.name, suite)
-    else:
+    if history is not None:
         from airflow_dq.history._entries import Origin
         from airflow_dq.history._store import HistoryStore
 
         store = HistoryStore(history)
         store.require_reachable()  # before Spark is started
-        origin = Origin(f"batch/{batch}", job.plan.now) if batch and not at else None
-    with running.environment_for(engine, conf, job, writing) as env:
-        runner = running.SessionRunner(env, job.work_dir)
-        if writing:
-            runner.require_connectors(writing)
-        checked = _pipeline.check(runner, job, store, origin)
+        origin = replace(Origin.outside_airflow(now, None if at else batch), batch=batch)
+    with ExitStack() as session:
+        with _no_verdict.recorded(store, suite, values, origin):
+            job = compiler.check_job(
+                suite,
+                **reading,
+                variables=values,
+                now=now,
+                folder=Path.cwd(),
+                with_fingerprints=writing is not None,
+                destination=writing,
+            )
+            job = replace(job, work_dir=places.work_folder(work_dir))
+            if store is None:
+                _pipeline.require_no_need_of_history(suite.name, suite)
+            env = session.enter_context(running.environment_for(engine, conf, job, writing))
+            runner = running.SessionRunner(env, job.work_dir)
+            if writing:
+                runner.require_connectors(writing)
+            checked = _pipeline.check(runner, job, store, origin)
         report = checked.report
         if not as_json:
             _show(report)
@@ -138,6 +144,10 @@ def _show(report: Report) -> None:
         if not rule.passed or rule.groups:
             name = (f"{rule.outcome} {rule.name}: ", _display.STYLES[rule.outcome])
             console.print(Text.assemble(name, rule.message), soft_wrap=True)
+            if rule.waiver:
+                console.print(Text(f"    {_display.waived(rule.waiver)}"), soft_wrap=True)
+            for segment in rule.segments[:_RECORDS_SHOWN]:
+                console.print(Text(f"    {segment.message}"), soft_wrap=True)
             for message in [found.message for kind in (rule.groups, rule.records) for found in kind[:_RECORDS_SHOWN]]:
                 console.print(Text(f"    {message}", "dim"), soft_wrap=True)
     for incident in report.incidents(values=True):

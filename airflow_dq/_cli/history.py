@@ -1,5 +1,6 @@
 """airflow-dq history."""
 
+import json
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
@@ -15,11 +16,11 @@ from rich.text import Text
 from airflow_dq import _display
 from airflow_dq._cli import terminal
 from airflow_dq._core.errors import SuiteError, suggestion
+from airflow_dq._core.report import ERROR
 from airflow_dq._suite.compiler import instant
 from airflow_dq._suite.model import Suite
 
 if TYPE_CHECKING:
-    from airflow_dq.history._acceptances import Acceptance
     from airflow_dq.history._entries import Entry
     from airflow_dq.history._store import HistoryStore
 
@@ -33,18 +34,25 @@ def history(
     dataset: terminal.Dataset = None,
     last: Annotated[int, typer.Option(min=1, help="How many runs to show.")] = 30,
     prune_before: Annotated[str | None, typer.Option(metavar="TIME", help="Remove the older entries.")] = None,
+    as_json: terminal.Json = False,
 ) -> None:
     """Show each rule's violation rate over time."""
-    from airflow_dq.history import _acceptances
+    from airflow_dq.history import _decisions, _results
 
     name, store = suite and name_of(suite), existing(url)
     console = terminal.console()
     if prune_before:
         if dataset:
             raise SuiteError("--prune-before removes a suite's entries for every dataset. Leave out --dataset.")
-        console.print(f"Entries removed: {store.prune(instant(prune_before, '--prune-before'), name):,}")
+        removed = store.prune(instant(prune_before, "--prune-before"), name)
+        print(json.dumps({"removed": removed}) if as_json else f"Entries removed: {removed:,}")
         return
     series = store.latest(suite=name, dataset=dataset)
+    if as_json:
+        print(
+            json.dumps([row for one in series for row in _results.rows(store, one.suite, one.dataset, last)], indent=2)
+        )
+        return
     if not series:
         known = [entry.suite for entry in store.latest()]
         console.print(f"The history has no such entries. {suggestion(name or '', known, 'suites')}")
@@ -52,11 +60,14 @@ def history(
         entries = store.entries(last=last, suite=newest.suite, dataset=newest.dataset)
         heading = f"{newest.suite} on {newest.dataset}, {entries[0].at:%Y-%m-%d} to {newest.at:%Y-%m-%d}: "
         console.print(Text.assemble((heading, "bold"), (newest.verdict, _display.STYLES.get(newest.verdict, "dim"))))
-        console.print(_table(entries))
+        if newest.error:
+            console.print(newest.error, soft_wrap=True)
+        if judged := [entry for entry in entries if entry.verdict != ERROR]:
+            console.print(_table(judged))
         for change in store.entries(last=1, id=newest.id, reports=True)[0].report.changes:
             console.print(Text.assemble(("change ", "red"), change.message), soft_wrap=True)
-        for acceptance in _acceptances.of(store, newest.suite, newest.dataset)[-last:]:
-            console.print(accepted(acceptance), soft_wrap=True)
+        for decision in _decisions.of(store, newest.suite, newest.dataset)[-last:]:
+            console.print(str(decision), soft_wrap=True)
         console.print()
 
 
@@ -82,12 +93,6 @@ def existing(url: str | None) -> "HistoryStore":
     if store.file and not store.file.exists():
         raise SuiteError(f"There is no history at {store.file}. Name one with --history.")
     return store
-
-
-def accepted(one: "Acceptance") -> str:
-    reason = f": {one.reason}" if one.reason else ""
-    since, at = (f"{time:%Y-%m-%d %H:%M} UTC" for time in (one.since, one.at))
-    return f"{one.accepted_by} accepted the changes since {since}, on {at}{reason}"
 
 
 def _table(entries: "list[Entry]") -> Table:

@@ -1,7 +1,7 @@
 """airflow-dq quarantine and airflow-dq replay."""
 
 import json
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from airflow_dq import _display
-from airflow_dq._cli import places, running, terminal
+from airflow_dq._cli import history, places, running, terminal
 from airflow_dq._core.jobs import Replayed
 from airflow_dq._core.messages import amount
 from airflow_dq._suite import destination
@@ -45,6 +45,9 @@ def replay(
     target_table: places.TargetTable = None,
     quarantine_table: places.QuarantineTable = None,
     work_dir: places.WorkDir = None,
+    url: Annotated[
+        str | None, typer.Option("--history", metavar="URL", help="Update the quarantine's size on the pages.")
+    ] = None,
 ) -> None:
     """Check quarantined rows again, and move those that now pass to the target."""
     suite = Suite.load(suite_file)
@@ -66,8 +69,13 @@ def replay(
             delete_when=delete_when,
         )
     job = replace(job, scratch=places.work_folder(work_dir), work_dir=places.work_folder(work_dir))
+    store = history.existing(url) if url else None
     replayed = running.alone(job, Replayed, engine, conf, f"Replaying {job.quarantine}")
-    print(json.dumps(asdict(replayed), indent=2) if as_json else "\n".join(_display.replayed(replayed, job)))
+    if store and not dry_run:
+        from airflow_dq.history import _quarantines
+
+        _quarantines.replayed(store, suite.name, str(job.quarantine), replayed.remaining)
+    print(json.dumps(replayed.to_dict(), indent=2) if as_json else "\n".join(_display.replayed(replayed, job)))
 
 
 def quarantine(

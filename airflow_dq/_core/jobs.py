@@ -6,7 +6,7 @@ import time
 import uuid
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Union
+from typing import Any, Union
 
 from airflow_dq._core.errors import JobError, QuarantineMissing, SourceMissing, SuiteError
 from airflow_dq._core.measurements import Drops, Fingerprints, Measurements
@@ -81,6 +81,7 @@ class CheckJob:
     # Set if the plan has the reference OWN_TARGET and `references` has not. Then that is this destination's target.
     destination: Destination | None = None
     work_dir: str = ""
+    may_be_approved: bool = False  # whether a person is asked on a halt
 
     @property
     def inputs(self) -> list[ResolvedLocation]:
@@ -102,6 +103,7 @@ class Decision:
     rows_dropped: int
     drops: Drops
     fingerprints: Fingerprints | None
+    if_approved: Decision | None = None  # of a halt about which a person is asked
 
 
 @serializable
@@ -167,6 +169,17 @@ class BackfillJob:
 
 @serializable
 @dataclass(frozen=True)
+class RowsJob:
+    check: CheckJob  # of one rule
+    output: str
+
+    @property
+    def locations(self) -> list[ResolvedLocation]:
+        return self.check.locations
+
+
+@serializable
+@dataclass(frozen=True)
 class PastDay:
     at: datetime
     rows: int
@@ -182,10 +195,24 @@ class Backfilled:
 
 @serializable
 @dataclass(frozen=True)
+class Quarantined:
+    """What one batch has in a quarantine. A row counts for each rule that it broke."""
+
+    rows: int
+    rules: dict[str, int]
+
+
+@serializable
+@dataclass(frozen=True)
 class Replayed:
     rows_moved: int = 0
     rows_remaining: int = 0
     reasons: dict[str, int] = field(default_factory=dict)  # remaining rows by rule
+    remaining: dict[str, Quarantined] = field(default_factory=dict)  # by batch
+
+    def to_dict(self) -> dict[str, Any]:
+        """What users get, whose size does not grow with the batches."""
+        return {"rows_moved": self.rows_moved, "rows_remaining": self.rows_remaining, "reasons": self.reasons}
 
 
 @serializable
@@ -215,6 +242,7 @@ class Published:
     target_written: bool
     rows_replaced: int | None = None  # the target's rows that overwrite_partitions or merge removed or replaced
     shrunk: list[Shrunk] = field(default_factory=list)  # the worst, at most ten
+    dropped_by_rule: dict[str, int] = field(default_factory=dict)
 
 
 @serializable
@@ -232,7 +260,7 @@ class Failure:
         return known.get(self.kind, JobError)(*lines)
 
 
-Job = Union[CheckJob, PublishJob, ReplayJob, ConstraintJob, BackfillJob]
+Job = Union[CheckJob, PublishJob, ReplayJob, ConstraintJob, BackfillJob, RowsJob]
 Result = Union[Measurements, Published, Replayed, Synced, Backfilled, Failure]
 
 

@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import Any
 
 from airflow_dq._core.profile import BatchProfile
-from airflow_dq._core.report import Record
+from airflow_dq._core.report import Record, Segment
 from airflow_dq._core.wire import serializable
 
 # The rules whose violating rows are dropped, each with the share of violations that it tolerates.
@@ -67,6 +67,7 @@ class RuleMeasurement:
     observed: int | float | str | None = None
     finding: str = ""
     hint: str = ""  # a likely cause of the violations, such as dates in another format
+    segments: list[Segment] = field(default_factory=list)
 
 
 @serializable
@@ -89,3 +90,4 @@ class Measurements:
     table_folder: str | None = None  # where a source that is a catalog's table keeps its files, for lineage
     profile: BatchProfile | None = None
     group_rows: dict[str, GroupRows] = field(default_factory=dict)  # by `RulePlan.grouping`
+    rows_dropped_if_approved: int | None = None  # where that was asked for, and differs from `rows_dropped`

@@ -46,6 +46,15 @@ def for_group(key: dict[str, Any], finding: str) -> str:
     return f"Group {pairs(key)}: {finding}"
 
 
+def for_segment(column: str, value: Any, of_violations: float, of_rows: float) -> str:
+    def rounded(share: float) -> str:
+        return f"{share:.0%}" if 0.01 <= share <= 0.99 else percent(*share.as_integer_ratio())
+
+    text = "NULL" if value is None else str(value)
+    shown = text if text and text == text.strip() and text.isprintable() else repr(text)
+    return f"{rounded(of_violations)} of them have {column} = {shown}, which is {rounded(of_rows)} of the rows"
+
+
 def amount(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from fractions import Fraction
 
@@ -31,6 +31,8 @@ class RulePlan:
     definition: str = ""  # a digest of what the rule counts, by which the history finds its series
     legacy_definition: str | None = None  # the digest of the first release, where that differs
     origin: str = ""  # "file:line: " where the suite came from a file
+    dimension: str = "validity"
+    halt_is_lifted: bool = False  # by a waiver or an approval
 
     @property
     def label(self) -> str:
@@ -107,6 +109,10 @@ class Plan:
     @property
     def references(self) -> list[str]:
         return list(dict.fromkeys(name for rule in self.rules for name in rule.references))
+
+    def with_halts_lifted(self, rules: Collection[str]) -> Plan:
+        lifted = [replace(rule, halt_is_lifted=True) if rule.name in rules else rule for rule in self.rules]
+        return replace(self, rules=lifted)
 
     @property
     def needs_several_scans(self) -> bool:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 
 from airflow_dq._core import messages, wire
 from airflow_dq._core.measurements import Drops, Groups, Measurements, RuleMeasurement
 from airflow_dq._core.plan import Plan, RulePlan
-from airflow_dq._core.report import Change, Group, Report, RuleResult, Trend, WatchResult
+from airflow_dq._core.report import Approval, Change, Group, Report, RuleResult, Trend, Waiver, WatchResult
 
 SEVERITY = ("pass", "warn", "drop", "halt")
 
@@ -49,11 +50,20 @@ def outcome(rule: RulePlan, measured: RuleMeasurement) -> str:
 
 def drops(plan: Plan, measured: Mapping[str, RuleMeasurement]) -> Drops:
     """The rules, among those measured, whose outcome is drop."""
-    return {
-        rule.name: 1 - rule.coverage
-        for rule in plan.rules
-        if rule.name in measured and outcome(rule, measured[rule.name]) == "drop"
-    }
+    found = {}
+    for rule in plan.rules:
+        if rule.name in measured and rule.action == "drop":
+            counted = outcome(rule, measured[rule.name])
+            if counted == "drop" or (counted == "halt" and rule.halt_is_lifted):
+                found[rule.name] = min(1 - rule.coverage, Fraction(1) if rule.halt_above is None else rule.halt_above)
+    return found
+
+
+def halting(plan: Plan, measured: Measurements) -> list[str]:
+    """The rules whose counts halt the check, by themselves or through `max_dropped`."""
+    rules = [rule for rule in plan.rules if not rule.halt_is_lifted]
+    halts = [rule.name for rule in rules if outcome(rule, measured.rules[rule.name]) == "halt"]
+    return halts or (list(drops(plan, measured.rules)) if _drops_too_many(plan, measured) else [])
 
 
 def possible_drops(plan: Plan) -> tuple[set[str], set[str]]:
@@ -63,10 +73,16 @@ def possible_drops(plan: Plan) -> tuple[set[str], set[str]]:
     return certain, {rule.name for rule in dropping} - certain
 
 
-def decide(plan: Plan, measured: Measurements, trends: Trends | None = None) -> Report:
+def decide(
+    plan: Plan, measured: Measurements, trends: Trends | None = None, waivers: Mapping[str, Waiver] | None = None
+) -> Report:
     results = [_result(rule, measured.rules[rule.name]) for rule in plan.rules]
     if trends:
         results = [_with_trend(rule, result, trends) for rule, result in zip(plan.rules, results)]
+    results = [
+        replace(_lifted(result), waiver=(waivers or {}).get(rule.name)) if rule.halt_is_lifted else result
+        for rule, result in zip(plan.rules, results)
+    ]
     verdict, escalation = _verdict(plan, worst(result.outcome for result in results), measured)
     if trends and trends.volume.incident and is_worse(plan.on_incident, verdict):
         verdict, escalation = plan.on_incident, f"{trends.volume.message} (on_incident: {plan.on_incident})"
@@ -91,6 +107,29 @@ def decide(plan: Plan, measured: Measurements, trends: Trends | None = None) -> 
     )
 
 
+def approved(report: Report, rows_dropped: int, approval: Approval) -> Report:
+    """The report of a halted check, with every halt lifted."""
+    results = [_lifted(result) for result in report.rules]
+    watch = report.watch
+    return replace(
+        report,
+        rows_dropped=rows_dropped,
+        verdict=worst(["warn", *(result.outcome for result in results)]),
+        rules=results,
+        watch=replace(watch, outcome="warn") if watch and watch.outcome == "halt" else watch,
+        approval=approval,
+    )
+
+
+def _lifted(result: RuleResult) -> RuleResult:
+    """Without its halt, a failed drop rule still drops, and any other warns."""
+    if result.outcome != "halt":
+        return result
+    lifted = "drop" if result.action == "drop" and not result.passed else "warn"
+    groups = [replace(group, outcome=lifted) if group.outcome == "halt" else group for group in result.groups]
+    return replace(result, outcome=lifted, groups=groups)
+
+
 def idle_report(plan: Plan) -> Report:
     """For a stream in which nothing arrived. There was no batch, so not even an empty one can fail."""
     nothing = RuleMeasurement(evaluated=0, violations=0, finding="the rule saw no rows")
@@ -102,12 +141,16 @@ def _verdict(plan: Plan, worst_outcome: str, measured: Measurements) -> tuple[st
     rows, dropped = measured.rows, measured.rows_dropped
     if rows == 0 and is_worse(plan.on_empty, worst_outcome):
         return plan.on_empty, f"the source has no rows (on_empty: {plan.on_empty})"
-    if worst_outcome != "halt" and plan.max_dropped is not None and dropped > plan.max_dropped * rows:
+    if worst_outcome != "halt" and plan.max_dropped is not None and _drops_too_many(plan, measured):
         return "halt", (
             f"{dropped:,} of {rows:,} rows ({messages.percent(dropped, rows)}) would be dropped, "
             f"more than max_dropped ({messages.percent(*plan.max_dropped.as_integer_ratio())})"
         )
     return worst_outcome, None
+
+
+def _drops_too_many(plan: Plan, measured: Measurements) -> bool:
+    return plan.max_dropped is not None and measured.rows_dropped > plan.max_dropped * measured.rows
 
 
 def _result(rule: RulePlan, measured: RuleMeasurement) -> RuleResult:
@@ -136,6 +179,8 @@ def _result(rule: RulePlan, measured: RuleMeasurement) -> RuleResult:
         groups_judged=groups.total if groups else None,
         groups_failed=groups_failed,
         groups=_worst_failed(rule, groups) if groups else [],
+        dimension=rule.dimension,
+        segments=measured.segments,
     )
 
 

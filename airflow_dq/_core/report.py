@@ -8,6 +8,10 @@ from typing import Any
 
 from airflow_dq._core.wire import serializable
 
+ERROR = "error"  # in the history, in place of the verdict and the outcomes of a check that reached none
+DIMENSIONS = ("completeness", "uniqueness", "validity", "integrity", "freshness")
+_ADDED_LATER = ("dimension", "segments", "waiver")
+
 
 @serializable
 @dataclass(frozen=True)
@@ -30,6 +34,39 @@ class Group:
     violations: int
     outcome: str
     observed: int | float | str | None = None
+
+
+@serializable
+@dataclass(frozen=True)
+class Segment:
+    """The rows with one value in one column, in which a rule's violations gather."""
+
+    column: str
+    value: Any
+    evaluated: int
+    violations: int
+    message: str = ""
+
+
+@serializable
+@dataclass(frozen=True)
+class Waiver:
+    """Someone's decision that a rule neither halts nor alerts until a time."""
+
+    user: str
+    at: str
+    until: str
+    reason: str
+
+
+@serializable
+@dataclass(frozen=True)
+class Approval:
+    """Someone's decision that a batch goes on, although it halted."""
+
+    user: str
+    at: str
+    reason: str
 
 
 @serializable
@@ -87,6 +124,13 @@ class RuleResult:
     incident: bool = False
     baseline: float | None = None  # the usual share of violations, or a whole-table rule's usual `observed`
     incident_message: str | None = None  # how the rate compares with it, where there is a history
+    dimension: str | None = None  # None only in the reports of the first release
+    segments: list[Segment] = field(default_factory=list)  # of a rule that halts, the best first
+    waiver: Waiver | None = None
+
+    @property
+    def _cause(self) -> str:
+        return f"{self.message}. {self.incident_message}" if self.incident else self.message
 
 
 @serializable
@@ -105,16 +149,24 @@ class Report:
     format: int = 1
     watch: WatchResult | None = None  # of a suite that watches columns
     changes: list[Change] = field(default_factory=list)  # the worst first
+    approval: Approval | None = None  # of a halt that a person has lifted
 
     def to_dict(self, *, records: bool = True) -> dict[str, Any]:
         """Plain JSON values. Without records it holds no row values and does not grow with the data."""
         document = {"format": self.format, **asdict(self)}
         if not records:
             for rule in document["rules"]:
-                del rule["records"], rule["groups"]
+                del rule["records"], rule["groups"], rule["segments"]
             document["changes"] = [{"column": change.column, "measure": change.measure} for change in self.changes]
         if not self.watch:
             del document["watch"], document["changes"]
+        if not self.approval:
+            del document["approval"]
+        # What the first release wrote comes back as it was.
+        document["rules"] = [
+            {key: value for key, value in rule.items() if rule["dimension"] or key not in _ADDED_LATER}
+            for rule in document["rules"]
+        ]
         return document
 
     def to_json(self) -> str:
@@ -127,21 +179,21 @@ class Report:
             raise ValueError(f"This release reads reports of format 1, not {document.get('format')!r}.")
         rules = []
         for rule in document["rules"]:
-            records = [Record(**record) for record in rule.get("records", [])]
-            groups = [Group(**group) for group in rule.get("groups", [])]
-            rules.append(RuleResult(**{**rule, "records": records, "groups": groups}))
+            parts = {
+                "records": [Record(**record) for record in rule.get("records", [])],
+                "groups": [Group(**group) for group in rule.get("groups", [])],
+                "segments": [Segment(**segment) for segment in rule.get("segments", [])],
+                "waiver": Waiver(**rule["waiver"]) if rule.get("waiver") else None,
+            }
+            rules.append(RuleResult(**{**rule, **parts}))
         known = {key: value for key, value in document.items() if key in cls.__dataclass_fields__}
-        volume, watch = known.get("volume"), known.get("watch")
-        known.update(volume=volume and Trend(**volume), watch=watch and WatchResult(**watch))
+        for key, kind in (("volume", Trend), ("watch", WatchResult), ("approval", Approval)):
+            known[key] = kind(**known[key]) if known.get(key) else None
         return cls(**{**known, "rules": rules, "changes": [Change(**one) for one in known.get("changes", [])]})
 
     def causes(self, outcome: str) -> list[str]:
         """One sentence for each thing that led to this outcome."""
-        causes = [
-            _about(rule, f"{rule.message}. {rule.incident_message}" if rule.incident else rule.message)
-            for rule in self.rules
-            if rule.outcome == outcome
-        ]
+        causes = [_about(rule, rule._cause) for rule in self.rules if rule.outcome == outcome]
         if self.changes and self.watch and self.watch.outcome == outcome:
             causes.append(self.watch.message)
         is_escalated = self.escalation and self.verdict == outcome and self.escalation not in causes
@@ -167,4 +219,6 @@ class Halted(Exception):
 
 
 def _about(rule: RuleResult, text: str) -> str:
-    return f"{rule.name}: {text}" + (f" (owner: {rule.owner})" if rule.owner else "")
+    notes = [f"owner: {rule.owner}"] * bool(rule.owner)
+    notes += [f"waived by {rule.waiver.user} until {rule.waiver.until}"] if rule.waiver else []
+    return f"{rule.name}: {text}" + (f" ({'; '.join(notes)})" if notes else "")

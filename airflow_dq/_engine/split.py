@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from fractions import Fraction
 from functools import reduce
 from typing import NamedTuple
 
@@ -39,6 +40,11 @@ def kept_and_dropped(bound: BoundSuite, drops: Drops) -> tuple[DataFrame, DataFr
         kept.append(part.rows.where(f"NOT {is_dropped}").selectExpr(*columns))
         dropped.append(part.rows.where(is_dropped).selectExpr(*columns, broken))
     return (_union(kept) if drops else bound.data.table.frame), _union(dropped)
+
+
+def violating(bound: BoundSuite, rule: str) -> DataFrame:
+    """All rows that break the rule, also those that its coverage tolerates."""
+    return kept_and_dropped(bound, {rule: Fraction(0)})[1].drop(RULES)
 
 
 def _parts(bound: BoundSuite, drops: Drops) -> list[_Part]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from pyspark.sql import DataFrame
 
-from airflow_dq import _pipeline
+from airflow_dq import _no_verdict, _pipeline
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._core.report import Report
 from airflow_dq._inline.frames import GIVEN, FrameRunner, Split
@@ -69,13 +69,20 @@ def _check(
         raise SuiteError("This DataFrame is a stream. Use split_stream for it.")
     # Only the caller's DataFrames are read, never the locations that the suite states.
     suite = Suite.model_validate(suite).model_copy(update={"references": {}})
-    job = compiler.check_job(
-        compiler.with_dataset(suite, dataset),
-        source=GIVEN,
-        references=dict.fromkeys(references, GIVEN),
-        variables=variables,
-        now=now,
-        folder=Path.cwd(),
-    )
-    runner = FrameRunner(SparkEnvironment(df.sparkSession), df, references)
-    return runner, _pipeline.check(runner, job, history_store(history))
+    suite, now = compiler.with_dataset(suite, dataset), compiler.instant(now)
+    store, origin = history_store(history), None
+    if store:
+        from airflow_dq.history._entries import Origin
+
+        origin = Origin.outside_airflow(now)
+    with _no_verdict.recorded(store, suite, variables, origin):
+        job = compiler.check_job(
+            suite,
+            source=GIVEN,
+            references=dict.fromkeys(references, GIVEN),
+            variables=variables,
+            now=now,
+            folder=Path.cwd(),
+        )
+        runner = FrameRunner(SparkEnvironment(df.sparkSession), df, references)
+        return runner, _pipeline.check(runner, job, store, origin)

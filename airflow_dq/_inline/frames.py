@@ -46,7 +46,7 @@ class FrameRunner:
         return bind(job.plan, source, {**references, **own_target.references(self._env, job, source)})
 
     def measure(self, job: CheckJob) -> Measurements:
-        measured, self._bound = checking.measure_batch(self.bind(job), job.with_fingerprints)
+        measured, self._bound = checking.measure_batch(self.bind(job), job)
         return measured
 
     def publish(self, job: PublishJob) -> Published:

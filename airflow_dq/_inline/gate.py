@@ -2,13 +2,15 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pyspark.sql import DataFrame
 
-from airflow_dq import _display, _pipeline
+from airflow_dq import _display, _no_verdict, _pipeline
 from airflow_dq._core import policy
 from airflow_dq._core.jobs import CheckJob, Destination, ResolvedLocation
 from airflow_dq._core.report import Halted
@@ -78,10 +80,13 @@ class InlineGate:
         `on_verdict` gets the report once its verdict is carried out.
         """
         writing, env = self._destination(batch), SparkEnvironment(rows.sparkSession, self._credentials)
-        require_connectors(env, self._written)
-        refuse_overlaps(env, self._read, self._written)
-        job, runner = self._compile(writing), FrameRunner(env, rows, self._frames, self._scratch)
-        checked = _pipeline.check(runner, job, self._history, self._origin(batch, job) if self._history else None)
+        now, runner = datetime.now(UTC), FrameRunner(env, rows, self._frames, self._scratch)
+        origin = self._origin(batch, now)
+        with self._recording_errors(origin):
+            require_connectors(env, self._written)
+            refuse_overlaps(env, self._read, self._written)
+            job = self._compile(writing, now)
+            checked = _pipeline.check(runner, job, self._history, origin)
         report, totals = checked.report, Totals.of(job.plan, checked.report)
         if not self.task:  # a task logs the whole report
             for outcome in ("warn", "drop"):
@@ -94,6 +99,8 @@ class InlineGate:
                     _log.warning("%s", line)
             result = runner.split(checked)
         except Halted as halt:
+            if self.task and self._history and checked.entry:
+                self.task.keep_for_the_page(report, self._history, checked.entry)
             on_verdict(totals)
             raise self.task.without_retries(halt) if self.task else halt from None
         on_verdict(totals)
@@ -101,18 +108,26 @@ class InlineGate:
 
     def idle_totals(self, no_rows: DataFrame) -> Totals:
         """The report of no batch at all. Raise `SuiteError` if a rule does not fit the columns."""
-        job = self._compile(self._destination(_NO_BATCH))
-        FrameRunner(SparkEnvironment(no_rows.sparkSession, self._credentials), no_rows, self._frames).bind(job)
+        job, env = (
+            self._compile(self._destination(_NO_BATCH)),
+            SparkEnvironment(no_rows.sparkSession, self._credentials),
+        )
+        with self._recording_errors(self._origin(_NO_BATCH, job.plan.now)):
+            FrameRunner(env, no_rows, self._frames).bind(job)
         return Totals.of(job.plan, policy.idle_report(job.plan))
 
-    def _compile(self, writing: Destination) -> CheckJob:
+    def _recording_errors(self, origin: "Origin | None") -> AbstractContextManager[None]:
+        on_error = self.task.alert_if_it_fails if self.task else lambda report: None
+        return _no_verdict.recorded(self._history, self._suite, self._options.variables, origin, on_error)
+
+    def _compile(self, writing: Destination, now: datetime | None = None) -> CheckJob:
         """Each batch has a job of its own, with its own time, and reads its references anew."""
         job = compiler.check_job(
             self._suite,
             source=GIVEN,
             references={**(self._options.references or {}), **dict.fromkeys(self._frames, GIVEN)},
             variables=self._options.variables,
-            now=None,
+            now=now,
             folder=self._folder,
             with_fingerprints=self._target is not None,
             destination=writing,
@@ -124,12 +139,14 @@ class InlineGate:
             self._target, "append", batch, self._quarantine, self._partition_by, discard=self._options.discard
         )
 
-    def _origin(self, batch: str, job: CheckJob) -> "Origin":
+    def _origin(self, batch: str, now: datetime) -> "Origin | None":
+        if not self._history:
+            return None
         from airflow_dq.history._entries import Origin
 
         if not self.task:
-            return Origin(f"batch/{batch}", job.plan.now)
+            return Origin.outside_airflow(now, batch)
         from airflow_dq._airflow import monitoring
 
         # A run has one date, but a stream has many batches in one run.
-        return monitoring.origin(self.task.context, batch, job.plan.now if self._is_stream else None)
+        return monitoring.origin(self.task.context, batch, now if self._is_stream else None, batch)

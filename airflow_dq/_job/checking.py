@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 
 from airflow_dq._core import policy, wire
 from airflow_dq._core.errors import InvalidRule, SuiteError
 from airflow_dq._core.jobs import OWN_TARGET, CheckJob
-from airflow_dq._core.measurements import Fingerprints, Measurements
+from airflow_dq._core.measurements import Fingerprints, Measurements, RuleMeasurement
+from airflow_dq._core.plan import Plan
 from airflow_dq._core.report import Report
-from airflow_dq._engine import diagnosis
+from airflow_dq._engine import diagnosis, segments
+from airflow_dq._engine.backends import failures
 from airflow_dq._engine.bind.binder import bind
 from airflow_dq._engine.bind.bound import BoundSuite
 from airflow_dq._engine.bind.dataset import Table
@@ -27,7 +29,7 @@ from airflow_dq._storage.read import catalog_entries, sources
 def check(env: SparkEnvironment, job: CheckJob) -> Measurements:
     with opened(env, job, rereads=job.plan.needs_several_scans) as (source, references):
         references = {**references, **own_target.references(env, job, source)}
-        measured = measure_batch(bind(job.plan, source, references), job.with_fingerprints)[0]
+        measured = measure_batch(bind(job.plan, source, references), job)[0]
     return replace(measured, table_folder=catalog_entries.folder_of(env, job.source))
 
 
@@ -44,15 +46,20 @@ def opened(env: SparkEnvironment, job: CheckJob, rereads: bool) -> Iterator[tupl
         yield source, references
 
 
-def measure_batch(bound: BoundSuite, with_fingerprints: bool) -> tuple[Measurements, BoundSuite]:
-    """As `measure`, and with what only a history needs: the profile, and the groups that had rows."""
+def measure_batch(bound: BoundSuite, job: CheckJob) -> tuple[Measurements, BoundSuite]:
+    """As `measure`, with the segments of a halt, and with the profile and the groups that a history keeps."""
     require_private_columns(bound)
-    measured, bound = measure(bound, with_fingerprints)
+    measured, bound = measure(bound, job.with_fingerprints, job.may_be_approved)
     profile = profiling.of_batch(bound.data, bound.plan, measured.rows) if bound.plan.watch else None
     rules = {
         name: replace(found, groups=found.groups and replace(found.groups, rows=None))
         for name, found in measured.rules.items()
     }
+    if bound.plan.max_records:  # a suite that wants no records wants no row values
+        # The halt stands even if a column that no rule reads cannot be read.
+        with suppress(*failures.SPARK_ERRORS):
+            found = segments.of_rules(bound, {name: rules[name] for name in policy.halting(bound.plan, measured)})
+            rules.update({name: replace(rules[name], segments=listed) for name, listed in found.items()})
     return replace(measured, rules=rules, profile=profile, group_rows=groups.for_history(bound, measured.rules)), bound
 
 
@@ -65,7 +72,9 @@ def require_private_columns(bound: BoundSuite) -> None:
             raise SuiteError(f"private: {cause}") from None
 
 
-def measure(bound: BoundSuite, with_fingerprints: bool = False) -> tuple[Measurements, BoundSuite]:
+def measure(
+    bound: BoundSuite, with_fingerprints: bool = False, may_be_approved: bool = False
+) -> tuple[Measurements, BoundSuite]:
     """Return the numbers, and the suite with what was learnt about the data, which makes a split cheaper.
 
     The engine knows no policy. To count the rows that would be dropped, it is told whose violations those are.
@@ -80,11 +89,11 @@ def measure(bound: BoundSuite, with_fingerprints: bool = False) -> tuple[Measure
 
         rows = row_rules.measure(bound, certain, possible, with_fingerprints)
         measured = rows.measurements()
-        keys = key_rules.measure(rows, policy.drops(plan, measured), certain | possible)
-        drops = policy.drops(plan, {**measured, **keys.measurements()})
-        keys = keys.corrected(drops)
-        measured.update(keys.measurements())
-        rows_dropped = rows.rows_dropped(drops) + keys.rows_dropped(drops)
+        of_keys, rows_dropped = _keys_and_dropped(plan, rows, measured)
+        measured.update(of_keys)
+        lifted, if_approved = plan.with_halts_lifted(names), None
+        if may_be_approved and policy.drops(lifted, measured) != policy.drops(plan, measured):
+            if_approved = _keys_and_dropped(lifted, rows, rows.measurements())[1]
 
         for rule in bound.table_rules:
             measured[rule.name] = measuring.measure(bound, rule, rows.evaluated(rule), rows.aggregates)
@@ -94,7 +103,18 @@ def measure(bound: BoundSuite, with_fingerprints: bool = False) -> tuple[Measure
     fingerprints = (
         Fingerprints(rows.fingerprint(), columns_digest(bound.data.table), references) if with_fingerprints else None
     )
-    return Measurements(rows.tally.rows, rows_dropped, measured, fingerprints), bound
+    result = Measurements(rows.tally.rows, rows_dropped, measured, fingerprints, rows_dropped_if_approved=if_approved)
+    return result, bound
+
+
+def _keys_and_dropped(
+    plan: Plan, rows: row_rules.RowScan, of_rows: Mapping[str, RuleMeasurement]
+) -> tuple[dict[str, RuleMeasurement], int]:
+    """The key rules' numbers, and how many rows are dropped. Which copy of a key is kept depends on both."""
+    keys = key_rules.measure(rows, policy.drops(plan, of_rows), set().union(*policy.possible_drops(plan)))
+    drops = policy.drops(plan, {**of_rows, **keys.measurements()})
+    keys = keys.corrected(drops)
+    return keys.measurements(), rows.rows_dropped(drops) + keys.rows_dropped(drops)
 
 
 def report_without_history(bound: BoundSuite) -> Report:

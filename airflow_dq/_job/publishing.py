@@ -71,7 +71,7 @@ class _Publish:
         kept = target.stage(kept)
         dropped = quarantine.stage(self._for_quarantine(quarantine, dropped)) if quarantine else dropped
         rows_kept, kept_fingerprint = fingerprint.of(kept, source.frame.columns)
-        rows_dropped, dropped_fingerprint = fingerprint.of(dropped, source.frame.columns)
+        rows_dropped, dropped_fingerprint, by_rule = _count_dropped(dropped, source, list(self._decision.drops))
         _verify(bound, self._decision, rows_kept, rows_dropped, kept_fingerprint + dropped_fingerprint)
 
         writes_target = self._may_write(target, write, rows_kept, rows_dropped)
@@ -91,14 +91,17 @@ class _Publish:
         else:
             target.finish()
         replaced = target.target.replaced
-        return Published(rows_kept, rows_dropped, writes_target, replaced.rows, replaced.shrunk)
+        return Published(rows_kept, rows_dropped, writes_target, replaced.rows, replaced.shrunk, by_rule)
 
     def _quarantine_alone(self, bound: BoundSuite) -> Published:
         decision = self._decision
+        by_rule: dict[str, int] = {}
         if quarantine := self._open_quarantine():
             dropped = split.kept_and_dropped(bound, decision.drops)[1]
-            quarantine.publish(self._for_quarantine(quarantine, dropped), decision.rows_dropped)
-        return Published(decision.rows - decision.rows_dropped, decision.rows_dropped, target_written=False)
+            staged = quarantine.stage(self._for_quarantine(quarantine, dropped))
+            count, _, by_rule = _count_dropped(staged, self._source, list(decision.drops))
+            quarantine.publish_staged(count, decision.rows_dropped)
+        return Published(decision.rows - decision.rows_dropped, decision.rows_dropped, False, dropped_by_rule=by_rule)
 
     def _open_quarantine(self) -> Writer | None:
         job, destination = self._job, self._destination
@@ -181,6 +184,14 @@ class _Publish:
             fingerprints=replace(decision.fingerprints, references={**checked, **found}),
         )
         return bound
+
+
+def _count_dropped(dropped: DataFrame, source: Table, rules: list[str]) -> tuple[int, int, dict[str, int]]:
+    """In one query: the number of rows, their fingerprint, and how many break each rule."""
+    by_rule = [f"count_if(array_contains({split.RULES}, {sql.text(name)})) AS n{n}" for n, name in enumerate(rules)]
+    totals = dropped.selectExpr(*fingerprint.aggregates(dropped, source.frame.columns), *by_rule)
+    rows, content, *counts = totals.collect()[0]
+    return rows, int(content or 0), {name: count for name, count in zip(rules, counts) if count}
 
 
 def _verify(bound: BoundSuite, decision: Decision, kept: int, dropped: int, staged_fingerprint: int) -> None:

@@ -15,7 +15,7 @@ from pyspark.sql import DataFrame, types
 
 from airflow_dq._core import sql
 from airflow_dq._core.errors import JobError, QuarantineMissing
-from airflow_dq._core.jobs import OWN_TARGET, Merge, Replayed, ReplayJob
+from airflow_dq._core.jobs import OWN_TARGET, Merge, Quarantined, Replayed, ReplayJob
 from airflow_dq._engine import backends
 from airflow_dq._engine.bind.columns import Names
 from airflow_dq._engine.bind.dataset import Table
@@ -120,10 +120,12 @@ class _Replay:
             counts = _count_by_batch(checked)
             for move in [] if job.dry_run else moves:
                 self._move(move.reading_like(table), checked, counts[move.batch], target_columns, quarantined.columns)
+            summaries = quarantines.summarize(checked)
             return Replayed(
                 rows_moved=sum(found.passing for found in counts.values()),
                 rows_remaining=sum(found.failing for found in counts.values()),
-                reasons=quarantines.rows_by_rule(quarantines.summarize(checked)),
+                reasons=quarantines.rows_by_rule(summaries),
+                remaining={one.batch: Quarantined(counts[one.batch].failing, one.rules) for one in summaries},
             )
 
     def _move(
@@ -181,7 +183,8 @@ def _readings(rows: DataFrame) -> dict[str, str | None]:
 def _sum(results: list[Replayed]) -> Replayed:
     reasons = sum((Counter(result.reasons) for result in results), Counter())
     moved, remaining = sum(r.rows_moved for r in results), sum(r.rows_remaining for r in results)
-    return Replayed(moved, remaining, dict(reasons.most_common()))
+    by_batch = {batch: left for result in results for batch, left in result.remaining.items()}
+    return Replayed(moved, remaining, dict(reasons.most_common()), by_batch)
 
 
 def _fingerprints_by_batch(rows: DataFrame, columns: list[str]) -> dict[str, str]:

@@ -18,9 +18,10 @@ from airflow_dq._core.jobs import (
     PublishJob,
     ReplayJob,
     Result,
+    RowsJob,
 )
 from airflow_dq._engine.backends import failures
-from airflow_dq._job import backfilling, checking, constraining, publishing, replaying
+from airflow_dq._job import backfilling, checking, constraining, exporting, publishing, replaying
 from airflow_dq._storage import connectors
 from airflow_dq._storage.environment import SparkEnvironment
 
@@ -31,6 +32,7 @@ _WORK: dict[type, Callable[[SparkEnvironment, Any], Result]] = {
     ReplayJob: replaying.replay,
     ConstraintJob: constraining.sync,
     BackfillJob: backfilling.backfill,
+    RowsJob: exporting.export,
 }
 
 

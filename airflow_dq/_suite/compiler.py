@@ -170,6 +170,7 @@ def rule_plan(stated: Rule, suite: Suite, run: Run) -> RulePlan:
         owner=rule.owner,
         on_incident=rule.on_incident or suite.on_incident,
         origin=suite._origin(rule),
+        dimension=rule._dimension,
     )
     definition = definitions.digest(stated, definitions.computed_columns_of(plan, suite.computed))
     legacy = definitions.legacy_digest(stated, suite.computed) if suite.computed else definition

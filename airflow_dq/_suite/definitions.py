@@ -38,7 +38,8 @@ def legacy_digest(rule: Rule, computed: Mapping[str, str]) -> str:
 
 
 def _keys(rule: Rule) -> str:
-    keys = rule.model_dump(mode="json", exclude_defaults=True, exclude=_NO_PART_OF_THE_COUNT)
+    left_out = _NO_PART_OF_THE_COUNT | ({"dimension"} if rule._states_dimension else set())
+    keys = rule.model_dump(mode="json", exclude_defaults=True, exclude=left_out)
     return json.dumps([rule.kind, keys], sort_keys=True, ensure_ascii=False)
 
 

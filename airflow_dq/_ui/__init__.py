@@ -1,1 +1,1 @@
-"""HTML for the pages inside Airflow, and for a run saved as a file. It has no scripts and loads nothing."""
+"""The pages inside Airflow, and a check saved as a file. They load nothing, and work without their script."""

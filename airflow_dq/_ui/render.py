@@ -1,54 +1,72 @@
-"""One function for each page."""
+"""Fills the templates, and has the words and addresses that they share."""
 
+import base64
+import hashlib
+import re
 from collections.abc import Sequence
+from datetime import datetime, timedelta
+from importlib import resources
+from typing import Any
 from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from airflow_dq._core.messages import percent
-from airflow_dq._core.policy import SEVERITY
-from airflow_dq._core.report import Report
-from airflow_dq._display import baseline, share
-from airflow_dq._ui import charts
-from airflow_dq.history._entries import BACKFILLED, Entry
+from airflow_dq import _display
+from airflow_dq._core.messages import amount, percent
+from airflow_dq._core.report import Report, RuleResult
 
-MAX_CHARTS = 60
+VIEW = re.compile(r"(\./|dag|run|check|suite|rule|column|scorecard)(\?\S*)?")
+_SCRIPT = resources.files(__package__).joinpath("templates/page.js").read_text(encoding="utf-8")
+SCRIPT_HASH = "sha256-" + base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()
+WORST_FIRST = ("halt", "error", "drop", "warn", "pass", "backfilled")
+_UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60))
+
+
+def link(view: str, series: Any = None, **query: object) -> str:
+    """`series` is anything with a suite and a dataset."""
+    query = {"suite": series.suite, "dataset": series.dataset, **query} if series else query
+    return f"{view}?{urlencode({name: value for name, value in query.items() if value is not None})}"
+
+
+def carried_out(outcome: str, verdict: str) -> str:
+    """A check that halts drops nothing."""
+    return "failed" if (outcome, verdict) == ("drop", "halt") else outcome
+
+
+def span(length: timedelta) -> str:
+    seconds = abs(length.total_seconds())
+    unit, size = next((pair for pair in _UNITS if seconds >= 1.5 * pair[1] or seconds == pair[1]), _UNITS[-1])
+    return amount(max(1, round(seconds / size)), unit)
+
+
+def _ago(at: datetime, now: datetime) -> str:
+    return "just now" if abs(now - at) < timedelta(minutes=1) else f"{span(now - at)} ago"
+
+
+def _worst_first(rules: Sequence[RuleResult]) -> list[RuleResult]:
+    return sorted(rules, key=lambda rule: (WORST_FIRST.index(rule.outcome), not rule.incident))
+
+
+def _date(at: datetime) -> str:
+    """A daily check's date needs no time."""
+    return _display.time(at).removesuffix(" 00:00 UTC")
+
+
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
 )
-_TEMPLATES.filters |= {"count": "{:,}".format, "time": "{:%Y-%m-%d %H:%M} UTC".format, "share": share}
-_TEMPLATES.globals |= {
-    "percent": percent,
-    "baseline": baseline,
-    "series_link": lambda entry, **more: "suite?" + urlencode({"suite": entry.suite, "dataset": entry.dataset, **more}),
-}
+_TEMPLATES.filters |= {"count": "{:,}".format, "time": _display.time, "date": _date, "share": _display.share}
+_TEMPLATES.filters |= {"ago": _ago, "span": span, "amount": amount, "worst_first": _worst_first}
+_TEMPLATES.globals |= {"percent": percent, "baseline": _display.baseline, "link": link, "carried_out": carried_out}
 
 
-def suites(latest: Sequence[Entry]) -> str:
-    order = (BACKFILLED, *SEVERITY)
-    worst_first = sorted(latest, key=lambda entry: (-order.index(entry.verdict), -entry.incidents))
-    return _TEMPLATES.get_template("suites.html").render(entries=worst_first)
-
-
-def series(entries: Sequence[Entry], last: int) -> str:
-    def trouble(rule: str) -> int:
-        return sum(point.incident + (point.outcome != "pass") for entry in entries if (point := entry.point(rule)))
-
-    rules = list(entries[-1].counts)
-    shown = rules if len(rules) <= MAX_CHARTS else sorted(rules, key=trouble, reverse=True)[:MAX_CHARTS]
-    drawn = [*(charts.of_rule(entries, rule) for rule in shown), charts.of_rows(entries)]
-    return _TEMPLATES.get_template("series.html").render(
-        entries=entries, charts=drawn, hidden=len(rules) - len(shown), last=last, box=(charts.WIDTH, charts.HEIGHT)
-    )
-
-
-def checks(entries: Sequence[Entry]) -> str:
-    return _TEMPLATES.get_template("checks.html").render(entries=entries)
+def page(template: str, **values: Any) -> str:
+    return _TEMPLATES.get_template(template).render(script=_SCRIPT, **values)
 
 
 def report_file(report: Report, publish_summary: Sequence[str]) -> str:
     return _TEMPLATES.get_template("file.html").render(report=report, publish_summary=publish_summary)
 
 
-def problem(message: str) -> str:
-    return _TEMPLATES.get_template("page.html").render(problem=message)
+def problem(status: int, message: str, home: str, login: str) -> str:
+    return _TEMPLATES.get_template("problem.html").render(status=status, message=message, home=home, login=login)

@@ -6,11 +6,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from airflow_dq._core.report import ERROR
 from airflow_dq.history._entries import Point
 from airflow_dq.history._schema import ACCEPTANCES, CHECKS
 from airflow_dq.history._store import HistoryStore
 
-_IS_OPEN = sa.and_(sa.or_(CHECKS.c.incidents > 0, CHECKS.c.verdict == "halt"), CHECKS.c.acceptance.is_(None))
+_HALTED = sa.or_(CHECKS.c.verdict == "halt", CHECKS.c.approval.is_not(None))
+_IS_OPEN = sa.and_(sa.or_(CHECKS.c.incidents > 0, _HALTED), CHECKS.c.acceptance.is_(None))
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Acceptance:
 
 def open_checks(store: HistoryStore, suite: str, dataset: str, since: datetime | None) -> list[int]:
     """The ids of the checks that halted or had an incident. Without `since`, those after the last quiet check."""
-    series = [CHECKS.c.suite == suite, CHECKS.c.dataset == dataset]
+    series = [CHECKS.c.suite == suite, CHECKS.c.dataset == dataset, CHECKS.c.verdict != ERROR]
     query = sa.select(CHECKS.c.id).where(*series, _IS_OPEN).order_by(CHECKS.c.at)
     with store.transaction() as connection:
         if since:

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from airflow_dq._core.plan import Plan
 from airflow_dq._core.profile import BatchProfile
+from airflow_dq._core.report import ERROR
 from airflow_dq.history import _acceptances
 from airflow_dq.history._acceptances import Acceptance
 from airflow_dq.history._bands import WINDOW
@@ -42,7 +43,7 @@ class Earlier(NamedTuple):
 
 
 class Baselines:
-    """Each list has the oldest first. A check that halted is in none, unless someone accepted it."""
+    """Each list has the oldest first. A check that halted, approved or not, is in none unless it was accepted."""
 
     def __init__(self, store: HistoryStore, plan: Plan, origin: Origin) -> None:
         self._store, self._at = store, origin.at
@@ -54,7 +55,7 @@ class Baselines:
             CHECKS.c.dataset == plan.dataset,
             # The rerun of an accepted batch must find it normal.
             sa.or_(is_earlier, sa.and_(is_accepted, sa.or_(CHECKS.c.key == origin.key, CHECKS.c.at <= origin.at))),
-            sa.or_(CHECKS.c.verdict != "halt", is_accepted),
+            sa.or_(sa.and_(CHECKS.c.verdict.not_in(["halt", ERROR]), CHECKS.c.approval.is_(None)), is_accepted),
         ]
 
     def volumes(self) -> list[Volume]:

@@ -43,6 +43,7 @@ def trends(store: HistoryStore, plan: Plan, measured: Measurements, origin: Orig
 
 def _of_rule(rule: RulePlan, measured: Measurements, checks: list[Earlier], at: datetime, sigmas: float) -> Trend:
     points = [(check, point) for check in checks if (point := check.point(rule.name))]
+    points = [(check, point) for check, point in points if check.acceptance or not point.is_excused]
     definitions = _definitions(rule, [point for _, point in points])
     series, found = [pair for pair in points if pair[1].definition in definitions], measured.rules[rule.name]
     if not rule.judges_table:
@@ -67,9 +68,7 @@ def _of_rule(rule: RulePlan, measured: Measurements, checks: list[Earlier], at: 
 
 def _rate(rule: str, now: Share, series: _Series, sigmas: float) -> Trend:
     past = [Share(c.at, p.violations, p.evaluated, c.acceptance_of(rule)) for c, p in series if p.evaluated]
-    if any(share.acceptance for share in past):
-        moved, _ = _bands.rebased([share.reading for share in past], None)
-        past = [s._replace(part=s.rows * _shares.share_at(r.value)) for s, r in zip(past, moved, strict=True)]
+    past = _shares.rebased(past)
     trend = _detectors.rate(now.rows, int(now.part), [(share.rows, share.part) for share in past])
     return trend if trend.incident or not now.rows else _detectors.creeping_rate(now, past, sigmas) or trend
 

@@ -34,22 +34,43 @@ def rate(evaluated: int, violations: int, past: Sequence[tuple[int, float]]) -> 
     past = [run for run in past if run[0]][-WINDOW:]
     if len(past) < LEAST_RUNS:
         return _too_early(len(past))
-    rates = [bad / rows for rows, bad in past]
-    baseline = median(rates)
+    baseline = median(bad / rows for rows, bad in past)
     if not evaluated:
         return Trend(False, baseline, "The rule saw no rows, so it has no rate")
-    chance = 1 / (2 * math.sqrt(min(evaluated, median(rows for rows, _ in past))))
-    spread = _SIGMAS_PER_MAD * median(abs(angle(earlier) - angle(baseline)) for earlier in rates)
+    chance, spread = _noise(evaluated, past, baseline)
     share = violations / evaluated
     is_sure = angle(share) - angle(baseline) > _SIGMAS * max(chance, spread)
-    is_large = share >= min(2 * baseline, baseline + 0.1)
+    is_large = share >= _large(baseline)
     # After a stormy month the spread is wide. A rate beyond all doubt counts whatever the spread.
-    is_extreme = share >= max(3 * baseline, baseline + 0.1) and angle(share) - angle(baseline) > _SIGMAS * chance
+    is_extreme = share >= _extreme(baseline) and angle(share) - angle(baseline) > _SIGMAS * chance
     incident = (is_sure and is_large) or is_extreme
     found, usual = percent(violations, evaluated), percent(*baseline.as_integer_ratio())
     if incident:
         return Trend(True, baseline, f"A violation rate of {found} is far above the usual {usual}")
     return Trend(False, baseline, f"The violation rate is {found}, and usually {usual}. That is not an incident")
+
+
+def highest_rate(evaluated: int, past: Sequence[tuple[int, float]]) -> float:
+    """Above this, `rate` finds an incident."""
+    past = past[-WINDOW:]
+    baseline = median(bad / rows for rows, bad in past)
+    chance, spread = _noise(evaluated, past, baseline)
+    sure, beyond_chance = (_shares.share_at(angle(baseline) + _SIGMAS * one) for one in (max(chance, spread), chance))
+    return min(max(sure, _large(baseline)), max(beyond_chance, _extreme(baseline)), 1)
+
+
+def _noise(evaluated: int, past: Sequence[tuple[int, float]], baseline: float) -> tuple[float, float]:
+    """How far chance alone moves the rate, and how far it has moved from run to run."""
+    chance = 1 / (2 * math.sqrt(min(evaluated, median(rows for rows, _ in past))))
+    return chance, _SIGMAS_PER_MAD * median(abs(angle(bad / rows) - angle(baseline)) for rows, bad in past)
+
+
+def _large(baseline: float) -> float:
+    return min(2 * baseline, baseline + 0.1)
+
+
+def _extreme(baseline: float) -> float:
+    return max(3 * baseline, baseline + 0.1)
 
 
 def creeping_rate(now: Share, past: Sequence[Share], sigmas: float) -> Trend | None:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from airflow_dq._core import policy
 from airflow_dq._core.plan import RulePlan
-from airflow_dq._core.report import Report, RuleResult
+from airflow_dq._core.report import ERROR, Report, RuleResult
 
 BACKFILLED = "backfilled"  # in place of a verdict: no rule has run on such a day
 
@@ -21,6 +22,12 @@ class Origin:
     run_id: str | None = None
     task_id: str | None = None
     map_index: int | None = None
+    batch: str | None = None  # that a publish will write
+
+    @classmethod
+    def outside_airflow(cls, at: datetime, batch: str | None = None) -> "Origin":
+        """Its batch names the check, or else its time."""
+        return cls(f"batch/{batch}" if batch else at.isoformat(), at, batch=batch)
 
 
 class Point(NamedTuple):
@@ -35,10 +42,13 @@ class Point(NamedTuple):
     tolerated: float | None  # the share that the coverage allows; None for a whole-table rule
     legacy_definition: str | None = None
     observed: float | None = None  # of a whole-table rule, if that is a number
+    halt_above: float | None = None
+    is_excused: bool = False  # a waiver lifted its halt or silenced its incident, so it is no part of a baseline
 
     @classmethod
     def of(cls, rule: RulePlan, result: RuleResult) -> "Point":
         observed = result.observed
+        would_halt = not result.passed and policy.outcome_of_counts(rule, result.evaluated, result.violations) == "halt"
         return cls(
             definition=rule.definition,
             evaluated=result.evaluated,
@@ -49,12 +59,18 @@ class Point(NamedTuple):
             tolerated=None if result.whole_table else float(1 - rule.coverage),
             legacy_definition=rule.legacy_definition,
             observed=observed if isinstance(observed, int | float) and math.isfinite(observed) else None,
+            halt_above=None if rule.halt_above is None else float(rule.halt_above),
+            is_excused=bool(result.waiver) and (would_halt or result.incident),
         )
 
     @property
     def stored(self) -> list[Any]:
-        unset = 0 if self.observed is not None else 1 if self.legacy_definition else 2
-        return list(self[: len(self) - unset])
+        values = list(self)
+        for default in reversed(self._field_defaults.values()):
+            if values[-1] is not default:
+                break
+            values.pop()
+        return values
 
     @property
     def rate(self) -> float | None:
@@ -83,9 +99,21 @@ class Entry:
     target: str | None
     quarantine: str | None
     counts: dict[str, list[Any]]
+    ran_at: datetime
+    source: str | None = None
+    batch: str | None = None
+    report_path: str | None = None  # of the full report, which has the row values
+    error: str | None = None  # why it reached no verdict
+    published: dict[str, Any] | None = None  # rows_kept, rows_dropped and target_written
+    approval: int | None = None
     acceptance: int | None = None
     document: dict[str, Any] | None = None  # the report, where it was asked for
     changes: list[dict[str, Any]] | None = None  # with their values, which the document leaves out
+
+    @property
+    def is_usual(self) -> bool:
+        """Whether it is part of the baselines."""
+        return self.acceptance is not None or (self.verdict not in ("halt", ERROR) and self.approval is None)
 
     def point(self, rule: str) -> Point | None:
         return Point(*self.counts[rule]) if rule in self.counts else None

@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "2"
+REVISION = "3"
 VERSION_TABLE = "dq_alembic_version"
 _MIGRATION_LOCK = 0x6471  # "dq"
 _WRITTEN_LATER = "a later release of airflow-provider-dq has written to it. Upgrade this one"
@@ -40,6 +40,10 @@ CHECKS = sa.Table(
     sa.Column("acceptance", sa.Integer),
     # Unlike `document`, these hold row values.
     *(sa.Column(name, sa.JSON(none_as_null=True)) for name in ("changes", "group_rows", "profile")),
+    *(sa.Column(name, sa.Text) for name in ("source", "batch", "report_path", "error")),
+    sa.Column("ran_at", UtcTime),
+    sa.Column("approval", sa.Integer),
+    sa.Column("published", sa.JSON(none_as_null=True)),
 )
 ACCEPTANCES = sa.Table(
     "dq_acceptances",
@@ -49,6 +53,39 @@ ACCEPTANCES = sa.Table(
     *(sa.Column(name, UtcTime) for name in ("since", "at")),
     sa.Column("rules", sa.JSON),
     sa.Column("row_count", sa.Boolean),
+)
+WAIVERS = sa.Table(
+    "dq_waivers",
+    CHECKS.metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    *(sa.Column(name, sa.Text) for name in ("suite", "rule", "dataset", "dag_id", "waived_by", "reason", "ended_by")),
+    *(sa.Column(name, UtcTime) for name in ("at", "until", "ended_at")),
+)
+APPROVALS = sa.Table(
+    "dq_approvals",
+    CHECKS.metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    *(sa.Column(name, sa.Text) for name in ("suite", "dataset", "dag_id", "run_id", "task_id")),
+    *(sa.Column(name, sa.Text) for name in ("answer", "answered_by", "reason")),
+    *(sa.Column(name, sa.Integer) for name in ("check_id", "map_index")),
+    *(sa.Column(name, UtcTime) for name in ("checked_for", "until", "at")),
+    sa.Column("rows_dropped", sa.BigInteger),
+)
+QUARANTINED = sa.Table(
+    "dq_quarantined",
+    CHECKS.metadata,
+    *(sa.Column(name, sa.Text) for name in ("suite", "quarantine", "batch", "dataset", "dag_id")),
+    sa.Column("rows", sa.BigInteger),
+    sa.Column("rules", sa.JSON),
+)
+# The view behind dq_results, which users are promised. This one has a few more columns.
+RULE_RESULTS = sa.table(
+    "dq_rule_results",
+    *(sa.column(name, sa.Text) for name in ("dag_id", "suite", "dataset", "rule", "kind", "dimension", "owner")),
+    *(sa.column(name, sa.BigInteger) for name in ("check_id", "evaluated", "violations")),
+    *(sa.column(name, sa.Boolean) for name in ("incident", "passed")),
+    sa.column("outcome", sa.Text),
+    sa.column("checked_for", UtcTime),
 )
 
 

@@ -39,6 +39,14 @@ def share_at(angle: float) -> float:
     return math.sin(min(max(angle, 0), math.pi / 2)) ** 2
 
 
+def rebased(past: list[Share]) -> list[Share]:
+    """The series as if each accepted change had always been there."""
+    if not any(share.acceptance for share in past):
+        return past
+    moved, _ = _bands.rebased([share.reading for share in past], None)
+    return [share._replace(part=share.rows * share_at(one.value)) for share, one in zip(past, moved, strict=True)]
+
+
 def jump(past: Sequence[Share], now: Share, sigmas: float, least: float) -> float | None:
     """The usual share, if this one has left it. `least` is the smallest difference that matters."""
     shares = [earlier.value for earlier in past]

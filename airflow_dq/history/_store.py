@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime, time, timedelta
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,11 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from airflow_dq._core import secrets
 from airflow_dq._core.errors import JobError
-from airflow_dq._core.jobs import Destination, PastDay
+from airflow_dq._core.jobs import Destination, PastDay, Published
 from airflow_dq._core.measurements import Measurements
 from airflow_dq._core.plan import Plan
-from airflow_dq._core.report import Report
+from airflow_dq._core.profile import BatchProfile
+from airflow_dq._core.report import ERROR, Report
 from airflow_dq.history import _schema
 from airflow_dq.history._entries import BACKFILLED, Entry, Origin, Point
 from airflow_dq.history._schema import CHECKS
@@ -98,21 +99,33 @@ class HistoryStore:
         origin: Origin,
         awaits_publish: bool = False,
         measured: Measurements | None = None,
+        source: str | None = None,
     ) -> int:
         """Store a check, in place of any with the same suite, dataset and key. Return its entry's id."""
-        values = {**asdict(origin), **_columns(plan, report, measured), "awaits_publish": awaits_publish}
+        values = {**asdict(origin), **_columns(plan, report, measured)}
+        values |= {"awaits_publish": awaits_publish, "source": source}
         if values["incidents"] or report.verdict == "halt":  # a rerun that is at fault anew was not accepted
             values["acceptance"] = None
         stored = sa.select(CHECKS.c.id).where(*_equal(suite=plan.suite, dataset=plan.dataset, key=origin.key))
         with self.transaction() as connection:
             connection.execute(self._upsert(values))  # SQLAlchemy 1.4 has no RETURNING for SQLite
+            connection.execute(sa.delete(CHECKS).where(_failed_tries(report, origin)))
             return int(connection.execute(stored).scalar_one())
+
+    def record_error(self, report: Report, origin: Origin) -> None:
+        """It stands beside an earlier verdict of the same check, which is still true of what was published then."""
+        plan = Plan(report.suite, [], origin.at, dataset=report.dataset or report.suite)
+        values = {**asdict(origin), **_columns(plan, replace(report, rules=[]), None), "key": _error_key(origin)}
+        document = replace(report, now=origin.at.isoformat()).to_dict(records=False)
+        values |= {"document": document, "error": report.escalation, "awaits_publish": False}
+        with self.transaction() as connection:
+            connection.execute(self._upsert(values))
 
     def backfill(self, plan: Plan, days: Sequence[PastDay]) -> int:
         """Store the days, in place of an earlier backfill of them. Return how many no real check had profiled."""
         series = _equal(suite=plan.suite, dataset=plan.dataset)
         first, last = (datetime.combine(day.at.date(), time(), UTC) for day in (days[0], days[-1]))
-        series += [CHECKS.c.at >= first, CHECKS.c.at < last + timedelta(days=1)]
+        series += [CHECKS.c.at >= first, CHECKS.c.at < last + timedelta(days=1), CHECKS.c.verdict != ERROR]
         with self.transaction() as connection:
             connection.execute(sa.delete(CHECKS).where(*series, CHECKS.c.verdict == BACKFILLED))
             found = connection.execute(sa.select(CHECKS.c.at, CHECKS.c.id, CHECKS.c.profile.is_(None)).where(*series))
@@ -129,17 +142,25 @@ class HistoryStore:
         return sum(checked.get(day.at.date(), 0) is not None for day in days)
 
     def _upsert(self, values: dict[str, Any]) -> Any:
-        insert: Any = (sqlite if self.file else postgresql).insert(CHECKS).values(values)
-        return insert.on_conflict_do_update(index_elements=["suite", "dataset", "key"], set_=values)
+        return self.upsert(CHECKS, ["suite", "dataset", "key"], values)
 
-    def mark_published(self, entry: int, to: Destination) -> None:
+    def upsert(self, table: sa.Table, key: list[str], values: dict[str, Any]) -> Any:
+        insert: Any = (sqlite if self.file else postgresql).insert(table).values(values)
+        return insert.on_conflict_do_update(index_elements=key, set_=values)
+
+    def mark_published(self, entry: int, to: Destination, result: Published) -> None:
+        self.update(
+            entry,
+            awaits_publish=False,
+            target=to.target and str(to.target),
+            quarantine=to.quarantine and str(to.quarantine),
+            batch=to.batch,
+            published={name: getattr(result, name) for name in ("rows_kept", "rows_dropped", "target_written")},
+        )
+
+    def update(self, entry: int, **values: Any) -> None:
         with self.transaction() as connection:
-            published = {
-                "awaits_publish": False,
-                "target": to.target and str(to.target),
-                "quarantine": to.quarantine and str(to.quarantine),
-            }
-            connection.execute(sa.update(CHECKS).where(CHECKS.c.id == entry).values(published))
+            connection.execute(sa.update(CHECKS).where(CHECKS.c.id == entry).values(values))
 
     def prune(self, before: datetime, suite: str | None = None) -> int:
         with self.transaction() as connection:
@@ -150,26 +171,46 @@ class HistoryStore:
         *,
         last: int,
         since: datetime | None = None,
+        before: datetime | None = None,
         dags: Collection[str | None] | None = None,
         reports: bool = False,
         **equal: Any,
     ) -> list[Entry]:
         """The newest entries with these column values, the oldest first."""
         columns = [*_ENTRY_COLUMNS, *_REPORT_COLUMNS] if reports else _ENTRY_COLUMNS
-        query = sa.select(*columns).where(*_equal(**equal), *_of_dags(dags))
+        query = sa.select(*columns).where(*_equal(**equal), *of_dags(dags))
         query = query.where(CHECKS.c.at >= since) if since else query
+        query = query.where(CHECKS.c.at < before) if before else query
         return self._fetch(query.order_by(CHECKS.c.at.desc(), CHECKS.c.id.desc()).limit(last))[::-1]
 
     def latest(self, dags: Collection[str | None] | None = None, **equal: Any) -> list[Entry]:
         """The newest entry of each suite and dataset."""
         series = [CHECKS.c.suite, CHECKS.c.dataset]
-        chosen = [*_equal(**equal), *_of_dags(dags)]
+        chosen = [*_equal(**equal), *of_dags(dags)]
         newest = sa.select(*series, sa.func.max(CHECKS.c.at).label("at")).where(*chosen).group_by(*series).subquery()
         query = sa.select(*_ENTRY_COLUMNS).join(
             newest, sa.and_(*(CHECKS.c[column.name] == column for column in newest.c))
         )
         found = self._fetch(query.where(*chosen).order_by(*series, CHECKS.c.id))
         return list({(entry.suite, entry.dataset): entry for entry in found}.values())
+
+    def where(self, *conditions: Any, most: int) -> list[Entry]:
+        """The entries that ran last come first. Each has its report."""
+        query = sa.select(*_ENTRY_COLUMNS, *_REPORT_COLUMNS).where(*conditions)
+        return self._fetch(query.order_by(CHECKS.c.ran_at.desc(), CHECKS.c.id.desc()).limit(most))
+
+    def with_changes(self, entries: Sequence[Entry]) -> list[Entry]:
+        """Those of the entries in which a watched column changed, with their reports. The oldest first."""
+        chosen = CHECKS.c.id.in_([entry.id for entry in entries]), CHECKS.c.changes.is_not(None)
+        return sorted(self.where(*chosen, most=len(entries)), key=lambda entry: entry.at)
+
+    def profiles(self, entries: Sequence[Entry]) -> Iterator[tuple[int, BatchProfile]]:
+        """One at a time, with its entry's id, because that of a wide table is large."""
+        query = sa.select(CHECKS.c.id, CHECKS.c.profile).where(CHECKS.c.id.in_([entry.id for entry in entries]))
+        with self.transaction() as connection:
+            rows = connection.execution_options(stream_results=True).execute(query.where(CHECKS.c.profile.is_not(None)))
+            for number, profile in rows:
+                yield number, BatchProfile.from_dict(profile)
 
     def dag_ids(self, **equal: Any) -> list[str | None]:
         with self.transaction() as connection:
@@ -203,12 +244,25 @@ def _equal(**values: Any) -> "list[sa.ColumnElement[bool]]":
     return [CHECKS.c[name] == value for name, value in values.items() if value is not None]
 
 
-def _of_dags(dags: Collection[str | None] | None) -> "list[sa.ColumnElement[bool]]":
+def of_dags(dags: Collection[str | None] | None, table: Any = CHECKS) -> "list[sa.ColumnElement[bool]]":
     """None among the DAGs stands for the checks that ran outside Airflow."""
     if dags is None:
         return []
-    named = CHECKS.c.dag_id.in_([dag for dag in dags if dag])
-    return [named | CHECKS.c.dag_id.is_(None) if None in dags else named]
+    named = table.c.dag_id.in_([dag for dag in dags if dag])
+    return [named | table.c.dag_id.is_(None) if None in dags else named]
+
+
+def _error_key(origin: Origin) -> str:
+    return f"{ERROR}/{origin.key}"
+
+
+def _failed_tries(report: Report, origin: Origin) -> Any:
+    """The errors that this verdict settles. A task that failed early may not have known its dataset."""
+    same = sa.and_(*_equal(dataset=report.dataset, key=_error_key(origin)))
+    if origin.dag_id:
+        task = _equal(dag_id=origin.dag_id, run_id=origin.run_id, task_id=origin.task_id, map_index=origin.map_index)
+        same = sa.or_(same, sa.and_(*task), CHECKS.c.key == _error_key(origin))
+    return sa.and_(CHECKS.c.verdict == ERROR, CHECKS.c.suite == report.suite, same)
 
 
 def _columns(plan: Plan, report: Report, measured: Measurements | None) -> dict[str, Any]:
@@ -222,8 +276,8 @@ def _columns(plan: Plan, report: Report, measured: Measurements | None) -> dict[
         "rows_baseline": report.volume and report.volume.baseline,
         "rows_incident": bool(report.volume and report.volume.incident),
         "incidents": len(report.incidents()),
-        "target": None,
-        "quarantine": None,
+        "ran_at": datetime.now(UTC),
+        **dict.fromkeys(("target", "quarantine", "published", "report_path", "approval")),
         "counts": {
             rule.name: Point.of(rule, result).stored for rule, result in zip(plan.rules, report.rules, strict=True)
         },

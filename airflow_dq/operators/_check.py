@@ -1,28 +1,34 @@
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
-from typing import Any
-from urllib.parse import quote
+from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperatorLink, Context
 
-from airflow_dq import _pipeline
-from airflow_dq._airflow import ecosystem, lineage, reports
+from airflow_dq import _no_verdict, _pipeline
+from airflow_dq._airflow import addresses, alerts, lineage, metrics, reports
 from airflow_dq._airflow.check_task import CheckTask
 from airflow_dq._airflow.spark_task import TaskRunner, task_error
-from airflow_dq._compat import conf
 from airflow_dq._core import wire
 from airflow_dq._core.errors import JobError, SuiteError
-from airflow_dq._core.jobs import CheckJob, Destination
+from airflow_dq._core.jobs import Destination
+from airflow_dq._core.report import Report
+from airflow_dq._suite import compiler
+from airflow_dq._suite.model import Suite
 from airflow_dq.operators import _own_target
 from airflow_dq.operators._publish import DECISION_FILE, publishers_after
+
+if TYPE_CHECKING:  # parsing a DAG must not load SQLAlchemy's dialects
+    from airflow_dq.history._entries import Origin
+    from airflow_dq.history._store import HistoryStore
 
 
 class _ReportLink(BaseOperatorLink):
     name = "Data quality"
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
-        base = (conf.get("api", "base_url", fallback="") or "").rstrip("/")
-        return f"{base}/dags/{quote(ti_key.dag_id)}/runs/{quote(ti_key.run_id, safe='')}/plugin/data-quality-run"
+        return addresses.base_url() + addresses.of_run_tab(ti_key.dag_id, ti_key.run_id)
 
 
 class SparkCheckOperator(CheckTask):
@@ -60,6 +66,8 @@ class SparkCheckOperator(CheckTask):
         self.dataset = dataset
         self.history = history
         self._lineage: lineage.CheckedDataset | None = None
+        self._error: Report | None = None
+        self.on_failure_callback = [*self.on_failure_callback, _after_the_last_try]
 
     def prepare_template(self) -> None:
         # Airflow calls this when it parses the DAG, once every task is wired.
@@ -71,9 +79,12 @@ class SparkCheckOperator(CheckTask):
 
     def execute(self, context: Context) -> dict[str, Any]:
         try:
-            dataset = str(self.dataset) if self.dataset else self.suite.dataset
-            job = self._job(context, with_fingerprints=bool(publishers_after(self, self.task_id)), dataset=dataset)
-            checked = self._check(context, job)
+            history, origin = self._history(context)
+            with _no_verdict.recorded(history, self._named_suite, self.variables, origin, self._remember):
+                publishes = bool(publishers_after(self, self.task_id))
+                job = self._job(context, with_fingerprints=publishes, dataset=self._named_suite.dataset)
+                job = replace(job, may_be_approved=bool(reports.followers(self, "_asks_for_approval")))
+                checked = _pipeline.check(TaskRunner(self, context), job, history, origin)
         except (SuiteError, JobError) as error:
             raise task_error(error) from None
         report = checked.report
@@ -81,22 +92,50 @@ class SparkCheckOperator(CheckTask):
         self._lineage = lineage.CheckedDataset(names, report)
         reports.push_counts(context["ti"], report)
         reports.log(self.log, report)
-        ecosystem.emit_metrics(report)
+        metrics.emit(report)
         files = {"report.json": report.to_json()}
         if job.with_fingerprints:
             files[DECISION_FILE] = wire.dumps(checked.decision)
         report_path = f"{self._work(context).keep(files)}/report.json"
         self.log.info("The full report, with sample records, is %s", report_path)
-        return {**report.to_dict(records=False), "report_path": report_path, "history_entry": checked.entry}
+        if history and checked.entry:
+            history.update(checked.entry, report_path=report_path)
+        document = {**report.to_dict(records=False), "report_path": report_path, "history_entry": checked.entry}
+        if checked.decision.if_approved:
+            document[reports.DROPPED_IF_APPROVED] = checked.decision.if_approved.rows_dropped
+        return document
 
-    def _check(self, context: Context, job: CheckJob) -> _pipeline.Checked:
-        runner = TaskRunner(self, context)
+    @property
+    def _named_suite(self) -> Suite:
+        return compiler.with_dataset(self.suite, self.dataset)
+
+    def _history(self, context: Context) -> tuple["HistoryStore | None", "Origin | None"]:
         if not self.history:
-            return _pipeline.check(runner, job, history=None)
+            return None, None
         from airflow_dq._airflow import monitoring
 
-        origin = monitoring.origin(context, reports.once_per_run(context), job.plan.now if self.now else None)
-        return _pipeline.check(runner, job, monitoring.configured(), origin)
+        now = None
+        with suppress(SuiteError):  # compiling reports it
+            now = compiler.instant(self.now) if self.now else None
+        origin = monitoring.origin(context, reports.once_per_run(context), now, _own_target.batch_after(self, context))
+        return monitoring.configured(), origin
+
+    def _remember(self, error: Report) -> None:
+        self._error = error
 
     def get_openlineage_facets_on_complete(self, task_instance: Any) -> Any:
         return self._lineage and lineage.operator_lineage(self.suite, self._lineage)
+
+
+def _after_the_last_try(context: Any) -> None:
+    """Airflow calls this also for what `execute` never sees: a broken template, a timeout or a dead worker."""
+    task = context["task"]
+    if not isinstance(task, SparkCheckOperator) or task._lineage:  # with that, it had reached its verdict
+        return
+    report = task._error or _no_verdict.report_of(task._named_suite, task.variables, context.get("exception"))
+    alerts.notify_of_error(report, context)
+    if not task._error:
+        with suppress(JobError):
+            history, origin = task._history(context)
+            if history and origin:
+                history.record_error(report, origin)

@@ -1,5 +1,6 @@
-"""How a check learns where its rows will go, when a rule has the reference `target`."""
+"""How a check learns where its rows will go, for the reference `target` and for the history."""
 
+from contextlib import suppress
 from typing import Any
 
 from airflow.sdk import Context, XComArg
@@ -61,6 +62,22 @@ def destination_after(check: Any, context: Context, now: Any) -> Destination:
                 f"the check: {error}."
             ) from None
     return publisher._destination(theirs, check.suite.key, check.variables, now, quarantine=None, **rendered)
+
+
+def batch_after(check: Any, context: Context) -> str | None:
+    """The id under which the rows will be published, so that a halt can name it. None if that cannot be told yet."""
+    publishers = publishers_after(check, check.task_id)
+    if len(publishers) != 1 or publishers[0].is_mapped or check.dag.get_task(check.task_id).is_mapped:
+        return None
+    stated, theirs = publishers[0].batch_id, _context_of(publishers[0], context)
+    if stated is None:
+        return reports.once_per_run(theirs)
+    earlier = check.get_flat_relative_ids(upstream=True)
+    if any(task.task_id not in earlier for task, _ in XComArg.iter_xcom_references(stated)):
+        return None
+    with suppress(Exception):  # the publisher reports its own template's error
+        return str(publishers[0].render_template(stated, theirs))
+    return None
 
 
 def _may_publish(publisher: Any, check: Any) -> bool:

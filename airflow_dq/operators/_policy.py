@@ -3,7 +3,7 @@ from typing import Any
 
 from airflow.sdk import BaseOperator, Context, TriggerRule
 
-from airflow_dq._airflow import ecosystem, reports
+from airflow_dq._airflow import alerts, reports
 from airflow_dq._compat import AirflowFailException, AirflowSkipException, BaseBranchOperator
 from airflow_dq._core.errors import suggestion
 from airflow_dq._core.report import Halted, Report
@@ -59,10 +59,12 @@ class PolicyBranchOperator(BaseBranchOperator):
     :param on_drop: Default: as `on_pass`, provided that a `SparkPublishOperator` removes the dropped rows.
     :param on_halt: Handlers, with a `HaltOperator` among or after them. Default: this task fails.
     :param routes: Tasks by rule name, followed as well when that rule's outcome is not pass.
-    :param notifiers: Airflow notifiers by event: warn, drop, halt or incident. Their templates have `dq_summary`.
+    :param notifiers: Airflow notifiers, or dicts of them by owner, for each event: warn, drop, halt, incident or
+        error. Their templates have `dq_summary`.
     """
 
     ui_color = "#fef9c3"
+    _sends_alerts = True
 
     def __init__(
         self,
@@ -73,11 +75,11 @@ class PolicyBranchOperator(BaseBranchOperator):
         on_drop: Tasks = None,
         on_halt: Tasks = None,
         routes: Mapping[str, str | Sequence[str]] | None = None,
-        notifiers: ecosystem.Notifiers | None = None,
+        notifiers: alerts.Notifiers | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.notifiers = ecosystem.listed(notifiers)
+        self.notifiers = alerts.listed(notifiers)
         self.check_task_id = reports.task_id_of(check_task_id)
         self.on_pass, self.on_warn, self.on_drop, self.on_halt = map(_ids, (on_pass, on_warn, on_drop, on_halt))
         self.routes = {rule: _ids(tasks) for rule, tasks in (routes or {}).items()}
@@ -135,7 +137,8 @@ class PolicyBranchOperator(BaseBranchOperator):
         context["ti"].xcom_push("verdict", report.verdict)
         context["ti"].xcom_push("outcomes", {rule.name: rule.outcome for rule in report.rules})
         self.log.info("The verdict of suite %s is %s", report.suite, report.verdict)
-        ecosystem.notify(self.notifiers, report, context, self.log)
+        asking = reports.followers(self.dag.get_task(reports.full_id(self, self.check_task_id)), "_asks_for_approval")
+        alerts.notify(self.notifiers, report, context, asking[0].remark if asking else "")
         failed = [rule.name for rule in report.rules if rule.outcome != "pass"]
         failed += [own_names[name] for name in failed if name in own_names]
         routed = self._tasks(*map(self.routes.get, failed))

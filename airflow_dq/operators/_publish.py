@@ -11,7 +11,7 @@ from airflow_dq._airflow import reports
 from airflow_dq._airflow.check_task import is_literal
 from airflow_dq._airflow.spark_task import SUBMIT_OPTIONS, SparkOptions, SparkTask, TaskRunner, as_template, task_error
 from airflow_dq._compat import AirflowFailException
-from airflow_dq._core import driver_protocol, fragments, wire
+from airflow_dq._core import driver_protocol, fragments, policy, wire
 from airflow_dq._core.errors import JobError, SuiteError
 from airflow_dq._core.jobs import Decision, Destination, Published
 from airflow_dq._core.report import Halted, Report
@@ -129,9 +129,14 @@ class SparkPublishOperator(SparkTask):
         started = time.time()
         report, document = reports.pull(self, self.check_task_id, context)
         try:
-            _pipeline.require_no_halt(report)  # before any other error can hide it
+            approval = reports.approval_of(self._check, document, context) if report.verdict == "halt" else None
+            if not approval:
+                _pipeline.require_no_halt(report)  # before any other error can hide it
             self._follow_the_check(context)
             decision = self._decision(context, report, document.get("report_path", ""))
+            if approval and decision.if_approved:
+                decision = decision.if_approved
+                report = policy.approved(report, decision.rows_dropped, approval)
             writing = replace(self._destination_for(context, decision), started=started)
             checked, history = _pipeline.Checked(report, decision, document.get("history_entry")), None
             if checked.entry:

@@ -1,5 +1,5 @@
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -10,7 +10,7 @@ from airflow_dq._airflow.spark_task import as_template, task_error
 from airflow_dq._airflow.suite_task import SuiteTask
 from airflow_dq._compat import AirflowSkipException
 from airflow_dq._core.errors import JobError, QuarantineMissing, SuiteError
-from airflow_dq._core.jobs import Replayed
+from airflow_dq._core.jobs import Replayed, ReplayJob
 from airflow_dq._suite import destination, merging
 from airflow_dq._suite.replay import mode_of, replay_job
 
@@ -103,4 +103,15 @@ class ReplayOperator(SuiteTask):
         except (SuiteError, JobError) as error:
             raise task_error(error) from None
         self.log.info("%s", "\n".join(_display.replayed(replayed, job)))
-        return asdict(replayed)
+        if replayed.remaining and not job.dry_run:
+            self._note_in_history(job, replayed)
+        return replayed.to_dict()
+
+    def _note_in_history(self, job: ReplayJob, replayed: Replayed) -> None:
+        from airflow_dq._airflow import monitoring
+        from airflow_dq.history import _quarantines
+
+        try:
+            _quarantines.replayed(monitoring.configured(), job.plan.suite, str(job.quarantine), replayed.remaining)
+        except JobError as error:  # the rows have moved all the same
+            self.log.warning("The pages will show the quarantine's old size. %s", error)

@@ -11,10 +11,11 @@ from typing import Any, ClassVar, Literal
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from airflow_dq._core import fragments, shapes
+from airflow_dq._core.report import DIMENSIONS
 from airflow_dq._core.shapes import Shape
 from airflow_dq.rules import _wording
 from airflow_dq.rules._examples import Examples
-from airflow_dq.rules._fields import Action, Columns, Consequence, Name, Names, Share, Sql
+from airflow_dq.rules._fields import Action, Columns, Consequence, Dimension, Name, Names, Share, Sql
 
 KINDS: dict[str, type["Rule"]] = {}
 
@@ -50,6 +51,7 @@ class Run:
 class Rule(Model, ABC):
     # What a rule without a name is called after: its kind and "columns", its "kind" alone, or "nothing".
     _named_after: ClassVar[str] = "columns"
+    _default_dimension: ClassVar[str] = "validity"
 
     kind: str
     name: Name | None = None
@@ -60,6 +62,7 @@ class Rule(Model, ABC):
     description: str | None = None
     owner: str | None = None
     on_incident: Consequence | None = None
+    dimension: Dimension | None = None
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
@@ -75,6 +78,15 @@ class Rule(Model, ABC):
     @property
     def _references(self) -> list[str]:
         return []
+
+    @property
+    def _states_dimension(self) -> bool:
+        """A user's own kind may be older than this key, and mean something else by it, such as a vector's length."""
+        return self.dimension in DIMENSIONS
+
+    @property
+    def _dimension(self) -> str:
+        return str(self.dimension) if self._states_dimension else self._default_dimension
 
     @abstractmethod
     def _shape(self, run: Run) -> Shape:

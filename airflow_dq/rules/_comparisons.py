@@ -34,6 +34,7 @@ class _AgainstReference(Rule):
 class Reconciles(Statistical, _AgainstReference):
     """A `function` of the column equals that of the reference's, within `tolerance`."""
 
+    _default_dimension: ClassVar[str] = "integrity"
     kind: Literal["reconciles"] = "reconciles"
     reference_column: Name | None = None
     tolerance: Tolerance | None = None
@@ -53,6 +54,7 @@ class SameRows(_AgainstReference):
     """At most `max` rows are extra, missing or, under the same `key`, different from the reference's."""
 
     _named_after: ClassVar[str] = "kind"
+    _default_dimension: ClassVar[str] = "integrity"
     kind: Literal["same_rows"] = "same_rows"
     key: Names = []
     columns: Names = []

@@ -43,7 +43,7 @@ def _share(value: object) -> Decimal:
     raise ValueError(f"{written} is not a share. Write a fraction from 0 to 1, or a percentage such as 95%")
 
 
-def _duration(value: object) -> timedelta:
+def duration_of(value: object) -> timedelta:
     if isinstance(value, str) and re.fullmatch(r"(?:\s*\d{1,9}(?:\.\d+)?\s*[smhdw])+\s*", value):
         parts = re.findall(r"([\d.]+)\s*(\w)", value)
         seconds = sum(float(amount) * _SECONDS[unit] for amount, unit in parts)
@@ -112,7 +112,7 @@ def _as_list(value: Any) -> Any:
 
 
 def _period(value: object) -> timedelta | str:
-    period = "month" if value == "month" else _duration(value)
+    period = "month" if value == "month" else duration_of(value)
     if isinstance(period, timedelta) and period.microseconds:
         raise ValueError(f"{value} is not a whole number of seconds")
     return period
@@ -124,7 +124,7 @@ def tolerance_of(value: object) -> shapes.Tolerance:
         return shapes.Tolerance(_share(written), "share")
     with suppress(ValueError, InvalidOperation):
         if written[-1:] in _SECONDS:
-            return shapes.Tolerance(Decimal(str(_duration(written).total_seconds())), "seconds")
+            return shapes.Tolerance(Decimal(str(duration_of(written).total_seconds())), "seconds")
         if 0 <= Decimal(written) < 10**38 and Decimal(written).adjusted() > -100:
             return shapes.Tolerance(Decimal(written))
     raise ValueError(f"{written} is not a valid tolerance. Write a number, a percentage (1%) or a duration (5m)")
@@ -188,6 +188,7 @@ OR_VARIABLE = TakesVariables()
 _DURATION_PATTERN = r"(\s*[0-9.]+\s*[smhdw])+\s*"
 Action = Literal["warn", "drop", "halt"]
 Consequence = Literal["pass", "warn", "halt"]
+Dimension = Literal["completeness", "uniqueness", "validity", "integrity", "freshness"]
 Name = Annotated[str, StringConstraints(min_length=1, max_length=1000)]
 Names = Annotated[list[Name], BeforeValidator(_as_list, json_schema_input_type=list[Name] | Name)]
 Columns = Annotated[
@@ -204,7 +205,7 @@ Share = Annotated[
 ]
 Duration = Annotated[
     timedelta,
-    _read_by(_duration, "string", pattern=f"^{_DURATION_PATTERN}$"),
+    _read_by(duration_of, "string", pattern=f"^{_DURATION_PATTERN}$"),
     PlainSerializer(format_duration),
     OR_VARIABLE,
 ]

@@ -22,6 +22,7 @@ class _KeyRule(ColumnRule):
 class Unique(_KeyRule):
     """The row does not duplicate another row's key. One row of each key passes, unless `keep` is `none`."""
 
+    _default_dimension: ClassVar[str] = "uniqueness"
     kind: Literal["unique"] = "unique"
     keep: Literal["one", "none"] = "one"
     order_by: OrderBy | None = None
@@ -71,6 +72,7 @@ class ExistsIn(_LooksUp):
     """The row's key is in the reference."""
 
     _must_be_found: ClassVar[bool] = True
+    _default_dimension: ClassVar[str] = "integrity"
     kind: Literal["exists_in"] = "exists_in"
 
 
@@ -78,4 +80,5 @@ class NotExistsIn(_LooksUp):
     """The row's key is not in the reference."""
 
     _must_be_found: ClassVar[bool] = False
+    _default_dimension: ClassVar[str] = "integrity"
     kind: Literal["not_exists_in"] = "not_exists_in"

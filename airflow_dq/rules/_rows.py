@@ -16,6 +16,7 @@ class NotNull(ColumnRule):
     """Every listed column holds a value."""
 
     _nulls_by_default: ClassVar[str] = "fail"
+    _default_dimension: ClassVar[str] = "completeness"
     kind: Literal["not_null"] = "not_null"
     nulls: Literal["fail"] | None = None
 
@@ -30,6 +31,7 @@ class AnyNotNull(ColumnRule):
     """At least one of the listed columns holds a value."""
 
     _nulls_by_default: ClassVar[str] = "fail"
+    _default_dimension: ClassVar[str] = "completeness"
     kind: Literal["any_not_null"] = "any_not_null"
     nulls: Literal["fail"] | None = None
 

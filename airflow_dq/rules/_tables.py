@@ -15,6 +15,7 @@ from airflow_dq.rules._parts import HasCountLimits, HasLimits, Statistical, Ungr
 class Freshness(OnOneColumn, Rule):
     """The newest value is at most `max_age` old. Values without a zone are in `timezone`."""
 
+    _default_dimension: ClassVar[str] = "freshness"
     kind: Literal["freshness"] = "freshness"
     max_age: Duration
     timezone: Timezone = "UTC"
@@ -35,6 +36,7 @@ class Freshness(OnOneColumn, Rule):
 class RowCount(HasCountLimits, Rule):
     """The number of rows is inside the bounds, which are inclusive."""
 
+    _default_dimension: ClassVar[str] = "completeness"
     kind: Literal["row_count"] = "row_count"
 
     def _shape(self, run: Run) -> shapes.Shape:
@@ -62,6 +64,7 @@ class Aggregate(HasLimits, Statistical, Rule):
 class HasValues(OnOneColumn, Rule):
     """Each listed value is in some row."""
 
+    _default_dimension: ClassVar[str] = "completeness"
     kind: Literal["has_values"] = "has_values"
     values: Required
 
@@ -76,6 +79,7 @@ class HasValues(OnOneColumn, Rule):
 class NoGaps(OnOneColumn, Rule):
     """Each period from the first value to the last has a row. Days, and values without a zone, are in `timezone`."""
 
+    _default_dimension: ClassVar[str] = "completeness"
     kind: Literal["no_gaps"] = "no_gaps"
     every: Period
     timezone: Timezone = "UTC"

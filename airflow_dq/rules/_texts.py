@@ -29,6 +29,7 @@ class NotBlank(ColumnRule):
     """Every listed column holds more than white space."""
 
     _nulls_by_default: ClassVar[str] = "fail"
+    _default_dimension: ClassVar[str] = "completeness"
     kind: Literal["not_blank"] = "not_blank"
 
     def _shape(self, run: Run) -> shapes.Shape:

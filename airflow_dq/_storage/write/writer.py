@@ -158,7 +158,11 @@ class Writer:
 
     def publish(self, rows: DataFrame, count: int, dropped: DataFrame | None = None) -> None:
         """Take all the steps, and verify only the number of rows."""
-        if self.stage(rows).count() != count:
+        self.publish_staged(self.stage(rows).count(), count, dropped)
+
+    def publish_staged(self, staged: int, count: int, dropped: DataFrame | None = None) -> None:
+        """The steps after `stage`, for a caller that has counted the staged rows itself."""
+        if staged != count:
             raise JobError(
                 f"Nothing was written to {self.write.location}: the rows changed after they were checked. "
                 "Run this again when nothing else changes them."

@@ -13,7 +13,7 @@ from airflow_dq.history import _bands
 from airflow_dq.history._watch import columns
 from airflow_dq.history._watch.series import Found, Seen
 
-_MEASURES_PER_COLUMN = 30
+MEASURES_PER_COLUMN = 30
 _MAX_NAMED = 10
 _NO_TYPE = "void"  # of a column in which a reader met only NULL
 
@@ -33,7 +33,7 @@ def changes(watch: WatchPlan, past: Sequence[Profiled], now: Profiled) -> list[C
     if not past:
         return []
     found = list(_of_schema(watch, past, now.profile))
-    sigmas = _bands.sigmas_for(_MEASURES_PER_COLUMN * len(now.profile.columns))
+    sigmas = _bands.sigmas_for(MEASURES_PER_COLUMN * len(now.profile.columns))
     series: dict[str, list[Seen]] = {name.lower(): [] for name in now.profile.columns}
     for at, profile, acceptance in past:
         for name, column in profile.columns.items():

@@ -13,7 +13,7 @@ from airflow_dq.history._watch import frequent, quantiles
 from airflow_dq.history._watch.series import LEAST_SHARE, Found, Seen
 
 # For each count of a profile, what its values are called.
-_SHARES = {
+SHARES = {
     "null": "NULLs",
     "blank": "blank values",
     "zero": "zeros",
@@ -48,12 +48,12 @@ def changes(name: str, past: Sequence[Seen], now: Seen, sigmas: float) -> list[F
 
 
 def _of_counts(name: str, past: Sequence[Seen], now: Seen, sigmas: float) -> Iterator[Found]:
-    for count, noun in _SHARES.items():
+    for count, noun in SHARES.items():
         # In a column of numbers or times, these two only say how many values its quantiles stand for.
         if count in ("number", "time") and not now.column.shapes:
             continue
-        share = _share(now, count)
-        series = [earlier for seen in past if (earlier := _share(seen, count))] if share else []
+        share = share_of(now, count)
+        series = [earlier for seen in past if (earlier := share_of(seen, count))] if share else []
         if not share or len(series) < LEAST_RUNS:
             continue
         usual, verb = _shares.jump(series, share, sigmas, LEAST_SHARE), None
@@ -64,7 +64,7 @@ def _of_counts(name: str, past: Sequence[Seen], now: Seen, sigmas: float) -> Ite
             yield Found(abs(share.value - usual), Change(name, f"{count}_share", share.value, usual, message))
 
 
-def _share(seen: Seen, count: str) -> Share | None:
+def share_of(seen: Seen, count: str) -> Share | None:
     rows = seen.rows if count == "null" else seen.present
     part = seen.column.counts.get(count)
     return Share(seen.at, part, rows, seen.acceptance) if rows and part is not None else None

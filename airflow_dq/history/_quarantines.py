@@ -1,0 +1,47 @@
+"""Follows how many rows each batch has in a quarantine, so that a page can tell its size without Spark."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import sqlalchemy as sa
+
+from airflow_dq._core.jobs import Quarantined
+from airflow_dq.history._schema import CHECKS, QUARANTINED
+from airflow_dq.history._store import HistoryStore, of_dags
+
+
+def published(store: HistoryStore, entry: int, quarantine: str, batch: str, dropped: Quarantined) -> None:
+    """A batch that is published again replaces its rows."""
+    whose = sa.select(CHECKS.c.suite, CHECKS.c.dataset, CHECKS.c.dag_id).where(CHECKS.c.id == entry)
+    with store.transaction() as connection:
+        for check in connection.execute(whose).mappings().all():
+            values = {**check, "quarantine": quarantine, "batch": batch, **vars(dropped)}
+            if dropped.rows:
+                connection.execute(store.upsert(QUARANTINED, ["suite", "quarantine", "batch"], values))
+            else:
+                connection.execute(sa.delete(QUARANTINED).where(*_of(check["suite"], quarantine, batch)))
+
+
+def replayed(store: HistoryStore, suite: str, quarantine: str, remaining: Mapping[str, Quarantined]) -> None:
+    with store.transaction() as connection:
+        for batch, left in remaining.items():
+            change: Any = sa.update(QUARANTINED).values(vars(left)) if left.rows else sa.delete(QUARANTINED)
+            connection.execute(change.where(*_of(suite, quarantine, batch)))
+
+
+def _of(suite: str, quarantine: str, batch: str) -> list[Any]:
+    return [QUARANTINED.c.suite == suite, QUARANTINED.c.quarantine == quarantine, QUARANTINED.c.batch == batch]
+
+
+def sizes(store: HistoryStore, suite: str, dataset: str, dags: Collection[str | None]) -> dict[str, Quarantined]:
+    """By quarantine. In each, the rule with the most rows comes first."""
+    chosen = [QUARANTINED.c.suite == suite, QUARANTINED.c.dataset == dataset, *of_dags(dags, QUARANTINED)]
+    query = sa.select(*(QUARANTINED.c[name] for name in ("quarantine", "rows", "rules"))).where(*chosen)
+    rows: Counter[str] = Counter()
+    rules: dict[str, Counter[str]] = {}
+    with store.transaction() as connection:
+        for quarantine, count, by_rule in connection.execute(query):
+            rows[quarantine] += count
+            rules.setdefault(quarantine, Counter()).update(by_rule)
+    return {name: Quarantined(count, dict(rules[name].most_common())) for name, count in rows.most_common()}
