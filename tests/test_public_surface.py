@@ -43,6 +43,9 @@ def surface():
         report.Trend,
         report.Change,
         report.WatchResult,
+        report.Segment,
+        report.Waiver,
+        report.Approval,
     ):
         yield f"{record.__name__}: {' '.join(field.name for field in dataclasses.fields(record))}"
     for method in (Stream.run, Stream.writer):

@@ -1,5 +1,6 @@
 """airflow-dq rows."""
 
+import re
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
@@ -16,6 +17,8 @@ from airflow_dq._suite import compiler
 from airflow_dq._suite.location import absolute, for_spark
 from airflow_dq._suite.model import Suite
 from airflow_dq.rules._base import RowRule
+
+_NOT_WRITTEN = re.compile(r"(?i)\.(xlsx?|zip|gz|bz2|zst|lz4|snappy|deflate)$")
 
 
 def rows(
@@ -39,6 +42,8 @@ def rows(
         raise SuiteError(f"Suite '{suite.name}' has no rule '{rule}'. {suggestion(rule, known, 'rules')}")
     if not isinstance(known[rule], RowRule):
         raise SuiteError(f"Rule '{rule}' judges the whole table, so no single row breaks it. Run airflow-dq check.")
+    if _NOT_WRITTEN.search(output):
+        raise SuiteError("--output: give a folder, or a file that ends in .csv, .tsv, .json, .jsonl or .parquet.")
     check = compiler.check_job(
         suite.model_copy(update={"rules": [known[rule]], "watch": None, "dataset": None, "max_dropped": None}),
         source=places.one_of("source", source, table),

@@ -208,7 +208,7 @@ class Replayed:
     rows_moved: int = 0
     rows_remaining: int = 0
     reasons: dict[str, int] = field(default_factory=dict)  # remaining rows by rule
-    remaining: dict[str, Quarantined] = field(default_factory=dict)  # by batch
+    remaining: dict[str, Quarantined] = field(default_factory=dict, compare=False)  # the same rows, by batch
 
     def to_dict(self) -> dict[str, Any]:
         """What users get, whose size does not grow with the batches."""

@@ -20,6 +20,8 @@ from airflow_dq._storage import files
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs import layout
 
+_PART = "__dq_part"
+
 
 def export(env: SparkEnvironment, job: RowsJob) -> Measurements:
     """The job's rule drops every violation, so the dropped rows are the ones that are asked for."""
@@ -43,10 +45,14 @@ def _save(env: SparkEnvironment, rows: DataFrame, output: str) -> None:
     staging = f"{output.rpartition('/')[0]}/.dq-rows-{uuid.uuid4().hex[:12]}"
     if format == "csv":
         rows = replace_columns(rows, {column.name: text for column in rows.schema if (text := _for_csv(column))})
+    if format:  # some engines write several files for one task, but only one for each partition
+        rows = rows.selectExpr("*", f"1 AS {_PART}").repartition(1)
     try:
-        files.save(env, rows.repartition(1) if format else rows, staging, format or "parquet", options, [])
-        for name in list(store.files(staging)):
-            store.move(f"{staging}/{name}", output if format else f"{output}/{name}")
+        files.save(env, rows, staging, format or "parquet", options, [_PART] if format else [])
+        written = list(store.files(staging))
+        is_one_file = format and len(written) == 1  # a setting such as maxRecordsPerFile can make more
+        for name in written:
+            store.move(f"{staging}/{name}", output if is_one_file else f"{output}/{name.rpartition('/')[2]}")
     finally:
         store.delete(staging)
 

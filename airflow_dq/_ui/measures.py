@@ -127,6 +127,11 @@ def _quantile(field: str, level: float, one: Profiled) -> float | None:
     return quantiles[LEVELS.index(level)] if quantiles else None
 
 
+def _length(one: Profiled) -> float | None:
+    """Of text that holds numbers or times, those say more."""
+    return None if one.column.numbers or one.column.lags else _quantile("lengths", 0.5, one)
+
+
 # By the names that changes have for them. The first five are always shown, and the others if they changed.
 _MEASURES = {
     "median": _Measure("Median", partial(_quantile, "numbers", 0.5), _number, is_row_value=True),
@@ -135,7 +140,7 @@ _MEASURES = {
     "distinct_share": _Measure(
         "Share of distinct values", lambda one: one.column.distinct / one.present if one.present else None, _share, True
     ),
-    "length": _Measure("Median length", partial(_quantile, "lengths", 0.5), _number),
+    "length": _Measure("Median length", _length, _number),
 }
 _ALWAYS = list(_MEASURES)
 for _count, _noun in columns.SHARES.items():

@@ -18,6 +18,15 @@ class Score:
 
     passed: list[int] = field(default_factory=lambda: [0, 0])
     results: list[int] = field(default_factory=lambda: [0, 0])
+    evaluated: int = 0  # rows, in the period
+    violations: int = 0
+
+    def add(self, tally: _results.Tally, periods_back: int) -> None:
+        self.passed[periods_back] += tally.passed
+        self.results[periods_back] += tally.results
+        if not periods_back:
+            self.evaluated += tally.evaluated
+            self.violations += tally.violations
 
     @property
     def text(self) -> str:
@@ -41,9 +50,7 @@ def of(store: HistoryStore, dags: list[str | None], days: int, until: date | Non
         for tally in _results.tallies(store, dags, end - (back + 1) * period, end - back * period):
             for table, row in ((_ALL, _ALL), ("suite", tally.suite), ("owner", tally.owner or "")):
                 for dimension in (_ALL, tally.dimension):
-                    score = tables[table][row][dimension]
-                    score.passed[back] += tally.passed
-                    score.results[back] += tally.results
+                    tables[table][row][dimension].add(tally, back)
     return {
         "dimensions": DIMENSIONS,
         "totals": tables[_ALL][_ALL],

@@ -21,6 +21,8 @@ class Tally(NamedTuple):
     dimension: str
     passed: int
     results: int
+    evaluated: int  # rows, by row rules
+    violations: int
 
 
 def rows(store: HistoryStore, suite: str, dataset: str, last: int) -> list[dict[str, Any]]:
@@ -36,7 +38,9 @@ def rows(store: HistoryStore, suite: str, dataset: str, last: int) -> list[dict[
 def tallies(store: HistoryStore, dags: Collection[str | None], since: datetime, before: datetime) -> list[Tally]:
     view = RULE_RESULTS.c
     groups = [view.suite, view.owner, view.dimension]
-    query = sa.select(*groups, sa.func.count(sa.case((view.passed, 1))), sa.func.count()).group_by(*groups)
+    of_rows = [sa.func.sum(sa.case((~view.whole_table, count))) for count in (view.evaluated, view.violations)]
+    totals = [sa.func.count(sa.case((view.passed, 1))), sa.func.count(), *of_rows]
+    query = sa.select(*groups, *(sa.cast(sa.func.coalesce(total, 0), sa.BigInteger) for total in totals))
     query = query.where(view.checked_for >= since, view.checked_for < before, *of_dags(dags, RULE_RESULTS))
     with store.transaction() as connection:
-        return [Tally._make(row) for row in connection.execute(query)]
+        return [Tally._make(row) for row in connection.execute(query.group_by(*groups))]

@@ -83,7 +83,7 @@ RULE_RESULTS = sa.table(
     "dq_rule_results",
     *(sa.column(name, sa.Text) for name in ("dag_id", "suite", "dataset", "rule", "kind", "dimension", "owner")),
     *(sa.column(name, sa.BigInteger) for name in ("check_id", "evaluated", "violations")),
-    *(sa.column(name, sa.Boolean) for name in ("incident", "passed")),
+    *(sa.column(name, sa.Boolean) for name in ("incident", "passed", "whole_table")),
     sa.column("outcome", sa.Text),
     sa.column("checked_for", UtcTime),
 )

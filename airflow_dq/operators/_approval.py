@@ -30,7 +30,9 @@ class ApprovalTask(HITLOperator, BaseBranchOperator):
             subject="A data quality check halted",
             options=[reports.APPROVE, reports.REJECT],
             defaults=[reports.REJECT],
-            params={"reason": Param("", type=["string", "null"], title="Reason", description="It is kept.")},
+            params={
+                "reason": Param("", type=["string", "null"], title="Reason", description="For whoever reads this later")
+            },
             **response_timeout(wait),
             **kwargs,
         )

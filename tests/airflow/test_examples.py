@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from tests.airflow.test_approval import answering
 from tests.helpers import FLIGHT_COUNTS, FLIGHTS_DROPPED, FLIGHTS_KEPT, ROOT, rows_in
 from tests.servers import QUICK_JVM
 
@@ -34,6 +35,23 @@ def test_gate_a_load(example, tmp_path, monkeypatch):
     assert "outside of the Task Runner" not in run.log
     kept, dropped = (len(rows_in(tmp_path / name / "flights")) for name in ("silver", "quarantine"))
     assert (kept + dropped, dropped) == (894, run.returned("flights.check")["rows_dropped"])
+
+
+def test_the_storm_day_is_one_value_for_the_data_and_the_history(example, airflow):
+    storm = datetime(2013, 2, 8, tzinfo=UTC)
+    assert example("gate_a_load", logical_date=storm).state == "failed"
+    assert example("gate_a_load", run_conf={"day": "2013-02-09"}).state == "failed"
+    entries = airflow.history._store.entries(last=9)
+    assert [(str(entry.at.date()), entry.batch, entry.rows) for entry in entries] == [
+        ("2013-02-08", "2013-02-08", 930),
+        ("2013-02-09", "2013-02-09", 684),
+    ]
+
+
+def test_ask_on_a_halt(example, airflow, tmp_path):
+    with answering(airflow, approves=True):
+        assert example("ask_on_a_halt").state == "success"
+    assert len(rows_in(tmp_path / "quarantine/routes")) == FLIGHT_COUNTS["dest_known"]
 
 
 def test_wired_by_hand(example, tmp_path):

@@ -1,10 +1,8 @@
 """API server, scheduler, DAG processor and triggerer, with the history in PostgreSQL, seen through Chromium."""
 
 import json
-import os
 import shutil
 import socket
-from pathlib import Path
 
 import httpx
 import pytest
@@ -94,7 +92,6 @@ def run_both_dags(url):
 
 
 def look_at_the_pages(chromium, url, link, folder):
-    shots = Path(os.environ.get("DQ_SCREENSHOTS", folder))
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium).new_page(color_scheme="null")  # no emulation
         page.set_default_timeout(60_000)
@@ -107,17 +104,15 @@ def look_at_the_pages(chromium, url, link, folder):
         page.click("[type=submit]")
         page.get_by_role("link", name="Data quality").click()
         view = page.frame_locator("iframe")
-        expect(view.locator("td .badge")).to_have_text(["halt", "drop", "pass"])
-        page.screenshot(path=shots / "suites.png")
+        expect(view.locator("td .badge")).to_have_text(["drop", "halt", "pass"])
         view.get_by_role("link", name="test").click()
-        expect(view.locator("figcaption")).to_contain_text(["filled", "Rows"])
+        expect(view.locator("figcaption")).to_contain_text("Rows")
         page.goto(f"{url}/dags/load/plugin/data-quality-dag")
-        expect(view.locator("td .badge")).to_have_text(["halt", "drop"])
+        expect(view.locator("td .badge")).to_have_text(["drop", "halt"])
         page.evaluate("localStorage.setItem('theme', 'dark')")
         page.goto(link)
-        expect(view.get_by_text("Quarantine:")).to_contain_text(str(folder / "bad"))
+        expect(view.locator("dl").last).to_contain_text(str(folder / "bad"))
         expect(view.locator("body")).to_contain_text("qty is 0 or less in 1 of 2 rows")
         expect(view.locator("body")).to_have_css("background-color", "rgb(14, 21, 35)")
-        page.screenshot(path=shots / "run.png")
     assert asked
     assert [address for address in asked if not address.startswith(f"{url}/dq/")] == []

@@ -1,61 +1,285 @@
-"""Who may see what, and what becomes of users' text. Airflow's default auth manager has no per-DAG rights."""
+"""What the pages show, and to whom. Airflow's default auth manager has no rights by DAG, so these are stated here."""
 
-from datetime import timedelta
+import html
+import re
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
-from airflow_dq._core.report import Report, RuleResult
+from airflow_dq import _no_verdict, _pipeline
+from airflow_dq._core.jobs import CheckJob, ResolvedLocation
+from airflow_dq._core.measurements import Measurements, RuleMeasurement
+from airflow_dq._core.profile import LEVELS, BatchProfile, ColumnProfile
+from airflow_dq._core.report import Record, Segment
 from airflow_dq._suite import compiler
+from airflow_dq.history import _acceptances, _waivers
 from airflow_dq.history._entries import Origin
 from tests.helpers import suite
-from tests.history.test_store import FILLED, START
+from tests.history.test_store import START
 
-MARKUP = "<script>alert('x')</script>"
+MARKUP = "<img src=x onerror=alert('x')>"
+SECRET = f"Row-Value{MARKUP}"
+RULES = [
+    {"kind": "not_null", "name": MARKUP, "column": "v", "action": "drop", "halt_above": 0.25, "owner": MARKUP},
+    {"kind": "not_null", "name": "other", "column": "w", "action": "drop", "description": MARKUP},
+]
+RIGHTS = {"editor": {"GET", "PUT"}, "viewer": {"GET"}}
 
 
-def store(history, dag_id, name, day=0):
-    plan = compiler.plan_of(suite(FILLED | {"name": MARKUP}, name=name, dataset=MARKUP), [], {}, START + timedelta(day))
-    result = RuleResult(MARKUP, "not_null", "warn", 9, 9, False, "warn", MARKUP, description=MARKUP, owner=MARKUP)
-    origin = Origin(f"{dag_id}/{day}", plan.now, dag_id, MARKUP, "check", -1)
-    return history._store.record(plan, Report(name, 9, 0, "warn", [result], "", ""), origin)
+class Site:
+    """Its visitor has rights on the DAG `ours` only."""
+
+    def __init__(self, client, store, folder):
+        self.client, self.store, self.folder, self.role = client, store, folder, "editor"
+
+    def check(self, day=0, bad=1, dag_id="ours", name="shared", median=5.0):
+        """Through the pipeline, with numbers in place of Spark."""
+        plan = compiler.plan_of(suite(*RULES, name=name, dataset=MARKUP, watch="all"), [], {}, START + timedelta(day))
+        records, segments = [Record(SECRET, {"id": SECRET}, {"v": None})], [Segment("shop", SECRET, 9, 9, SECRET)]
+        rules = {MARKUP: RuleMeasurement(100, bad, records, segments=segments), "other": RuleMeasurement(100, 2)}
+        column = ColumnProfile({"null": 0, "number": 100}, 2, [median] * len(LEVELS), values={SECRET: 60})
+        measured = Measurements(100, 2, rules, profile=BatchProfile(100, {MARKUP: "int"}, {MARKUP: column}))
+        origin = Origin(f"{dag_id}/{day}", plan.now, dag_id, MARKUP, "check", -1, MARKUP)
+        job = CheckJob(plan, ResolvedLocation("path", MARKUP), {})
+        checked = _pipeline.check(SimpleNamespace(measure=lambda job: measured), job, self.store, origin)
+        (report := self.folder / f"{checked.entry}.json").write_text(checked.report.to_json())
+        self.store.update(checked.entry, report_path=str(report))
+        return checked.entry
+
+    def get(self, path, **query):
+        page = self.client.get(path, params=query)
+        assert page.headers["content-type"].startswith("text/html")
+        assert "<img" not in page.text
+        return page
+
+    def text(self, path, **query):
+        page = self.get(path, **query)
+        assert page.status_code == 200
+        body = re.sub(r"<(style|script)>.*?</\1>", "", page.text, flags=re.S)
+        return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
+
+    def post(self, path, headers=None, **form):
+        from airflow_dq._ui.access import Visitor
+
+        form.setdefault("token", Visitor(self.user).token)
+        return self.client.post(path, data=form, headers=headers, follow_redirects=False)
+
+    @property
+    def user(self):
+        return SimpleNamespace(get_id=lambda: self.role, get_name=lambda: self.role)
 
 
 @pytest.fixture
-def get(airflow, monkeypatch):
-    """Requests as a user who may see the DAG `ours` only."""
+def site(airflow, monkeypatch, tmp_path):
     from airflow.api_fastapi.app import init_auth_manager
     from airflow.api_fastapi.core_api.security import get_user
     from fastapi.testclient import TestClient
 
     from airflow_dq._ui.routes import app
 
-    manager = type(init_auth_manager())
-    monkeypatch.setattr(manager, "is_authorized_dag", lambda self, *, details=None, **_: details.id == "ours")
-    monkeypatch.setitem(app.dependency_overrides, get_user, lambda: "someone")
-    return lambda path, **query: TestClient(app).get(path, params=query)
+    def is_authorized(self, *, method, details=None, **_):
+        return details.id == "ours" and method in RIGHTS[site.role]
+
+    site = Site(TestClient(app), airflow.history._store, tmp_path)
+    monkeypatch.setattr(type(init_auth_manager()), "is_authorized_dag", is_authorized)
+    monkeypatch.setitem(app.dependency_overrides, get_user, lambda: site.user)
+    return site
 
 
-def test_every_route_checks_the_dag(airflow, get):
+def views(entry, dag_id="ours", name="shared"):
+    series = {"suite": name, "dataset": MARKUP}
+    return {
+        "/dag": {"dag_id": dag_id or "~"},
+        "/run": {"dag_id": dag_id or "~", "run_id": MARKUP},
+        "/check": {"id": entry},
+        "/suite": series,
+        "/rule": series | {"rule": MARKUP},
+        "/column": series | {"column": MARKUP},
+    }
+
+
+def actions(entry, waiver=1):
+    return {
+        "/waive": {"check": entry, "rule": MARKUP, "until": "1d", "reason": MARKUP},
+        "/end-waiver": {"waiver": waiver},
+        "/accept": {"check": entry, "reason": MARKUP},
+        "/answer": {"request": 1, "choice": "approve", "reason": "r"},
+    }
+
+
+def test_every_route_checks_the_dag(site):
     from airflow_dq._ui.routes import app
 
+    assert {"/", "/scorecard", *views(1), *actions(1)} == set(app.openapi()["paths"])
     for dag_id, status in {"ours": 200, "theirs": 403, None: 403}.items():
-        entry = store(airflow.history, dag_id, f"suite of {dag_id}")
-        asked = {
-            "/dag": {"dag_id": dag_id or "~"},
-            "/run": {"dag_id": dag_id or "~", "run_id": MARKUP},
-            "/suite": {"suite": f"suite of {dag_id}", "dataset": MARKUP},
-            "/check": {"id": entry},
-        }
-        assert {"/", *asked} == {route.path for route in app.routes}
-        for path, query in asked.items():
-            page = get(path, **query)
+        name = f"suite of {dag_id}"
+        entry = site.check(bad=30, dag_id=dag_id, name=name)
+        waiver = _waivers.waive(site.store, name, "other", until=START + timedelta(9999), reason="r", user="u")
+        for path, query in views(entry, dag_id, name).items():
+            page = site.get(path, **query)
             assert (page.status_code, "suite of" in page.text) == (status, status == 200), path
-            assert "<script" not in page.text
-    assert get("/").text.count("suite of") == 1
+        for path, form in actions(entry, waiver.id).items() if status == 403 else []:
+            assert site.post(path, **form).status_code == 403, path
+    for path in ("/", "/scorecard"):
+        assert set(re.findall(r"suite of \w+", site.text(path))) == {"suite of ours"}
 
 
-def test_a_series_shows_only_the_runs_of_permitted_dags(airflow, get):
+def test_a_series_shows_only_the_runs_of_permitted_dags(site):
     for day, dag_id in enumerate(["ours", "theirs"]):
-        store(airflow.history, dag_id, "shared", day)
-    for page in (get("/"), get("/suite", suite="shared", dataset=MARKUP)):
-        assert ("2026-01-01" in page.text, "2026-01-02" in page.text) == (True, False)
+        site.check(day, 30, dag_id)
+    for path, query in {"/": {}, **views(1)}.items():
+        assert "2026-01-02" not in site.get(path, **query).text, path
+
+
+def test_a_viewer_sees_no_row_value_and_can_change_nothing(site):
+    for day in range(10):
+        site.check(day)
+    entry = site.check(10, bad=30, median=7777.0)
+    waiver = _waivers.waive(site.store, "shared", "other", until=START + timedelta(9999), reason="r", user="u")
+    pages = {"/": {}, "/scorecard": {}, **views(entry)}
+    for site.role, expected in (("editor", {"/run", "/check", "/column"}), ("viewer", set())):
+        for value in ("Row-Value", "7,777"):
+            assert {path for path, query in pages.items() if value in site.get(path, **query).text} == expected
+    assert [path for path, query in pages.items() if 'method="post"' in site.get(path, **query).text] == []
+    assert {site.post(path, **form).status_code for path, form in actions(entry, waiver.id).items()} == {403}
+    assert [one.is_in_force for one in _waivers.matching(site.store)] == [True]
+
+
+def test_a_forged_request_changes_nothing(site):
+    from airflow_dq._ui.access import Visitor
+
+    entry = site.check(bad=30)
+    of_another = Visitor(SimpleNamespace(get_id=lambda: "another")).token
+    for path, form in actions(entry).items():
+        for forged in (
+            {"token": ""},
+            {"token": of_another},
+            {"token": "é"},
+            {"headers": {"Sec-Fetch-Site": "same-site"}},
+        ):
+            assert "did not come from this page" in site.post(path, **form, **forged).text
+        assert site.get(path, **form).status_code == 405
+    assert _waivers.matching(site.store) == []
+
+
+def test_a_halts_page_leads_with_its_cause_and_shows_no_drop(site):
+    text = site.text("/check", id=site.check(bad=30))
+    order = ["Halted", "v is NULL in 30 of 100 rows", "Nothing was published", "Next:", "Where the", "Example rows"]
+    order += ["Source", "Batch", "Airflow run", "Log"]
+    assert sorted(order, key=text.index) == order
+    assert not re.search(r"\bdrop\b", text)
+
+
+def test_a_page_says_when_its_report_has_expired(site):
+    entry = site.check(bad=30)
+    (site.folder / f"{entry}.json").unlink()
+    assert "The full report has expired" in site.text("/check", id=entry)
+
+
+def test_waiving_ending_and_accepting(site):
+    for day in range(10):
+        site.check(day)
+    entry = site.check(10, bad=30)
+    done = site.post("/waive", **actions(entry)["/waive"], back=f"check?id={entry}")
+    assert (done.status_code, done.headers["location"]) == (303, f"check?id={entry}")
+    assert f"editor, just now: {MARKUP}" in site.text("/")
+    assert "Waived by editor" in site.text("/check", id=site.check(11, bad=30))
+    assert site.post("/end-waiver", waiver=1, back="//127.0.0.1:1/").headers["location"] == "./"
+    assert "Waivers in force" not in site.text("/")
+    assert [site.post("/accept", **actions(entry)["/accept"]).status_code for _ in range(2)] == [303, 409]
+    assert [one.accepted_by for one in _acceptances.of(site.store, "shared", MARKUP)] == ["editor"]
+    log = site.text("/suite", suite="shared", dataset=MARKUP).partition("Decisions")[2]
+    assert re.findall(r"editor (\w+)", log) == ["accepted", "ended", "waived"]
+
+
+def test_nobody_lifts_the_halts_of_a_dag_that_they_may_not_edit(site):
+    site.check(bad=30, dag_id="theirs")
+    entry = site.check(1, bad=30)
+    assert [site.post(path, **actions(entry)[path]).status_code for path in ("/waive", "/accept")] == [303, 403]
+    later = [site.store.entries(last=1, id=site.check(2, 30, dag_id))[0].verdict for dag_id in ("ours", "theirs")]
+    assert later == ["drop", "halt"]
+
+
+def test_the_overview_shows_a_backfills_halt_an_error_and_an_overdue_suite(site):
+    for day in range(10, 16):
+        site.check(day)
+        site.store.update(site.check(day, name="late"), ran_at=START + timedelta(day))
+    site.check(0, bad=30)
+    site.check(16)
+    site.store.record_error(
+        _no_verdict.report_of(suite(*RULES, name="broken"), {}, None), Origin("k", START, "ours", "r", "t", -1)
+    )
+    attention = site.text("/").partition("Needs attention")[2]
+    assert re.findall(r"(halted|no verdict|overdue) (\w+)", attention) == [
+        ("halted", "shared"),
+        ("no verdict", "broken"),
+        ("overdue", "late"),
+    ]
+    assert "No verdict: broken" in site.text("/run", dag_id="ours", run_id="r")
+    assert "error" in site.text("/suite", suite="broken", dataset="broken")
+
+
+def test_the_scorecard_compares_with_the_period_before(site):
+    for day in range(14):
+        site.check(day, bad=int(day < 7 or day == 13))
+    text = site.text("/scorecard", days=7)
+    assert "from 2026-01-08 to 2026-01-14" in text
+    assert "Completeness 42.8% of 14 ▲ 42.9" in text
+    assert f"No owner 0% 0% {MARKUP} 85.7% ▲ 85.7" in text
+
+
+def test_a_rules_chart_has_its_range_its_limit_and_its_values(site):
+    for day in range(20):
+        site.check(day, bad=3 + day % 2)
+    query = views(1)["/rule"]
+    text = site.text("/rule", **query, since="2026-01-10", until="2026-01-11")
+    assert "halt_above 25%" in text
+    assert re.findall(r"(\d%) drop (\S+) \d of 100 rows expected 0% to", text) == [
+        ("4%", "2026-01-10"),
+        ("3%", "2026-01-11"),
+    ]
+    for path, query in views(1).items():
+        if "suite" in query:
+            assert "No check is dated in this range" in site.text(path, **query, since="2030-01-01", until="")
+
+
+@pytest.mark.parametrize(
+    ("path", "query", "status", "cause"),
+    [
+        ("/nowhere", {}, 404, "no such page"),
+        ("/check", {"id": "x"}, 422, "id: "),
+        ("/check", {"id": 99}, 403, "does not exist"),
+        ("/rule", {"rule": "othr"}, 404, "Did you mean"),
+        ("/column", {"column": "absent"}, 404, "absent"),
+        ("/suite", {"since": "Monday"}, 400, "is no date"),
+        ("/suite", {"until": "9999-12-31"}, 400, "the year"),
+        ("/suite", {"since": "2026-02-01", "until": "2026-01-01"}, 400, "ends before"),
+    ],
+)
+def test_an_error_is_a_page(site, path, query, status, cause):
+    site.check()
+    page = site.get(path, suite="shared", dataset=MARKUP, **query)
+    assert (page.status_code, cause in page.text) == (status, True)
+
+
+@pytest.mark.parametrize(("change", "cause"), [({"until": "2020-01-01"}, "is past"), ({"reason": " "}, "is empty")])
+def test_a_waiver_needs_a_future_and_a_reason(site, change, cause):
+    page = site.post("/waive", **actions(site.check(bad=30))["/waive"] | change)
+    assert (page.status_code, cause in page.text, _waivers.matching(site.store)) == (400, True, [])
+
+
+def test_the_first_releases_history_opens(site, monkeypatch):
+    import shutil
+
+    from airflow_dq._ui.access import Visitor
+    from tests.helpers import ROOT
+
+    site.store.file.parent.mkdir(exist_ok=True)
+    shutil.copy(ROOT / "tests/released/written/history.db", site.store.file)
+    monkeypatch.setattr(Visitor, "_ask", lambda *_: True)
+    series = {"suite": "orders", "dataset": "orders"}
+    assert ("overdue" in site.text("/")) == (datetime.now(UTC) > datetime(2026, 3, 10, tzinfo=UTC))
+    assert "Integrity 0%" in site.text("/scorecard", until="2026-03-08")
+    for path, query in {"/suite": series, "/rule": series | {"rule": "is_paid"}, "/check": {"id": 1}}.items():
+        assert "is_paid" in site.text(path, **query)

@@ -9,7 +9,7 @@ down_revision = "2"
 _FIELDS = {
     **dict.fromkeys(("name", "kind", "dimension", "owner", "outcome"), "text"),
     **dict.fromkeys(("evaluated", "violations"), "bigint"),
-    **dict.fromkeys(("passed", "incident"), "boolean"),
+    **dict.fromkeys(("passed", "incident", "whole_table"), "boolean"),
 }
 # Earlier reports have no dimension, so they get their kind's.
 _RULE_RESULTS = """
@@ -25,7 +25,7 @@ SELECT c.id AS check_id, c.dag_id, c.suite, c.dataset, c.at AS checked_for, {nam
     {owner} AS owner,
     CASE WHEN c.verdict <> 'error' THEN {evaluated} END AS evaluated,
     CASE WHEN c.verdict <> 'error' THEN {violations} END AS violations,
-    {outcome} AS outcome, {incident} AS incident, {passed} AS passed
+    {outcome} AS outcome, {incident} AS incident, {passed} AS passed, {whole_table} AS whole_table
 FROM dq_checks AS c, {rules}
 """
 _RESULTS = """

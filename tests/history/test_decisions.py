@@ -1,0 +1,170 @@
+"""Waivers, errors, and the view for BI tools, in both databases."""
+
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+
+import pytest
+import sqlalchemy as sa
+
+from airflow_dq import SuiteError, check
+from airflow_dq._suite import compiler
+from airflow_dq.history import History, _attention, _expected, _results, _waivers
+from airflow_dq.history._bands import Reading
+from airflow_dq.history._detectors import rate
+from airflow_dq.history._schema import CHECKS
+from airflow_dq.rules import ValueRule
+from tests.helpers import BUILT_IN, suite
+from tests.history.test_store import FILLED, START, record, table, url, usual  # noqa: F401
+
+pytestmark = pytest.mark.filterwarnings("error::sqlalchemy.exc.SAWarning")
+
+
+@pytest.fixture
+def history(url):  # noqa: F811
+    return History(url)
+
+
+def waive(history, day, **scope):
+    return _waivers.waive(history._store, "test", "filled", until=START + timedelta(day), reason="r", user="u", **scope)
+
+
+@pytest.mark.parametrize(
+    ("rule", "keys", "outcome", "verdict", "dropped"),
+    [
+        ({"action": "halt"}, {}, "warn", "warn", 0),
+        ({"action": "warn", "halt_above": 0.1}, {}, "warn", "warn", 0),
+        ({"action": "drop", "halt_above": 0.1}, {}, "drop", "drop", 300),
+        ({"action": "drop", "halt_above": 0.1, "coverage": 0.5}, {}, "drop", "drop", 300),
+        ({"action": "drop", "halt_above": 0.1}, {"max_dropped": 0.2}, "drop", "halt", 300),
+        ({"action": "halt", "coverage": 0.5}, {}, "pass", "pass", 0),
+    ],
+)
+def test_a_waived_drop_rule_drops_and_any_other_warns(sail, tmp_path, rule, keys, outcome, verdict, dropped):
+    history = History(tmp_path / "h.db")
+    waive(history, 1)
+    report = check(table(sail, 300), suite(FILLED | {"coverage": 1} | rule, **keys), history=history, now=START)
+    (result,) = report.rules
+    assert (result.outcome, report.verdict, report.rows_dropped) == (outcome, verdict, dropped)
+    assert (result.violations, result.waiver.user) == (300, "u")
+
+
+def test_a_waiver_holds_for_its_scope_and_the_newest_replaces_the_last(history):
+    halting = FILLED | {"action": "halt", "coverage": 1}
+    waive(history, 9, dag_id="another")
+    waive(history, 9, dataset="eu")
+    waive(history, 5, dataset="eu")
+    verdicts = [record(history, day, rule=halting, dataset=name).verdict for name in ("eu", "us") for day in (4, 5)]
+    assert verdicts == ["warn", "halt", "halt", "halt"]
+    assert record(history, 4, rule=halting, dataset="eu", name="other").verdict == "halt"
+
+
+def test_waived_days_do_not_become_the_baseline(history):
+    rule = FILLED | {"on_incident": "halt"}
+    usual(history._store.url)
+    waive(history, 40)
+    assert {record(history, day, 300, rule=rule).verdict for day in range(10, 40)} == {"warn"}
+    assert record(history, 40, 300, rule=rule).verdict == "halt"
+
+
+def test_an_error_stands_beside_the_last_verdict_until_a_rerun_settles_it(sail, history):
+    usual(history._store.url)
+    day = START + timedelta(9)
+    with pytest.raises(SuiteError):
+        check(table(sail, 1).toDF("renamed"), suite(FILLED), history=history, now=day)
+    earlier, error = history._store.entries(last=2)
+    assert (earlier.at, earlier.verdict, error.at, error.verdict) == (day, "pass", day, "error")
+    assert "has no column 'v'" in error.error
+    assert record(history, 10).volume.baseline == 1000
+    record(history, 9)
+    assert {entry.verdict for entry in history._store.entries(last=99)} == {"pass"}
+
+
+def test_an_engines_own_error_is_recorded_without_its_words(tmp_path):
+    from airflow_dq import _no_verdict
+    from airflow_dq.history._entries import Origin
+
+    store = History(tmp_path / "h.db")._store
+    with pytest.raises(KeyError), _no_verdict.recorded(store, suite(FILLED), {}, Origin.outside_airflow(START)):
+        raise KeyError("a row's value")
+    assert store.entries(last=1)[0].error == "The check failed with KeyError. See its log."
+
+
+def test_the_view_has_a_row_for_each_rule_of_each_check(history):
+    usual(history._store.url)
+    record(history, 10, 300, rule=FILLED | {"dimension": "integrity"})
+    with history._store.transaction() as connection:
+        rows = connection.execute(sa.text("SELECT * FROM dq_results ORDER BY checked_for")).mappings().all()
+    last = {**rows[-1], "checked_for": str(rows[-1]["checked_for"])[:19]}
+    assert (len(rows), rows[0]["dimension"]) == (11, "completeness")
+    assert last == {
+        "suite": "test",
+        "dataset": "test",
+        "checked_for": "2026-01-11 00:00:00",
+        "rule": "filled",
+        "kind": "not_null",
+        "dimension": "integrity",
+        "owner": "sales",
+        "evaluated": 1000,
+        "violations": 300,
+        "outcome": "warn",
+        "incident": True,
+    }
+    tallies = _results.tallies(history._store, [None], START + timedelta(8), START + timedelta(10))
+    assert tallies == [("test", "sales", "completeness", 2, 2, 2000, 2)]
+
+
+def test_the_view_gives_an_old_report_the_dimension_of_its_kind(history):
+    record(history, 0)
+    with history._store.transaction() as connection:
+        connection.execute(CHECKS.update().values(document={"rules": [{"kind": kind} for kind in BUILT_IN]}))
+        found = dict(connection.execute(sa.text("SELECT kind, dimension FROM dq_results")).all())
+    assert found == {kind: model._default_dimension for kind, model in BUILT_IN.items()}
+
+
+def test_a_dimension_is_no_part_of_a_definition_unless_an_own_kind_means_something_else_by_it():
+    class Embedding(ValueRule):
+        dimension: int
+
+        def condition(self, value):
+            return f"size({value}) = {self.dimension}"
+
+    def plans(*rules):
+        return [compiler.plan_of(suite(rule), [], {}, START).rules[0] for rule in rules]
+
+    assert len({plan.definition for plan in plans(FILLED, FILLED | {"dimension": "validity"})}) == 1
+    short, long = plans(*(Embedding(kind="embedding", column="v", dimension=size) for size in (3, 4)))
+    assert (short.definition != long.definition, short.dimension) == (True, "validity")
+
+
+def concerns(history, later=timedelta(0)):
+    standings = _attention.standings(history._store, [None])
+    found = _attention.concerns(history._store, [None], standings, datetime.now(UTC) + later)
+    return [(concern.kind, [entry.at.day for entry in concern.entries]) for concern in found]
+
+
+def test_attention_goes_by_when_checks_ran(history):
+    usual(history._store.url, range(10, 20))
+    assert concerns(history) == []
+    halting = FILLED | {"action": "halt", "coverage": 1}
+    for day in (1, 2):
+        record(history, day, rule=halting)
+    record(history, 20)
+    assert concerns(history) == [("halt", [3, 2])]
+    record(history, 1)
+    assert concerns(history, timedelta(hours=35)) == [("halt", [3])]
+    assert concerns(history, timedelta(hours=37)) == [("halt", [3]), ("overdue", [2])]
+    assert concerns(history, timedelta(days=8)) == [("overdue", [2])]
+
+
+def test_a_weekend_is_no_delay():
+    days = [START + timedelta(day) for day in range(30) if (START + timedelta(day)).weekday() < 5]
+    standing = _attention.Standing(SimpleNamespace(ran_at=days[-1]), [_attention.Run(0, d, d, "pass") for d in days])
+    assert [standing.is_overdue(days[-1] + timedelta(later)) for later in (3.5, 5)] == [False, True]
+
+
+@pytest.mark.parametrize("bad", [[0] * 10, [1, 3] * 5, [10, 200, 30, 400] * 3])
+def test_a_rules_expected_range_ends_where_incidents_begin(bad):
+    readings = [Reading(START + timedelta(day), count / 1000, 1000) for day, count in enumerate([*bad, 0])]
+    ((_, highest),) = _expected.of_rates([_expected.Sample(one, True) for one in readings], len(bad))
+    past, edge = [(1000, count) for count in bad], round(1000 * highest)
+    assert [rate(1000, count, past).incident for count in (edge - 1, edge + 1)] == [False, True]
