@@ -64,8 +64,8 @@ test-versions: test-oldest test-newest
 EVERY_VERSION := tests/airflow/test_gate.py tests/airflow/test_compat.py
 
 test-oldest: .venv-oldest/.ready
-	.venv-oldest/bin/pytest $(EVERY_VERSION) tests/airflow/test_operators.py \
-		tests/airflow/test_monitoring.py tests/ui $(ARGS)
+	.venv-oldest/bin/pytest -m 'not stack' $(EVERY_VERSION) tests/airflow/test_operators.py \
+		tests/airflow/test_monitoring.py tests/airflow/test_alerts.py tests/airflow/test_approval.py tests/ui $(ARGS)
 
 test-newest: .venv-newest/.ready
 	.venv-newest/bin/pytest --dag-engine connect $(EVERY_VERSION) $(ARGS)

@@ -78,7 +78,7 @@ class Airflow:
 
     @_logging_to_one_stream()
     def parse(self, file):
-        if _is_airflow_3_1():
+        if is_airflow_3_1():
             from airflow.models.dagbag import DagBag
         else:
             from airflow.dag_processing.dagbag import DagBag
@@ -94,7 +94,7 @@ class Airflow:
     def load(self, file):
         bag = self.parse(file)
         assert not bag.import_errors
-        if _is_airflow_3_1():
+        if is_airflow_3_1():
             _store(bag)
         return bag.dags[file.stem]
 
@@ -112,7 +112,7 @@ class Airflow:
         """In a process of its own, because @task.pyspark takes over and stops whatever Spark session it finds."""
         from airflow.models.dagrun import DagRun
 
-        if _is_airflow_3_1():
+        if is_airflow_3_1():
             _store(self.parse(file))
         subprocess.run([sys.executable, "-m", "airflow", "dags", "test", file.stem, "--dagfile-path", file])
         return self._outcome(max(DagRun.find(dag_id=file.stem), key=lambda run: run.id))
@@ -136,7 +136,7 @@ class Airflow:
         return Run(str(run.state), states, tries, xcoms, str(rendered), log)
 
 
-def _is_airflow_3_1():
+def is_airflow_3_1():
     return metadata.version("apache-airflow").startswith("3.1.")
 
 
@@ -157,7 +157,7 @@ def _name(row):
 @pytest.fixture(scope="session")
 def airflow_database():
     subprocess.run([sys.executable, "-m", "airflow", "db", "migrate"], check=True, capture_output=True)
-    if _is_airflow_3_1():
+    if is_airflow_3_1():
         _keep_one_api_server()
 
 

@@ -112,7 +112,8 @@ class InlineGate:
             self._compile(self._destination(_NO_BATCH)),
             SparkEnvironment(no_rows.sparkSession, self._credentials),
         )
-        with self._recording_errors(self._origin(_NO_BATCH, job.plan.now)):
+        origin = self._origin(_NO_BATCH, job.plan.now)
+        with self._recording_errors(origin and replace(origin, batch=None)):
             FrameRunner(env, no_rows, self._frames).bind(job)
         return Totals.of(job.plan, policy.idle_report(job.plan))
 

@@ -8,7 +8,7 @@ from airflow.providers.standard.operators.hitl import HITLOperator
 from airflow.sdk import Context, Param
 
 from airflow_dq._airflow import alerts, reports
-from airflow_dq._compat import AirflowFailException, BaseBranchOperator, response_timeout
+from airflow_dq._compat import AirflowFailException, AirflowSkipException, BaseBranchOperator, response_timeout
 from airflow_dq._core import policy
 from airflow_dq._core.messages import amount
 from airflow_dq._core.report import Approval, Report
@@ -48,6 +48,8 @@ class ApprovalTask(HITLOperator, BaseBranchOperator):
 
     def execute(self, context: Context) -> Any:
         report, document = reports.pull(self, self.check_task_id, context)
+        if report.verdict != "halt":  # in a mapped group, the branch skips nothing
+            raise AirflowSkipException("The verdict is no halt.")
         if reports.DROPPED_IF_APPROVED not in document:
             raise AirflowFailException("The check left no halt that could be approved. Clear the check task.")
         dropped, request = document[reports.DROPPED_IF_APPROVED], None

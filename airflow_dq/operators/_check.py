@@ -129,7 +129,7 @@ class SparkCheckOperator(CheckTask):
 
 def _after_the_last_try(context: Any) -> None:
     """Airflow calls this also for what `execute` never sees: a broken template, a timeout or a dead worker."""
-    task = context["task"]
+    task = context["ti"].task  # in Airflow 3.1, context["task"] is not the copy that ran
     if not isinstance(task, SparkCheckOperator) or task._lineage:  # with that, it had reached its verdict
         return
     report = task._error or _no_verdict.report_of(task._named_suite, task.variables, context.get("exception"))

@@ -34,9 +34,10 @@ class HaltOperator(BaseOperator):
             raise AirflowFailException("The run is halted.")
         for check in checks:
             report, document = reports.pull(self, check, context)
-            if report.verdict == "halt":
+            checking = self.dag.get_task(reports.full_id(self, check))
+            if report.verdict == "halt" and not reports.approval_of(checking, document, context):
                 raise _halt(report, document)
-        raise AirflowSkipException("The verdict is no halt: a route led here.")
+        raise AirflowSkipException("The verdict is no halt, or the halt was approved.")
 
     def _checks_of_nearest_branches(self, task: Any) -> list[str]:
         checks, seen, waiting = [], set(), list(task.upstream_list)

@@ -1,14 +1,19 @@
 """A gate that asks a person, in real DAG runs. A thread answers, as the page does."""
 
+import re
 import threading
+import time
 from contextlib import contextmanager
 from types import SimpleNamespace
 
+import httpx
 import pytest
 
 from airflow_dq.history import _approvals
+from scripts import ui
+from tests.dag_runs import is_airflow_3_1
 from tests.helpers import POSITIVE, ids, write_rows
-from tests.servers import eventually
+from tests.servers import PASSWORD, eventually, free_port
 
 KIM = SimpleNamespace(get_id=lambda: "7", get_name=lambda: "kim")
 ROWS = [(1, 5, "mon"), (2, 0, "mon"), (3, 0, "mon"), (4, 7, "Private-Value"), (4, 8, "mon")]
@@ -28,26 +33,35 @@ gate >> step("load")
 
 
 @contextmanager
-def answering(airflow, approves, before=lambda: None):
-    """Yields the questions as Airflow shows them."""
+def answering(approves, before=lambda: None):
+    """Yields each question as Airflow shows it, with its state as our page sees it."""
+    if is_airflow_3_1():
+        pytest.skip("the dag.test() of Airflow 3.1 cannot wait for a person")
     from airflow.models.hitl import HITLDetail
     from airflow.utils.session import create_session
 
     from airflow_dq._ui import questions
 
-    store, asked, done = airflow.history._store, [], threading.Event()
+    asked, done = [], threading.Event()
 
-    def is_open(request):
+    def waiting():
         with create_session() as session:
             details = session.query(HITLDetail).filter_by(responded_at=None).all()
-            waiting = [one for one in details if one.task_instance.state in ("awaiting_input", "deferred")]
-            asked.extend(f"{one.subject}\n{one.body}" for one in waiting)
-        return waiting and questions.state(request) == questions.OPEN
+            parked = [(one, one.task_instance) for one in details]
+            names = ("dag_id", "run_id", "task_id", "map_index")
+            return [
+                SimpleNamespace(
+                    text=f"{one.subject}\n{one.body}", is_waiting=True, **{n: getattr(ti, n) for n in names}
+                )
+                for one, ti in parked
+                if ti.state in ("awaiting_input", "deferred")
+            ]
 
     def answer():
-        eventually(lambda: done.is_set() or any(map(is_open, _approvals.matching(store, answer=None))), 600)
-        before()
-        for request in _approvals.matching(store, answer=None):
+        eventually(lambda: done.is_set() or waiting(), 600)
+        for request in waiting():
+            before()
+            asked.append((request.text, questions.state(request)))
             questions.answer(request, KIM, approves, "It is real")
 
     thread = threading.Thread(target=answer)
@@ -66,13 +80,15 @@ def here(tmp_path):
 
 
 def test_an_approval_publishes_with_the_halts_lifted(airflow, here):
-    with answering(airflow, approves=True) as asked:
+    with answering(approves=True) as asked:
         run = airflow.run(GATE, SUITE=SUITE, HERE=here)
     assert (run.state, run.states["g.halt"], run.states["load"]) == ("success", "skipped", "success")
     assert (ids(here / "out"), ids(here / "bad")) == ([1, 4], [2, 3, 4])
-    assert "qty is 0 or less in 2 of 5 rows" in asked[0]
-    assert r"Never \*free\* {{ stock }}" in asked[0]
-    assert "publishes 2 rows and drops 3" in asked[0]
+    ((question, state),) = asked
+    assert state == "open"
+    assert "qty is 0 or less in 2 of 5 rows" in question
+    assert r"Never \*free\* {{ stock }}" in question
+    assert "publishes 2 rows and drops 3" in question
     assert "Private-Value" not in f"{asked} {run.log} {run.xcoms}"
     (entry,) = airflow.history._store.entries(last=9, reports=True)
     assert (entry.verdict, entry.rows_dropped, entry.awaits_publish, entry.is_usual) == ("drop", 3, False, False)
@@ -83,7 +99,7 @@ def test_an_approval_publishes_with_the_halts_lifted(airflow, here):
 
 
 def test_a_rejection_halts(airflow, here):
-    with answering(airflow, approves=False):
+    with answering(approves=False):
         run = airflow.run(GATE, SUITE=SUITE, HERE=here)
     assert (run.state, run.states["g.halt"], run.states["g.publish"]) == ("failed", "failed", "skipped")
     assert [path.name for path in here.iterdir()] == ["in.parquet"]
@@ -91,7 +107,7 @@ def test_a_rejection_halts(airflow, here):
 
 
 def test_an_approval_is_of_the_rows_that_were_judged(airflow, here):
-    with answering(airflow, True, before=lambda: write_rows(here / "in.parquet", [*ROWS[1:], (9, 5, "mon")])):
+    with answering(True, before=lambda: write_rows(here / "in.parquet", [*ROWS[1:], (9, 5, "mon")])):
         run = airflow.run(GATE, SUITE=SUITE, HERE=here)
     assert (run.state, ids(here / "out"), ids(here / "bad")) == ("failed", [], [])
     assert "changed after the check" in run.log
@@ -111,6 +127,54 @@ def test_nobody_is_asked_without_a_halt(airflow, tmp_path):
     write_rows(tmp_path / "in.parquet", ROWS[:1])
     run = airflow.run(GATE, SUITE=SUITE, HERE=tmp_path)
     assert (run.state, run.states["g.approval"], ids(tmp_path / "out")) == ("success", "skipped", [1])
+
+
+def test_a_mapped_gate_without_a_history_asks_about_the_source_that_halted(airflow, here):
+    write_rows(here / "good.parquet", [(7, 1, "mon")])
+    body = """
+    @task_group
+    def each(source):
+        quality_gate("g", suite=SUITE, source=source, target=f"{HERE}/out", mode="append", **ENGINE, discard=True,
+                     history=False, approval=timedelta(hours=1))
+    each.expand(source=[f"{HERE}/good.parquet", f"{HERE}/in.parquet"]) >> step("load")
+    """
+    with answering(approves=True) as asked:
+        run = airflow.run(body, SUITE=SUITE, HERE=here)
+    assert (run.state, len(asked), ids(here / "out")) == ("success", 1, [1, 4, 7])
+    assert run.xcoms["each.g.approval[1]", "approval"]["user"] == "kim"
+
+
+TWO_GATES = """
+from airflow.sdk import DAG
+from airflow_dq import quality_gate
+
+with DAG("d", is_paused_upon_creation=False):
+    for name, wait in {"answered": "4h", "silent": "1s"}.items():
+        quality_gate(name, suite=SUITE | {"name": name}, source="in.parquet", target=f"../{name}", mode="append",
+                     discard=True, engine="sail", approval=wait)
+"""
+
+
+@pytest.mark.skipif(not is_airflow_3_1(), reason="tests/ui/test_bad_night.py has this for later releases")
+def test_airflow_3_1_waits_in_its_triggerer(tmp_path):
+    dags = write_rows(tmp_path / "dags/in.parquet", ROWS).parent
+    (dags / "d.py").write_text(f"SUITE = {SUITE}\n{TWO_GATES}")
+    with ui.airflow(tmp_path, dags, free_port(), PASSWORD, {}) as url:
+        login = httpx.post(f"{url}/auth/token", json={"username": "admin", "password": PASSWORD}, timeout=60).json()
+        site = httpx.Client(base_url=url, headers={"Authorization": f"Bearer {login['access_token']}"}, timeout=60)
+
+        def state(task):
+            time.sleep(1)
+            return site.get(f"/api/v2/dags/d/dagRuns/r/taskInstances/{task}").json()["state"]
+
+        run = {"dag_run_id": "r", "logical_date": None}
+        eventually(lambda: time.sleep(1) or site.post("/api/v2/dags/d/dagRuns", json=run).is_success)
+        eventually(lambda: state("silent.halt") == "failed" and state("answered.approval") == "deferred", 300)
+        page = site.get("/dq/run?dag_id=d&run_id=r").text
+        form = dict(re.findall(r'name="(token|request)" value="(\w+)"', page)) | {"choice": "approve", "reason": "r"}
+        assert site.post("/dq/answer", data=form).status_code == 303
+        eventually(lambda: state("answered.done") == "success", 300)
+    assert (ids(tmp_path / "answered"), ids(tmp_path / "silent")) == ([1, 4], [])
 
 
 def test_a_wait_that_is_no_duration_is_refused(airflow):

@@ -48,8 +48,8 @@ def test_the_storm_day_is_one_value_for_the_data_and_the_history(example, airflo
     ]
 
 
-def test_ask_on_a_halt(example, airflow, tmp_path):
-    with answering(airflow, approves=True):
+def test_ask_on_a_halt(example, tmp_path):
+    with answering(approves=True):
         assert example("ask_on_a_halt").state == "success"
     assert len(rows_in(tmp_path / "quarantine/routes")) == FLIGHT_COUNTS["dest_known"]
 

@@ -11,7 +11,7 @@ from airflow_dq._core.jobs import CheckJob, ResolvedLocation
 from airflow_dq._core.measurements import Measurements, RuleMeasurement
 from airflow_dq._suite import compiler
 from airflow_dq.history import History, HistoryError
-from airflow_dq.history._schema import CHECKS
+from airflow_dq.history._schema import CHECKS, RULE_RESULTS
 from tests.helpers import suite
 from tests.servers import PASSWORD
 
@@ -175,11 +175,11 @@ def test_sixteen_writers_at_once_on_a_new_database(url):
     assert len(History(url)._store.entries(last=99)) == 17 * 3
 
 
-def test_the_migrations_lead_to_the_table_in_use(url):
+def test_the_migrations_lead_to_the_tables_in_use(url):
     history = usual(url, [0])
-    assert {column["name"] for column in sqlalchemy.inspect(history._store._engine).get_columns("dq_checks")} == set(
-        CHECKS.c.keys()
-    )
+    for wanted in [*CHECKS.metadata.tables.values(), RULE_RESULTS]:
+        found = sqlalchemy.inspect(history._store._engine).get_columns(wanted.name)
+        assert {column["name"] for column in found} == set(wanted.c.keys())
 
 
 def test_an_unreachable_store_is_no_verdict(sail, postgres):

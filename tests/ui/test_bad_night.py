@@ -1,7 +1,9 @@
 """From a halt to a decision in Chromium: a real Airflow with the FAB auth manager, PostgreSQL and a URL prefix."""
 
+import hmac
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -14,6 +16,7 @@ import pytest
 from airflow_dq.history import History, _approvals, _waivers
 from scripts import ui
 from tests.helpers import POSITIVE, ids, write_rows
+from tests.history.test_store import FILLED, record
 from tests.servers import PASSWORD, eventually, free_port, require
 
 pytestmark = pytest.mark.stack
@@ -110,6 +113,7 @@ def night(tmp_path_factory, postgres):
     settings = {
         "AIRFLOW__API__BASE_URL": f"http://127.0.0.1:{port}/team/airflow",
         "AIRFLOW__CORE__AUTH_MANAGER": "airflow.providers.fab.auth_manager.fab_auth_manager.FabAuthManager",
+        "AIRFLOW__API__SECRET_KEY": PASSWORD,
         "AIRFLOW__FAB__AUTH_RATE_LIMITED": "False",
         "AIRFLOW_CONN_PAST": f"{server}/night".replace("postgresql", "postgres", 1),
         "AIRFLOW__DQ__HISTORY_CONN_ID": "past",
@@ -144,11 +148,13 @@ def test_a_viewer_sees_no_row_value_and_can_change_nothing(night, admin):
     expect(page.locator("h1")).to_contain_text("Halted")
     assert ("till_" in admin.content(), "till_" in page.content(), page.locator("form").count()) == (True, False, 0)
     assert len(forms) == 2
+    # The token that the viewer's forms would have, so that it is the permission which refuses them.
+    token = hmac.new(PASSWORD.encode(), b"airflow-dq form of 2", "sha256").hexdigest()
     for action, fields in forms:
-        answer = page.request.post(action, form=dict(fields) | {"choice": "approve", "reason": "r"})
-        assert (answer.status, "<h1>Not allowed" in answer.text()) == (403, True)
-        forged = admin.request.post(action, form=dict(fields) | {"choice": "approve", "reason": "r", "token": "x"})
-        assert forged.status == 403
+        form = dict(fields) | {"choice": "approve", "reason": "r", "token": token}
+        for who, cause in ((page, "needs the permission to edit"), (admin, "did not come from this page")):
+            answer = who.request.post(action, form=form)
+            assert (answer.status, cause in answer.text()) == (403, True)
     assert (night.state("asks", "approved", "approval"), _waivers.matching(night.store)) == ("awaiting_input", [])
     assert "till_" not in json.dumps(night.api.get("/asks/dagRuns/approved/hitlDetails").json())
 
@@ -157,9 +163,13 @@ def test_a_user_of_one_dag_sees_no_other(night):
     assert night.ending("strict", "before") == "failed"
     night.wait_for_question("approved")
     (other,) = night.store.entries(last=1, dag_id="asks", run_id="approved")
+    record(History(night.store.url), 0, name="suite_outside_airflow", rule=FILLED | {"action": "halt", "coverage": 1})
+    (outside,) = night.store.entries(last=1, suite="suite_outside_airflow")
+    assert "Waive filled" in night.client("admin", "/dq").get(f"/check?id={outside.id}").text
+    assert "Waive filled" not in night.client("viewer", "/dq").get(f"/check?id={outside.id}").raise_for_status().text
     pages = night.client("one_dag", "/dq")
-    for path in ("/", "/scorecard"):
-        assert ("suite_strict" in (text := pages.get(path).text), "suite_asks" in text) == (True, False)
+    for path in ("/", "/scorecard?days=366"):
+        assert set(re.findall(r"suite_\w+", pages.get(path).text)) == {"suite_strict"}
     assert "till_0" in pages.get("/run?dag_id=strict&run_id=before").text
     series = "suite=suite_asks&dataset=suite_asks"
     for path in ("dag?dag_id=asks", "run?dag_id=asks&run_id=approved", f"check?id={other.id}", f"suite?{series}"):
