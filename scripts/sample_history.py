@@ -20,6 +20,7 @@ EXAMPLES = Path(__file__).absolute().parent.parent / "example_dags"
 PUBLISHED_FROM = date(2013, 2, 20)  # a publish takes longer than a check
 PLANES = {
     "name": "planes",
+    "key": ["tailnum"],
     "rules": [
         {"kind": "unique", "name": "one_per_tail", "column": "tailnum", "action": "halt", "owner": "fleet"},
         {"kind": "not_null", "name": "year_known", "column": "year", "action": "halt", "owner": "fleet"},

@@ -46,10 +46,6 @@ def _number(value: float) -> str:
     return _wording.number(float(f"{value:.12g}"))
 
 
-def _lag(seconds: float) -> str:
-    return f"{seconds / 86_400:,.3g} d" if abs(seconds) >= 4 * 86_400 else f"{seconds / 3_600:,.3g} h"
-
-
 def of_rows(entries: Sequence[Entry]) -> Chart:
     readings = [Reading(entry, entry.rows, "incident" * entry.rows_incident) for entry in entries]
     return charts.draw("Rows", readings, _number, {"usual": ("usual", [entry.rows_baseline for entry in entries])})
@@ -127,6 +123,11 @@ def _quantile(field: str, level: float, one: Profiled) -> float | None:
     return quantiles[LEVELS.index(level)] if quantiles else None
 
 
+def _lag(one: Profiled) -> float | None:
+    seconds = _quantile("lags", 0.5, one)
+    return None if seconds is None else seconds / 3600
+
+
 def _length(one: Profiled) -> float | None:
     """Of text that holds numbers or times, those say more."""
     return None if one.column.numbers or one.column.lags else _quantile("lengths", 0.5, one)
@@ -135,7 +136,7 @@ def _length(one: Profiled) -> float | None:
 # By the names that changes have for them. The first five are always shown, and the others if they changed.
 _MEASURES = {
     "median": _Measure("Median", partial(_quantile, "numbers", 0.5), _number, is_row_value=True),
-    "lag": _Measure("Median time before the check", partial(_quantile, "lags", 0.5), _lag, is_row_value=True),
+    "lag": _Measure("Hours from the median time to the check", _lag, _number, is_row_value=True),
     "null_share": _Measure("Share of NULLs", partial(_count_share, "null"), _share, is_share=True),
     "distinct_share": _Measure(
         "Share of distinct values", lambda one: one.column.distinct / one.present if one.present else None, _share, True

@@ -38,7 +38,7 @@ def _causes(concern: _attention.Concern) -> list[str]:
     """They hold no row values."""
     entry, interval = concern.entries[0], concern.standing.interval
     if concern.kind == "overdue" and interval:
-        return [f"It usually runs at least every {render.span(interval)}, and last ran on {time(entry.ran_at)}"]
+        return [f"Its checks are usually at most {render.span(interval)} apart. The last ran on {time(entry.ran_at)}"]
     if concern.kind == "unpublished":
         return ["The check did not halt, but its publish has not finished"]
     if concern.kind == "incident":

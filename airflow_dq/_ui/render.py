@@ -58,6 +58,7 @@ _TEMPLATES = Environment(
 _TEMPLATES.filters |= {"count": "{:,}".format, "time": _display.time, "date": _date, "share": _display.share}
 _TEMPLATES.filters |= {"ago": _ago, "span": span, "amount": amount, "worst_first": _worst_first}
 _TEMPLATES.globals |= {"percent": percent, "baseline": _display.baseline, "link": link, "carried_out": carried_out}
+_TEMPLATES.globals |= {"waived": _display.waived}
 
 
 def page(template: str, **values: Any) -> str:

@@ -225,7 +225,7 @@ def test_the_scorecard_compares_with_the_period_before(site):
         site.check(day, bad=int(day < 7 or day == 13))
     text = site.text("/scorecard", days=7)
     assert "from 2026-01-08 to 2026-01-14" in text
-    assert "Completeness 42.8% of 14 ▲ 42.9" in text
+    assert "Completeness 42.8% ▲ 42.9 of 14 results" in text
     assert f"No owner 0% 0% {MARKUP} 85.7% ▲ 85.7" in text
 
 
