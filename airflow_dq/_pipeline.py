@@ -14,6 +14,7 @@ from airflow_dq._core.jobs import CheckJob, Decision, Destination, Published, Pu
 from airflow_dq._core.measurements import Measurements
 from airflow_dq._core.plan import Plan
 from airflow_dq._core.report import Halted, Report
+from airflow_dq._suite.compiler import require_mode_for
 from airflow_dq._suite.model import Suite
 
 if TYPE_CHECKING:  # parsing a DAG must not load SQLAlchemy's dialects
@@ -42,23 +43,36 @@ def check(runner: Runner, job: CheckJob, history: "HistoryStore | None", origin:
     plan = job.plan
     if history is None:
         require_no_need_of_history(plan.suite, plan)
+        if job.source.incremental:
+            raise SuiteError(
+                "The source is incremental, but this check has no history in which to keep its mark. "
+                "Give it a history (--history URL), or remove incremental."
+            )
         measured = runner.measure(job)
         report = policy.decide(plan, measured)
         return Checked(report, _decision(job, measured, report), None, measured.table_folder)
-    from airflow_dq.history import _comparison, _waivers
+    from airflow_dq.history import _comparison, _slices, _waivers
     from airflow_dq.history._entries import Origin
 
     origin = origin or Origin.outside_airflow(plan.now)
     waivers = _waivers.for_check(history, plan, origin.dag_id)
     plan = plan.with_halts_lifted(waivers)
-    job = replace(job, plan=plan)
+    claim = _slices.claim(history, job, origin) if job.source.incremental else None
+    job = replace(job, plan=plan).on_slice(claim.slice if claim else None)
     measured = runner.measure(job)
+    job = job.on_slice(measured.slice)
     if measured.profile:  # times are compared with the entry's date, so that a late run or a rerun is no change
         measured = replace(measured, profile=measured.profile.later_by(origin.at - plan.now))
     report = policy.decide(plan, measured, _comparison.trends(history, plan, measured, origin), waivers)
     report = _with_segments_of_incidents(runner, job, measured, report)
     awaits_publish = job.with_fingerprints and report.verdict != "halt"
     entry = history.record(plan, report, origin, awaits_publish, measured, str(job.source))
+    if claim:
+        try:
+            _slices.keep(history, job, origin, claim, entry, has_halted=report.verdict == "halt")
+        except JobError:
+            history.forget(entry)
+            raise
     return Checked(report, _decision(job, measured, report), entry, measured.table_folder)
 
 
@@ -84,14 +98,21 @@ def _with_segments_of_incidents(runner: Runner, job: CheckJob, measured: Measure
 def publish(runner: Runner, checked: Checked, destination: Destination, history: "HistoryStore | None") -> Published:
     """Write the very rows that were checked. Raise `Halted` on a halt."""
     require_publishable(checked.report, destination)
-    published = runner.publish(PublishJob(checked.decision, destination))
-    if history and checked.entry is not None:
-        from airflow_dq.history import _quarantines
+    source = checked.decision.check.source
+    require_mode_for(source, destination)
+    if not history or checked.entry is None:
+        return runner.publish(PublishJob(checked.decision, destination))
+    from airflow_dq.history import _quarantines, _slices
 
-        if destination.quarantine:
-            dropped = Quarantined(published.rows_dropped, published.dropped_by_rule)
-            _quarantines.published(history, checked.entry, str(destination.quarantine), destination.batch, dropped)
-        history.mark_published(checked.entry, destination, published)
+    if source.slice:
+        _slices.before_publish(history, checked.entry, source.slice, destination.batch)
+    published = runner.publish(PublishJob(checked.decision, destination))
+    if source.slice:
+        _slices.finish(history, checked.entry, publishes=True)
+    if destination.quarantine:
+        dropped = Quarantined(published.rows_dropped, published.dropped_by_rule)
+        _quarantines.published(history, checked.entry, str(destination.quarantine), destination.batch, dropped)
+    history.mark_published(checked.entry, destination, published)
     return published
 
 

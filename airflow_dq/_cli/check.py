@@ -59,6 +59,8 @@ def check(
     values, now = terminal.pairs(variables, "--var"), compiler.instant(at)
     kept = places.one_of("target", target, target_table, target_format)
     dropped = places.one_of("quarantine", quarantine, quarantine_table)
+    if kept and batch is None and suite.source and suite.source.incremental:
+        batch = f"cli/{now.isoformat()}"  # a rerun with the same --at has the same rows, so it must replace them
     if kept:
         destination.require_home_for_dropped_rows(suite, dropped is not None, discard, "--quarantine and --discard")
         if mode is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from airflow_dq._core import tokens
 from airflow_dq._core.tokens import Token
 
 _MAX_LINKS = 16
@@ -12,6 +13,26 @@ _BOUNDARIES = {
     *("limit", "on", "join", "inner", "left", "right", "full", "cross", "union", "except", "intersect", "qualify"),
     *("window", "asc", "desc", "by", "distinct", "case", "end"),
 }
+
+
+def conjuncts(condition: str) -> list[str]:
+    """The conditions that AND joins at the top, each of which every chosen row meets."""
+    top = tokens.read(condition)
+    while len(top) == 1 and top[0].kind == "group":
+        top = top[0].inner
+    parts: list[list[Token]] = [[]]
+    open_cases = open_betweens = 0
+    for token in top:
+        open_cases += (token.key == "case") - (token.key == "end")
+        if token.key == "or" and not open_cases:
+            return [condition]
+        if token.key == "and" and not (open_cases or open_betweens):
+            parts.append([])
+            continue
+        if not open_cases:
+            open_betweens += (token.key == "between") - (token.key == "and")
+        parts[-1].append(token)
+    return [tokens.write(part) for part in parts]
 
 
 def balance(siblings: list[Token]) -> None:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import time
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Union
 
 from airflow_dq._core.errors import JobError, QuarantineMissing, SourceMissing, SuiteError
-from airflow_dq._core.measurements import Drops, Fingerprints, Measurements
+from airflow_dq._core.measurements import Drops, Fingerprints, Measurements, Slice
 from airflow_dq._core.plan import Plan
 from airflow_dq._core.profile import BatchProfile
 from airflow_dq._core.wire import digest, serializable
@@ -28,6 +28,9 @@ class ResolvedLocation:
     format: str | None = None
     options: dict[str, str] = field(default_factory=dict)
     schema: str | None = None
+    where: str | None = None
+    incremental: str | None = None
+    slice: Slice | None = None  # without one, an incremental source is read whole
 
     def __str__(self) -> str:
         if self.kind == "jdbc":
@@ -82,6 +85,9 @@ class CheckJob:
     destination: Destination | None = None
     work_dir: str = ""
     may_be_approved: bool = False  # whether a person is asked on a halt
+
+    def on_slice(self, chosen: Slice | None) -> CheckJob:
+        return replace(self, source=replace(self.source, slice=chosen))
 
     @property
     def inputs(self) -> list[ResolvedLocation]:

@@ -82,6 +82,17 @@ class Fingerprints:
 
 @serializable
 @dataclass(frozen=True)
+class Slice:
+    """Of an incremental source, the rows after one mark and up to another. Marks are row values, as text."""
+
+    kind: str | None = None  # of the marks: number, instant, time or text
+    after: str | None = None  # None takes every row from the first
+    up_to: str | None = None  # None takes no row, unless the slice is open
+    is_open: bool = False  # whether the check has yet to find `up_to`
+
+
+@serializable
+@dataclass(frozen=True)
 class Measurements:
     rows: int
     rows_dropped: int  # each counted once, however many of the dropping rules it breaks
@@ -91,3 +102,4 @@ class Measurements:
     profile: BatchProfile | None = None
     group_rows: dict[str, GroupRows] = field(default_factory=dict)  # by `RulePlan.grouping`
     rows_dropped_if_approved: int | None = None  # where that was asked for, and differs from `rows_dropped`
+    slice: Slice | None = None  # that was judged

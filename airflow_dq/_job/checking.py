@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
 from airflow_dq._core import policy, wire
 from airflow_dq._core.errors import InvalidRule, SuiteError
-from airflow_dq._core.jobs import OWN_TARGET, CheckJob
+from airflow_dq._core.jobs import OWN_TARGET, CheckJob, ResolvedLocation
 from airflow_dq._core.measurements import Fingerprints, Measurements, RuleMeasurement
 from airflow_dq._core.plan import Plan
 from airflow_dq._core.report import Report
@@ -21,32 +22,53 @@ from airflow_dq._engine.keys import key_rules, suspects
 from airflow_dq._engine.scan import fingerprint, groups, planner, row_rules
 from airflow_dq._engine.tables import measuring
 from airflow_dq._engine.watch import profiling
-from airflow_dq._job import own_target
+from airflow_dq._job import caching, own_target
 from airflow_dq._storage.environment import SparkEnvironment
-from airflow_dq._storage.read import catalog_entries, sources
+from airflow_dq._storage.read import catalog_entries, slices, sources
 
 
 def check(env: SparkEnvironment, job: CheckJob) -> Measurements:
-    with opened(env, job, rereads=job.plan.needs_several_scans) as (source, references):
+    whole = sources.read(env, job.source)
+    if job.source.slice and job.source.slice.is_open:
+        job = job.on_slice(slices.closed(whole, job.source))
+        whole = slices.rows(whole, job.source)
+    needed = None if job.with_fingerprints else caching.of_source(job.plan)
+    with opened(env, job, job.plan.needs_several_scans, whole, needed) as (source, references):
         references = {**references, **own_target.references(env, job, source)}
-        measured = measure_batch(bind(job.plan, source, references), job)[0]
-    return replace(measured, table_folder=catalog_entries.folder_of(env, job.source))
+        rebind = None if source.frame is whole.frame else partial(bind, job.plan, whole, references)
+        measured = measure_batch(bind(job.plan, source, references), job, rebind)[0]
+    return replace(measured, table_folder=catalog_entries.folder_of(env, job.source), slice=job.source.slice)
 
 
 @contextmanager
-def opened(env: SparkEnvironment, job: CheckJob, rereads: bool) -> Iterator[tuple[Table, Mapping[str, Table]]]:
-    """The source and the references. What is costly to read again is cached until the job ends."""
-    source = sources.read(env, job.source)
-    references = {name: sources.read(env, location) for name, location in job.references.items()}
+def opened(
+    env: SparkEnvironment, job: CheckJob, rereads: bool, source: Table | None = None, needed: set[str] | None = None
+) -> Iterator[tuple[Table, Mapping[str, Table]]]:
+    """The source and the references. What is costly to read again is cached until the job ends.
+
+    With `needed`, a cached source has values only in those columns.
+    """
     with ExitStack() as cached:
-        for location, table in zip(job.inputs, [source, *references.values()]):
+
+        def cached_if_costly(location: ResolvedLocation, table: Table, columns: set[str] | None) -> Table:
             is_costly = table.from_text or location.kind in ("jdbc", "query")
-            if is_costly and rereads and env.backend.can_cache:
-                cached.callback(table.frame.persist().unpersist)
+            if not (is_costly and rereads and env.backend.can_cache):
+                return table
+            frame = caching.narrowed(table.frame, columns)
+            cached.callback(frame.persist().unpersist)
+            return replace(table, frame=frame)
+
+        source = cached_if_costly(job.source, source or sources.read(env, job.source), needed)
+        references = {
+            name: cached_if_costly(location, sources.read(env, location), caching.of_reference(job.plan, name))
+            for name, location in job.references.items()
+        }
         yield source, references
 
 
-def measure_batch(bound: BoundSuite, job: CheckJob) -> tuple[Measurements, BoundSuite]:
+def measure_batch(
+    bound: BoundSuite, job: CheckJob, with_all_columns: Callable[[], BoundSuite] | None = None
+) -> tuple[Measurements, BoundSuite]:
     """As `measure`, with the segments of a halt, and with the profile and the groups that a history keeps."""
     require_private_columns(bound)
     measured, bound = measure(bound, job.with_fingerprints, job.may_be_approved)
@@ -55,10 +77,11 @@ def measure_batch(bound: BoundSuite, job: CheckJob) -> tuple[Measurements, Bound
         name: replace(found, groups=found.groups and replace(found.groups, rows=None))
         for name, found in measured.rules.items()
     }
-    if bound.plan.max_records:  # a suite that wants no records wants no row values
+    halting = {name: rules[name] for name in policy.halting(bound.plan, measured)}
+    if halting and bound.plan.max_records:  # a suite that wants no records wants no row values
         # The halt stands even if a column that no rule reads cannot be read.
         with suppress(*failures.SPARK_ERRORS):
-            found = segments.of_rules(bound, {name: rules[name] for name in policy.halting(bound.plan, measured)})
+            found = segments.of_rules(with_all_columns() if with_all_columns else bound, halting)
             rules.update({name: replace(rules[name], segments=listed) for name, listed in found.items()})
     return replace(measured, rules=rules, profile=profile, group_rows=groups.for_history(bound, measured.rules)), bound
 

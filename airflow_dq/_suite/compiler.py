@@ -189,25 +189,41 @@ def location_of(given: Any, role: str) -> Location:
         raise SuiteError(*(f"{role}: {problems.describe(problem, {})}" for problem in found)) from None
 
 
-def resolved(location: Location, variables: Mapping[str, object] | None, folder: Path, role: str) -> ResolvedLocation:
+def resolved(
+    location: Location, variables: Mapping[str, object] | None, folder: Path, role: str, now: datetime | None = None
+) -> ResolvedLocation:
     """With None for `variables`, templates are left as they are, as when Airflow has yet to render them."""
-    if variables is not None:
-        with naming(role):
-            location = location_of(location._filled(variables), role)
-    return location._resolved(folder)
+    if location.incremental and role != "source":
+        raise SuiteError(f"{role}: only a source can be incremental. Remove that key, or use where.")
+    if variables is None:
+        return location._resolved(folder)
+    with naming(role):
+        found = location_of(location._filled(variables), role)._resolved(folder)
+    if found.where is None:
+        return found
+    with naming(f"{role}: where"):
+        if fragments.sees_other_rows(fragments.validate(found.where)):
+            raise InvalidRule("it has a subquery or a window function. Use a query for that")
+        return replace(found, where=fragments.substitute(found.where, variables, instant(now)))
 
 
 def resolve_location(
-    suite: Suite, given: Any, stated: Location | None, variables: Mapping[str, object] | None, folder: Path, role: str
+    suite: Suite,
+    given: Any,
+    stated: Location | None,
+    variables: Mapping[str, object] | None,
+    folder: Path,
+    role: str,
+    now: datetime | None = None,
 ) -> ResolvedLocation:
     """Where to read: at `given`, which is relative to `folder`, or else where the suite states."""
     if isinstance(given, ResolvedLocation):
         return given
     if given is not None:
-        return resolved(location_of(given, role)._overriding(stated), variables, folder, role)
+        return resolved(location_of(given, role)._overriding(stated), variables, folder, role, now)
     if stated is None:
         raise SuiteError(f"Suite '{suite.name}' has no {role}. State one in the suite, or pass one.")
-    return resolved(stated, variables, suite._folder or folder, role)
+    return resolved(stated, variables, suite._folder or folder, role, now)
 
 
 def resolve_references(
@@ -216,11 +232,22 @@ def resolve_references(
     """The gate's own target is left to the job."""
     return {
         name: resolve_location(
-            suite, given.get(name), suite.references.get(name), variables or {}, folder, f"reference '{name}'"
+            suite, given.get(name), suite.references.get(name), variables or {}, folder, f"reference '{name}'", plan.now
         )
         for name in plan.references
         if name in given or name in suite.references
     }
+
+
+def require_mode_for(source: ResolvedLocation, writing: Destination) -> None:
+    """A slice that replaced the target, or a partition of it, would remove the slices before it."""
+    columns = [name.lower() for name in [*writing.partition_by, *writing.partitions]]
+    replaces_whole_slices = writing.mode == "overwrite_partitions" and str(source.incremental).lower() in columns
+    if source.incremental and writing.mode.startswith("overwrite") and not replaces_whole_slices:
+        raise SuiteError(
+            f"The source is incremental, so mode {writing.mode} would remove the rows of earlier checks. "
+            "Use append or merge."
+        )
 
 
 def check_job(
@@ -235,10 +262,13 @@ def check_job(
     destination: Destination | None = None,
 ) -> CheckJob:
     """The job keeps `destination` only if a rule reads its target."""
+    writing = destination
     if not (destination and destination.target and reads_own_target(suite, references)):
         destination = None
     plan = plan_of(suite, {*suite.references, *references, *([OWN_TARGET] if destination else [])}, variables, now)
     locations = resolve_references(suite, plan, references, variables, folder)
     stated = suite.source._resolved(folder) if suite.source else None
-    source = resolve_location(suite, source, suite.source, variables or {}, folder, "source")
+    source = resolve_location(suite, source, suite.source, variables or {}, folder, "source", plan.now)
+    if writing:
+        require_mode_for(source, writing)
     return CheckJob(plan, source, locations, with_fingerprints, stated, destination)

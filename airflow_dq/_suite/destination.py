@@ -89,8 +89,9 @@ def new_batch(origin: str) -> str:
 def writable(given: Any, role: str, folder: Path, variables: Mapping[str, object] | None = None) -> ResolvedLocation:
     """Without `variables`, templates are left for Airflow to render."""
     location = resolved(location_of(given, role), variables, folder, role)
-    if location.kind == "query" or "query" in location.options or location.schema:
-        raise SuiteError(f"{role}: a query or schema describes what is read. Give a path or a table alone.")
+    if location.kind == "query" or "query" in location.options or location.schema or location.where:
+        stray = "where" if location.where else "a query or schema"
+        raise SuiteError(f"{role}: {stray} describes what is read. Give a path or a table alone.")
     if role == "quarantine" and (location.format or location.address).lower().endswith(("csv", "tsv")):
         raise SuiteError("quarantine: CSV cannot hold the list of rules that a row broke. Use Parquet or JSON.")
     return location

@@ -65,6 +65,8 @@ class Location(Model):
     format: Text | None = None
     options: dict[str, Annotated[str, BeforeValidator(_option_text)]] = {}
     columns: Text | None = Field(None, alias="schema")
+    where: Text | None = None
+    incremental: Text | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -109,7 +111,9 @@ class Location(Model):
             address = absolute(for_spark(self.path), folder)
         else:
             address = getattr(self, kind)
-        return ResolvedLocation(kind, address, self.format and self.format.lower(), options, self.columns)
+        return ResolvedLocation(
+            kind, address, self.format and self.format.lower(), options, self.columns, self.where, self.incremental
+        )
 
     def _filled(self, given: Mapping[str, object]) -> dict[str, Any]:
         """Its keys, with the variables' values."""
@@ -117,6 +121,8 @@ class Location(Model):
         def filled(key: str, value: Any) -> Any:
             if isinstance(value, dict):
                 return {name: filled(name, inner) for name, inner in value.items()}
+            if key == "where" and value is self.where:  # the compiler fills it in as SQL
+                return value
             is_table = key in ("table", "dbtable")
             if key == "query" or (is_table and "(" in value):  # a database's table can be a query in brackets
                 return variables.in_query(value, given, is_spark=not self.jdbc)
@@ -125,13 +131,15 @@ class Location(Model):
         return {key: filled(key, value) for key, value in self.model_dump(exclude_none=True).items()}
 
     def _overriding(self, stated: "Location | None") -> "Location":
-        """A path given in place of the suite's own keeps that one's format, options and schema."""
+        """A path given in place of the suite's own keeps all else that the suite states of it."""
         if not (self.path and stated and stated.path):
             return self
         merged = {
             "format": self.format or stated.format,
             "columns": self.columns or stated.columns,
             "options": stated.options | self.options,
+            "where": self.where or stated.where,
+            "incremental": self.incremental or stated.incremental,
         }
         return self.model_copy(update=merged)
 

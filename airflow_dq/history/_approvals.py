@@ -7,6 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from airflow_dq._core.report import Report
+from airflow_dq.history import _slices
 from airflow_dq.history._entries import Entry, Point
 from airflow_dq.history._schema import APPROVALS, CHECKS
 from airflow_dq.history._store import HistoryError, HistoryStore
@@ -63,6 +64,7 @@ def lift(store: HistoryStore, check: int, approved: Report, awaits_publish: bool
     counts = {r.name: Point(*entry.counts[r.name])._replace(outcome=r.outcome).stored for r in approved.rules}
     values = {"verdict": approved.verdict, "rows_dropped": approved.rows_dropped, "awaits_publish": awaits_publish}
     store.update(check, **values, counts=counts, document=approved.to_dict(records=False))
+    _slices.finish(store, check, publishes=False)
 
 
 def _entry(store: HistoryStore, check: int) -> Entry:

@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "3"
+REVISION = "4"
 VERSION_TABLE = "dq_alembic_version"
 _MIGRATION_LOCK = 0x6471  # "dq"
 _WRITTEN_LATER = "a later release of airflow-provider-dq has written to it. Upgrade this one"
@@ -77,6 +77,16 @@ QUARANTINED = sa.Table(
     *(sa.Column(name, sa.Text) for name in ("suite", "quarantine", "batch", "dataset", "dag_id")),
     sa.Column("rows", sa.BigInteger),
     sa.Column("rules", sa.JSON),
+)
+SLICES = sa.Table(
+    "dq_slices",
+    CHECKS.metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    *(sa.Column(name, sa.Text) for name in ("suite", "dataset", "key", "batch", "column", "state", "kind")),
+    *(sa.Column(name, sa.Text) for name in ("after", "up_to")),  # these are row values
+    sa.Column("publishes", sa.Boolean),
+    sa.Column("at", UtcTime),
+    sa.Column("check_id", sa.Integer),
 )
 # The view behind dq_results, which users are promised. This one has a few more columns.
 RULE_RESULTS = sa.table(

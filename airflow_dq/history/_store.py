@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from airflow_dq._core import secrets
-from airflow_dq._core.errors import JobError
+from airflow_dq._core.errors import JobError, SuiteError
 from airflow_dq._core.jobs import Destination, PastDay, Published
 from airflow_dq._core.measurements import Measurements
 from airflow_dq._core.plan import Plan
@@ -53,6 +53,8 @@ class HistoryStore:
     def _explaining_errors(self) -> Iterator[None]:
         try:
             yield
+        except SuiteError:
+            raise
         except (sa.exc.SQLAlchemyError, OSError, ImportError, ValueError) as error:
             cause = str(getattr(error, "orig", None) or error).strip().split("\n")[0]
             message = f"The history at {self} cannot be used: {cause}."
@@ -161,6 +163,10 @@ class HistoryStore:
     def update(self, entry: int, **values: Any) -> None:
         with self.transaction() as connection:
             connection.execute(sa.update(CHECKS).where(CHECKS.c.id == entry).values(values))
+
+    def forget(self, entry: int) -> None:
+        with self.transaction() as connection:
+            connection.execute(sa.delete(CHECKS).where(CHECKS.c.id == entry))
 
     def prune(self, before: datetime, suite: str | None = None) -> int:
         with self.transaction() as connection:

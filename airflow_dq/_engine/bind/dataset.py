@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pyspark.sql import DataFrame, types
 
 from airflow_dq._core import chains, fragments, sql, tokens
-from airflow_dq._core.errors import SuiteError
+from airflow_dq._core.errors import JobError, SuiteError
 from airflow_dq._core.plan import is_private
 from airflow_dq._core.tokens import Token
 from airflow_dq._engine import backends
@@ -42,6 +42,13 @@ class Table:
     staying: DataFrame | None = None  # of the gate's own target, the rows that the publish will not replace
     written_order: list[str] = field(default_factory=list)  # of JSON's keys, which become columns in sorted order
     remarks: list[str] = field(default_factory=list)  # on its files, for the messages of rules that find violations
+
+    def require_all_rows(self, found: int) -> None:
+        if self.expected_rows not in (None, found):
+            raise JobError(
+                f"The source's files hold {self.expected_rows:,} records, but Spark read {found:,}. "
+                "They changed meanwhile, or mix kinds of line ends, or repeat their header."
+            )
 
 
 @dataclass(frozen=True)

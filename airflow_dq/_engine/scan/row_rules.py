@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from airflow_dq._core import sql
-from airflow_dq._core.errors import JobError
 from airflow_dq._core.measurements import Drops, RuleMeasurement
 from airflow_dq._engine.bind.bound import BoundRowRule, BoundRule, BoundSuite, Counts
 from airflow_dq._engine.scan import fingerprint, groups, planner, records
@@ -68,12 +67,7 @@ def measure(bound: BoundSuite, certain: Collection[str], possible: Collection[st
     """Run the scan. It counts the rows that break the `certain` rules, or any mix of the `possible` ones, too."""
     scan = planned(bound, certain, possible, with_fingerprint)
     tally = scan.run()
-    expected = bound.data.table.expected_rows
-    if expected not in (None, tally.rows):
-        raise JobError(
-            f"The source's files hold {expected:,} records, but Spark read {tally.rows:,}. "
-            "They changed meanwhile, or mix kinds of line ends, or repeat their header."
-        )
+    bound.data.table.require_all_rows(tally.rows)
     return RowScan(bound, scan.flags, tally)
 
 

@@ -66,6 +66,7 @@ class Listing:
     root: str
     files: list[str]  # relative to the root
     is_whole_folder: bool  # whether Spark, given the root, would read exactly these files
+    among: Listing | None = None  # all files, if these are only those of some partitions
 
     @property
     def paths(self) -> list[str]:
@@ -83,7 +84,9 @@ class Listing:
 
     @property
     def partition_values(self) -> dict[str, set[str]]:
-        """For each partition column, the values in its folders' names."""
+        """For each partition column, the values in its folders' names. All count, so that a type does not vary."""
+        if self.among:
+            return self.among.partition_values
         values: dict[str, set[str]] = {name: set() for name in self.partitions}
         for file in self.files:
             for folder in file.split("/")[:-1]:

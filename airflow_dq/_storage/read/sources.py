@@ -16,7 +16,7 @@ from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs import layout
 from airflow_dq._storage.fs.layout import Listing
 from airflow_dq._storage.fs.stores import Store
-from airflow_dq._storage.read import columnar_files, csv_files, json_files
+from airflow_dq._storage.read import columnar_files, csv_files, json_files, selection
 
 _NOT_FOUND = re.compile(
     r"PATH_NOT_FOUND|TABLE_OR_VIEW_NOT_FOUND|DELTA_PATH_DOES_NOT_EXIST|[Tt]able (or view )?not found|"
@@ -31,7 +31,7 @@ def read(env: SparkEnvironment, location: ResolvedLocation) -> Table:
         table = _read_path(env, location) if location.kind == "path" else Table(_read_rows(env, location))
         if not table.frame.columns:
             raise SourceMissing(f"{location} does not exist, or has no columns.")
-        return table
+        return selection.rows(table, location)
     except failures.SPARK_ERRORS as error:
         connectors.raise_if_missing(env.spark, error)
         cause = failures.while_running(error)
@@ -44,7 +44,7 @@ def read(env: SparkEnvironment, location: ResolvedLocation) -> Table:
 
 def _read_rows(env: SparkEnvironment, location: ResolvedLocation) -> DataFrame:
     if location.kind == "jdbc":
-        return env.spark.read.format("jdbc").options(**jdbc.options(env, location)).load()
+        return jdbc.read(env, location)
     if location.kind == "table":
         return env.spark.read.options(**location.options).table(location.address)
     _require_select(location.address)
@@ -85,8 +85,15 @@ def _read_path(env: SparkEnvironment, location: ResolvedLocation) -> Table:
         raise SourceMissing(f"{location} does not exist{alternative}.")
     if listing is None:
         return _read_unlisted(env, location, format or layout.format_of(path) or "parquet")
-    if listing.files:
-        _refuse_empty_files(store, listing, format or listing.format)
+    if not listing.files:
+        return read_listed(env, location, listing, format)
+    format = format or listing.format
+    chosen = selection.files(env, listing, location, is_text=format in layout.TEXT_FORMATS)
+    _refuse_empty_files(store, chosen, format)
+    table = read_listed(env, location, chosen, format)
+    if chosen is listing or selection.was_sound(chosen, table, env.parse_schema(location.schema)):
+        return table
+    _refuse_empty_files(store, listing, format)
     return read_listed(env, location, listing, format)
 
 

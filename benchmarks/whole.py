@@ -1,0 +1,112 @@
+"""Times whole processes, Java's start included, against the least Spark job that does the same reading and writing."""
+
+import argparse
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from airflow_dq._launch.installation import spark_home
+
+HERE = Path(__file__).absolute().parent
+DATA = HERE.parent / ".bench"
+DIRTY, OUT, SUITE = DATA / "scale1/dirty", DATA / "whole", HERE / "rows.yaml"
+COMMAND = Path(sys.executable).with_name("airflow-dq")
+SESSION = """
+from pyspark.sql import SparkSession
+builder = SparkSession.builder.master("local[2]").config("spark.driver.host", "127.0.0.1")
+spark = builder.config("spark.ui.enabled", "false").getOrCreate()
+"""
+DAG = f"""
+import time
+from airflow.sdk import DAG
+from airflow_dq import quality_gate
+
+with DAG("gate") as dag:
+    quality_gate(suite="{SUITE}", source="{DIRTY}", target="{OUT}/kept", quarantine="{OUT}/bad", mode="append",
+                 pre_execute=lambda context: print("seconds", -time.time(), "end"),
+                 post_execute=lambda context, result: print("seconds", time.time(), "end"))
+if __name__ == "__main__":
+    dag.test()
+"""
+Timed = Callable[[], float]
+
+
+def run(*command: object) -> str:
+    return subprocess.run(list(map(str, command)), check=True, capture_output=True, text=True).stdout
+
+
+def process(*command: object) -> Timed:
+    def timed() -> float:
+        shutil.rmtree(OUT, ignore_errors=True)
+        started = time.perf_counter()
+        run(*command)
+        return time.perf_counter() - started
+
+    return timed
+
+
+def job(code: str) -> Timed:
+    return process(sys.executable, "-c", SESSION + code)
+
+
+def made(name: str, code: str) -> Path:
+    """The folder that this code writes to `folder`, once."""
+    if not (DATA / name / "_SUCCESS").exists():
+        job(f"folder = '{DATA / name}'\ndirty = spark.read.parquet('{DIRTY}')\n{code}")()
+    return DATA / name
+
+
+def gate() -> tuple[Timed, Timed]:
+    ours = process(COMMAND, "check", SUITE, "--source", DIRTY, "--target", OUT / "kept", "--quarantine", OUT / "bad")
+    return ours, job(f"spark.read.parquet('{DIRTY}').write.parquet('{OUT}/copy')")
+
+
+def tasks() -> tuple[Timed, Timed]:
+    """The time inside the check and the publish task, less the one more Spark start that two tasks need."""
+    home = DATA / "airflow"
+    (home / "dags").mkdir(parents=True, exist_ok=True)
+    (home / "dags/gate.py").write_text(DAG)
+    os.environ |= {"AIRFLOW_HOME": str(home), "AIRFLOW__CORE__LOAD_EXAMPLES": "False"}
+    run(sys.executable, "-m", "airflow", "db", "migrate")
+
+    def ours() -> float:
+        start = job("spark.range(10).count()")()
+        _, *marks = run(sys.executable, home / "dags/gate.py").split("seconds ")
+        assert len(marks) == 4, "the gate failed"
+        return sum(float(mark.partition(" end")[0]) for mark in marks) - start
+
+    return ours, gate()[1]
+
+
+def csv() -> tuple[Timed, Timed]:
+    folder = made("csv", "dirty.coalesce(1).write.csv(folder, header=True)")
+    read = f"rows = spark.read.csv('{folder}', header=True)\n"
+    floor = job(read + "rows.selectExpr(*(f'count({name})' for name in rows.columns)).collect()")
+    return process(COMMAND, "check", SUITE, "--source", folder), floor
+
+
+WORKLOADS = {gate: 1.35, tasks: 1.35, csv: 2}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"of {', '.join(workload.__name__ for workload in WORKLOADS)}")
+    parser.add_argument("--rounds", type=int, default=2)
+    given = parser.parse_args()
+    os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_HOME": str(spark_home())}
+    for workload, target in WORKLOADS.items():
+        if workload.__name__ in given.names or not given.names:
+            contenders = workload()
+            rounds = [[timed() for timed in contenders] for _ in range(given.rounds)]
+            ours, other = map(statistics.median, zip(*rounds, strict=True))
+            verdict = f"target {target}: {'met' if ours / other <= target else 'MISSED'}"
+            print(f"{workload.__name__:<12}{ours:6.1f} s against {other:5.1f} s   ratio {ours / other:.2f}   {verdict}")
+
+
+if __name__ == "__main__":
+    main()
