@@ -96,6 +96,7 @@ bench: java .venv-bench/.ready
 	$(BENCH) rows simple keys wide split watch
 	$(BENCH) --rounds 1 many
 	$(BENCH) --engine sail --rounds 7
+	$(BIN)/python -m benchmarks.whole
 	$(BIN)/python -m benchmarks.overheads
 	$(BIN)/python -m benchmarks.pages
 
@@ -105,7 +106,7 @@ bench-watch: java .venv-bench/.ready
 
 bench-scale: java .venv-bench/.ready
 	$(BENCH) --alone --memory 2g --scale 1 --rounds 1 rows keys split
-	$(BENCH) --alone --memory 2g --scale 10 --rounds 0 rows keys split half-bad hot-key
+	$(BENCH) --alone --memory 2g --scale 10 --rounds 0 rows keys split half-bad no-hot-key hot-key
 
 .venv-bench/.ready: benchmarks/requirements.txt | $(READY)
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-bench

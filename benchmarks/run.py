@@ -45,7 +45,7 @@ def race(name: str, work: workloads.Workload, others: dict, rounds: int) -> None
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"of {', '.join(ON_SPARK)}, half-bad and hot-key")
+    parser.add_argument("names", nargs="*", help=f"of {', '.join(ON_SPARK)}, half-bad, hot-key and no-hot-key")
     parser.add_argument("--engine", default="spark", choices=["spark", "sail"])
     parser.add_argument("--scale", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=3)

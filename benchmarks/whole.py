@@ -90,7 +90,44 @@ def csv() -> tuple[Timed, Timed]:
     return process(COMMAND, "check", SUITE, "--source", folder), floor
 
 
-WORKLOADS = {gate: 1.35, tasks: 1.35, csv: 2}
+def suggest() -> tuple[Timed, Timed]:
+    """Against a check of the suite that it suggests, without its watch."""
+    copies = "[f'{name} AS {name}_{n}' for n in range(4) for name in dirty.columns][:60]"
+    folder = made("wide_csv", f"dirty.limit(100_000).selectExpr({copies}).coalesce(1).write.csv(folder, header=True)")
+    suggested = DATA / "suggested.yaml"
+    suggested.write_text(run(COMMAND, "suggest", folder).replace("watch: all", ""))
+    return process(COMMAND, "suggest", folder), process(COMMAND, "check", suggested)
+
+
+def incremental() -> tuple[Timed, Timed]:
+    """An hour's 60,000 rows, in a table that has 100 such hours, against one that has only the hour before too."""
+    by_hour = "dirty.selectExpr('*', 'l_orderkey DIV 60001 AS hour').where('hour >= 0')"
+    hours = made("hours", f"{by_hour}.repartition('hour').write.partitionBy('hour').parquet(folder)")
+
+    def on(name: str, earlier: range) -> Timed:
+        table, history = DATA / name, DATA / f"{name}.db"
+        shutil.rmtree(table, ignore_errors=True)
+        history.unlink(missing_ok=True)
+        suite = DATA / f"{name}.yaml"
+        suite.write_text(f"{SUITE.read_text()}source: {{path: {table}, incremental: hour}}\n")
+        for at, numbers in (("2026-03-01T01:00", earlier), ("2026-03-01T02:00", [99])):
+            for number in numbers:
+                shutil.copytree(hours / f"hour={number}", table / f"hour={number}", copy_function=os.link)
+            check = process(COMMAND, "check", suite, "--history", history, "--at", at)
+            if numbers is earlier:
+                check()
+        shutil.copy(history, DATA / f"{name}.before")
+
+        def timed() -> float:
+            shutil.copy(DATA / f"{name}.before", history)
+            return check()
+
+        return timed
+
+    return on("all_hours", range(99)), on("two_hours", range(98, 99))
+
+
+WORKLOADS = {gate: 1.35, tasks: 1.35, csv: 2, suggest: 2.5, incremental: 2}
 
 
 def main() -> None:

@@ -95,6 +95,8 @@ def load(spark: SparkSession, name: str, scale: int) -> Workload:
         return Workload(dirty, orders, [], history=_history(dirty))
     if name == "half-bad":
         return Workload(half("l_quantity", "-l_quantity"), orders, ROW_RULES, writes=True)
+    if name == "no-hot-key":
+        return Workload(dirty, orders, ROW_RULES + KEY_RULES, writes=True)
     if name == "hot-key":
         table = half("l_orderkey", "1").selectExpr("*", "IF(l_orderkey = 1, 1, l_linenumber) AS line")
         table = table.drop("l_linenumber").withColumnRenamed("line", "l_linenumber")

@@ -81,6 +81,7 @@ def assert_agrees(spark, seed, folder, monkeypatch):
     monkeypatch.setattr(suspects, "MAX_SUSPECT_KEYS", rng.choice([1, 10_000, 10_000]))
     monkeypatch.setattr(planner, "LARGE_BYTES", 0)
     monkeypatch.setattr(spark_backend, "MAX_FUSED_LENGTH", rng.choice([0, 4000]))
+    monkeypatch.setattr(suspects, "HOT_COPIES", rng.choice([1, 100_000]))
     parquet.write_table(pyarrow.Table.from_pylist(rows, SCHEMA), folder / "rows.parquet", row_group_size=4)
     table = spark.read.parquet(str(folder / "rows.parquet"))
     known = {"known": spark.sql("SELECT * FROM VALUES (0), (1), (1), (NULL) t(k)")}
@@ -108,6 +109,23 @@ def test_apache_spark_agrees(apache, seed, tmp_path, monkeypatch):
 @pytest.mark.parametrize("seed", range(100, 160 + EXTRA_SEEDS))
 def test_sail_agrees(sail, seed, tmp_path, monkeypatch):
     assert_agrees(sail, seed, tmp_path, monkeypatch)
+
+
+@pytest.mark.parametrize(
+    ("keys", "kept"),
+    [
+        ({"order_by": "v desc"}, 8),
+        ({"order_by": "v"}, None),
+        ({"order_by": "v nulls last"}, 0),
+        ({"keep": "none"}, "none"),
+    ],
+)
+def test_a_hot_key_keeps_one_copy_even_among_exact_twins(spark, monkeypatch, keys, kept):
+    monkeypatch.setattr(suspects, "HOT_COPIES", 50)
+    table = spark.range(200).selectExpr("IF(id < 100, -1, id DIV 2) AS k", "nullif(id % 10, 9) AS v")
+    result = split(table, suite({"kind": "unique", "column": "k", **keys}))
+    assert [row["v"] for row in result.kept.where("k = -1").collect()] == [kept] * (kept != "none")
+    assert result.report.rows_dropped == result.dropped.count() == (200 if kept == "none" else 149)
 
 
 def test_a_nan_among_equal_values_is_seen(spark, tmp_path):

@@ -70,6 +70,7 @@ def all_nullable(kind: types.DataType) -> types.DataType:
 
 class FileIO:
     writes_file_for_no_rows = True
+    screens_lines = True  # whether its executors can test a file's lines, with Java's patterns
 
     def uri(self, path: str) -> str:
         """The path as the engine's writers and table formats take it."""

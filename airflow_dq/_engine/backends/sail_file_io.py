@@ -16,6 +16,7 @@ _NEXT_NUMBER = r"""((?:"(?:[^"\\]|\\.)*"|[^"0-9IN-])*)(-?(?:[0-9][0-9.eE+-]*|Inf
 
 class SailFileIO(FileIO):
     writes_file_for_no_rows = False
+    screens_lines = False
 
     def uri(self, path: str) -> str:
         return quote(super().uri(path), safe="/:@=")

@@ -52,6 +52,7 @@ class BoundKeyRule(BoundRowRule):
     key: Key
     order_by: list[Ordering]  # which copy of a key is kept
     suspect_hashes: list[int] | None = None  # of the keys that may be at fault; None makes every row a suspect
+    hot_hashes: list[int] = field(default_factory=list)  # of the few keys with very many copies
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,7 @@ HINTS = [
         "Some numbers have full-width digits: save them with the digits 0 to 9, or translate them in computed",
     ),
 ]
+SERIAL = [hint.pattern for hint in HINTS].index(_SERIAL)
 
 _Slip = tuple[Callable[[str], str], str]  # what mends it, and its name
 _FROM_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}

@@ -56,8 +56,8 @@ class Number:
     @classmethod
     def constant(cls, number: int | Decimal) -> Number:
         plain = f"{Decimal(number):f}"
-        is_short = sql.literal(len(plain) <= _SURE_DIGITS)
-        return cls(sql.literal(float(number) + 0), sql.text(plain), is_short, known_key=sql.text(key_of(number)))
+        short = sql.literal(is_short(number))
+        return cls(sql.literal(float(number) + 0), sql.text(plain), short, known_key=sql.text(key_of(number)))
 
     @property
     def key(self) -> str:
@@ -71,6 +71,10 @@ class Number:
             f"THEN concat('{_NEGATIVE}', translate({size}, '{_UPWARDS}', '{_DOWNWARDS}'), '~') "
             f"ELSE concat('{_POSITIVE}', {size}) END"
         )
+
+
+def is_short(number: int | Decimal) -> bool:
+    return len(f"{Decimal(number):f}") <= _SURE_DIGITS
 
 
 def key_of_text(text: str, text_format: conversions.TextFormat) -> str:

@@ -11,6 +11,8 @@ from airflow_dq._engine.bind import conversions, hints
 from airflow_dq._engine.bind.conversions import TextFormat
 from airflow_dq._engine.bind.equality import CODE
 
+_OTHER, _NUMBER, _DATE = range(3)  # how a value is spelled
+
 
 @dataclass(frozen=True)
 class Profile:
@@ -27,6 +29,8 @@ class Profile:
     booleans: int
     hinted: dict[str, int]  # by what is wanted, the values that look like it and cannot be read
     fixes: dict[str, str]
+    plain_numbers: int = 0  # among `numbers`
+    plain_dates: int = 0  # among `dates`
 
     def count(self, family: str) -> int:
         return {"number": self.numbers, "time": self.times}.get(family, self.values - self.numbers - self.times)
@@ -56,19 +60,23 @@ def of(frame: DataFrame, texts: list[str], text_format: TextFormat) -> list[Prof
     """Profile the text that each of these expressions gives, in one scan."""
     if not texts:
         return []
-    converted, aggregates = [], []
-    for position, text in enumerate(texts):
+    sorted_out, converted, aggregates = [], [], []
+    for position, given in enumerate(texts):
+        whole, spelling = f"whole{position}", f"spelling{position}"
+        sorted_out += [f"{given} AS {whole}", f"{_spelling(given, text_format)} AS {spelling}"]
+        # Plain values are measured cheaply. Only the others go through the patterns.
+        text = f"IF({spelling} = {_OTHER}, {whole}, NULL)"
         forms = {
             f"text{position}": text,
             f"number{position}": conversions.digits(text, text_format),
             f"zoneless{position}": conversions.zoneless(text, text_format),
             f"zoned{position}": conversions.zoned(text, text_format),
         }
-        converted += [f"{form} AS {alias}" for alias, form in forms.items()]
-        aggregates.append(_aggregates(*forms))
+        converted += [whole, spelling, *(f"{form} AS {alias}" for alias, form in forms.items())]
+        aggregates.append({**_aggregates(*forms), **_of_plain_values(whole, spelling)})
     flat = [aggregate for own in aggregates for aggregate in own.values()]
     selected = [f"{aggregate} AS m{position}" for position, aggregate in enumerate(flat)]
-    figures = iter(frame.selectExpr(*converted).selectExpr(*selected).collect()[0])
+    figures = iter(frame.selectExpr(*sorted_out).selectExpr(*converted).selectExpr(*selected).collect()[0])
     return [_profile({name: next(figures) for name in own}) for own in aggregates]
 
 
@@ -76,6 +84,30 @@ def lossless_types(frame: DataFrame, columns: list[str], text_format: TextFormat
     """The type of each of these text columns that can be converted without losing or changing a value."""
     found = zip(columns, of(frame, list(map(sql.name, columns)), text_format))
     return {name: profile.lossless_type for name, profile in found if profile.lossless_type}
+
+
+def _spelling(text: str, text_format: TextFormat) -> str:
+    if text_format != TextFormat():
+        return str(_OTHER)
+    is_date = f"{conversions.matches(text, conversions.PLAIN_DATE)} AND try_cast({text} AS DATE) IS NOT NULL"
+    return (
+        f"IF(substring({text}, 5, 1) = '-', IF({is_date}, {_DATE}, {_OTHER}), "
+        f"IF({conversions.matches(text, conversions.PLAIN_NUMBER)}, {_NUMBER}, {_OTHER}))"
+    )
+
+
+def _of_plain_values(text: str, spelling: str) -> dict[str, str]:
+    number = f"IF({spelling} = {_NUMBER}, {text}, NULL)"
+    whole = f"substring_index({number}, '.', 1)"
+    digits = f"octet_length({whole}) - IF({text} LIKE '-%', 1, 0) - IF({whole} IN ('0', '-0'), 1, 0)"
+    is_serial = f"octet_length({whole}) = 5 AND {text} >= '1' AND {text} < '8'"
+    return {
+        "plain_numbers": f"count({number})",
+        "plain_dates": f"count_if({spelling} = {_DATE})",
+        "plain whole_digits": f"max({digits})",
+        "plain scale": f"max(octet_length({number}) - octet_length({whole}) - 1)",
+        "plain serials": f"count_if({is_serial})",
+    }
 
 
 def _aggregates(text: str, number: str, zoneless: str, zoned: str) -> dict[str, str]:
@@ -101,6 +133,16 @@ def _aggregates(text: str, number: str, zoneless: str, zoned: str) -> dict[str, 
 
 
 def _profile(figures: dict[str, int | None]) -> Profile:
-    hinted = {wanted: figures.pop(f"hinted {wanted}") or 0 for wanted in ("number", "time")}
-    fixes = {wanted: hints.sentence(figures.pop(f"fix {wanted}")) for wanted in hinted}
-    return Profile(**{name: figure or 0 for name, figure in figures.items()}, hinted=hinted, fixes=fixes)
+    positions = {wanted: figures.pop(f"fix {wanted}") for wanted in ("number", "time")}
+    counts = {name: figure or 0 for name, figure in figures.items()}
+    hinted = {wanted: counts.pop(f"hinted {wanted}") for wanted in positions}
+    if serials := counts.pop("plain serials"):
+        hinted["time"] += serials
+        positions["time"] = hints.SERIAL if positions["time"] is None else min(positions["time"], hints.SERIAL)
+    for name in ("whole_digits", "scale"):
+        counts[name] = max(counts[name], counts.pop(f"plain {name}"))
+    for name in ("values", "numbers"):
+        counts[name] += counts["plain_numbers"]
+    for name in ("values", "times", "dates"):
+        counts[name] += counts["plain_dates"]
+    return Profile(**counts, hinted=hinted, fixes={wanted: hints.sentence(at) for wanted, at in positions.items()})

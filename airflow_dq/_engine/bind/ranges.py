@@ -35,7 +35,14 @@ def outside_numbers(limits: dict[str, Any], value: Value, dialect: Dialect) -> s
     pairs = limits.items()
     if isinstance(value.type, TEXT):
         inside = (numbers.holds(Number.of(value), relation, Number.constant(bound)) for relation, bound in pairs)
-        return value.unless(sql.all_of(inside))
+        outside_any = value.unless(sql.all_of(inside))
+        has_point = value.from_text and value.text_format.decimal == "."
+        if not (has_point and all(map(numbers.is_short, limits.values()))):
+            return outside_any
+        # Few rows get as far as the general test, which costs several patterns.
+        beyond = (f"try_cast({value.sql} AS DOUBLE) + 0 {_OPPOSITE[r]} {sql.literal(float(b) + 0)}" for r, b in pairs)
+        is_plain = conversions.matches(value.sql, conversions.PLAIN_NUMBER)
+        return sql.first_that_applies({is_plain: sql.any_of(beyond)}, otherwise=outside_any)
     if isinstance(value.type, FLOATS):
         # NaN sorts above every number, and a file's statistics leave it out: isnan() covers both.
         outside = [_float_outside(value, relation, bound) for relation, bound in pairs]

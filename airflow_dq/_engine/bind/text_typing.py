@@ -264,7 +264,10 @@ class Typing:
             applies = []
             for mention, family in zip(found, family_of):
                 kind = {"number": number, "time": time}.get(family, types.StringType())
-                reading = text_values.reading(self._text(mention), kind, self._format)
+                text, profile = self._text(mention), self._columns.profiles[mention.column]
+                reading = text_values.plain_reading(text, kind, profile) or text_values.reading(
+                    text, kind, self._format
+                )
                 applies.append(self._once(mention, f"{self._text(mention)} IS NULL OR {reading.applies}"))
                 _replace(mention, self._once(mention, reading.value))
             if not is_tried or self._is_valid(clause):

@@ -36,6 +36,25 @@ def time_types(profiles: list[Profile]) -> list[types.DataType]:
     return [types.DateType()] if are_dates else [types.DateType(), types.TimestampType()]
 
 
+def plain_reading(text: str, kind: types.DataType, profile: Profile) -> Reading | None:
+    """The same as `reading` without its patterns, for a column whose every value is spelled plainly."""
+    cast = f"try_cast({text} AS {kind.simpleString()})"
+    if not profile.values:
+        return None
+    if isinstance(kind, types.DateType) and profile.plain_dates == profile.values:
+        return Reading("TRUE", cast)
+    if profile.plain_numbers < profile.values:
+        return None
+    if isinstance(kind, types.LongType):
+        is_whole = f"NOT contains({text}, '.') OR btrim(substring_index({text}, '.', -1), '0') = ''"
+        return Reading(
+            f"({is_whole})" if profile.scale else "TRUE", f"try_cast(substring_index({text}, '.', 1) AS BIGINT)"
+        )
+    if isinstance(kind, types.DecimalType) and profile.fits(kind.precision - kind.scale, kind.scale):
+        return Reading("TRUE", cast)
+    return None
+
+
 def reading(text: str, kind: types.DataType, text_format: TextFormat) -> Reading:
     clean = conversions.cleaned(text, text_format)
     if isinstance(kind, types.StringType):

@@ -12,7 +12,7 @@ from airflow_dq._engine import backends
 from airflow_dq._engine.bind.bound import BoundKeyRule, BoundSuite
 from airflow_dq._engine.bind.columns import is_orderable
 from airflow_dq._engine.bind.key_types import ELEMENT
-from airflow_dq._engine.keys import suspects
+from airflow_dq._engine.keys import hot_keys, suspects
 
 
 def flag(
@@ -70,10 +70,14 @@ def _find_surplus(
     names = {text: f"{prefix}_{n}" for n, text in enumerate(computed)}
     frame = frame.selectExpr("*", *(f"{text} AS {name}" for text, name in names.items()))
     is_compared, window = names[copies[0]], f"PARTITION BY {', '.join(names.get(text, text) for text in copies)}"
-    if order is None:
-        return frame, f"{is_compared} AND count(*) OVER ({window}) > 1"
-    terms = ", ".join(f"{names.get(term.sql, term.sql)} {term.direction}" for term in order)
-    return frame, f"{is_compared} AND row_number() OVER ({window} ORDER BY {terms}) > 1"
+    order = order and [Ordering(names.get(term.sql, term.sql), term.direction) for term in order]
+    terms = ", ".join(f"{term.sql} {term.direction}" for term in order or [])
+    rank = f"row_number() OVER ({window} ORDER BY {terms})" if order else f"count(*) OVER ({window})"
+    if not rule.hot_hashes:
+        return frame, f"{is_compared} AND {rank} > 1"
+    is_sure = hot_keys.surely_surplus(frame, rule, is_compared, order)
+    ranked = frame.where(f"NOT {is_sure}").selectExpr("*", f"{is_compared} AND {rank} > 1 AS {prefix}")
+    return ranked.union(frame.where(is_sure).selectExpr("*", f"TRUE AS {prefix}")), prefix
 
 
 def _look_up(frame: DataFrame, rule: BoundKeyRule, marker: str) -> tuple[DataFrame, str]:
@@ -92,6 +96,8 @@ def _look_up(frame: DataFrame, rule: BoundKeyRule, marker: str) -> tuple[DataFra
     their_parts = key.reference.columns
     known = key.reference.where(suspects.has_suspect_hash(rule, their_parts)).distinct()
     known = known.toDF(*(f"{marker}_{n}" for n in range(len(their_parts))))
+    if suspects.are_few(rule):  # then no row is shuffled, however often its key occurs
+        known = known.hint("broadcast")
     frame = frame.join(known, backends.expr(frame, _matching(key.parts, known)), "left")
     at_fault = f"{marker}_0 IS NULL" if suspects.must_be_found(rule) else f"{marker}_0 IS NOT NULL"
     return frame, sql.all_of([suspects.is_compared(rule), suspects.has_suspect_hash(rule, key.parts), at_fault])

@@ -21,6 +21,8 @@ from airflow_dq._engine.bind.key_types import Key
 
 # With more hashes than this, every row is a suspect. It bounds what reaches the driver.
 MAX_SUSPECT_KEYS = 10_000
+HOT_COPIES = 100_000  # with more, ranking a key's copies in one task takes longer than a scan
+_MAX_HOT_KEYS = 3  # each takes a scan; with more, the work is spread anyway
 
 
 def narrowed(bound: BoundSuite, names: Collection[str]) -> BoundSuite:
@@ -28,11 +30,30 @@ def narrowed(bound: BoundSuite, names: Collection[str]) -> BoundSuite:
     rules = []
     for rule in bound.key_rules:
         if rule.name in names and rule.suspect_hashes is None and rule.key.hashable:
-            found = _hashes(bound.data.frame, rule).limit(MAX_SUSPECT_KEYS + 1)
-            hashes = found.selectExpr("collect_list(__dq_hash)").collect()[0][0] or []
-            rule = replace(rule, suspect_hashes=sorted(hashes))
+            found = _hashes(bound.data.frame, rule)
+            found = found.orderBy(found["n"].desc()).limit(MAX_SUSPECT_KEYS + 1)
+            hashes, most = found.selectExpr("collect_list(__dq_hash)", "max(n)").collect()[0]
+            rule = replace(rule, suspect_hashes=sorted(hashes or []))
+            if (most or 0) > HOT_COPIES:
+                rule = replace(rule, hot_hashes=_hot_hashes(bound.data.frame, rule))
         rules.append(rule)
     return replace(bound, key_rules=rules)
+
+
+def _hot_hashes(frame: DataFrame, rule: BoundKeyRule) -> list[int]:
+    rows = frame.where(sql.all_of([is_compared(rule), has_suspect_hash(rule, rule.key.parts)]))
+    keys = backends.aggregate(rows.selectExpr(f"{key_hash(rule)} AS hash"), ["hash"], ["count(*) AS n"])
+    hot = keys.where(f"n > {HOT_COPIES}")
+    return [found for found, _ in hot.orderBy(hot["n"].desc(), "hash").head(_MAX_HOT_KEYS)]
+
+
+def key_hash(rule: BoundKeyRule) -> str:
+    return _hash(rule.key.parts)
+
+
+def are_few(rule: BoundKeyRule) -> bool:
+    """Whether only some keys are suspects."""
+    return rule.suspect_hashes is not None and len(rule.suspect_hashes) <= MAX_SUSPECT_KEYS
 
 
 def condition(rules: list[BoundKeyRule]) -> str:
@@ -45,10 +66,9 @@ def condition(rules: list[BoundKeyRule]) -> str:
 
 
 def has_suspect_hash(rule: BoundKeyRule, parts: list[str]) -> str:
-    hashes = rule.suspect_hashes
-    if hashes is None or len(hashes) > MAX_SUSPECT_KEYS:
+    if not are_few(rule):
         return "TRUE"
-    listed = ", ".join(f"{found}L" for found in hashes)
+    listed = ", ".join(f"{found}L" for found in rule.suspect_hashes or [])
     return f"{_hash(_block(rule.key, parts))} IN ({listed})" if listed else "FALSE"
 
 
@@ -67,18 +87,21 @@ def violating_join(rule: BoundKeyRule) -> str:
 
 
 def _hashes(frame: DataFrame, rule: BoundKeyRule) -> DataFrame:
-    """The hashes of the blocks with a key that has copies, or that the reference lacks or forbids."""
+    """The hashes of the blocks with a key that has copies, or that the reference lacks or forbids.
+
+    `n` is the number of rows of a block with copies.
+    """
     key, rows = rule.key, frame.where(is_compared(rule))
     if key.reference is None:
         block = backends.expr(rows, f"{_hash(_block(key, key.parts))} AS __dq_hash")
         blocks = backends.aggregate(rows, [block], [f"{_bits(key, key.parts)} AS bits", "count(*) AS n"])
-        return blocks.where("bit_count(bits) < n").select("__dq_hash")
+        return blocks.where("bit_count(bits) < n").select("__dq_hash", "n")
     ours = _blocks(rows, key, key.parts, "ours")
     theirs = _blocks(key.reference, key, key.reference.columns, "theirs")
     same_block = [f"ours{n} = theirs{n}" for n in range(len(key.parts))]
     bits_found = "(ours & theirs) = ours" if must_be_found(rule) else "(ours & theirs) <> 0"
     violating = ours.join(theirs, backends.expr(frame, sql.all_of([*same_block, bits_found])), violating_join(rule))
-    return violating.selectExpr(f"{_hash([f'ours{n}' for n in range(len(key.parts))])} AS __dq_hash")
+    return violating.selectExpr(f"{_hash([f'ours{n}' for n in range(len(key.parts))])} AS __dq_hash", "0 AS n")
 
 
 def _blocks(rows: DataFrame, key: Key, parts: list[str], side: str) -> DataFrame:

@@ -21,6 +21,12 @@ def row_hash(frame: DataFrame, columns: list[str]) -> str:
     return _hash(_values(frame, columns))
 
 
+def hash_of(expressions: list[str], like: DataFrame) -> str:
+    """As `row_hash`, for SQL that gives the columns of that frame."""
+    fields = zip(expressions, like.schema)
+    return _hash([Value(column.name, text, column.dataType, TextFormat()) for text, column in fields])
+
+
 def _values(frame: DataFrame, columns: list[str] | None) -> list[Value]:
     kinds = {field.name: field.dataType for field in frame.schema}
     return [Value(name, sql.name(name), kinds[name], TextFormat()) for name in columns or kinds]

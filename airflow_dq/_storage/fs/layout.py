@@ -29,6 +29,10 @@ def extension(path: str) -> str:
     return name.rpartition(".")[2] if "." in name else ""
 
 
+def is_compressed(path: str) -> bool:
+    return bool(_COMPRESSION.search(path.lower()))
+
+
 def format_of(path: str) -> str | None:
     return _FORMATS.get(extension(path))
 

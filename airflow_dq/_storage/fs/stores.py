@@ -6,12 +6,14 @@ import ctypes
 import errno
 import io
 import os
+import re
 import shutil
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 from airflow_dq._storage import connectors
 
@@ -19,6 +21,11 @@ from airflow_dq._storage import connectors
 _AT_FDCWD = -100
 _RENAME_EXCHANGE = 2
 _CANNOT_SWAP = (errno.EXDEV, errno.EBUSY, errno.EINVAL, errno.ENOSYS, errno.ENOTSUP)
+_CALLS_AT_ONCE = 16
+# How Hadoop prints a file's status. The connectors' own classes only add to its end.
+_STATUS = re.compile(r"(?s)\w*\{path=.*/(?P<name>[^/]+); isDirectory=(?:true|false; length=(?P<length>\d+));")
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 
 def is_hidden(name: str) -> bool:
@@ -65,23 +72,35 @@ class Store(ABC):
         """One address for a path that has several."""
         return path
 
+    def each(self, call: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
+        """Make calls that do not depend on each other. Many go side by side, because each waits for the store."""
+        items = list(items)
+        if len(items) <= _CALLS_AT_ONCE:
+            return list(map(call, items))
+        with ThreadPoolExecutor(_CALLS_AT_ONCE) as threads:
+            return list(threads.map(call, items))
+
     def names(self, folder: str) -> dict[str, bool]:
         """Like `children`, but empty where there is no such folder."""
         return self.children(folder) if self.kind(folder) == "folder" else {}
 
     def files(self, folder: str, hidden: bool = False) -> Iterator[str]:
         """The relative paths of the files under a folder. `hidden` includes those that Spark skips."""
-        for name, is_folder in sorted(self.names(folder).items()):
-            if is_hidden(name) and not hidden:
-                continue
-            if is_folder:
-                for path in self.files(f"{folder}/{name}", hidden):
-                    yield f"{name}/{path}"
-            else:
-                yield name
+        found, level = [], [""]
+        while level:
+            listings, deeper = self.each(lambda inner: self.names(f"{folder}/{inner}".removesuffix("/")), level), []
+            for inner, names in zip(level, listings):
+                shown = [(name, is_folder) for name, is_folder in names.items() if hidden or not is_hidden(name)]
+                deeper += [f"{inner}{name}/" for name, is_folder in shown if is_folder]
+                found += [f"{inner}{name}" for name, is_folder in shown if not is_folder]
+            level = deeper
+        return iter(sorted(found, key=lambda path: path.split("/")))
 
 
 class LocalStore(Store):
+    def each(self, call: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
+        return list(map(call, items))
+
     def kind(self, path: str) -> str | None:
         if os.path.isdir(path):
             return "folder"
@@ -186,6 +205,7 @@ class HadoopStore(Store):
         connectors.require_store(jvm, hadoop_conf, uri)
         self._jvm = jvm
         self._path = jvm.org.apache.hadoop.fs.Path
+        self._as_list = jvm.scala.Predef.genericWrapArray
         self._file_system = self._path(uri).getFileSystem(hadoop_conf)
 
     def canonical(self, path: str) -> str:
@@ -200,12 +220,19 @@ class HadoopStore(Store):
         return "folder" if self._file_system.getFileStatus(self._path(path)).isDirectory() else "file"
 
     def children(self, folder: str) -> dict[str, bool]:
-        statuses = self._file_system.listStatus(self._path(folder))
-        return {status.getPath().getName(): status.isDirectory() for status in statuses}
+        return {name: length is None for name, length in self._lengths(folder).items()}
 
     def empty_files(self, folder: str) -> list[str]:
+        return [name for name, length in self._lengths(folder).items() if length == 0]
+
+    def _lengths(self, folder: str) -> dict[str, int | None]:
+        """None for a folder. The statuses come as one text, because each call into the JVM is a round trip."""
         statuses = self._file_system.listStatus(self._path(folder))
-        return [status.getPath().getName() for status in statuses if not status.getLen() and status.isFile()]
+        printed = self._as_list(statuses).mkString("\0")
+        found = [_STATUS.match(status) for status in printed.split("\0")] if printed else []
+        if not all(found):
+            return {one.getPath().getName(): None if one.isDirectory() else one.getLen() for one in statuses}
+        return {one["name"]: int(one["length"]) if one["length"] else None for one in found if one}
 
     def open(self, path: str) -> IO[bytes]:
         return io.BufferedReader(_JavaStream(self._jvm, self._file_system, self._path(path)), 1 << 20)

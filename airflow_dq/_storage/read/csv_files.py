@@ -35,7 +35,7 @@ def read(env: SparkEnvironment, location: ResolvedLocation, listing: Listing) ->
     dialect = _dialect(env, location, options, listing)
     if not is_utf8(dialect.encoding):
         env.backend.require(Feature.OTHER_ENCODINGS)
-    found = csv_validation.validate(env.store(listing.root), listing.paths, dialect, only_head=not options.validates)
+    found = csv_validation.validate(env, listing, dialect, only_head=not options.validates)
     names = _column_names(location, found, list(declared))
 
     # Fields are read by position, because a header's names may be repeated or empty.

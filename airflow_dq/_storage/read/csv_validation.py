@@ -1,8 +1,9 @@
-"""Parses CSV files strictly in this process, before Spark reads them."""
+"""Validates CSV files before Spark reads them: small ones in this process, and large ones on the executors."""
 
 from __future__ import annotations
 
 import csv
+import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -10,11 +11,16 @@ from itertools import islice
 from typing import IO
 
 from airflow_dq._core.errors import JobError
+from airflow_dq._storage.environment import SparkEnvironment
+from airflow_dq._storage.fs import layout
+from airflow_dq._storage.fs.layout import Listing
 from airflow_dq._storage.fs.stores import Store
-from airflow_dq._storage.read import csv_dialect, csv_extra_rows
+from airflow_dq._storage.read import csv_dialect, csv_extra_rows, csv_screening
 from airflow_dq._storage.read.csv_dialect import MAX_FIELD_LENGTH, SEPARATORS, CsvDialect, Record
 from airflow_dq._storage.read.text_files import open_text, wrong_encoding
 
+RECORDS_HERE = 100_000  # parsing this many takes less time than starting a query
+_TAIL_BYTES = 65_536
 _STAND_IN_SEPARATOR = "\x1f"  # for one of several characters, which Python's parser does not take
 
 # A record and the line on which it starts. A plain tuple, because one is made for every record of a file.
@@ -28,6 +34,7 @@ class CsvFindings:
     names: list[str] | None = None  # None until a record is seen, and empty without a header
     width: int = 0
     rows: int = 0
+    parsed: int = 0  # in this process, also of the files that it left to the executors
     before_data: list[list[str]] = field(default_factory=list)  # titles, and a header that is not the first record
     has_blank_rows: bool = False
     has_quoted_line_breaks: bool = False
@@ -35,14 +42,40 @@ class CsvFindings:
     remarks: set[str] = field(default_factory=set)
 
 
-def validate(store: Store, paths: list[str], dialect: CsvDialect, only_head: bool) -> CsvFindings:
+def validate(env: SparkEnvironment, listing: Listing, dialect: CsvDialect, only_head: bool) -> CsvFindings:
     """With `only_head`, read no more of each file than it takes to find its header."""
-    found = CsvFindings()
-    for path in paths:
+    store, found = env.store(listing.root), CsvFindings()
+
+    def parse(path: str, most: int | None) -> bool:
         with open_text(store, path, dialect.encoding, newline="") as text:
-            _FileValidator(path, text, dialect, found).validate(only_head)
+            return _FileValidator(path, text, dialect, found).validate(only_head, most)
+
+    may_leave = csv_screening.is_possible(env, dialect)
+    left = [
+        path for path in listing.paths if not parse(path, max(RECORDS_HERE - found.parsed, 0) if may_leave else None)
+    ]
+    if left and not found.has_quoted_line_breaks:
+        screened = csv_screening.screen(env, left, dialect, found.width)
+        if not screened.doubtful:
+            found.rows += screened.records - len(left) * dialect.header
+            found.has_blank_rows |= screened.has_blank_rows
+            found.remarks.add(csv_extra_rows.of_totals(_last_record(store, left[-1], dialect)))
+        left = screened.doubtful or []
+    for path in left:
+        parse(path, None)
     found.line_ends &= {"\r\n", "\n", "\r"}  # the last line may end in any character
     return found
+
+
+def _last_record(store: Store, path: str, dialect: CsvDialect) -> list[str]:
+    """Of a file whose records are lines. The end of a compressed one is out of reach."""
+    if layout.is_compressed(path):
+        return []
+    with store.open(path) as file:
+        file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+        _, *lines = file.read().splitlines()
+    records = csv_dialect.parser((line.decode() for line in lines), dialect.separator, dialect, strict=False)
+    return [[], *(fields for fields in records if fields and not _is_blank(fields))][-1]
 
 
 class _FileValidator:
@@ -56,7 +89,9 @@ class _FileValidator:
         self._line = ""
         self._last_record: list[str] = []
 
-    def validate(self, only_head: bool) -> None:
+    def validate(self, only_head: bool, most: int | None) -> bool:
+        """Return False, and count no row, if more than `most` records follow the head and the executors can go on."""
+        rows_before = self._found.rows
         records = self._records()
         before_data, head = self._read_head(records)
         if head:
@@ -69,9 +104,16 @@ class _FileValidator:
             self._found.before_data += before_data
         self._count(head)
         self._found.remarks.add(csv_extra_rows.of_units([record.fields for record in head]))
-        if not only_head:
-            self._count(records)
-            self._found.remarks.add(csv_extra_rows.of_totals(self._last_record))
+        if only_head:
+            return True
+        may_stop = most is not None and len(before_data) == skipped_by_spark  # they cannot tell a title from a record
+        self._count(islice(records, most) if may_stop else records)
+        self._found.parsed += self._found.rows - rows_before
+        if may_stop and next(records, None):
+            self._found.rows = rows_before
+            return False
+        self._found.remarks.add(csv_extra_rows.of_totals(self._last_record))
+        return True
 
     def _read_head(self, records: Iterator[_Numbered]) -> tuple[list[list[str]], list[Record]]:
         """The skipped and blank records at the top of the file, and the first records after those."""

@@ -139,8 +139,9 @@ def _refuse_empty_files(store: Store, listing: Listing, format: str | None) -> N
         with store.open(listing.paths[0]) as file:
             empty = set() if file.read(1) else set(listing.paths)
     else:
-        folders = {path.rpartition("/")[0] for path in listing.paths}
-        empty = {f"{folder}/{name}" for folder in folders for name in store.empty_files(folder)}
+        folders = list({path.rpartition("/")[0] for path in listing.paths})
+        found = zip(folders, store.each(store.empty_files, folders))
+        empty = {f"{folder}/{name}" for folder, names in found for name in names}
     for path in listing.paths:
         if path in empty and not (format == "csv" and path.rpartition("/")[2].startswith("part-")):
             raise JobError(f"{path} is empty (0 bytes). Copy or export it again, or delete it.")

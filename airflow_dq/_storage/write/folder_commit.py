@@ -26,9 +26,7 @@ class FolderCommit:
         """`swaps` are folders of the target to replace in one step where the store can. Empty text is all of it."""
         if swaps and "" not in swaps:
             replaced_whole = set(swaps)
-            for file in self.old:
-                if folder_of(file) not in replaced_whole:
-                    store.delete(f"{target}/{file}")
+            _delete(store, target, [file for file in self.old if folder_of(file) not in replaced_whole])
         for folder in swaps:
             store.swap(f"{staging}/{READY}/{folder}".rstrip("/"), f"{target}/{folder}".rstrip("/"))
         self._finish(store, staging, target)
@@ -41,7 +39,8 @@ class FolderCommit:
         staging = taken if store.kind(taken) else staging
         if store.kind(staging):
             # A file that has left the staging folder did arrive, even if a compaction has removed it since.
-            waiting = {source: file for source, file in self.new.items() if store.kind(f"{staging}/{source}")}
+            staged = set(store.files(staging, hidden=True))
+            waiting = {source: file for source, file in self.new.items() if source in staged}
             replace(self, new=waiting)._finish(store, staging, target)
         else:
             self._finish(store, staging, target)
@@ -56,8 +55,7 @@ class FolderCommit:
             store.delete(f"{target}/{SUCCESS}")
         if not self.new_first:
             _delete(store, target, old)
-        for source, file in new.items():
-            store.move(f"{staging}/{source}", f"{target}/{file}")
+        store.each(lambda source: store.move(f"{staging}/{source}", f"{target}/{new[source]}"), new)
         if self.new_first:
             _delete(store, target, old)
         for folder in sorted({folder_of(file) for file in self.old} - {""}):
@@ -67,5 +65,4 @@ class FolderCommit:
 
 
 def _delete(store: Store, target: str, files: list[str]) -> None:
-    for file in files:
-        store.delete(f"{target}/{file}")
+    store.each(store.delete, [f"{target}/{file}" for file in files])
