@@ -92,10 +92,11 @@ jars: $(JAR_SETS:%=.jars/%/.ready)
 
 BENCH := .venv-bench/bin/python -m benchmarks.run
 
-bench: java .venv-bench/.ready
+bench: java .venv-bench/.ready spark35 .jars/deequ/.ready
 	$(BENCH) rows simple keys wide split watch
 	$(BENCH) --rounds 1 many
 	$(BENCH) --engine sail --rounds 7
+	.venv-spark35/bin/python -m benchmarks.run --deequ .jars/deequ --memory 4g
 	$(BIN)/python -m benchmarks.whole
 	$(BIN)/python -m benchmarks.overheads
 	$(BIN)/python -m benchmarks.pages

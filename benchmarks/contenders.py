@@ -39,12 +39,12 @@ def _breaks(rule: dict) -> str:
 def _keys_by_hand(work: Workload) -> list[int]:
     if KEY_RULES[0] not in work.rules:
         return []
-    queries = [
-        "SELECT sum(n - 1) FROM (SELECT count(*) n FROM {items} GROUP BY l_orderkey, l_linenumber) WHERE n > 1",
-        "SELECT count(*) FROM {items} LEFT ANTI JOIN {orders} ON l_orderkey = o_orderkey",
-    ]
-    spark = work.table.sparkSession
-    return [spark.sql(query, items=work.table, orders=work.orders).collect()[0][0] for query in queries]
+    query = "SELECT sum(n - 1) FROM (SELECT count(*) n FROM {items} GROUP BY l_orderkey, l_linenumber) WHERE n > 1"
+    return [work.table.sparkSession.sql(query, items=work.table).collect()[0][0], _orphans(work)]
+
+
+def _orphans(work: Workload) -> int:
+    return work.table.join(work.orders, work.table["l_orderkey"] == work.orders["o_orderkey"], "left_anti").count()
 
 
 def by_hand(work: Workload) -> list[int]:
@@ -127,6 +127,31 @@ def great_expectations(work: Workload) -> list[int]:
         one.meta = {"number": number}
     results = batch.validate(gx.ExpectationSuite("bench", expectations=wanted)).results
     return [r.result["unexpected_count"] for r in sorted(results, key=lambda r: r.expectation_config.meta["number"])]
+
+
+def deequ(work: Workload) -> list[int]:
+    """Its analyzers share one scan. For watch it has its column profiler, and no history to compare with."""
+    spark, rows = work.table.sparkSession, work.table._jdf
+    library, listed = spark._jvm.com.amazon.deequ, spark._jvm.PythonUtils.toSeq
+    if work.history:
+        library.profiles.ColumnProfilerRunner().onData(rows).run()
+        return []
+
+    def analyzer(name: str, *given):
+        """From Python, Scala's default arguments are methods."""
+        kind = getattr(library.analyzers, name)
+        defaults = sorted(method for method in dir(kind) if method.startswith("apply$default$"))
+        return kind(*given, *(getattr(kind, method)() for method in defaults if int(method[-1]) > len(given)))
+
+    conditions = [f"coalesce({_breaks(rule)}, FALSE)" for rule in work.row_rules]
+    analyzers = [analyzer("Size"), *(analyzer("Compliance", str(n), bad) for n, bad in enumerate(conditions))]
+    has_keys = KEY_RULES[0] in work.rules
+    analyzers += [analyzer("CountDistinct", listed(KEY_RULES[0]["columns"]))] * has_keys
+    metrics = library.analyzers.runners.AnalysisRunner.onData(rows).addAnalyzers(listed(analyzers)).run()
+    size, *found = (metrics.metric(one).get().value().get() for one in analyzers)
+    counts = [round(share * size) for share in found[: len(conditions)]]
+    # Its check of references gives no count, and runs this same join.
+    return [*counts, round(size - found[-1]), _orphans(work)] if has_keys else counts
 
 
 def cuallee(work: Workload) -> list[int]:

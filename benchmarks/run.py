@@ -8,11 +8,11 @@ import time
 
 from airflow_dq._launch.sessions import session
 from benchmarks import workloads
-from benchmarks.contenders import by_hand, cuallee, floor, great_expectations, ours, soda
+from benchmarks.contenders import by_hand, cuallee, deequ, floor, great_expectations, ours, soda
 
 # For each workload, the others and the ratio that we aim for.
 ON_SPARK = {
-    "rows": {soda: 0.75, great_expectations: 0.25, cuallee: None, by_hand: None, floor: None},
+    "rows": {soda: 0.75, great_expectations: 0.25, cuallee: None, by_hand: None, floor: 1.5},
     "simple": {soda: 0.25, floor: None},
     "keys": {soda: 0.8, by_hand: None},
     "wide": {soda: 0.25, floor: None},
@@ -21,6 +21,7 @@ ON_SPARK = {
     "watch": {floor: 2},
 }
 ON_SAIL = {"rows": {by_hand: 1.3}, "keys": {by_hand: 1.3}, "watch": {floor: None}}
+WITH_DEEQU = {name: {deequ: 0.7} for name in ("rows", "keys", "watch")}
 
 
 def race(name: str, work: workloads.Workload, others: dict, rounds: int) -> None:
@@ -51,12 +52,15 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--memory", help="of the driver; default: Spark's 1g")
     parser.add_argument("--alone", action="store_true", help="time no others")
+    parser.add_argument("--deequ", metavar="FOLDER", help="race Deequ, whose jars are there; it needs Spark 3.5")
     given = parser.parse_args()
     os.environ |= {"SODA_CORE_TELEMETRY_ENABLED": "false", "GX_ANALYTICS_ENABLED": "false"}
     logging.disable(logging.ERROR)
     conf = {"spark.master": "local[2]", "spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"}
     conf |= {"spark.driver.memory": given.memory} if given.memory else {}
     races = ON_SAIL if given.engine == "sail" else ON_SPARK
+    if given.deequ:
+        races, conf["spark.driver.extraClassPath"] = WITH_DEEQU, f"{given.deequ}/*"
     print(f"\n{given.engine}, scale {given.scale}")
     with session(given.engine, conf if given.engine == "spark" else {}) as spark:
         for name in given.names or races:

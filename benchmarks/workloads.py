@@ -70,10 +70,11 @@ def _many(spark: SparkSession) -> tuple[DataFrame, list[dict]]:
 def _history(table: DataFrame) -> History:
     """A month of checks on parts of the table, so that the time includes judging a profile against its past."""
     (DATA / "history.db").unlink(missing_ok=True)
-    history, some = History(DATA / "history.db"), table.where("l_orderkey % 50 = 1").toArrow()
+    history, some = History(DATA / "history.db"), table.where("l_orderkey % 50 = 1").cache()
     for days in range(30, 0, -1):
-        part = table.sparkSession.createDataFrame(some.take(list(range(days, len(some), 30))))
+        part = some.where(f"pmod(hash(l_orderkey, l_linenumber), 30) = {days - 1}")
         check(part, WATCH, history=history, now=datetime.now(UTC) - timedelta(days))
+    some.unpersist()
     return history
 
 

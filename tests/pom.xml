@@ -94,6 +94,16 @@
         </dependency>
       </dependencies>
     </profile>
+    <!-- A peer in the benchmarks. Spark has what it depends on. -->
+    <profile>
+      <id>deequ</id>
+      <dependencies>
+        <dependency>
+          <groupId>com.amazon.deequ</groupId><artifactId>deequ</artifactId><version>2.1.0-spark-3.5</version>
+          <exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>
+        </dependency>
+      </dependencies>
+    </profile>
     <!-- The broker. -->
     <profile>
       <id>kafka</id>

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from airflow_dq._engine.explain import Step
 
 _ON_TEXT = (
-    "Text files are read once more on the driver, and once to leave out the conversions that no row needs. "
+    "Text files are read once more to validate them, and once to leave out the conversions that no row needs. "
     "Their values are read like this:"
 )
 

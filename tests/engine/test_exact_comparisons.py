@@ -150,3 +150,15 @@ def test_a_tolerance_at_the_last_digit_splits_the_rows(spark, tmp_path):
     rule = {"kind": "compare", "columns": ["a", "b"], "relation": "<", "tolerance": 1}
     gate(spark, tmp_path, tmp_path / "in.parquet", tmp_path / "out", "overwrite", rule, quarantine=tmp_path / "bad")
     assert (ids(tmp_path / "out"), ids(tmp_path / "bad")) == ([2], [1])
+
+
+def test_text_that_rounds_to_a_ranges_bound_is_still_on_its_own_side(spark, tmp_path):
+    bounds = [0, 1, -1, 9, 100, -250, 0.1, -19.99]
+    tiny, texts = Decimal("1e-22"), ["1e-400", "-1e-400", "-0.0", "1e2", "+0250.00", "-2.5E2"]
+    texts += [f"{Decimal(str(bound)) + step:f}" for bound in bounds for step in (-tiny, 0 * tiny, tiny)]
+    (tmp_path / "a.csv").write_text("\n".join(["x", *texts]))
+    breaks = {"min": operator.lt, "max": operator.gt, "greater_than": operator.le, "less_than": operator.ge}
+    tried = list(itertools.product(bounds, breaks))
+    rules = [{"kind": "range", "name": f"r{n}", "column": "x", side: bound} for n, (bound, side) in enumerate(tried)]
+    expected = [sum(breaks[side](Fraction(text), Fraction(str(bound))) for text in texts) for bound, side in tried]
+    assert [rule.violations for rule in check_place(spark, str(tmp_path / "a.csv"), *rules).rules] == expected

@@ -158,6 +158,24 @@ def holds(left: Number, relation: str, right: Number) -> str:
     return sql.first_that_applies(cases, otherwise=f"{left.key} {relation} {right.key}")
 
 
+def text_holds(text: Number, relation: str, bound: int | Decimal) -> str:
+    """As `holds`, in a third of the SQL for a short bound. Spark needs gigabytes to compile many sort keys."""
+    constant = Number.constant(bound)
+    if not is_short(bound):
+        return holds(text, relation, constant)
+    figures, own = conversions.significand(text.text), "".join(map(str, Decimal(bound).as_tuple().digits)).strip("0")
+    if bound:
+        # Beside a bound such as 250, only 250.00…01 starts with its figures and goes on, and 249.99… does not.
+        is_further, is_equal = f"{figures} LIKE '{own}_%'", f"{figures} = '{own}'"
+        is_above = is_further if bound > 0 else f"NOT {is_further}"
+    else:
+        is_equal, is_above = f"{figures} = ''", f"{text.text} NOT LIKE '-%'"
+    on_its_side = is_above if relation.startswith(">") else f"NOT ({is_above})"
+    if_tied = f"({is_equal} OR {on_its_side})" if relation.endswith("=") else f"(NOT {is_equal} AND {on_its_side})"
+    cases = {f"{text.double} = {constant.double}": if_tied}
+    return sql.first_that_applies(cases, otherwise=f"{text.double} {relation} {constant.double}")
+
+
 def converted(value: Value, target: types.DataType) -> str:
     """The number or text in a numeric type, or NULL where no value of that type equals it."""
     name = target.simpleString()

@@ -34,7 +34,7 @@ def outside_numbers(limits: dict[str, Any], value: Value, dialect: Dialect) -> s
     """TRUE where the value breaks one of the limits, such as `{">=": 0}`, or is not a number."""
     pairs = limits.items()
     if isinstance(value.type, TEXT):
-        inside = (numbers.holds(Number.of(value), relation, Number.constant(bound)) for relation, bound in pairs)
+        inside = (numbers.text_holds(Number.of(value), relation, bound) for relation, bound in pairs)
         outside_any = value.unless(sql.all_of(inside))
         has_point = value.from_text and value.text_format.decimal == "."
         if not (has_point and all(map(numbers.is_short, limits.values()))):

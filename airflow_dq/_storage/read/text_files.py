@@ -1,7 +1,7 @@
 """What CSV and JSON sources share: their options, their declared types, and opening them as text.
 
 Spark's readers forgive too much: an unclosed quote swallows the rest of a file, a wrong encoding becomes
-U+FFFD, and a second object on a JSON line vanishes. So the files are first validated in this process, unless
+U+FFFD, and a second object on a JSON line vanishes. So the files are first validated, unless
 the option `proofread` is false. Messages name lines, never their content.
 """
 
