@@ -6,13 +6,14 @@ They only ever confirm. A file with any other line goes to the strict parser, wh
 from __future__ import annotations
 
 from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
 
 from airflow_dq._core import sql
 from airflow_dq._engine.backends import failures
 from airflow_dq._engine.backends.file_io import is_utf8
 from airflow_dq._storage.environment import SparkEnvironment
+from airflow_dq._storage.read import screening
 from airflow_dq._storage.read.csv_dialect import MAX_FIELD_LENGTH, CsvDialect
+from airflow_dq._storage.read.screening import NOT_UTF8, coded
 
 
 class Screened(NamedTuple):
@@ -33,25 +34,20 @@ def screen(env: SparkEnvironment, paths: list[str], dialect: CsvDialect, width: 
     kind = f"CASE WHEN {is_record} THEN 'record' WHEN value = '' THEN 'empty' WHEN {is_blank} THEN 'blank' "
     kind += "ELSE input_file_name() END AS kind"
     try:
-        lines = env.spark.read.text([env.backend.file_io.literal_uri(path) for path in paths])
+        lines = screening.lines(env, paths)
         counts = {row[0]: row[1] for row in lines.selectExpr(kind).groupBy("kind").count().collect()}
     except failures.SPARK_ERRORS:  # such as a damaged archive, which the parser explains
         return Screened(doubtful=paths)
-    doubted = {urlsplit(unquote(name)).path for name in counts.keys() - {"record", "empty", "blank"}}
-    if doubted:
-        return Screened(doubtful=sorted(paths, key=lambda path: urlsplit(path).path not in doubted))
+    if doubted := counts.keys() - {"record", "empty", "blank"}:
+        return Screened(doubtful=screening.likeliest_first(paths, doubted))
     return Screened(counts.get("record", 0), "blank" in counts)
 
 
 def _record(dialect: CsvDialect, width: int) -> str:
     """A Java pattern for a line that is a record, and not blank. It never backtracks."""
-
-    def coded(*characters: str) -> str:
-        return "".join(f"\\x{{{ord(character):x}}}" for character in characters if character)
-
     comma, quote = coded(dialect.separator), coded(dialect.quote)
-    # Java reads a byte that is not UTF-8 as U+FFFD. Escapes other than a doubled quote are left to the parser.
-    never = coded("\ufffd", "" if dialect.escape in (dialect.quote, '"') else dialect.escape)
+    # Escapes other than a doubled quote are left to the parser.
+    never = coded(NOT_UTF8, "" if dialect.escape in (dialect.quote, '"') else dialect.escape)
     field = f"[^{comma}{never}]*+"
     if quote:
         inside = f"[^{quote}{never}]*+"

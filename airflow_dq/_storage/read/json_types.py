@@ -17,7 +17,8 @@ from airflow_dq._core.errors import JobError
 from airflow_dq._engine.bind.columns import FLOATS, NESTED, Names
 
 MAX_FIELDS = 20_000  # of one object, over all records
-_SURE_DIGITS = 15  # a double holds every number that has no more
+MAX_SCREENED_PLACES = 1000  # a pattern for more could overflow an executor's stack
+SURE_DIGITS = 15  # a double holds every number that has no more
 
 
 class Number(str):
@@ -36,6 +37,7 @@ class Place:
     kinds: set[type] = field(default_factory=set)
     fields: dict[str, Place] = field(default_factory=dict)
     element: Place | None = None
+    neighbours: set[tuple[str, str]] = field(default_factory=set)  # its keys, each with one that followed it
     # Of its numbers:
     whole_digits: int = 1
     scale: int = 0
@@ -43,6 +45,7 @@ class Place:
     has_exponents: bool = False
     fit_doubles: bool = True
     fit_longs: bool = True
+    has_printed_doubles: bool = False  # with many digits or an exponent
     has_long_fractions: bool = False  # which a double would change
 
     def note(self, value: Any, where: str) -> None:
@@ -53,6 +56,8 @@ class Place:
         elif kind is dict and isinstance(self.declared, (types.StructType, type(None))):
             for key, inner in value.items():
                 (self.fields.get(key) or self._new_field(key, where)).note(inner, where)
+            if len(self.fields) <= MAX_SCREENED_PLACES:
+                self.neighbours.update(zip(value, list(value)[1:]))
         elif kind is list and isinstance(self.declared, (types.ArrayType, type(None))):
             self.element = self.element or Place(f"{self.name}[]", where, getattr(self.declared, "elementType", None))
             for inner in value:
@@ -75,14 +80,34 @@ class Place:
         if point or has_exponent:
             self.has_fractions = True
             self.has_exponents |= has_exponent
-            if has_exponent or len(text) > _SURE_DIGITS:
-                self.has_long_fractions |= not _is_a_printed_double(text)
+            if has_exponent or len(text) > SURE_DIGITS:
+                is_double = _is_a_printed_double(text)
+                self.has_printed_doubles |= is_double
+                self.has_long_fractions |= not is_double
                 self.fit_doubles &= not self.has_long_fractions
-        elif len(whole) > _SURE_DIGITS:
+        elif len(whole) > SURE_DIGITS:
             self.fit_doubles &= abs(Decimal(text)) <= 2**53
             self.fit_longs &= -(2**63) <= Decimal(text) < 2**63
         self.whole_digits = max(self.whole_digits, len(whole))
         self.scale = max(self.scale, len(fraction.rstrip("0")))
+
+    def walk(self) -> Iterator[Place]:
+        yield self
+        for place in self._inner:
+            yield from place.walk()
+
+    @property
+    def is_decimal(self) -> bool:
+        """Whether its type depends on how many digits its numbers have."""
+        fits = self.fit_doubles if self.has_fractions else self.fit_longs
+        return isinstance(self.declared, types.DecimalType) or not fits
+
+    def decimals(self) -> list[str]:
+        return [place.name for place in self.walk() if place.is_decimal]
+
+    @property
+    def has_keys_that_differ_in_case(self) -> bool:
+        return any(len(set(map(str.lower, place.fields))) < len(place.fields) for place in self.walk())
 
     @property
     def is_regular(self) -> bool:

@@ -85,8 +85,7 @@ def text_table(
 @contextmanager
 def open_text(store: Store, path: str, encoding: str, newline: str | None) -> Iterator[IO[str]]:
     """Decompress and decode a file, and explain the errors that reading it raises."""
-    if re.search(r"(?i)\.(zst|lz4|snappy|deflate)$", path):
-        raise JobError(f"{path}: this compression is not supported for text. Use gzip, bzip2 or none.")
+    require_known_compression(path)
     codec = "utf-8-sig" if is_utf8(encoding) else encoding
     try:
         with store.open(path) as raw, io.TextIOWrapper(_decompressed(raw, path), codec, newline=newline) as text:
@@ -97,6 +96,11 @@ def open_text(store: Store, path: str, encoding: str, newline: str | None) -> It
         raise JobError(f"{path}: the encoding '{encoding}' is unknown. Try windows-1252 or UTF-16.") from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise JobError(f"{path}: the compressed file is cut off or damaged. Copy or export it again.") from None
+
+
+def require_known_compression(path: str) -> None:
+    if re.search(r"(?i)\.(zst|lz4|snappy|deflate)$", path):
+        raise JobError(f"{path}: this compression is not supported for text. Use gzip, bzip2 or none.")
 
 
 def _decompressed(raw: IO[bytes], path: str) -> Any:
