@@ -42,7 +42,7 @@ def suggest(env: SparkEnvironment, location: ResolvedLocation, name: str) -> Dra
     with ExitStack() as cached:
         if table.from_text and env.backend.can_cache:
             # A compressed file is one task, and parsing its numbers takes longer than reading it.
-            table = replace(table, frame=table.frame.repartition(2 * (os.cpu_count() or 1)))
+            table = table.with_same_rows(table.frame.repartition(2 * (os.cpu_count() or 1)))
             cached.callback(table.frame.persist().unpersist)
         profile = profiling.profile(table.frame, columns)
         draft = Draft({"name": name, "source": _location(location), "defaults": {"action": "warn"}})

@@ -56,7 +56,7 @@ def opened(
                 return table
             frame = caching.narrowed(table.frame, columns)
             cached.callback(frame.persist().unpersist)
-            return replace(table, frame=frame)
+            return table.with_same_rows(frame)
 
         source = cached_if_costly(job.source, source or sources.read(env, job.source), needed)
         references = {

@@ -11,6 +11,7 @@ from pyspark.sql import types
 from airflow_dq._core import sql
 from airflow_dq._core.errors import InvalidRule, suggestion
 from airflow_dq._engine.bind.conversions import TextFormat
+from airflow_dq._engine.bind.spellings import Spelling
 
 TEXT = (types.StringType, types.CharType, types.VarcharType)
 FLOATS = (types.FloatType, types.DoubleType)
@@ -32,6 +33,7 @@ class Value:
     unconvertible: str | None = None  # SQL that is TRUE where that conversion fails
     from_text: bool = False  # whether it comes from a file without types, where text may really be a number
     is_private: bool = False
+    spelling: Spelling | None = None  # of text in which every value has it
 
     @property
     def as_text(self) -> str:

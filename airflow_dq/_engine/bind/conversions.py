@@ -17,9 +17,6 @@ from airflow_dq._core.date_formats import DateFormat
 
 NUMBER = r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,3})?"
 MAX_NUMBER_LENGTH = 1000
-# The commonest spellings. They take cheap casts, and a double tells any two such numbers apart.
-PLAIN_NUMBER = r"-?(?:0|[1-9][0-9]{0,8})(?:\.[0-9]{1,6})?"
-PLAIN_DATE = "[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}"
 _ISO_DAY = r"[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}"
 DAY = r"[0-9]{4}(?:-[0-9]{1,2}-|/[0-9]{1,2}/)[0-9]{1,2}"
 _CLOCK = r"[T ][0-9]{1,2}:[0-9]{2}(:[0-9]{2}(\.[0-9]{1,9})?)?"

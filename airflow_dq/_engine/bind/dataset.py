@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from pyspark.sql import DataFrame, types
 
@@ -21,6 +22,7 @@ from airflow_dq._engine.bind.columns import TEXT, Names, Value, path_sql
 from airflow_dq._engine.bind.conversions import TextFormat
 from airflow_dq._engine.bind.mentions import Mention
 from airflow_dq._engine.bind.profiles import Profile
+from airflow_dq._engine.bind.spellings import Spelling
 from airflow_dq._engine.bind.text_typing import TextColumns, Typing
 
 _PRIVATE = "__dq_"
@@ -42,6 +44,13 @@ class Table:
     staying: DataFrame | None = None  # of the gate's own target, the rows that the publish will not replace
     written_order: list[str] = field(default_factory=list)  # of JSON's keys, which become columns in sorted order
     remarks: list[str] = field(default_factory=list)  # on its files, for the messages of rules that find violations
+    # Of the columns whose every value has one. `replace` forgets them, because other rows may be spelled otherwise.
+    spellings: dict[str, Spelling] = field(default_factory=dict, init=False)
+
+    def with_same_rows(self, frame: DataFrame) -> Table:
+        table = replace(self, frame=frame)
+        table.spellings.update(self.spellings)
+        return table
 
     def require_all_rows(self, found: int) -> None:
         if self.expected_rows not in (None, found):
@@ -79,6 +88,7 @@ class Dataset:
         self._declared = dict(table.declared)
         self._unconvertible: dict[str, str] = {}
         self._profiles: dict[str, Profile] = {}
+        self._spellings = dict(table.spellings)
         self._numbers_from_text: dict[str, int] = {}  # by how many steps each is computed from text
         self._weights: dict[str, int] = {}  # the words of each computed column, with those of its columns copied in
         self._helpers = 0
@@ -95,9 +105,8 @@ class Dataset:
             kind = self._declared[path[0]]
             typed = conversions.typed(column, kind, text_format)
             return Value(path[0], typed, kind, text_format, column, _unconvertible(column, typed))
-        return Value(
-            ".".join(path), column, kind, text_format, None, self._unconvertible.get(path[0]), self.table.from_text
-        )
+        value = Value(".".join(path), column, kind, text_format, None, self._unconvertible.get(path[0]))
+        return replace(value, from_text=self.table.from_text, spelling=self._spellings.get(path[0]))
 
     def with_columns(self, expressions: Iterable[str], frame: DataFrame | None = None) -> DataFrame:
         """The frame with more columns, whose SQL may name the dataset itself."""
@@ -177,7 +186,7 @@ class Dataset:
         self.source = [
             Value(v.name, hidden, v.type, v.text_format) if v.sql == sql.name(name) else v for v in self.source
         ]
-        for known in (self._declared, self._unconvertible, self._profiles, self._numbers_from_text):
+        for known in (self._declared, self._unconvertible, self._profiles, self._spellings, self._numbers_from_text):
             known.pop(name, None)
 
     def _helper(self) -> str:
@@ -189,11 +198,24 @@ class Dataset:
         """All that rules can name: the source's columns and the computed ones."""
         return [self.value(sql.name(name)) for name in self._names.exact]
 
-    def study(self, texts: Iterable[str]) -> None:
+    def study(self, texts: Iterable[str], role: str = "condition") -> None:
         """Profile the text columns that these fragments compare, in one scan."""
         if self.table.from_text:
-            found = (mention for text in texts for mention in self._text_mentions(tokens.read(text)))
-            self.profiles(mention.column for mention in found if mention.usage in text_typing.PROFILED)
+            found = ((m, _is_by_row(text, role)) for text in texts for m in self._text_mentions(tokens.read(text)))
+            self.profiles(
+                mention.column
+                for mention, is_by_row in found
+                if mention.usage in text_typing.PROFILED and not self._sufficient_spelling(mention, is_by_row)
+            )
+
+    def _sufficient_spelling(self, mention: Mention, is_by_row: bool) -> Spelling | None:
+        """A spelling can stand for a profile, unless the column is misread: the error needs the real counts."""
+        spelling = self._spellings.get(mention.column)
+        return spelling if is_by_row and spelling and mention.usage in ("open", spelling.family) else None
+
+    def _profile(self, mention: Mention, is_by_row: bool) -> Profile:
+        spelling = self._sufficient_spelling(mention, is_by_row)
+        return profiles.of_spelling(spelling) if spelling else self.profiles([mention.column])[mention.column]
 
     def profiles(self, columns: Iterable[str]) -> dict[str, Profile]:
         """The profiles of these text columns, and of all that were asked for before."""
@@ -211,8 +233,8 @@ class Dataset:
         self.dialect.adapt_expression(top, self._text_column)
         readings, has_text_numbers = [], False
         if self.table.from_text:
-            self.study([text])
-            typing = self._typing(top, role)
+            self.study([text], role)
+            typing = self._typing(top, role, _is_by_row(text, role))
             self._add_shared()
             conditions += typing.unconvertible
             readings, has_text_numbers = list(dict.fromkeys(typing.readings)), typing.has_numbers
@@ -224,10 +246,11 @@ class Dataset:
         written = f"({tokens.write(top)})"
         return Fragment(written, values, unconvertible, fragments.sees_other_rows(text), readings, has_text_numbers)
 
-    def _typing(self, top: list[Token], role: str) -> Typing:
+    def _typing(self, top: list[Token], role: str, is_by_row: bool) -> Typing:
         kinds = {name: column.dataType for name, column in self._names.exact.items()} | self._declared
+        profile = partial(self._profile, is_by_row=is_by_row)
         known = TextColumns(
-            self.table.text_format, kinds, self._declared, self._profiles, self._type_of, self.hoist, self._share
+            self.table.text_format, kinds, self._declared, profile, self._type_of, self.hoist, self._share
         )
         return Typing(top, self._text_mentions(top), known, role)
 
@@ -255,6 +278,11 @@ class Dataset:
     def _text_column(self, token: Token) -> str | None:
         column = self._column(token)
         return column if column and isinstance(self._names.exact[column].dataType, TEXT) else None
+
+
+def _is_by_row(text: str, role: str) -> bool:
+    """Whether profiles only choose its branches. Elsewhere they choose a type, which must fit the values closely."""
+    return role in ("condition", "filter") and not fragments.sees_other_rows(text)
 
 
 def _with_generated(frame: DataFrame, columns: dict[str, str]) -> DataFrame:

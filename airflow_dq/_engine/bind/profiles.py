@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame, types
 
 from airflow_dq._core import sql
-from airflow_dq._engine.bind import conversions, hints
+from airflow_dq._engine.bind import conversions, hints, spellings
 from airflow_dq._engine.bind.conversions import TextFormat
 from airflow_dq._engine.bind.equality import CODE
 
@@ -80,6 +80,26 @@ def of(frame: DataFrame, texts: list[str], text_format: TextFormat) -> list[Prof
     return [_profile({name: next(figures) for name in own}) for own in aggregates]
 
 
+def of_spelling(spelling: spellings.Spelling) -> Profile:
+    """As if the column held one value, the longest that is spelled so."""
+    number, time = int(spelling.family == "number"), int(spelling.family == "time")
+    return Profile(
+        values=1,
+        numbers=number,
+        plain_numbers=number,
+        whole_digits=spelling.whole_digits,
+        scale=spelling.scale,
+        times=time,
+        dates=time,
+        plain_dates=time,
+        codes=0,
+        exponents=0,
+        booleans=0,
+        hinted={"number": 0, "time": 0},
+        fixes={},
+    )
+
+
 def lossless_types(frame: DataFrame, columns: list[str], text_format: TextFormat) -> dict[str, types.DataType]:
     """The type of each of these text columns that can be converted without losing or changing a value."""
     found = zip(columns, of(frame, list(map(sql.name, columns)), text_format))
@@ -89,10 +109,10 @@ def lossless_types(frame: DataFrame, columns: list[str], text_format: TextFormat
 def _spelling(text: str, text_format: TextFormat) -> str:
     if text_format != TextFormat():
         return str(_OTHER)
-    is_date = f"{conversions.matches(text, conversions.PLAIN_DATE)} AND try_cast({text} AS DATE) IS NOT NULL"
+    is_date = conversions.matches(text, spellings.DATE.pattern)
     return (
         f"IF(substring({text}, 5, 1) = '-', IF({is_date}, {_DATE}, {_OTHER}), "
-        f"IF({conversions.matches(text, conversions.PLAIN_NUMBER)}, {_NUMBER}, {_OTHER}))"
+        f"IF({conversions.matches(text, spellings.NUMBER.pattern)}, {_NUMBER}, {_OTHER}))"
     )
 
 

@@ -17,7 +17,7 @@ from pyspark.sql import types
 from airflow_dq._core import sql
 from airflow_dq._core.shapes import InRange, Scalar
 from airflow_dq._engine.backends.dialects import Dialect
-from airflow_dq._engine.bind import conversions, numbers
+from airflow_dq._engine.bind import conversions, numbers, spellings
 from airflow_dq._engine.bind.columns import FLOATS, TEXT, TIMES, Value
 from airflow_dq._engine.bind.numbers import Number
 
@@ -34,15 +34,7 @@ def outside_numbers(limits: dict[str, Any], value: Value, dialect: Dialect) -> s
     """TRUE where the value breaks one of the limits, such as `{">=": 0}`, or is not a number."""
     pairs = limits.items()
     if isinstance(value.type, TEXT):
-        inside = (numbers.text_holds(Number.of(value), relation, bound) for relation, bound in pairs)
-        outside_any = value.unless(sql.all_of(inside))
-        has_point = value.from_text and value.text_format.decimal == "."
-        if not (has_point and all(map(numbers.is_short, limits.values()))):
-            return outside_any
-        # Few rows get as far as the general test, which costs several patterns.
-        beyond = (f"try_cast({value.sql} AS DOUBLE) + 0 {_OPPOSITE[r]} {sql.literal(float(b) + 0)}" for r, b in pairs)
-        is_plain = conversions.matches(value.sql, conversions.PLAIN_NUMBER)
-        return sql.first_that_applies({is_plain: sql.any_of(beyond)}, otherwise=outside_any)
+        return _text_outside(limits, value)
     if isinstance(value.type, FLOATS):
         # NaN sorts above every number, and a file's statistics leave it out: isnan() covers both.
         outside = [_float_outside(value, relation, bound) for relation, bound in pairs]
@@ -50,6 +42,20 @@ def outside_numbers(limits: dict[str, Any], value: Value, dialect: Dialect) -> s
     if isinstance(value.type, types.NumericType):
         return sql.any_of(_exact_outside(value, relation, bound, dialect) for relation, bound in pairs)
     raise value.wrong_type("a number")
+
+
+def _text_outside(limits: dict[str, Any], value: Value) -> str:
+    pairs = limits.items()
+    outside_any = value.unless(sql.all_of(numbers.text_holds(Number.of(value), r, bound) for r, bound in pairs))
+    has_point = value.from_text and value.text_format.decimal == "."
+    if not (has_point and all(map(numbers.is_short, limits.values()))):
+        return outside_any
+    inside = sql.all_of(f"try_cast({value.sql} AS DOUBLE) + 0 {r} {sql.literal(float(b) + 0)}" for r, b in pairs)
+    if value.spelling in (spellings.INTEGER, spellings.NUMBER):
+        return value.unless(inside)
+    # Few rows get as far as the general test, which costs several patterns.
+    is_plain = conversions.matches(value.sql, spellings.NUMBER.pattern)
+    return sql.first_that_applies({is_plain: f"NOT ({inside})"}, otherwise=outside_any)
 
 
 def _float_literal(value: Value, number: int | Decimal) -> str:
@@ -128,6 +134,8 @@ def moments(value: Value) -> tuple[str | None, str | None]:
     """SQL for the value as a TIMESTAMP, and as a TIMESTAMP_NTZ. Only text has both: each row is one or the other."""
     if value.text and isinstance(value.type, types.TimestampType):
         value = replace(value, sql=value.text, type=types.StringType())
+    if value.spelling == spellings.DATE:
+        return None, f"CAST(try_cast({value.sql} AS DATE) AS TIMESTAMP_NTZ)"
     if isinstance(value.type, TEXT):
         return conversions.zoned(value.sql, value.text_format), conversions.zoneless(value.sql, value.text_format)
     if isinstance(value.type, types.TimestampType):

@@ -54,7 +54,7 @@ class TextColumns:
     text_format: TextFormat
     kinds: Mapping[str, types.DataType]  # of all, with the type that the schema declares
     declared: Mapping[str, types.DataType]
-    profiles: Mapping[str, Profile]
+    profile: Callable[[Mention], Profile]
     type_of: Callable[[str], types.DataType | None]  # the type of some SQL, or None if the engine refuses it
     hoist: Callable[[list[str]], list[str]]  # computes SQL in columns of its own
     share: Callable[[str], str]  # the same, for SQL without a window or subquery that must never be repeated
@@ -196,7 +196,7 @@ class Typing:
             self.unconvertible.append(f"({text} IS NOT NULL AND {converted} IS NULL)")
 
     def _convert_as_column(self, mention: Mention) -> None:
-        profile = self._columns.profiles[mention.column]
+        profile = self._columns.profile(mention)
         if mention.usage == "sort" and max(profile.numbers, profile.times) < profile.values:
             _require_readable(mention.column, profile, ("number", "time"), is_filter=True)
             self._put(mention, text_values.sort_key(self._text(mention), self._format))
@@ -208,7 +208,7 @@ class Typing:
         allowed = ("number", "time", "text") if takes_text else ("number", "time")
         choices = {}
         for mention in found:
-            profile, wanted = self._columns.profiles[mention.column], _wanted(mention.usage)
+            profile, wanted = self._columns.profile(mention), _wanted(mention.usage)
             _require_readable(mention.column, profile, wanted, self._role == "filter")
             if len(wanted) > 1:
                 choices[mention.column] = [family for family in allowed if profile.count(family)]
@@ -253,7 +253,7 @@ class Typing:
         family_of = [families[m.column] if len(_wanted(m.usage)) > 1 else m.usage for m in found]
 
         def profiles(family: str) -> list[Profile]:
-            return [self._columns.profiles[m.column] for m, own in zip(found, family_of) if own == family]
+            return [self._columns.profile(m) for m, own in zip(found, family_of) if own == family]
 
         self.has_numbers |= "number" in family_of
         number_types = text_values.number_types(profiles("number"), multiplies)
@@ -264,7 +264,7 @@ class Typing:
             applies = []
             for mention, family in zip(found, family_of):
                 kind = {"number": number, "time": time}.get(family, types.StringType())
-                text, profile = self._text(mention), self._columns.profiles[mention.column]
+                text, profile = self._text(mention), self._columns.profile(mention)
                 reading = text_values.plain_reading(text, kind, profile) or text_values.reading(
                     text, kind, self._format
                 )

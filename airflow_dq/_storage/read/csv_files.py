@@ -12,6 +12,7 @@ from airflow_dq._core.jobs import ResolvedLocation
 from airflow_dq._engine.backends import Feature
 from airflow_dq._engine.backends.file_io import CsvParsing, is_utf8
 from airflow_dq._engine.bind import profiles
+from airflow_dq._engine.bind.conversions import TextFormat
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._storage import files
 from airflow_dq._storage.environment import SparkEnvironment
@@ -52,7 +53,10 @@ def read(env: SparkEnvironment, location: ResolvedLocation, listing: Listing) ->
     if options.flag("inferSchema"):
         undeclared = [name for name in rows.columns if name.lower() not in map(str.lower, declared)]
         table.declared.update(profiles.lossless_types(rows, undeclared, options.text_format))
-    return replace(table, remarks=sorted(filter(None, found.remarks)))
+    table.remarks.extend(sorted(filter(None, found.remarks)))
+    if options.validates and options.text_format == TextFormat():
+        table.spellings.update({names[position]: one for position, one in found.spellings.found().items()})
+    return table
 
 
 def _dialect(env: SparkEnvironment, location: ResolvedLocation, options: TextOptions, listing: Listing) -> CsvDialect:

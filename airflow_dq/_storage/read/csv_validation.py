@@ -11,12 +11,14 @@ from itertools import islice
 from typing import IO
 
 from airflow_dq._core.errors import JobError
+from airflow_dq._engine.bind import spellings
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs import layout
 from airflow_dq._storage.fs.layout import Listing
 from airflow_dq._storage.fs.stores import Store
 from airflow_dq._storage.read import csv_dialect, csv_extra_rows, csv_screening
 from airflow_dq._storage.read.csv_dialect import MAX_FIELD_LENGTH, SEPARATORS, CsvDialect, Record
+from airflow_dq._storage.read.csv_spellings import ColumnSpellings
 from airflow_dq._storage.read.text_files import open_text, wrong_encoding
 
 RECORDS_HERE = 100_000  # parsing this many takes less time than starting a query
@@ -40,6 +42,7 @@ class CsvFindings:
     has_quoted_line_breaks: bool = False
     line_ends: set[str] = field(default_factory=set)
     remarks: set[str] = field(default_factory=set)
+    spellings: ColumnSpellings = field(default_factory=lambda: ColumnSpellings(0))
 
 
 def validate(env: SparkEnvironment, listing: Listing, dialect: CsvDialect, only_head: bool) -> CsvFindings:
@@ -55,8 +58,11 @@ def validate(env: SparkEnvironment, listing: Listing, dialect: CsvDialect, only_
         path for path in listing.paths if not parse(path, max(RECORDS_HERE - found.parsed, 0) if may_leave else None)
     ]
     if left and not found.has_quoted_line_breaks:
-        screened = csv_screening.screen(env, left, dialect, found.width)
+        screened = csv_screening.screen(env, left, dialect, found.width, found.spellings.settle())
         if not screened.doubtful:
+            for position, lines in screened.misspelt.items():
+                if lines > len(left) * _header_is_text(found, position):
+                    found.spellings.forget(position)
             found.rows += screened.records - len(left) * dialect.header
             found.has_blank_rows |= screened.has_blank_rows
             found.remarks.add(csv_extra_rows.of_totals(_last_record(store, left[-1], dialect)))
@@ -65,6 +71,12 @@ def validate(env: SparkEnvironment, listing: Listing, dialect: CsvDialect, only_
         parse(path, None)
     found.line_ends &= {"\r\n", "\n", "\r"}  # the last line may end in any character
     return found
+
+
+def _header_is_text(found: CsvFindings, position: int) -> bool:
+    """Whether each file's header is sure to be among the lines that depart from this column's spelling."""
+    name = found.names[position] if found.names else ""
+    return name != f"_c{position}" and bool(name.strip(spellings.CHARACTERS))
 
 
 def _last_record(store: Store, path: str, dialect: CsvDialect) -> list[str]:
@@ -138,6 +150,7 @@ class _FileValidator:
         if self._found.names is None:
             self._found.names = names
             self._found.width = len(first_record)
+            self._found.spellings = ColumnSpellings(len(first_record))
         elif [name.lower() for name in names] != [name.lower() for name in self._found.names]:
             raise JobError(
                 f"{self._path} has a different header from the files before it. "
@@ -151,6 +164,7 @@ class _FileValidator:
                 found.has_blank_rows = True
             elif len(fields) == found.width:
                 found.rows += 1
+                found.spellings.note(fields)
                 self._last_record = fields
             else:
                 raise JobError(

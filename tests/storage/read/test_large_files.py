@@ -1,19 +1,22 @@
 """The shortcuts for large sources give what the long way gives."""
 
+import calendar
 import gzip
+import re
 from dataclasses import replace
+from datetime import date
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from airflow_dq._core.errors import JobError
-from airflow_dq._engine.bind import profiles
+from airflow_dq._engine.bind import profiles, spellings
 from airflow_dq._engine.bind.conversions import TextFormat
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs import layout
 from airflow_dq._storage.fs.stores import HadoopStore, LocalStore
-from airflow_dq._storage.read import csv_validation
+from airflow_dq._storage.read import csv_spellings, csv_validation
 from airflow_dq._storage.read.csv_dialect import CsvDialect
 from tests.helpers import POSITIVE, check_place
 
@@ -85,3 +88,50 @@ def test_hadoop_lists_many_folders_as_the_disk_does(apache, tmp_path):
     found = list(store.files(f"file://{tmp_path}"))
     assert (found, len(found)) == (list(LocalStore().files(str(tmp_path))), 40)
     assert [len(store.empty_files(f"file://{tmp_path}/day={number}")) for number in (0, 1)] == [1, 0]
+
+
+def test_the_plain_spelling_of_dates_knows_the_calendar():
+    pattern = re.compile(spellings.DATE.pattern)
+    days = [(2026, month, day) for month in range(14) for day in range(33)]
+    for year, month, day in [*days, *((year, 2, 29) for year in range(1000, 10000))]:
+        exists = 1 <= month <= 12 and 1 <= day <= calendar.monthrange(year, month)[1]
+        assert bool(pattern.fullmatch(f"{year}-{month:02}-{day:02}")) == exists, (year, month, day)
+
+
+@pytest.mark.parametrize("records_here", [0, 1000])
+@pytest.mark.parametrize(
+    ("header", "last", "expected"),
+    [
+        ("a,b,c,d,e", '"7",-0.5,"2024-02-29",,"x,1"', {0: "INTEGER", 1: "NUMBER", 2: "DATE"}),
+        ("a,b,c,d,e", '07,"",2026-02-29,x,1', {1: "NUMBER"}),
+        ("a,b,c,d,e", "1234567890,1e3,,x,1", {2: "DATE"}),
+        # These headers are spelled like their columns, so one line that is not must be a record.
+        ("2025,,c,d,e", "n/a, 1,2026-03-01,x,1", {2: "DATE"}),
+    ],
+)
+def test_a_column_keeps_its_spelling_only_if_its_last_value_does(
+    apache, tmp_path, monkeypatch, records_here, header, last, expected
+):
+    monkeypatch.setattr(csv_validation, "RECORDS_HERE", records_here)
+    (tmp_path / "a.csv").write_text("\n".join([header, *["1,2.50,2026-03-01,,text"] * 300, last]))
+    listing = layout.listing(LocalStore(), str(tmp_path))
+    found = csv_validation.validate(SparkEnvironment(apache), listing, CsvDialect(), False)
+    assert found.spellings.found() == {position: getattr(spellings, name) for position, name in expected.items()}
+    assert found.rows == 301
+
+
+def test_plain_columns_are_not_profiled_and_count_as_they_would_be(spark, tmp_path, monkeypatch):
+    rows = ["1,0.1,2026-03-01,2026-02-28", "-0,999999999.000001,2026-03-01,", "10,9.5,2024-02-29,2024-03-01", ",-0.0,,"]
+    (tmp_path / "a.csv").write_text("\n".join(["n,x,day,before", *rows]))
+    rules = [
+        {"kind": "range", "column": "x", "min": 0, "max": 999999999},
+        {"kind": "range", "column": "n", "greater_than": 0},
+        {"kind": "range", "column": "day", "min": date(2026, 3, 1)},
+        *({"kind": "expression", "name": f"e{n}", "sql": sql} for n, sql in enumerate(["n > x", "n * x < 95"])),
+        {"kind": "expression", "name": "later", "sql": "day > before", "filter": "x >= 0.1"},
+    ]
+    with monkeypatch.context() as patch:
+        patch.setattr(profiles, "_spelling", None)
+        quick = [rule.violations for rule in check_place(spark, tmp_path, *rules).rules]
+    monkeypatch.setattr(csv_spellings, "_MAX_VALUES", 0)
+    assert quick == [rule.violations for rule in check_place(spark, tmp_path, *rules).rules] == [1, 1, 1, 2, 2, 2]
