@@ -92,12 +92,14 @@ jars: $(JAR_SETS:%=.jars/%/.ready)
 
 BENCH := .venv-bench/bin/python -m benchmarks.run
 
-bench: java .venv-bench/.ready spark35 .jars/deequ/.ready
+bench: java .venv-bench/.ready spark35 .jars/deequ/.ready .venv-oldest/.ready .jars/spark-4.0/.ready
 	$(BENCH) rows simple keys wide split watch
 	$(BENCH) --rounds 1 many
 	$(BENCH) --engine sail --rounds 7
 	.venv-spark35/bin/python -m benchmarks.run --deequ .jars/deequ --memory 4g
-	$(BIN)/python -m benchmarks.whole
+	$(BIN)/python -m benchmarks.whole gate tasks csv suggest incremental
+	.venv-oldest/bin/python -m benchmarks.whole iceberg
+	$(BIN)/python -m benchmarks.cluster
 	$(BIN)/python -m benchmarks.overheads
 	$(BIN)/python -m benchmarks.pages
 

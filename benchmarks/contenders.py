@@ -25,7 +25,7 @@ def ours(work: Workload) -> list[int]:
     return [rule.violations for rule in result.report.rules]
 
 
-def _breaks(rule: dict) -> str:
+def breaks(rule: dict) -> str:
     column = rule.get("column")
     if rule["kind"] == "not_null":
         return f"{column} IS NULL"
@@ -48,7 +48,7 @@ def _orphans(work: Workload) -> int:
 
 
 def by_hand(work: Workload) -> list[int]:
-    conditions = list(map(_breaks, work.row_rules))
+    conditions = list(map(breaks, work.row_rules))
     counts = work.table.selectExpr(*(f"count_if({bad}) AS n{n}" for n, bad in enumerate(conditions))).collect()[0]
     if work.writes:
         bad = f"coalesce({' OR '.join(conditions)}, FALSE)"
@@ -80,7 +80,7 @@ def soda(work: Workload) -> list[int]:
         own = {"name": str(number), "qualifier": f"q{number}"}
         # Hundreds of its validity checks take minutes, so Soda gets its faster form for them.
         if rule["kind"] == "expression" or len(work.rules) > 100:
-            checks.append({"failed_rows": {**own, "expression": _breaks(rule)}})
+            checks.append({"failed_rows": {**own, "expression": breaks(rule)}})
             continue
         valid = {"valid_min": rule.get("min"), "valid_max": rule.get("max"), "valid_values": rule.get("values")}
         valid["valid_format"] = rule.get("pattern") and {"name": "format", "regex": f"^{rule['pattern']}$"}
@@ -143,7 +143,7 @@ def deequ(work: Workload) -> list[int]:
         defaults = sorted(method for method in dir(kind) if method.startswith("apply$default$"))
         return kind(*given, *(getattr(kind, method)() for method in defaults if int(method[-1]) > len(given)))
 
-    conditions = [f"coalesce({_breaks(rule)}, FALSE)" for rule in work.row_rules]
+    conditions = [f"coalesce({breaks(rule)}, FALSE)" for rule in work.row_rules]
     analyzers = [analyzer("Size"), *(analyzer("Compliance", str(n), bad) for n, bad in enumerate(conditions))]
     has_keys = KEY_RULES[0] in work.rules
     analyzers += [analyzer("CountDistinct", listed(KEY_RULES[0]["columns"]))] * has_keys

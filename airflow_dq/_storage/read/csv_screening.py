@@ -1,7 +1,7 @@
 """Lets the executors confirm that large CSV files hold one well-formed record on each line.
 
 They only ever confirm. A file with any other line goes to the strict parser, which decides, and names the line.
-The same pattern confirms that columns keep the plain spellings of the first records, which saves a scan to profile them.
+The same pattern confirms that columns keep the plain spellings of the first records, which saves profiling them.
 """
 
 from __future__ import annotations
