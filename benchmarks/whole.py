@@ -97,11 +97,12 @@ def iceberg() -> tuple[Timed, Timed]:
 
 def in_tasks(**arguments: object) -> Timed:
     """The time inside the check and the publish task, less the one more Spark start that two tasks need."""
-    home = DATA / f"airflow-{Path(sys.prefix).name}"
+    home = DATA / f"airflow{Path(sys.prefix).name}"
     (home / "dags").mkdir(parents=True, exist_ok=True)
     (home / "dags/gate.py").write_text(DAG.replace("ARGUMENTS", json.dumps(arguments)))
     os.environ |= {"AIRFLOW_HOME": str(home), "AIRFLOW__CORE__LOAD_EXAMPLES": "False"}
     run(sys.executable, "-m", "airflow", "db", "migrate")
+    run(sys.executable, "-m", "airflow", "dags", "reserialize")  # Airflow 3.1 tests only a DAG that it knows
 
     def ours() -> float:
         start = job("spark.range(10).count()")()

@@ -11,13 +11,13 @@ _LEAP_YEAR = f"[1-9][0-9](?:0[48]|{_BY_FOUR})|(?:{_BY_FOUR})00"
 
 class Spelling(NamedTuple):
     family: str  # "number" or "time"
-    pattern: str  # for Python and Java alike
+    pattern: str  # for Java, and for Python with re.ASCII
     whole_digits: int = 0  # at most
     scale: int = 0
 
 
 # A double tells any two such numbers apart.
-INTEGER = Spelling("number", "-?(?:0|[1-9][0-9]{0,8})", whole_digits=9)
-NUMBER = Spelling("number", rf"{INTEGER.pattern}(?:\.[0-9]{{1,6}})?", whole_digits=9, scale=6)
-DATE = Spelling("time", f"(?:[1-9][0-9]{{3}}-(?:{_MONTH_AND_DAY})|(?:{_LEAP_YEAR})-02-29)")
+INTEGER = Spelling("number", r"-?(?:[1-9]\d{0,8}|0)", whole_digits=9)
+NUMBER = Spelling("number", rf"{INTEGER.pattern}(?:\.\d{{1,6}})?", whole_digits=9, scale=6)
+DATE = Spelling("time", rf"(?:[1-9]\d\d\d-(?:{_MONTH_AND_DAY})|(?:{_LEAP_YEAR})-02-29)")
 CHARACTERS = "-.0123456789"

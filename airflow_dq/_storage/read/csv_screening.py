@@ -101,5 +101,6 @@ class _Patterns:
             return f"(?>{spelling.pattern}|{quoted})"
         # Escapes other than a doubled quote are left to the parser.
         never = coded(NOT_UTF8, "" if dialect.escape in (dialect.quote, '"') else dialect.escape)
-        bare, inside = f"[^{comma}{never}]*+", f"[^{quote}{never}]*+"
-        return f"(?:(?!{quote}){bare}|{quote}{inside}(?:{quote}{quote}{inside})*+{quote})" if quote else bare
+        bare, inside = f"[^{comma}{never}]*", f"[^{quote}{never}]*"  # in Java, a greedy run is the fastest
+        quoted = f"{quote}{inside}(?:{quote}{quote}{inside})*+{quote}|(?!{quote})" if quote else ""
+        return f"(?>{quoted}{bare})"

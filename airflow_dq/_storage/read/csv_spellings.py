@@ -7,7 +7,9 @@ import re
 from airflow_dq._engine.bind import spellings
 from airflow_dq._engine.bind.spellings import Spelling
 
-_NARROWEST_FIRST = {one: re.compile(one.pattern) for one in (spellings.INTEGER, spellings.NUMBER, spellings.DATE)}
+_NARROWEST_FIRST = {
+    one: re.compile(one.pattern, re.ASCII) for one in (spellings.INTEGER, spellings.NUMBER, spellings.DATE)
+}
 _BATCH = 200
 _MAX_VALUES = 20_000_000  # past this, the executors find out more cheaply than the driver
 
