@@ -34,13 +34,32 @@ def recorded(
         raise
 
 
+@contextmanager
+def contained(
+    history: "HistoryStore | None",
+    suite: Suite,
+    variables: Mapping[str, object] | None,
+    origin: "Origin | None",
+    reports: dict[str, Report],
+    say: Callable[[str], object],
+) -> Iterator[None]:
+    """As `recorded`, for one of several suites: its error goes into `reports`, and does not stop the others."""
+    try:
+        with recorded(history, suite, variables, origin):
+            yield
+    except (SuiteError, JobError, OSError) as error:
+        reports[suite.name] = report_of(suite, variables, error)
+        say(f"Suite '{suite.name}' reached no verdict: {error}")
+
+
 def report_of(suite: Suite, variables: Mapping[str, object] | None, error: object) -> Report:
     """Its `escalation` is the cause. Only our own errors are sure to hold no row value and no secret."""
     kind = f" with {type(error).__name__}" if isinstance(error, BaseException) else ""
     cause = str(error) if isinstance(error, SuiteError | JobError) else f"The check failed{kind}. See its log."
     dataset = suite.name
     with suppress(InvalidRule):
-        dataset = in_text(suite.dataset or suite.name, variables if isinstance(variables, Mapping) else {})
+        values = suite._with_default_values(variables if isinstance(variables, Mapping) else None)
+        dataset = in_text(suite.dataset or suite.name, values)
     rules = [
         RuleResult(
             *(str(rule.name), rule.kind, str(rule.action or suite.defaults.action), 0, 0, False, ERROR),

@@ -4,6 +4,7 @@ Every way in compiles a job with `compiler.check_job`, and then calls `check` an
 where Spark runs, which is the `Runner`, and in how they show the report.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import TYPE_CHECKING, Protocol
@@ -13,12 +14,13 @@ from airflow_dq._core.errors import JobError, SuiteError
 from airflow_dq._core.jobs import CheckJob, Decision, Destination, Published, PublishJob, Quarantined
 from airflow_dq._core.measurements import Measurements
 from airflow_dq._core.plan import Plan
-from airflow_dq._core.report import Halted, Report
+from airflow_dq._core.report import Halted, Report, Waiver
 from airflow_dq._suite.compiler import require_mode_for
 from airflow_dq._suite.model import Suite
 
 if TYPE_CHECKING:  # parsing a DAG must not load SQLAlchemy's dialects
     from airflow_dq.history._entries import Origin
+    from airflow_dq.history._slices import Claim
     from airflow_dq.history._store import HistoryStore
 
 
@@ -38,8 +40,24 @@ class Checked:
     table_folder: str | None = None  # as in `Measurements`
 
 
+@dataclass(frozen=True)
+class Prepared:
+    """A check that is ready for Spark. `job` has its waivers and its slice."""
+
+    job: CheckJob
+    history: "HistoryStore | None" = None
+    origin: "Origin | None" = None
+    waivers: Mapping[str, Waiver] | None = None
+    claim: "Claim | None" = None
+
+
 def check(runner: Runner, job: CheckJob, history: "HistoryStore | None", origin: "Origin | None" = None) -> Checked:
     """Return the result, whatever the verdict. `origin` names the history's entry; the default is the plan's time."""
+    prepared = prepare(job, history, origin)
+    return conclude(runner, prepared, runner.measure(prepared.job))
+
+
+def prepare(job: CheckJob, history: "HistoryStore | None", origin: "Origin | None") -> Prepared:
     plan = job.plan
     if history is None:
         require_no_need_of_history(plan.suite, plan)
@@ -48,10 +66,8 @@ def check(runner: Runner, job: CheckJob, history: "HistoryStore | None", origin:
                 "The source is incremental, but this check has no history in which to keep its mark. "
                 "Give it a history (--history URL), or remove incremental."
             )
-        measured = runner.measure(job)
-        report = policy.decide(plan, measured)
-        return Checked(report, _decision(job, measured, report), None, measured.table_folder)
-    from airflow_dq.history import _comparison, _slices, _waivers
+        return Prepared(job)
+    from airflow_dq.history import _slices, _waivers
     from airflow_dq.history._entries import Origin
 
     origin = origin or Origin.outside_airflow(plan.now)
@@ -59,17 +75,26 @@ def check(runner: Runner, job: CheckJob, history: "HistoryStore | None", origin:
     plan = plan.with_halts_lifted(waivers)
     claim = _slices.claim(history, job, origin) if job.source.incremental else None
     job = replace(job, plan=plan).on_slice(claim.slice if claim else None)
-    measured = runner.measure(job)
+    return Prepared(job, history, origin, waivers, claim)
+
+
+def conclude(runner: Runner, prepared: Prepared, measured: Measurements) -> Checked:
+    job, plan, history, origin = prepared.job, prepared.job.plan, prepared.history, prepared.origin
+    if history is None or origin is None:
+        report = policy.decide(plan, measured)
+        return Checked(report, _decision(job, measured, report), None, measured.table_folder)
+    from airflow_dq.history import _comparison, _slices
+
     job = job.on_slice(measured.slice)
     if measured.profile:  # times are compared with the entry's date, so that a late run or a rerun is no change
         measured = replace(measured, profile=measured.profile.later_by(origin.at - plan.now))
-    report = policy.decide(plan, measured, _comparison.trends(history, plan, measured, origin), waivers)
+    report = policy.decide(plan, measured, _comparison.trends(history, plan, measured, origin), prepared.waivers)
     report = _with_segments_of_incidents(runner, job, measured, report)
     awaits_publish = job.with_fingerprints and report.verdict != "halt"
     entry = history.record(plan, report, origin, awaits_publish, measured, str(job.source))
-    if claim:
+    if prepared.claim:
         try:
-            _slices.keep(history, job, origin, claim, entry, has_halted=report.verdict == "halt")
+            _slices.keep(history, job, origin, prepared.claim, entry, has_halted=report.verdict == "halt")
         except JobError:
             history.forget(entry)
             raise

@@ -59,7 +59,7 @@ class CheckTask(SuiteTask):
         """The job for the suite, with these of its keys changed."""
         changes["source"] = self._rendered(self.suite.source, context) if self.source is None else self.suite.source
         changes["references"] = self._stated_references(self.references, context)
-        now = compiler.instant(self.now or _scheduled_time(context))
+        now = compiler.instant(self.now or scheduled_time(context))
         job = compiler.check_job(
             self.suite.model_copy(update=changes),
             source=self.source,
@@ -80,7 +80,7 @@ def is_literal(value: Any) -> bool:
     return not hasattr(value, "resolve") and not callable(value)
 
 
-def _scheduled_time(context: Context) -> datetime | None:
+def scheduled_time(context: Context) -> datetime | None:
     """A backfill judges freshness as of its own day."""
     run = context["dag_run"]
     if run.run_type != "backfill":

@@ -97,8 +97,13 @@ def _as_stored(identifier: str, scheme: str) -> str:
     return {"postgres": identifier.lower(), "oracle": identifier.upper()}.get(scheme, identifier)
 
 
-def operator_lineage(suite: Suite, checked: CheckedDataset) -> Any:
+def operator_lineage(checks: list[tuple[Suite, CheckedDataset]]) -> Any:
     from airflow.providers.openlineage.extractors import OperatorLineage
+
+    return OperatorLineage(inputs=[_input(suite, checked) for suite, checked in checks])
+
+
+def _input(suite: Suite, checked: CheckedDataset) -> Any:
     from openlineage.client.event_v2 import InputDataset
     from openlineage.client.facet_v2 import data_quality_assertions_dataset as assertions
     from openlineage.client.facet_v2 import data_quality_metrics_input_dataset as metrics
@@ -111,7 +116,7 @@ def operator_lineage(suite: Suite, checked: CheckedDataset) -> Any:
     if other_names:
         facets["symlinks"] = symlinks.SymlinksDatasetFacet([symlinks.Identifier(*n, "TABLE") for n in other_names])
     counted = metrics.DataQualityMetricsInputDatasetFacet(columnMetrics={}, rowCount=checked.report.rows)
-    return OperatorLineage(inputs=[InputDataset(*own_name, facets=facets, inputFacets={"dataQualityMetrics": counted})])
+    return InputDataset(*own_name, facets=facets, inputFacets={"dataQualityMetrics": counted})
 
 
 def _assertion(kind: type, rule: RuleResult, columns: list[str]) -> Any:

@@ -86,7 +86,11 @@ def log(logger: Any, report: Report) -> None:
 
 
 def push_counts(ti: Any, report: Report) -> None:
-    ti.xcom_push("anomaly_counts", {rule.name: rule.violations for rule in report.rules})
+    ti.xcom_push("anomaly_counts", counts(report))
+
+
+def counts(report: Report) -> dict[str, int]:
+    return {rule.name: rule.violations for rule in report.rules}
 
 
 def once_per_run(context: Context) -> str:

@@ -128,10 +128,15 @@ class SparkTask(BaseOperator):
             credentials = connections.credentials(job.locations)
             result = self._launch(context, job, credentials, folder, hidden)
         if isinstance(result, Failure):
-            raise result.error(f"{work.keep({'error.txt': result.detail})}/error.txt" if result.detail else None)
+            raise self._error_of(result, context)
         if not isinstance(result, expected):
             raise JobError(f"The Spark job answered with a {type(result).__name__}, not a {expected.__name__}.")
         return result
+
+    def _error_of(self, failure: Failure, context: Context) -> Exception:
+        if not failure.detail:
+            return failure.error()
+        return failure.error(f"{self._work(context).keep({'error.txt': failure.detail})}/error.txt")
 
     def _launch(
         self,

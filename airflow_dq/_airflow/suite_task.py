@@ -8,7 +8,7 @@ from airflow.sdk import Context
 from airflow_dq._airflow.spark_task import SparkTask
 from airflow_dq._suite import compiler
 from airflow_dq._suite.location import Location
-from airflow_dq._suite.model import SuiteArgument, suite_of
+from airflow_dq._suite.model import Suite, SuiteArgument, suite_of
 
 
 class SuiteTask(SparkTask):
@@ -21,23 +21,25 @@ class SuiteTask(SparkTask):
 
     def render_template(self, content: Any, context: Context, *arguments: Any, **keywords: Any) -> Any:
         if any(content is getattr(self, name, None) for name in ("source", "references")):
-            context = self._sparing_variables(context)
+            context = _sparing_variables(context, self.suite, self.variables)
         return super().render_template(content, context, *arguments, **keywords)
 
-    def _sparing_variables(self, context: Context) -> Any:
-        """A context in which Jinja leaves a location's variables, so that they are filled in as outside Airflow."""
-        names = self.variables if isinstance(self.variables, Mapping) else {}
-        return {**{name: f"{{{{ {name} }}}}" for name in names}, **context}
-
     def _rendered(self, stated: Location | None, context: Context) -> Location | None:
-        if stated is None:
-            return None
-        return compiler.location_of(
-            self.render_template(stated.model_dump(), self._sparing_variables(context)), "location"
-        )
+        return stated and rendered(self, stated, self.suite, self.variables, context)
 
     def _stated_references(self, overridden: Mapping[str, Any], context: Context) -> dict[str, Location | None]:
         return {
             name: stated if name in overridden else self._rendered(stated, context)
             for name, stated in self.suite.references.items()
         }
+
+
+def rendered(task: SparkTask, stated: Location, suite: Suite, variables: object, context: Context) -> Location:
+    keys = task.render_template(stated.model_dump(), _sparing_variables(context, suite, variables))
+    return compiler.location_of(keys, "location")
+
+
+def _sparing_variables(context: Context, suite: Suite, variables: object) -> Any:
+    """A context in which Jinja leaves a location's variables, so that they are filled in as outside Airflow."""
+    names = [*suite.variables, *(variables if isinstance(variables, Mapping) else [])]
+    return {**{name: f"{{{{ {name} }}}}" for name in names}, **context}

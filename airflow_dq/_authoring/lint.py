@@ -12,7 +12,7 @@ from airflow_dq._authoring import examples
 from airflow_dq._core import tokens
 from airflow_dq._core.errors import InvalidRule, Problem, SuiteError
 from airflow_dq._core.tokens import NOTHING, Token, at
-from airflow_dq._suite import document, problems
+from airflow_dq._suite import document, includes, problems
 from airflow_dq._suite.model import Suite
 from airflow_dq._suite.problems import InvalidValue
 from airflow_dq.rules._base import KINDS
@@ -32,9 +32,9 @@ _BROKEN_PATTERN = re.compile(
 
 
 def problems_of(path: Path, own_functions: Collection[str] = ()) -> list[Problem]:
-    """In the order of their lines."""
+    """In the order of their files and lines."""
     try:
-        file = document.read(path)
+        file = includes.resolved(document.read(path), path.parent)
     except SuiteError as error:
         return error._details
     found = []
@@ -46,7 +46,25 @@ def problems_of(path: Path, own_functions: Collection[str] = ()) -> list[Problem
         functions = FUNCTIONS | {name.lower() for name in own_functions}
         for invalid in _found_only_when_run(file.data, functions):
             found.append(file.problem(invalid.address, problems.describe(invalid, file.data)))
-    return sorted(dict.fromkeys(found), key=lambda problem: problem.line or 0)
+    return sorted(
+        dict.fromkeys(found), key=lambda problem: (problem.file != str(path), problem.file, problem.line or 0)
+    )
+
+
+def without_included(paths: list[Path]) -> list[Path]:
+    """A file of rules that is no suite is linted as a part of the suites that include it."""
+    included, suites = set(), set()
+    for path in paths:
+        with suppress(SuiteError):
+            file = document.read(path)
+            if "name" in problems.keys_of(file.data):
+                suites.add(path)
+            included.update(includes.resolved(file, path.parent).included)
+    return [path for path in paths if path in suites or path.resolve() not in included]
+
+
+def sql_problem(text: object) -> str | None:
+    return next(_sql_problems(text, FUNCTIONS), None)
 
 
 def _found_only_when_run(data: dict[str, Any], functions: Collection[str]) -> Iterator[InvalidValue]:

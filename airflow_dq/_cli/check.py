@@ -3,24 +3,25 @@
 import json
 from contextlib import ExitStack
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from rich.text import Text
 
 from airflow_dq import _display, _no_verdict, _pipeline
-from airflow_dq._cli import places, running, terminal
+from airflow_dq._cli import check_many, places, reporting, running, terminal
 from airflow_dq._core.errors import SuiteError
-from airflow_dq._core.report import Report
 from airflow_dq._suite import compiler, destination
-from airflow_dq._suite.model import Suite
+from airflow_dq._suite.model import Suite, files_of
 
-_RECORDS_SHOWN = 3
+if TYPE_CHECKING:
+    from airflow_dq.history._entries import Origin
+    from airflow_dq.history._store import HistoryStore
 
 
 def check(
-    suite_file: terminal.SuiteFile,
+    suite_files: Annotated[list[str], typer.Argument(metavar="SUITE...", help="Suites, or folders of them.")],
     source: terminal.Source = None,
     references: terminal.References = None,
     variables: terminal.Variables = None,
@@ -55,8 +56,18 @@ def check(
     work_dir: places.WorkDir = None,
 ) -> None:
     """Check a source and, with --target, publish it. Exits 0 on pass, warn and drop, 1 on halt, 2 on errors."""
-    suite, writing = compiler.with_dataset(Suite.load(suite_file), dataset), None
-    values, now = terminal.pairs(variables, "--var"), compiler.instant(at)
+    given, now = terminal.pairs(variables, "--var"), compiler.instant(at)
+    if len(suite_files) > 1 or Path(suite_files[0]).is_dir():
+        of_one = [source, table, dataset, html, target, target_table, quarantine, quarantine_table, discard, mode]
+        if any([*of_one, partition_by, allow_empty, target_format, merge_order, delete_when, partition]):
+            raise SuiteError(
+                "Several suites are only checked, each on its own source. Leave out --source, --table, --dataset, "
+                "--html and the options for writing, or check one suite."
+            )
+        run = check_many.Run(terminal.pairs(references, "--ref"), given, now, *_history(history, now, at, batch))
+        raise typer.Exit(check_many.check(files_of(suite_files, Path()), run, engine, conf, as_json))
+    suite, writing = compiler.with_dataset(Suite.load(suite_files[0]), dataset), None
+    values = suite._with_default_values(given)
     kept = places.one_of("target", target, target_table, target_format)
     dropped = places.one_of("quarantine", quarantine, quarantine_table)
     if kept and batch is None and suite.source and suite.source.incremental:
@@ -90,14 +101,7 @@ def check(
     }
     if html and not html.parent.is_dir():
         raise SuiteError(f"--html: the folder {html.parent} does not exist.")
-    store = origin = published = None
-    if history is not None:
-        from airflow_dq.history._entries import Origin
-        from airflow_dq.history._store import HistoryStore
-
-        store = HistoryStore(history)
-        store.require_reachable()  # before Spark is started
-        origin = replace(Origin.outside_airflow(now, None if at else batch), batch=batch)
+    (store, origin), published = _history(history, now, at, batch), None
     with ExitStack() as session:
         with _no_verdict.recorded(store, suite, values, origin):
             job = compiler.check_job(
@@ -119,7 +123,7 @@ def check(
             checked = _pipeline.check(runner, job, store, origin)
         report = checked.report
         if not as_json:
-            _show(report)
+            reporting.show(report)
         if writing and report.verdict != "halt":
             published = _pipeline.publish(runner, checked, writing, store)
     if html:
@@ -138,23 +142,14 @@ def check(
     raise typer.Exit(terminal.HALT if report.verdict == "halt" else 0)
 
 
-def _show(report: Report) -> None:
-    console = terminal.console()
-    if report.rules:
-        console.print(_display.table(report), "")
-    for rule in report.rules:
-        if not rule.passed or rule.groups:
-            name = (f"{rule.outcome} {rule.name}: ", _display.STYLES[rule.outcome])
-            console.print(Text.assemble(name, rule.message), soft_wrap=True)
-            if rule.waiver:
-                console.print(Text(f"    {_display.waived(rule.waiver)}"), soft_wrap=True)
-            for segment in rule.segments[:_RECORDS_SHOWN]:
-                console.print(Text(f"    {segment.message}"), soft_wrap=True)
-            for message in [found.message for kind in (rule.groups, rule.records) for found in kind[:_RECORDS_SHOWN]]:
-                console.print(Text(f"    {message}", "dim"), soft_wrap=True)
-    for incident in report.incidents(values=True):
-        console.print(Text.assemble(("incident ", "red"), incident), soft_wrap=True)
-    if report.watch and not report.changes:
-        console.print(Text(report.watch.message, "dim"), soft_wrap=True)
-    ending = f": {report.escalation}" if report.escalation else ""
-    console.print(Text(f"\n{_display.summary(report)}{ending}", _display.STYLES[report.verdict]), soft_wrap=True)
+def _history(
+    url: str | None, now: datetime, at: str | None, batch: str | None
+) -> tuple["HistoryStore | None", "Origin | None"]:
+    if url is None:
+        return None, None
+    from airflow_dq.history._entries import Origin
+    from airflow_dq.history._store import HistoryStore
+
+    store = HistoryStore(url)
+    store.require_reachable()  # before Spark is started
+    return store, replace(Origin.outside_airflow(now, None if at else batch), batch=batch)

@@ -36,7 +36,8 @@ def explain(
     from airflow_dq._engine.bind.binder import bind
     from airflow_dq._job import checking, own_target
 
-    suite, values = Suite.load(suite_file), terminal.pairs(variables, "--var")
+    suite = Suite.load(suite_file)
+    values = suite._with_default_values(terminal.pairs(variables, "--var"))
     given, kept = places.one_of("source", source, table), places.one_of("target", target, target_table)
     if given is None and suite.source is None:
         plan = compiler.plan_of(suite, [name for rule in suite.rules for name in rule._references], values, None)

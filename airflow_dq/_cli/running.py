@@ -9,7 +9,16 @@ from typing import TYPE_CHECKING, TypeVar
 
 from airflow_dq._cli.terminal import pairs, progress
 from airflow_dq._core.errors import SuiteError
-from airflow_dq._core.jobs import CheckJob, Destination, Failure, Job, Published, PublishJob, ResolvedLocation
+from airflow_dq._core.jobs import (
+    CheckJob,
+    Credentials,
+    Destination,
+    Failure,
+    Job,
+    Published,
+    PublishJob,
+    ResolvedLocation,
+)
 from airflow_dq._core.measurements import Measurements
 from airflow_dq._launch import connections, settings
 
@@ -29,16 +38,20 @@ def environment_for(
     given = pairs(conf, "--conf")
     if engine == "spark":
         given = settings.defaults(job, given, given.get("spark.master", "local").startswith("local"), writing) | given
-    # Airflow, which is loaded only to look up a connection, logs to standard output.
-    with redirect_stdout(sys.stderr):
-        credentials = connections.credentials(settings.locations_of(job, writing))
+    logins = credentials(settings.locations_of(job, writing))
     with ExitStack() as stack:
         with progress("Starting Spark"):
             from airflow_dq._launch.sessions import session
             from airflow_dq._storage.environment import SparkEnvironment
 
             spark = stack.enter_context(session(engine, given))
-        yield SparkEnvironment(spark, credentials)
+        yield SparkEnvironment(spark, logins)
+
+
+def credentials(locations: list[ResolvedLocation]) -> Credentials:
+    # Airflow, which is loaded only to look up a connection, logs to standard output.
+    with redirect_stdout(sys.stderr):
+        return connections.credentials(locations)
 
 
 @dataclass(frozen=True)

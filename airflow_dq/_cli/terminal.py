@@ -34,6 +34,11 @@ def console() -> Console:
     return Console(highlight=False, markup=False, emoji=False, width=None if sys.stdout.isatty() else 200)
 
 
+def print_file(text: str) -> None:
+    """In UTF-8, whatever the terminal's encoding, because it is meant to be saved."""
+    typer.echo(text.encode(errors="backslashreplace"), nl=False)
+
+
 def complain(message: str) -> None:
     Console(stderr=True).print(Text.assemble(("Error: ", "bold red"), message), soft_wrap=True)
 

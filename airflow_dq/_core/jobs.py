@@ -101,6 +101,18 @@ class CheckJob:
 
 @serializable
 @dataclass(frozen=True)
+class CheckJobs:
+    """Several checks in one session. One that fails does not stop the others."""
+
+    checks: list[CheckJob]
+
+    @property
+    def locations(self) -> list[ResolvedLocation]:
+        return [location for check in self.checks for location in check.locations]
+
+
+@serializable
+@dataclass(frozen=True)
 class Decision:
     """What was checked, and which of its rows are dropped. A publish needs nothing else from the check."""
 
@@ -266,8 +278,16 @@ class Failure:
         return known.get(self.kind, JobError)(*lines)
 
 
-Job = Union[CheckJob, PublishJob, ReplayJob, ConstraintJob, BackfillJob, RowsJob]
-Result = Union[Measurements, Published, Replayed, Synced, Backfilled, Failure]
+@serializable
+@dataclass(frozen=True)
+class Measured:
+    """The answer to `CheckJobs`, in their order."""
+
+    results: list[Measurements | Failure]
+
+
+Job = Union[CheckJob, CheckJobs, PublishJob, ReplayJob, ConstraintJob, BackfillJob, RowsJob]
+Result = Union[Measurements, Measured, Published, Replayed, Synced, Backfilled, Failure]
 
 
 @serializable

@@ -26,7 +26,9 @@ def for_rows(rule: RulePlan, evaluated: int, violations: int, outcome: str, *rem
     if violations == 0:
         return _with_filter(rule, "The one row passes" if evaluated == 1 else f"All {evaluated:,} rows pass")
     message = f"{rule.problem} in {violations:,} of {amount(evaluated, 'row')} ({percent(violations, evaluated)})"
-    if outcome == "pass":
+    if outcome == "pass" and rule.max_violations:
+        message += f", within max_violations ({rule.max_violations:,})"
+    elif outcome == "pass":
         message += f", within the coverage of {percent(*rule.coverage.as_integer_ratio())}"
     elif outcome != rule.action and rule.halt_above is not None and violations > rule.halt_above * evaluated:
         message += f", more than halt_above ({percent(*rule.halt_above.as_integer_ratio())})"

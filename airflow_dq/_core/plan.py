@@ -33,6 +33,12 @@ class RulePlan:
     origin: str = ""  # "file:line: " where the suite came from a file
     dimension: str = "validity"
     halt_is_lifted: bool = False  # by a waiver or an approval
+    max_violations: int | None = None
+
+    def tolerated(self, evaluated: int) -> Fraction:
+        """The most violations with which the rule passes."""
+        by_share = (1 - self.coverage) * evaluated
+        return by_share if self.max_violations is None else min(by_share, Fraction(self.max_violations))
 
     @property
     def label(self) -> str:

@@ -38,7 +38,7 @@ def outcome_of_counts(rule: RulePlan, evaluated: int, violations: int) -> str:
         return rule.action if violations else "pass"
     if rule.halt_above is not None and violations > rule.halt_above * evaluated:
         return "halt"
-    return "pass" if evaluated - violations >= rule.coverage * evaluated else rule.action
+    return "pass" if violations <= rule.tolerated(evaluated) else rule.action
 
 
 def outcome(rule: RulePlan, measured: RuleMeasurement) -> str:

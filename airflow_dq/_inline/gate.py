@@ -60,7 +60,7 @@ class InlineGate:
         self._options, self._folder, self._is_stream = options, Path.cwd(), is_stream
         self._target, self._partition_by = target, list(partition_by)
         self._quarantine = options.quarantine and destination.writable(
-            options.quarantine, "quarantine", self._folder, options.variables or {}
+            options.quarantine, "quarantine", self._folder, suite._with_default_values(options.variables)
         )
         self._scratch = absolute(for_spark(str(options.work_dir)), self._folder) if options.work_dir else ""
         self._frames = {name: rows for name, rows in (options.references or {}).items() if isinstance(rows, DataFrame)}

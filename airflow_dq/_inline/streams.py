@@ -89,11 +89,8 @@ class Stream:
         self, target: Any, checkpoint: str | os.PathLike[str], partition_by: str | Sequence[str] | None
     ) -> tuple[DataStreamWriter, InlineGate]:
         env, folder = SparkEnvironment(self._rows.sparkSession), absolute(os.fspath(checkpoint), Path.cwd())
-        location = (
-            None
-            if callable(target)
-            else destination.writable(target, "target", Path.cwd(), self._options.variables or {})
-        )
+        variables = self._suite._with_default_values(self._options.variables)
+        location = None if callable(target) else destination.writable(target, "target", Path.cwd(), variables)
         options = replace(self._options, work_dir=self._options.work_dir or f"{folder}/_dq_staging")
         gate = InlineGate(self._suite, options, location, destination.listed(partition_by), is_stream=True)
         # A broken rule shows now, and not when the first rows arrive.

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from airflow_dq._core import secrets
@@ -12,9 +13,11 @@ from airflow_dq._core.errors import JobError, SourceMissing, SuiteError
 from airflow_dq._core.jobs import (
     BackfillJob,
     CheckJob,
+    CheckJobs,
     ConstraintJob,
     Failure,
     Job,
+    Measured,
     PublishJob,
     ReplayJob,
     Result,
@@ -36,7 +39,9 @@ _WORK: dict[type, Callable[[SparkEnvironment, Any], Result]] = {
 }
 
 
-def run(env: SparkEnvironment, job: Job, hidden: Iterable[str] = ()) -> Result:
+def run(env: SparkEnvironment, job: Job, hidden: Collection[str] = ()) -> Result:
+    if isinstance(job, CheckJobs):
+        return Measured([safely(env, partial(checking.check, env, check), hidden) for check in job.checks])
     return safely(env, lambda: _WORK[type(job)](env, job), hidden)
 
 

@@ -17,8 +17,9 @@ from airflow_dq._core.jobs import OWN_TARGET, CheckJob, Destination, ResolvedLoc
 from airflow_dq._core.plan import Plan, RulePlan, WatchPlan, is_private
 from airflow_dq._core.variables import in_text
 from airflow_dq._suite import definitions, problems
+from airflow_dq._suite.defaults import Defaults
 from airflow_dq._suite.location import Location
-from airflow_dq._suite.model import Defaults, Suite
+from airflow_dq._suite.model import Suite
 from airflow_dq.rules import _templates
 from airflow_dq.rules._base import RowRule, Rule, Run
 from airflow_dq.rules._fields import exactly
@@ -39,7 +40,7 @@ def require_names(
     suite: Suite, references: Collection[str], variables: Collection[str], now: date | str | None
 ) -> None:
     """What `plan_of` refuses, as far as that can be told before the variables have values."""
-    blank, found = dict.fromkeys(variables, ""), missing_references(suite, references)
+    blank, found = dict.fromkeys([*suite.variables, *variables], ""), missing_references(suite, references)
     for part in [suite, suite.defaults, *suite.rules]:
         owner = _label(part, suite) if isinstance(part, Rule) else f"suite '{suite.name}'"
         try:
@@ -62,7 +63,7 @@ def without_variables(suite: Suite) -> Suite:
 def plan_of(
     suite: Suite, references: Collection[str], variables: Mapping[str, object] | None, now: date | str | None
 ) -> Plan:
-    run = Run(dict(variables or {}), instant(now))
+    run = Run(suite._with_default_values(variables), instant(now))
     found = missing_references(suite, references)
     rules, computed = [], {}
     for name, fragment in suite.computed.items():
@@ -151,10 +152,14 @@ def _label(rule: Rule, suite: Suite) -> str:
 def rule_plan(stated: Rule, suite: Suite, run: Run) -> RulePlan:
     """The digest is that of the rule as it is stated, so that a variable's values share one history."""
     rule = _templates.filled(stated, run.variables)
-    coverage = halt_above = None
+    coverage = halt_above = max_violations = None
     if isinstance(rule, RowRule):
-        coverage = _share(suite.defaults.coverage, run) if rule.coverage is None else rule.coverage
-        halt_above = rule.halt_above
+        max_violations = rule.max_violations if rule._states_max_violations else None
+        coverage, halt_above = rule.coverage, rule.halt_above
+        if max_violations == 0:
+            coverage = Decimal(1)
+        elif coverage is None:
+            coverage = _share(suite.defaults.coverage, run) if max_violations is None else Decimal(0)
     plan = RulePlan(
         name=str(rule.name),
         kind=rule.kind,
@@ -171,6 +176,7 @@ def rule_plan(stated: Rule, suite: Suite, run: Run) -> RulePlan:
         on_incident=rule.on_incident or suite.on_incident,
         origin=suite._origin(rule),
         dimension=rule._dimension,
+        max_violations=max_violations,
     )
     definition = definitions.digest(stated, definitions.computed_columns_of(plan, suite.computed))
     legacy = definitions.legacy_digest(stated, suite.computed) if suite.computed else definition
@@ -262,13 +268,13 @@ def check_job(
     destination: Destination | None = None,
 ) -> CheckJob:
     """The job keeps `destination` only if a rule reads its target."""
-    writing = destination
+    writing, variables = destination, suite._with_default_values(variables)
     if not (destination and destination.target and reads_own_target(suite, references)):
         destination = None
     plan = plan_of(suite, {*suite.references, *references, *([OWN_TARGET] if destination else [])}, variables, now)
     locations = resolve_references(suite, plan, references, variables, folder)
     stated = suite.source._resolved(folder) if suite.source else None
-    source = resolve_location(suite, source, suite.source, variables or {}, folder, "source", plan.now)
+    source = resolve_location(suite, source, suite.source, variables, folder, "source", plan.now)
     if writing:
         require_mode_for(source, writing)
     return CheckJob(plan, source, locations, with_fingerprints, stated, destination)

@@ -16,10 +16,11 @@ from airflow_dq.rules._base import Rule, Run
 def constraint_job(
     suite: Suite, *, table: Any, variables: Mapping[str, object] | None, dry_run: bool, folder: Path
 ) -> ConstraintJob:
-    obstacles = {str(rule.name): _obstacle(rule, suite, dict(variables or {})) for rule in suite.rules}
+    variables = suite._with_default_values(variables)
+    obstacles = {str(rule.name): _obstacle(rule, suite, variables) for rule in suite.rules}
     rules = [rule.model_copy(update={"per": []}) for rule in suite.rules if not obstacles[str(rule.name)]]
     eligible = suite.model_copy(update={"rules": rules, "computed": {}, "key": [], "max_records": 0})
-    location = destination.writable(table, "table", folder, variables or {})
+    location = destination.writable(table, "table", folder, variables)
     if location.kind == "jdbc":
         raise SuiteError("table: constraints are for Delta tables. Give a path or a table of the catalog.")
     plan = compiler.plan_of(eligible, [], variables, None)
@@ -42,7 +43,8 @@ def _obstacle(rule: Rule, suite: Suite, variables: dict[str, object]) -> str | N
     if plan.shape.judges == "key" or any(map(fragments.sees_other_rows, plan.fragments)):
         return "it compares a row with other rows, but a constraint checks one row at a time"
     if plan.coverage < 1 and plan.halt_above != 0:
-        return "its coverage lets some rows fail, but a constraint rejects every failing row"
+        key = "max_violations" if plan.max_violations else "coverage"
+        return f"its {key} lets some rows fail, but a constraint rejects every failing row"
     if (plan.shape, plan.filter) != (later.shape, later.filter):
         return "it depends on the clock, but a constraint must give the same answer at any time"
     computed = [name for name in suite.computed if name.lower() in plan.mentioned_names]

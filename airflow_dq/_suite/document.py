@@ -28,18 +28,23 @@ _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]{0,307})(\.[0-9]*)?|(\.[0-9]+))([e
 
 @dataclass
 class Document:
-    path: Path
+    path: Path | None  # None for a suite that was made in Python
     data: Any = None
     lines: dict[Address, int] = field(default_factory=dict)
-
-    def line_of(self, address: Address) -> int:
-        """The line of a value or, if the file lacks that value, of the nearest one that would contain it."""
-        while address and address not in self.lines:
-            address = address[:-1]
-        return self.lines.get(address, 1)
+    size: int = 0  # in bytes
+    nodes: int = 0
+    included: list[Path] = field(default_factory=list)
+    # With includes, where an entry such as ("rules", 2) was written.
+    borrowed: dict[Address, tuple["Document", Address]] = field(default_factory=dict)
 
     def problem(self, address: Address, message: str) -> Problem:
-        return Problem(message, str(self.path), self.line_of(address))
+        """At the line of a value or, if the file lacks that value, of the nearest one that would contain it."""
+        if address[:2] in self.borrowed:
+            file, entry = self.borrowed[address[:2]]
+            return file.problem((*entry, *address[2:]), message)
+        while address and address not in self.lines:
+            address = address[:-1]
+        return Problem(message, str(self.path), self.lines.get(address, 1)) if self.path else Problem(message)
 
 
 def read(path: Path) -> Document:
@@ -51,7 +56,7 @@ def read(path: Path) -> Document:
     if len(content) > MAX_BYTES:
         raise _file_error(path, f"the file is larger than {MAX_BYTES:,} bytes, which is the limit.")
     try:
-        return _Builder(Document(path), content).build()
+        return _Builder(Document(path, size=len(content)), content).build()
     except ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
         raise _file_error(path, "the file's encoding is not UTF-8. Save it as UTF-8.", line) from None
@@ -100,10 +105,11 @@ class _Builder:
             if self.document.data is not None:
                 raise self._error(event, "a second YAML document starts here. Keep one suite in a file")
             self.document.data = value
+        self.document.nodes = self.nodes
         return self.document
 
     def _error(self, event: events.Event, cause: str) -> SuiteError:
-        return _file_error(self.document.path, f"{cause}.", _line_of(event))
+        return SuiteError(Problem(f"{cause}.", str(self.document.path), _line_of(event)))
 
     def _count(self, event: events.Event, nodes: int, depth: int) -> None:
         self.nodes += nodes

@@ -2,18 +2,21 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, PrivateAttr, SerializeAsAny, ValidationError, model_validator
 
-from airflow_dq._core.errors import Problem, SuiteError, suggestion
-from airflow_dq._suite import document, problems
+from airflow_dq._core.errors import SuiteError, suggestion
+from airflow_dq._suite import defaults, document, includes, problems
+from airflow_dq._suite.defaults import Defaults
+from airflow_dq._suite.includes import Includes
 from airflow_dq._suite.location import Location
 from airflow_dq._suite.watch import Watch
 from airflow_dq.rules._base import KINDS, Model, Rule, load_installed_kinds
-from airflow_dq.rules._fields import Action, Consequence, Name, Names, Share, Sql
+from airflow_dq.rules._fields import Consequence, Name, Names, Share, Sql, Variables
 
 MAX_RULES = 5_000
 MAX_COMPUTED = 200
@@ -30,11 +33,6 @@ def _parse_rule(rule: object) -> object:
         cause = f"the kind '{kind}' is unknown" if kind else "it has no kind"
         raise ValueError(f"{cause}. {suggestion(kind, KINDS, 'kinds')}{failures}")
     return KINDS[kind].model_validate(dict(rule))
-
-
-class Defaults(Model):
-    action: Action | None = None
-    coverage: Share | None = None
 
 
 class Suite(Model):
@@ -55,31 +53,31 @@ class Suite(Model):
     dataset: Name | None = None
     watch: Watch | None = None
     private: Names = []
+    variables: Variables = {}
+    include: Includes = Field([], exclude=True)  # empty once the suite is made, whose rules then have the included ones
 
     _folder: Path | None = PrivateAttr(None)  # of the suite's file
     _file: document.Document | None = PrivateAttr(None)
     _positions: dict[str, int] = PrivateAttr(default_factory=dict)  # of the file's rules, by name
 
     def __init__(self, /, **data: Any) -> None:
-        self._validate_and_set(data)
+        self._validate_and_set(document.Document(None, data), Path.cwd())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a YAML or JSON file. Relative paths in it are relative to the file."""
-        file = document.read(Path(path))
-        suite = cls.__new__(cls)
-        suite._validate_and_set(file.data, file)
+        suite = cls._of(document.read(Path(path)), Path(path).parent)
         suite._folder = Path(path).absolute().parent
-        suite._file = file
-        suite._positions = {str(rule.name): position for position, rule in enumerate(suite.rules)}
         return suite
 
     @classmethod
     def model_validate(cls, obj: Any, **_: Any) -> Self:
-        if isinstance(obj, cls):
-            return obj
+        return obj if isinstance(obj, cls) else cls._of(document.Document(None, obj), Path.cwd())
+
+    @classmethod
+    def _of(cls, file: document.Document, folder: Path) -> Self:
         suite = cls.__new__(cls)
-        suite._validate_and_set(obj)
+        suite._validate_and_set(file, folder)
         return suite
 
     @classmethod
@@ -92,12 +90,10 @@ class Suite(Model):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Suite) and dict(self) == dict(other)
 
-    def _validate_and_set(self, data: Any, file: document.Document | None = None) -> None:
+    def _validate_and_set(self, file: document.Document, folder: Path) -> None:
         """Pydantic's `__init__`, but raising every problem at once, each with its line if there is a file."""
-
-        def problem(address: document.Address, message: str) -> Problem:
-            return file.problem(address, message) if file else Problem(message)
-
+        file = includes.resolved(file, folder)
+        data, problem = file.data, file.problem
         if not isinstance(data, Mapping):
             raise SuiteError(problem((), "expected a suite, with the keys name and rules."))
         found: list[problems.InvalidValue] = []
@@ -120,20 +116,29 @@ class Suite(Model):
             found.sort(key=lambda invalid: places.get(invalid.address[:1], len(places)))
             found.sort(key=lambda invalid: -1 if invalid.rule_position is None else invalid.rule_position)
             raise SuiteError(*(problem(invalid.address, problems.describe(invalid, data)) for invalid in found))
+        if file.path or file.included:
+            self._file, self._positions = file, {str(rule.name): position for position, rule in enumerate(self.rules)}
 
     @model_validator(mode="after")
-    def _name_the_rules(self) -> Self:
+    def _complete_the_rules(self) -> Self:
         for position, rule in enumerate(self.rules):
-            if not rule.name:
-                self.rules[position] = rule.model_copy(update={"name": problems.name_of(rule)})
+            given = {
+                key: getattr(self.defaults, key) for key in ("owner", "filter") if defaults.applies(key, rule.kind)
+            }
+            given["name"] = rule.name or problems.name_of(rule)
+            if lacking := {key: value for key, value in given.items() if value and getattr(rule, key) is None}:
+                self.rules[position] = rule.model_copy(update=lacking)
         return self
+
+    def _with_default_values(self, variables: Mapping[str, object] | None) -> dict[str, object]:
+        return {**self.variables, **(variables or {})}
 
     def _origin(self, rule: Rule, *inside: str | int) -> str:
         """The "file:line: " that starts a message about a rule or a part of it. It is empty if there is no file."""
         position = self._positions.get(str(rule.name))
         if self._file is None or position is None:
             return ""
-        return f"{self._file.path}:{self._file.line_of(('rules', position, *inside))}: "
+        return str(self._file.problem(("rules", position, *inside), ""))
 
     @property
     def _dropping_rules(self) -> list[str]:
@@ -144,7 +149,26 @@ SuiteArgument = Suite | Mapping[str, Any] | str | os.PathLike[str]
 
 
 def suite_of(given: SuiteArgument, folder: Path) -> Suite:
-    """A file's name is relative to `folder`."""
+    """A file's name, and what a dict includes, are relative to `folder`."""
     if isinstance(given, str | os.PathLike):
         return Suite.load(folder / os.path.expanduser(given))
-    return Suite.model_validate(given)
+    return given if isinstance(given, Suite) else Suite._of(document.Document(None, given), folder)
+
+
+def require_distinct(suites: Iterable[Suite]) -> None:
+    """Suites that are checked together are known by their names."""
+    for name, count in Counter(suite.name for suite in suites).items():
+        if count > 1:
+            raise SuiteError(f"{count} of the suites are named '{name}'. Give each a name of its own.")
+
+
+def files_of(given: Iterable[str | os.PathLike[str]], folder: Path) -> list[Path]:
+    """A folder stands for the suites directly in it."""
+    found = []
+    for path in (folder / os.path.expanduser(name) for name in given):
+        files = sorted(path.glob("[!._]*")) if path.is_dir() else []
+        suites = [file for file in files if file.suffix.lower() in (".yaml", ".yml", ".json")]
+        if path.is_dir() and not suites:
+            raise SuiteError(f"The folder {path} has no suite: no file ends in .yaml, .yml or .json.")
+        found += suites or [path]
+    return list(dict.fromkeys(found))

@@ -1,7 +1,7 @@
 """Says what is wrong with a suite: every problem at once, each with its rule and the likely fix."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -13,7 +13,7 @@ from airflow_dq._suite.watch import Watch
 from airflow_dq.rules._base import KINDS, OnColumns, RowRule, Rule
 from airflow_dq.rules._examples import Examples
 
-_ROW_KEYS = ("coverage", "halt_above", "nulls", "elements")
+_ROW_KEYS = ("coverage", "max_violations", "halt_above", "nulls", "elements")
 # Our words for pydantic's types of error.
 _CAUSES = {
     "missing": "it is required. Add it",
@@ -118,6 +118,8 @@ def _model_at(address: Address, data: Mapping[str, Any], root: type[BaseModel]) 
         return KINDS[keys_of(data["rules"][address[1]])["kind"]]
     if address[0] == "defaults":
         return root.model_fields["defaults"].annotation
+    if address[0] == "include":
+        return get_args(root.model_fields["include"].annotation)[0]
     if address[0] == "watch":
         return Watch
     return Jdbc if address[-2] == "jdbc" else Location

@@ -39,7 +39,7 @@ def replay_job(
     merge_order: str | None = None,
     delete_when: str | None = None,
 ) -> ReplayJob:
-    mode, variables = mode_of(mode, merge_order, delete_when), variables or {}
+    mode, variables = mode_of(mode, merge_order, delete_when), suite._with_default_values(variables)
     location = destination.writable(target, "target", folder, variables)
     row_rules = [rule for rule in suite.rules if isinstance(rule, RowRule)]
     enforced = [rule for rule in row_rules if (rule.action or suite.defaults.action) != "warn"]

@@ -89,7 +89,7 @@ def of_rule(lead_in: Sequence[Entry], entries: Sequence[Entry], rule: str, with_
     if not is_rate:
         return charts.draw("Result", readings, lambda failed: {0.0: "passes", 1.0: "fails"}.get(failed, ""), top=1)
     limits = {
-        "tolerated": ("tolerated by coverage", [point.tolerated for _, point in shown]),
+        "tolerated": ("tolerated", [point.tolerated for _, point in shown]),
         "halt": ("halt_above", [point.halt_above for _, point in shown]),
     }
     return charts.draw("Violation rate", readings, _share, limits if with_ranges else None, top=1)

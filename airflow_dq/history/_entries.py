@@ -39,7 +39,7 @@ class Point(NamedTuple):
     outcome: str
     incident: bool
     baseline: float | None
-    tolerated: float | None  # the share that the coverage allows; None for a whole-table rule
+    tolerated: float | None  # the share that the rule allows; None for a whole-table rule
     legacy_definition: str | None = None
     observed: float | None = None  # of a whole-table rule, if that is a number
     halt_above: float | None = None
@@ -47,7 +47,7 @@ class Point(NamedTuple):
 
     @classmethod
     def of(cls, rule: RulePlan, result: RuleResult) -> "Point":
-        observed = result.observed
+        observed, rows = result.observed, max(result.evaluated, 1)
         would_halt = not result.passed and policy.outcome_of_counts(rule, result.evaluated, result.violations) == "halt"
         return cls(
             definition=rule.definition,
@@ -56,7 +56,7 @@ class Point(NamedTuple):
             outcome=result.outcome,
             incident=result.incident,
             baseline=result.baseline,
-            tolerated=None if result.whole_table else float(1 - rule.coverage),
+            tolerated=None if result.whole_table else float(rule.tolerated(rows) / rows),
             legacy_definition=rule.legacy_definition,
             observed=observed if isinstance(observed, int | float) and math.isfinite(observed) else None,
             halt_above=None if rule.halt_above is None else float(rule.halt_above),

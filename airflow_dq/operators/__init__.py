@@ -2,6 +2,7 @@
 
 from airflow_dq.operators._check import SparkCheckOperator
 from airflow_dq.operators._constraints import DeltaConstraintsOperator
+from airflow_dq.operators._monitor import SparkMonitorOperator
 from airflow_dq.operators._policy import HaltOperator, PolicyBranchOperator
 from airflow_dq.operators._publish import SparkPublishOperator
 from airflow_dq.operators._replay import ReplayOperator
@@ -12,5 +13,6 @@ __all__ = [
     "PolicyBranchOperator",
     "ReplayOperator",
     "SparkCheckOperator",
+    "SparkMonitorOperator",
     "SparkPublishOperator",
 ]

@@ -110,21 +110,25 @@ class SparkCheckOperator(CheckTask):
         return compiler.with_dataset(self.suite, self.dataset)
 
     def _history(self, context: Context) -> tuple["HistoryStore | None", "Origin | None"]:
-        if not self.history:
-            return None, None
-        from airflow_dq._airflow import monitoring
-
-        now = None
-        with suppress(SuiteError):  # compiling reports it
-            now = compiler.instant(self.now) if self.now else None
-        origin = monitoring.origin(context, reports.once_per_run(context), now, _own_target.batch_after(self, context))
-        return monitoring.configured(), origin
+        return history_of(self, context, _own_target.batch_after(self, context) if self.history else None)
 
     def _remember(self, error: Report) -> None:
         self._error = error
 
     def get_openlineage_facets_on_complete(self, task_instance: Any) -> Any:
-        return self._lineage and lineage.operator_lineage(self.suite, self._lineage)
+        return self._lineage and lineage.operator_lineage([(self.suite, self._lineage)])
+
+
+def history_of(task: Any, context: Context, batch: str | None = None) -> tuple["HistoryStore | None", "Origin | None"]:
+    """For a task with the arguments `history` and `now`."""
+    if not task.history:
+        return None, None
+    from airflow_dq._airflow import monitoring
+
+    now = None
+    with suppress(SuiteError):  # compiling reports it
+        now = compiler.instant(task.now) if task.now else None
+    return monitoring.configured(), monitoring.origin(context, reports.once_per_run(context), now, batch)
 
 
 def _after_the_last_try(context: Any) -> None:

@@ -61,7 +61,8 @@ def destination_after(check: Any, context: Context, now: Any) -> Destination:
                 f"The reference 'target' needs the {name} of '{publisher.task_id}', which cannot be rendered before "
                 f"the check: {error}."
             ) from None
-    return publisher._destination(theirs, check.suite.key, check.variables, now, quarantine=None, **rendered)
+    variables = check.suite._with_default_values(check.variables)
+    return publisher._destination(theirs, check.suite.key, variables, now, quarantine=None, **rendered)
 
 
 def batch_after(check: Any, context: Context) -> str | None:

@@ -17,6 +17,7 @@ from airflow_dq._core.jobs import Decision, Destination, Published
 from airflow_dq._core.report import Halted, Report
 from airflow_dq._suite import destination, merging
 from airflow_dq._suite import partitions as stated_partitions
+from airflow_dq._suite.model import suite_of
 
 DECISION_FILE = "decision.json"
 
@@ -112,7 +113,7 @@ class SparkPublishOperator(SparkTask):
         if self.mode == "merge":
             merging.require_key(suite.key)
             if isinstance(variables := getattr(check, "variables", None), Mapping):
-                merging.condition(self.delete_when, dict.fromkeys(variables, ""), None)
+                merging.condition(self.delete_when, dict.fromkeys([*suite.variables, *variables], ""), None)
 
     @property
     def _check(self) -> Any:
@@ -167,6 +168,8 @@ class SparkPublishOperator(SparkTask):
         plan, variables = decision.check.plan, None
         if self.delete_when and fragments.varies(self.delete_when):
             variables = self.render_template(self._arguments_of_check.get("variables"), context)
+            if suite := self._arguments_of_check.get("suite"):  # which a mapped check has not loaded yet
+                variables = suite_of(suite, self._folder)._with_default_values(variables)
         rendered = {name: getattr(self, name) for name in ("target", "quarantine", "batch_id", "partitions")}
         writing = self._destination(context, plan.key, variables, plan.now, **rendered)
         assumed = decision.check.destination

@@ -15,7 +15,7 @@ from airflow_dq._core.report import DIMENSIONS
 from airflow_dq._core.shapes import Shape
 from airflow_dq.rules import _wording
 from airflow_dq.rules._examples import Examples
-from airflow_dq.rules._fields import Action, Columns, Consequence, Dimension, Name, Names, Share, Sql
+from airflow_dq.rules._fields import Action, Columns, Consequence, Dimension, Name, Names, RowTotal, Share, Sql
 
 KINDS: dict[str, type["Rule"]] = {}
 
@@ -109,6 +109,13 @@ class RowRule(Rule):
     coverage: Share | None = None
     halt_above: Share | None = None
     nulls: Literal["pass", "fail"] | None = None
+    max_violations: RowTotal | None = None
+
+    @property
+    def _states_max_violations(self) -> bool:
+        """A user's own kind may be older than this key, and mean something else by it."""
+        declaring = (kind for kind in type(self).__mro__ if "max_violations" in inspect.get_annotations(kind))
+        return self.max_violations is not None and next(declaring) is RowRule
 
     @property
     def _nulls_fail(self) -> bool:

@@ -59,9 +59,10 @@ class SameRows(_AgainstReference):
     key: Names = []
     columns: Names = []
     max: RowTotal = 0
+    distinct: bool = False
 
     def _shape(self, run: Run) -> shapes.Shape:
-        arguments = {"key": self.key, "columns": self.columns, "max_differences": self.max}
+        arguments = {"key": self.key, "columns": self.columns, "max_differences": self.max, "distinct": self.distinct}
         shuffles = ["the compared columns of both"]
         return self._comparison(run, "same_rows", arguments, [*self.key, *self.columns], shuffles)
 

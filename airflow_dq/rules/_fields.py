@@ -73,6 +73,14 @@ def _scalar(value: object) -> Scalar:
     raise ValueError(f"expected text, a number, a date or a boolean, found a {type(value).__name__}")
 
 
+def _variable(value: object) -> Scalar | list[Scalar]:
+    if value is None:
+        raise ValueError("it has no value. Give it one, or leave the variable out")
+    if isinstance(value, list | tuple):
+        return [_scalar(item) for item in value]
+    return _scalar(value)
+
+
 def _limit(value: object) -> Scalar:
     if isinstance(value, str):
         with suppress(ValueError, InvalidOperation):
@@ -86,6 +94,8 @@ def _limit(value: object) -> Scalar:
 
 def _plain_number(value: Any) -> Any:
     """A decimal as a JSON number, unless that would round it."""
+    if isinstance(value, list):
+        return list(map(_plain_number, value))
     if not isinstance(value, Decimal):
         return value
     return float(value) if Decimal(repr(float(value))) == value else str(value)
@@ -220,6 +230,7 @@ Limit = Annotated[Any, _read_by(_limit, "number", "string"), _AS_NUMBER, OR_VARI
 _Member = Annotated[Any, _read_by(_scalar, "string", "number", "boolean"), _AS_NUMBER, OR_VARIABLE]
 Listed = Annotated[list[_Member], Field(min_length=1, max_length=MAX_VALUES), OR_VARIABLE]
 Required = Annotated[list[_Member], Field(min_length=1, max_length=MAX_REQUIRED), OR_VARIABLE]
+Variables = dict[Name, Annotated[Any, _read_by(_variable, "string", "number", "boolean", "array"), _AS_NUMBER]]
 Timezone = Annotated[str, AfterValidator(_timezone), OR_VARIABLE]
 TypeName = Annotated[str, AfterValidator(_type_name)]
 PlainType = Annotated[str, AfterValidator(plain_type)]

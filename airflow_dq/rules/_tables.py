@@ -1,6 +1,6 @@
 """Rules that judge the table as a whole, by itself."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, field_validator
@@ -11,6 +11,8 @@ from airflow_dq.rules._base import OnOneColumn, Rule, Run
 from airflow_dq.rules._fields import Duration, Name, Period, Required, Timezone, TypeName, format_duration
 from airflow_dq.rules._parts import HasCountLimits, HasLimits, Statistical, Ungrouped
 
+_END_OF_TIME = datetime(9999, 12, 31, tzinfo=UTC)
+
 
 class Freshness(OnOneColumn, Rule):
     """The newest value is at most `max_age` old. Values without a zone are in `timezone`."""
@@ -19,13 +21,14 @@ class Freshness(OnOneColumn, Rule):
     kind: Literal["freshness"] = "freshness"
     max_age: Duration
     timezone: Timezone = "UTC"
+    future: Literal["ignore", "pass"] = "ignore"
 
     def _shape(self, run: Run) -> shapes.Shape:
         arguments = {
             "column": self.column,
             "zone": self.timezone,
             "earliest": run.now - self.max_age,
-            "latest": run.now + self.max_age,
+            "latest": run.now + self.max_age if self.future == "ignore" else _END_OF_TIME,
         }
         return shapes.WholeTable("freshness", arguments, self.columns)
 

@@ -73,13 +73,17 @@ def _filled(key: str, value: Any, given: Mapping[str, object]) -> Any:
     if not isinstance(value, Template):
         return value
     if key == "pattern" and not PLACEHOLDER.fullmatch(value):  # in a part of a pattern, it is text to match
-        return variables.in_text(value, given, lambda text: "".join(f"\\x{{{ord(letter):x}}}" for letter in text))
+        return variables.in_text(value, given, as_pattern)
     found = _value_of(value, given)
     if key == "values":
         return _as_list(found)
     # The command and Jinja give only text.
-    is_count = key in ("min", "max") and isinstance(found, str) and re.fullmatch("[0-9]{1,18}", found)
+    is_count = key in ("min", "max", "max_violations") and isinstance(found, str) and re.fullmatch("[0-9]{1,18}", found)
     return int(found) if is_count else found
+
+
+def as_pattern(text: str) -> str:
+    return "".join(f"\\x{{{ord(letter):x}}}" for letter in text)
 
 
 def _value_of(value: Any, given: Mapping[str, object]) -> Any:

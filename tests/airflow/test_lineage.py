@@ -80,7 +80,7 @@ def test_a_job_tells_where_a_table_keeps_its_files(spark, tmp_path):
         spark.sql("DROP TABLE traced")
     assert (names({"table": "traced"}, table.table_folder), view.table_folder) == ([f"file {folder}"], None)
     both = lineage.names_of(table.decision.check.source, table.table_folder, HIVE, table.report)
-    (dataset,) = lineage.operator_lineage(suite(POSITIVE), lineage.CheckedDataset(both, table.report)).inputs
+    (dataset,) = lineage.operator_lineage([(suite(POSITIVE), lineage.CheckedDataset(both, table.report))]).inputs
     (link,) = dataset.facets["symlinks"].identifiers
     assert (link.namespace, link.name, link.type) == ("hive://meta:9083", "default.traced", "TABLE")
 

@@ -88,7 +88,7 @@ def spares_some(bound: BoundSuite, rules: Sequence[BoundRowRule], drops: Drops) 
 def _failing_and_spared(bound: BoundSuite, rule: BoundRule, tolerated: Fraction) -> tuple[list[str], list[str]]:
     failing, spared = [], []
     for group, (evaluated, violations) in bound.group_counts.get(rule.name, {}).items():
-        if violations > tolerated * evaluated:
+        if violations > min(tolerated * evaluated, rule.plan.tolerated(evaluated)):
             failing.append(group)
         elif violations:
             spared.append(group)

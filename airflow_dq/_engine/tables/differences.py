@@ -24,9 +24,11 @@ class SameRowsCheck(TableCheck, name="same_rows"):
         max_differences: int,
         reference: str,
         reference_filter: str | None,
+        distinct: bool = False,
     ) -> None:
         """Without `columns`, all of the source's are compared."""
         self._rule, self._reference_name, self._max_differences = context.rule, reference, max_differences
+        self._surplus = "(min(sign) + max(sign)) DIV 2" if distinct else "sum(sign)"
         data = context.data
         names = [*key, *(columns or [value.name for value in data.source])]
         self._ours = list({value.name: value for value in map(data.value, names)}.values())
@@ -51,7 +53,7 @@ class SameRowsCheck(TableCheck, name="same_rows"):
         """For each key, or each row where there is none: how many rows are only here, and only there."""
         parts = [f"p{n}" for n in range(len(self._parts))]
         both = self._side(rows, self._ours, 1).union(self._side(self._reference, self._theirs, -1))
-        totals = ["sum(sign) AS n", "min(shown) AS shown"] if with_values else ["sum(sign) AS n"]
+        totals = [f"{self._surplus} AS n", *["min(shown) AS shown"] * with_values]
         unequal = backends.aggregate(both, [GROUP, *parts, "unconvertible"], totals).where("n <> 0")
         totals = ["sum(greatest(n, 0)) AS here", "sum(greatest(-n, 0)) AS there"]
         if with_values:

@@ -1,0 +1,172 @@
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import Context
+
+from airflow_dq import _no_verdict, _pipeline
+from airflow_dq._airflow import alerts, lineage, metrics, reports
+from airflow_dq._airflow.check_task import scheduled_time
+from airflow_dq._airflow.spark_task import SparkTask, TaskRunner, task_error
+from airflow_dq._airflow.suite_task import rendered
+from airflow_dq._compat import AirflowFailException
+from airflow_dq._core.errors import JobError, SuiteError
+from airflow_dq._core.jobs import CheckJob, CheckJobs, Failure, Measured
+from airflow_dq._core.report import ERROR, Report
+from airflow_dq._launch import connections
+from airflow_dq._suite import compiler
+from airflow_dq._suite.model import Suite, SuiteArgument, files_of, require_distinct, suite_of
+from airflow_dq.operators._check import SparkCheckOperator, history_of
+
+if TYPE_CHECKING:  # parsing a DAG must not load SQLAlchemy's dialects
+    from airflow_dq.history._store import HistoryStore
+
+
+class SparkMonitorOperator(SparkTask):
+    """Checks several suites, each on its own source, in one Spark job that only reads.
+
+    It records each check and sends its alerts. Then it fails, without a retry, if a suite halted or reached no
+    verdict. It pushes the XComs `verdicts`, `anomaly_counts` and `report_paths`, each by suite.
+
+    :param suites: A folder of suites relative to the DAG file, or a list of folders and suites.
+    :param variables: Values for the variables of all suites. (templated)
+    :param now: The time of the checks. Default: the clock, or a backfill's scheduled time. (templated)
+    :param history: `False` neither stores the counts nor looks for incidents.
+    :param notifiers: As for `PolicyBranchOperator`. Each suite has its own alerts.
+
+    Other arguments, such as `conn_id`, `conf` and `work_dir`, are those of `SparkCheckOperator`.
+    """
+
+    template_fields: Sequence[str] = ("variables", "now", *SparkTask.template_fields)
+    operator_extra_links = SparkCheckOperator.operator_extra_links
+    ui_color = "#dbeafe"
+
+    def __init__(
+        self,
+        *,
+        suites: str | os.PathLike[str] | Sequence[SuiteArgument],
+        variables: Mapping[str, Any] | None = None,
+        now: datetime | str | None = None,
+        history: bool = True,
+        notifiers: alerts.Notifiers | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.variables = variables or {}
+        self.now = now
+        self.history = history
+        self.notifiers = alerts.listed(notifiers)
+        self.suites = self._loaded([suites] if isinstance(suites, str | os.PathLike) else suites)
+        self._reports: dict[str, Report] = {}  # of the suites that are recorded
+        self._lineage: dict[str, lineage.CheckedDataset] = {}
+        self._has_alerted = False
+        self.on_failure_callback = [*self.on_failure_callback, _after_the_last_try]
+
+    def _loaded(self, given: Sequence[SuiteArgument]) -> list[Suite]:
+        suites = []
+        for one in given:
+            several = files_of([one], self._folder) if isinstance(one, str | os.PathLike) else [one]
+            suites += [suite_of(suite, self._folder) for suite in several]
+        if not suites:
+            raise SuiteError("suites is empty. Give a folder of suites, or a list of them.")
+        require_distinct(suites)
+        for suite in suites:
+            if suite.source is None:
+                raise SuiteError(f"Suite '{suite.name}' has no source. A monitor needs one in each suite.")
+            if not self.history:
+                _pipeline.require_no_need_of_history(suite.name, suite)
+            if isinstance(self.variables, Mapping):
+                compiler.require_names(suite, suite.references, self.variables, None)
+        return suites
+
+    def execute(self, context: Context) -> None:
+        self._reports, self._has_alerted = {}, False
+        try:
+            paths = self._check_all(context)
+        except (SuiteError, JobError) as error:
+            raise task_error(error) from None
+        found = [self._reports[suite.name] for suite in self.suites]
+        context["ti"].xcom_push("verdicts", {report.suite: report.verdict for report in found})
+        judged = [report for report in found if report.verdict != ERROR]
+        context["ti"].xcom_push("anomaly_counts", {report.suite: reports.counts(report) for report in judged})
+        context["ti"].xcom_push("report_paths", paths)
+        self._alert(context)
+        if failed := [f"{report.suite} ({report.verdict})" for report in found if report.verdict in ("halt", ERROR)]:
+            raise AirflowFailException(f"{len(failed)} of {len(found)} suites failed: {', '.join(failed)}.")
+
+    def _check_all(self, context: Context) -> dict[str, str]:
+        """Return the paths of the full reports. A suite that reaches no verdict does not stop the others."""
+        history, origin = history_of(self, context)
+        now = compiler.instant(self.now or scheduled_time(context))
+
+        def apart(suite: Suite) -> AbstractContextManager[None]:
+            return _no_verdict.contained(history, suite, self.variables, origin, self._reports, self.log.error)
+
+        prepared, paths = [], {}
+        for suite in self.suites:
+            with apart(suite):
+                prepared.append((suite, _pipeline.prepare(self._job(suite, now, context), history, origin)))
+        jobs = CheckJobs([check.job for _, check in prepared])
+        results = self._run(context, lambda scratch: jobs, Measured).results if prepared else []
+        for (suite, check), result in zip(prepared, results, strict=True):
+            with apart(suite):
+                if isinstance(result, Failure):
+                    raise self._error_of(result, context)
+                checked = _pipeline.conclude(TaskRunner(self, context), check, result)
+                paths[suite.name] = self._keep(checked, history, context)
+        return paths
+
+    def _job(self, suite: Suite, now: datetime, context: Context) -> CheckJob:
+        assert suite.source
+        references = {
+            name: rendered(self, one, suite, self.variables, context) for name, one in suite.references.items()
+        }
+        locations = {"source": rendered(self, suite.source, suite, self.variables, context), "references": references}
+        suite = suite.model_copy(update=locations)
+        job = compiler.check_job(
+            suite, source=None, references={}, variables=self.variables, now=now, folder=self._folder
+        )
+        connections.credentials(job.locations)  # so that an unknown connection stops only this suite
+        return replace(job, work_dir=self._work_root)
+
+    def _keep(self, checked: _pipeline.Checked, history: "HistoryStore | None", context: Context) -> str:
+        report, conf = checked.report, self.spark_options.values.get("conf", {})
+        self._reports[report.suite] = report
+        names = lineage.names_of(checked.decision.check.source, checked.table_folder, conf, report)
+        self._lineage[report.suite] = lineage.CheckedDataset(names, report)
+        reports.log(self.log, report)
+        metrics.emit(report)
+        path = f"{self._work(context).keep({'report.json': report.to_json()})}/report.json"
+        if history and checked.entry:
+            history.update(checked.entry, report_path=path)
+        return path
+
+    def _alert(self, context: Context) -> None:
+        self._has_alerted = True
+        for suite in self.suites:
+            alerts.notify(self.notifiers, self._reports[suite.name], context)
+
+    def get_openlineage_facets_on_complete(self, task_instance: Any) -> Any:
+        checked = [(suite, self._lineage[suite.name]) for suite in self.suites if suite.name in self._lineage]
+        return lineage.operator_lineage(checked) if checked else None
+
+    def get_openlineage_facets_on_failure(self, task_instance: Any) -> Any:
+        return self.get_openlineage_facets_on_complete(task_instance)
+
+
+def _after_the_last_try(context: Any) -> None:
+    """The job as a whole failed, or the task did: each suite that it left without a report reached no verdict."""
+    task = context["ti"].task  # in Airflow 3.1, context["task"] is not the copy that ran
+    if not isinstance(task, SparkMonitorOperator) or task._has_alerted:
+        return
+    left = [suite for suite in task.suites if suite.name not in task._reports]
+    task._reports |= {one.name: _no_verdict.report_of(one, task.variables, context.get("exception")) for one in left}
+    task._alert(context)
+    with suppress(JobError):
+        history, origin = history_of(task, context)
+        for suite in left:
+            if history and origin:
+                history.record_error(task._reports[suite.name], origin)
