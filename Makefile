@@ -9,7 +9,7 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
 .PHONY: demo ui test test-stack test-lake lint java spark35 jars bench bench-watch bench-scale constraints
-.PHONY: test-versions test-oldest test-newest
+.PHONY: test-peers test-versions test-oldest test-newest
 
 demo: $(READY)
 	@$(BIN)/python scripts/demo.py $(DAY)
@@ -18,7 +18,7 @@ ui: $(READY)
 	@$(BIN)/python -m scripts.ui $(PORT)
 
 test: java
-	$(BIN)/pytest $(IN_PARALLEL) -m 'not stack and not lake' $(ARGS)
+	$(BIN)/pytest $(IN_PARALLEL) -m 'not stack and not lake and not peers' $(ARGS)
 
 # The slow tests against clusters and servers. Fetching their jars needs Maven.
 test-stack: java spark35 jars
@@ -32,6 +32,10 @@ test-lake: java spark35 .venv-oldest/.ready .jars/spark-3.5/.ready .jars/spark-4
 		tests/protocol/test_lake_sequences.py --deselect tests/protocol/test_lake_sequences.py::test_delta $(ARGS)
 	.venv-oldest/bin/python -m pytest tests/stack/test_iceberg.py -k $(ON_SPARK_4) $(ARGS)
 	$(BIN)/python -m pytest tests/stack/test_delta.py -k $(ON_SPARK_4) $(ARGS)
+
+# Imported suites against the real dbt, Soda and Great Expectations, and suggest on TPC-H and the flights.
+test-peers: java .venv-peers/.ready .venv-soda3/.ready
+	$(BIN)/pytest $(IN_PARALLEL) -m peers tests/peers $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -77,6 +81,11 @@ RESOLVED_ON := 2026-12-26
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python --exclude-newer $(RESOLVED_ON) \
 		--requirement $< --editable .
+	@touch $@
+
+.venv-peers/.ready .venv-soda3/.ready: .venv-%/.ready: requirements/%.txt | $(READY)
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --exclude-newer $(RESOLVED_ON) --requirement $<
 	@touch $@
 
 # The connectors and servers that the tests of real clusters, stores and table formats use.

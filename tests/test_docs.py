@@ -50,7 +50,11 @@ def test_the_suites_in_the_manual_load(tmp_path):
         if page.name != "own-kinds.md"
         for block in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)
     ]
+    (tmp_path / "common").mkdir()
     for block in (block for block in blocks if "rules:" in block):
+        if block.startswith("# common/"):  # a later suite includes it
+            (tmp_path / block.split()[1]).write_text(block)
+            continue
         (tmp_path / "suite.yaml").write_text(block)
         assert Suite.load(tmp_path / "suite.yaml").rules
 

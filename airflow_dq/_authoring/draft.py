@@ -29,8 +29,20 @@ class Draft:
 
     def add(self, rule: Keys, comment: str = "") -> None:
         """Raise `SuiteError` for a rule that is not valid. One that was already added is ignored."""
-        rule = _tidy(rule)
-        Suite.model_validate({**self.keys, "rules": [rule]})
+        self.add_all([rule], comment)
+
+    def add_all(self, rules: list[Keys], comment: str = "") -> None:
+        """Add all or none. Under `computed`, a rule brings the computed columns that it needs."""
+        keys, tidy = dict(self.keys), [_tidy(rule) for rule in rules]
+        for rule in tidy:
+            if computed := rule.pop("computed", None):
+                keys["computed"] = keys.get("computed", {}) | computed
+            Suite.model_validate({**keys, "rules": [rule]})
+        self.keys = keys
+        for rule in tidy:
+            self._append(rule, comment)
+
+    def _append(self, rule: Keys, comment: str) -> None:
         if repr(rule) in self._added:
             return
         self._added.add(repr(rule))

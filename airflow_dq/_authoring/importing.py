@@ -1,24 +1,26 @@
 """Turns another tool's checks into a suite."""
 
+from collections.abc import Callable
 from pathlib import Path
 
-from airflow_dq._authoring import dbt, odcs
-from airflow_dq._authoring.draft import Draft
+from airflow_dq._authoring.draft import Draft, Keys
+from airflow_dq._authoring.importers import dbt, great_expectations, odcs, soda_contract, sodacl
+from airflow_dq._authoring.importers.common import Request
 from airflow_dq._core.errors import Problem, SuiteError
 from airflow_dq._suite import document
 from airflow_dq._suite.model import Suite
 
 
-def imported(path: Path, table: str | None, action: str | None) -> Draft:
+def imported(path: Path, table: str | None, action: str | None, adapter: str | None = None) -> Draft:
     data = document.read(path).data
-    keys = data.keys() if isinstance(data, dict) else set()
-    if not keys & {"apiVersion", *dbt.SECTIONS} or "dataContractSpecification" in keys:
+    read = _reader_of(data) if isinstance(data, dict) else None
+    if read is None:
         raise SuiteError(
-            f"{path} is neither an ODCS contract (with apiVersion) nor a dbt file (with models or sources)."
+            f"{path} is neither an ODCS contract (with apiVersion), a dbt file (with models or sources), SodaCL (with "
+            "checks for), a Soda contract (with dataset) nor a Great Expectations suite (with expectations)."
         )
-    read = odcs.read if "apiVersion" in keys else dbt.read
     try:
-        draft = read(data, table, action)
+        draft = read(data, Request(table, action, adapter))
     except SuiteError as error:
         raise SuiteError(*(Problem(message, str(path)) for message in error.problems)) from None
     draft.heading.append(f"Imported from {path.name}.")
@@ -26,6 +28,18 @@ def imported(path: Path, table: str | None, action: str | None) -> Draft:
     if references:
         draft.heading.append(f"Add these to references, or pass them with --ref: {', '.join(references)}.")
     return draft
+
+
+def _reader_of(data: Keys) -> Callable[[Keys, Request], Draft] | None:
+    if "apiVersion" in data:
+        return odcs.read
+    if "expectations" in data:
+        return great_expectations.read
+    if "dataset" in data and data.keys() & {"columns", "checks"}:
+        return soda_contract.read
+    if sodacl.is_sodacl(data):
+        return sodacl.read
+    return dbt.read if data.keys() & set(dbt.SECTIONS) and "dataContractSpecification" not in data else None
 
 
 def _references(draft: Draft) -> list[str]:

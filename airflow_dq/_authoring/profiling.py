@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import combinations
 
 from pyspark.sql import DataFrame, types
 
@@ -18,7 +17,6 @@ from airflow_dq._engine.scan import sampling
 MAX_COLUMNS = 1_000
 MAX_LISTED_VALUES = 25
 _FIRST_ROWS = 2_000
-_MAX_PAIRED_COLUMNS = 6
 _STATISTICS = ("min", "max", "avg", "stddev_pop")
 _KEY_WORDS = {"id", "key", "uuid", "guid", "code", "number", "no", "num", "nr", "sku", "line", "seq"}
 _NULL_WORDS = ("NA", "N/A", "n/a", "NULL", "null", "None", "\\N", "#N/A")
@@ -33,7 +31,7 @@ class NumberStatistics:
     negatives: int
 
 
-@dataclass
+@dataclass(eq=False)
 class Column:
     value: Value
     holds: str  # integer, number, time, text or other; in a text file, whatever most values are
@@ -59,7 +57,6 @@ class Column:
 class Profile:
     rows: int
     columns: list[Column]
-    pairs: dict[tuple[str, str], int]  # roughly, the distinct values of two columns that are named as keys
 
 
 def sample_columns(table: Table) -> list[Column]:
@@ -110,19 +107,15 @@ def null_word(columns: list[Column]) -> str | None:
 
 def profile(frame: DataFrame, columns: list[Column]) -> Profile:
     """Fill in the statistics of these columns."""
-    key_like = [column.value for column in columns if column.is_named_as_key]
-    pairs = list(combinations(key_like[:_MAX_PAIRED_COLUMNS], 2))
     numbers, aggregates = [], {"rows": "count(*)"}
     for n, column in enumerate(columns):
         aggregates[f"count{n}"] = f"count({column.value.sql})"
-        if column.holds in ("integer", "text"):
+        if column.holds in ("integer", "text", "time"):
             aggregates[f"distinct{n}"] = f"approx_count_distinct({column.value.as_text})"
         if column.holds in ("integer", "number"):
             numbers.append(f"{_as_number(column.value)} AS __dq_n{n}")
             aggregates |= {f"{function}{n}": f"{function}(__dq_n{n})" for function in _STATISTICS}
             aggregates[f"negative{n}"] = f"count_if(__dq_n{n} < 0)"
-    for n, (first, second) in enumerate(pairs):
-        aggregates[f"pair{n}"] = f"approx_count_distinct(concat_ws('|', {first.as_text}, {second.as_text}))"
     selected = [f"{aggregate} AS {name}" for name, aggregate in aggregates.items()]
     figures = frame.selectExpr("*", *numbers).selectExpr(*selected).collect()[0].asDict()
 
@@ -133,8 +126,7 @@ def profile(frame: DataFrame, columns: list[Column]) -> Profile:
             column.numbers = NumberStatistics(*(figures[f"{name}{n}"] for name in (*_STATISTICS, "negative")))
     texts = [column for column in columns if column.holds == "text"]
     _count_values(frame, [column for column in texts if 0 < column.distinct <= 2 * MAX_LISTED_VALUES])
-    distinct_pairs = {(first.name, second.name): figures[f"pair{n}"] for n, (first, second) in enumerate(pairs)}
-    return Profile(figures["rows"], columns, distinct_pairs)
+    return Profile(figures["rows"], columns)
 
 
 def _as_number(value: Value) -> str:

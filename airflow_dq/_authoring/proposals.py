@@ -4,15 +4,14 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
 from decimal import Decimal
 
 from pyspark.sql import types
 
+from airflow_dq._authoring import date_formats
 from airflow_dq._authoring.draft import Keys
-from airflow_dq._authoring.profiling import MAX_LISTED_VALUES, Column, NumberStatistics, Profile
+from airflow_dq._authoring.profiling import MAX_LISTED_VALUES, Column, NumberStatistics
 from airflow_dq._engine.bind.columns import TEXT
 from airflow_dq._engine.scan.sampling import MAX_VALUE_LENGTH
 
@@ -34,7 +33,6 @@ _NATURAL_BOUNDS = {
 }
 _FUTURE_WORDS = ("due", "expir", "valid", "end", "until", "sched", "plan", "expect", "next", "deadline", "start")
 _LOOKS_LIKE = {"email": r"\S+@\S+", "url": r"\w+://\S+", "uuid": r"(\w+-){4}\w{12}", "ip": r"(\d+\.){3}\d+|\S*::\S*"}
-_DATE_FORMATS = {"dd/MM/yyyy": "%d/%m/%Y", "MM/dd/yyyy": "%m/%d/%Y", "dd.MM.yyyy": "%d.%m.%Y", "yyyy/MM/dd": "%Y/%m/%d"}
 
 
 @dataclass(frozen=True)
@@ -49,21 +47,6 @@ class Proposal:
 Choice = list[Proposal]
 
 
-def for_table(profile: Profile) -> Iterator[Choice]:
-    """Values can be distinct by chance, so a key must also be named as one, or come first."""
-    enough = 0.8 * profile.rows
-    singles = [
-        [column.value.name]
-        for column in profile.columns
-        if (column.is_named_as_key or column is profile.columns[0]) and column.distinct > enough
-    ]
-    pairs = [list(pair) for pair, distinct in profile.pairs.items() if distinct > enough]
-    yield [
-        Proposal({"kind": "unique", "columns": key}, max_violations=0.001, expects_exceptions=len(key) > 1)
-        for key in singles[:2] + pairs[:2]
-    ]
-
-
 def for_column(column: Column, rows: int) -> Iterator[Choice]:
     if column.count >= 0.95 * rows:
         yield [Proposal({"kind": "not_null"}, max_violations=0.05)]
@@ -75,6 +58,7 @@ def _for_values(column: Column) -> Choice:
     choice = []
     if column.sample and all(re.fullmatch(r"[0-9 -]{13,23}", text) for text in column.sample[:100]):
         choice.append(Proposal({"kind": "has_format", "format": "card_number"}))
+    choice += _for_dates_as_text(column)
     if column.holds in ("integer", "number") and column.numbers:
         choice.append(_for_numbers(column, column.numbers))
     elif column.holds == "time":
@@ -85,6 +69,16 @@ def _for_values(column: Column) -> Choice:
         type_name = "timestamp" if column.holds == "time" else column.holds
         choice.append(Proposal({"kind": "parses_as", "type": type_name}))
     return choice
+
+
+def _for_dates_as_text(column: Column) -> Iterator[Proposal]:
+    """Eight digits are a date only if the column's name says so."""
+    is_named_so = any(word.endswith(("date", "day", "dt")) for word in column.words)
+    if isinstance(column.value.type, TEXT) and (column.holds in ("text", "time") or is_named_so):
+        formats = date_formats.of(column.sample)
+        for format in formats:
+            others = " or ".join(other for other in formats if other != format)
+            yield Proposal({"kind": "parses_as", "format": format}, others and f"The first rows also fit {others}")
 
 
 def _for_numbers(column: Column, numbers: NumberStatistics) -> Proposal:
@@ -128,10 +122,6 @@ def _for_texts(column: Column) -> Iterator[Proposal]:
     for format, pattern in _LOOKS_LIKE.items():
         if most_match(pattern):
             yield Proposal({"kind": "has_format", "format": format})
-    for format, python_format in _DATE_FORMATS.items():
-        with suppress(ValueError, IndexError):
-            datetime.strptime(column.sample[0], python_format)
-            yield Proposal({"kind": "parses_as", "format": format})
     yield from _listed_values(column)
     if most_match(r"[A-Z0-9][A-Z0-9_./-]{0,39}") and column.distinct > 1:
         for pattern in _code_patterns(column.sample):

@@ -1,12 +1,15 @@
 """Proposes rules for a table, checks them all on it, and writes up those that hold."""
 
 import os
+from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from decimal import Decimal
+from typing import cast
 
-from airflow_dq._authoring import profiling, proposals
+from airflow_dq._authoring import foreign_keys, keys, profiling, proposals
 from airflow_dq._authoring.draft import Draft, Keys, percent
+from airflow_dq._authoring.foreign_keys import KeyedTable
 from airflow_dq._authoring.proposals import Choice, Proposal
 from airflow_dq._core import messages
 from airflow_dq._core.jobs import ResolvedLocation
@@ -20,6 +23,7 @@ from airflow_dq._storage.read import sources
 from airflow_dq._suite import compiler
 from airflow_dq._suite.model import Suite
 
+_FEWEST_KEYS = 4  # fewer values are distinct by chance
 # The shares of violations that a suggested coverage may allow.
 _TOLERATED = [
     Decimal(share)
@@ -27,7 +31,17 @@ _TOLERATED = [
 ]
 
 
+@dataclass(frozen=True)
+class Studied(KeyedTable):
+    table: Table
+    draft: Draft
+
+
 def suggest(env: SparkEnvironment, location: ResolvedLocation, name: str) -> Draft:
+    return studied(env, location, name).draft
+
+
+def studied(env: SparkEnvironment, location: ResolvedLocation, name: str) -> Studied:
     table, remarks = sources.read(env, location), []
     Dataset(table)  # refuses duplicate and reserved column names
     columns = profiling.sample_columns(table)
@@ -39,8 +53,9 @@ def suggest(env: SparkEnvironment, location: ResolvedLocation, name: str) -> Dra
         remarks.append(f"{word} appears among numbers or times, so it is read as NULL in every column.")
         table = sources.read(env, location)
         columns = profiling.sample_columns(table)
+    uncached = table
     with ExitStack() as cached:
-        if table.from_text and env.backend.can_cache:
+        if (table.from_text or location.kind == "jdbc") and env.backend.can_cache:
             # A compressed file is one task, and parsing its numbers takes longer than reading it.
             table = table.with_same_rows(table.frame.repartition(2 * (os.cpu_count() or 1)))
             cached.callback(table.frame.persist().unpersist)
@@ -49,13 +64,24 @@ def suggest(env: SparkEnvironment, location: ResolvedLocation, name: str) -> Dra
         draft.heading += [f"Suggested from {profile.rows:,} rows. Every rule only warns: review each.", *remarks]
         kinds = {field.name: proposals.type_of(field.dataType) for field in table.frame.schema}
         draft.add({"kind": "schema", "columns": list(kinds) if table.from_text else kinds}, "The current columns")
-        if profile.rows < proposals.MIN_VALUES:
+        is_small = profile.rows < proposals.MIN_VALUES
+        if is_small:
             draft.heading.append(f"Rules on values are suggested only from {proposals.MIN_VALUES} rows or more.")
-        else:
-            _add_what_holds(draft, table, _choices(profile))
+        key = keys.find(table.frame, profile) if profile.rows >= _FEWEST_KEYS else None
+        unique = [[Proposal({"kind": "unique", "columns": key.names}, max_violations=keys.MAX_COPIES)]] if key else []
+        _add_what_holds(draft, table, unique + ([] if is_small else _choices(profile)), {})
     draft.keys["watch"] = "all"
     draft.heading.append("watch compares each column with its past. Outside Airflow, give the check a --history.")
-    return draft
+    return Studied(name, profile, key if "key" in draft.keys else None, uncached, draft)
+
+
+def add_foreign_keys(child: Studied, tables: list[Studied]) -> None:
+    choices = list(foreign_keys.choices(child, list(tables)))
+    proposed = {proposal.rule["reference"] for choice in choices for proposal in choice}
+    _add_what_holds(child.draft, child.table, choices, {one.name: one.table for one in tables if one.name in proposed})
+    used = {rule.get("reference") for rule, _ in child.draft.rules}
+    if references := {one.name: one.draft.keys["source"] for one in tables if one.name in used}:
+        child.draft.keys["references"] = references
 
 
 def _format(env: SparkEnvironment, location: ResolvedLocation) -> str | None:
@@ -64,12 +90,15 @@ def _format(env: SparkEnvironment, location: ResolvedLocation) -> str | None:
 
 
 def _location(location: ResolvedLocation) -> Keys:
-    stated = {location.kind: location.address, "format": location.format, "options": location.options}
+    options, address = dict(location.options), cast(object, location.address)
+    if location.kind == "jdbc":
+        address = {"url" if options.pop("url", None) else "conn_id": address, "table": options.pop("dbtable")}
+    stated = {location.kind: address, "format": location.format, "options": options}
     return {key: value for key, value in stated.items() if value}
 
 
 def _choices(profile: profiling.Profile) -> list[Choice]:
-    choices = list(proposals.for_table(profile))
+    choices = []
     for column in profile.columns:
         for choice in proposals.for_column(column, profile.rows):
             on_column = {"column": column.value.name}
@@ -77,13 +106,14 @@ def _choices(profile: profiling.Profile) -> list[Choice]:
     return choices
 
 
-def _add_what_holds(draft: Draft, table: Table, choices: list[Choice]) -> None:
+def _add_what_holds(draft: Draft, table: Table, choices: list[Choice], references: Mapping[str, Table]) -> None:
     proposed = [proposal for choice in choices for proposal in choice]
     rules = [{**proposal.rule, "name": str(position)} for position, proposal in enumerate(proposed)]
     if not rules:
         return
     suite = Suite.model_validate({**draft.keys, "max_records": 0, "rules": rules})
-    results = iter(report_without_history(bind(compiler.plan_of(suite, [], None, None), table, {})).rules)
+    plan = compiler.plan_of(suite, references, None, None)
+    results = iter(report_without_history(bind(plan, table, references)).rules)
     for choice in choices:
         tried = [(proposal, next(results)) for proposal in choice]
         _add_first_that_holds(draft, tried)

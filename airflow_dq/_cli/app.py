@@ -7,7 +7,19 @@ import traceback
 
 import typer
 
-from airflow_dq._cli import authoring, baselines, check, constraints, doctor, explain, history, quarantine, rows, waive
+from airflow_dq._cli import (
+    authoring,
+    baselines,
+    check,
+    constraints,
+    doctor,
+    explain,
+    history,
+    quarantine,
+    rows,
+    suggest,
+    waive,
+)
 from airflow_dq._cli.terminal import NO_VERDICT, complain
 from airflow_dq._core.errors import JobError, SuiteError
 
@@ -21,7 +33,7 @@ app.callback()(lambda: None)
 app.command()(check.check)
 app.command()(explain.explain)
 app.command()(rows.rows)
-app.command()(authoring.suggest)
+app.command()(suggest.suggest)
 app.command("import")(authoring.import_)
 app.command()(authoring.lint)
 app.command()(authoring.schema)

@@ -1,7 +1,6 @@
-"""airflow-dq suggest, import, lint, schema and test."""
+"""airflow-dq import, lint, schema and test."""
 
 import json
-import re
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -10,55 +9,32 @@ import typer
 
 from airflow_dq._cli import running, terminal
 from airflow_dq._core.errors import SuiteError
-from airflow_dq._suite import compiler
-from airflow_dq._suite.model import Suite
+from airflow_dq._suite.model import Suite, files_of
 
 _EXIT_PROBLEMS_FOUND = 1
-SuiteFiles = Annotated[list[Path], typer.Argument(metavar="SUITE...", help="YAML or JSON suites.")]
-
-
-def suggest(
-    source: Annotated[str, typer.Argument(help="A path or URI, or with --table a table's name.")],
-    table: Annotated[bool, typer.Option("--table", help="SOURCE is a table of the catalog.")] = False,
-    format: Annotated[str | None, typer.Option(help="Default: that of the files.")] = None,
-    options: Annotated[
-        list[str] | None, typer.Option("--option", metavar="NAME=VALUE", help="A reader option, such as sep=;")
-    ] = None,
-    name: Annotated[str | None, typer.Option(help="The suite's name. Default: the source's.")] = None,
-    engine: terminal.Engine = "spark",
-    conf: terminal.Conf = None,
-) -> None:
-    """Profile a table, and print a suite that holds on it, with the evidence for each rule."""
-    from airflow_dq._authoring import suggesting
-
-    given = {"table" if table else "path": source, "format": format, "options": terminal.pairs(options, "--option")}
-    location = compiler.resolved(compiler.location_of(given, "source"), {}, Path.cwd(), "source")
-    name = name or (source if table else _name_of_file(location.address))
-    with running.environment_for(engine, conf, [location]) as env, terminal.progress(f"Profiling {location}"):
-        draft = running.attempt(env, lambda: suggesting.suggest(env, location, name))
-    print(draft.text(), end="")
-
-
-def _name_of_file(path: str) -> str:
-    """`data/daily orders.csv.gz` gives `daily_orders`."""
-    stem = Path(path).name.partition(".")[0]
-    return re.sub(r"\W+", "_", stem) or "table"
+SuiteFiles = Annotated[list[Path], typer.Argument(metavar="SUITE...", help="Suites, or folders of them.")]
 
 
 def import_(
-    file: Annotated[Path, typer.Argument(help="An ODCS v3 contract, or a dbt file such as schema.yml.")],
+    file: Annotated[Path, typer.Argument(help="Of dbt, Soda or Great Expectations, or an ODCS v3 contract.")],
     table: Annotated[str | None, typer.Option(metavar="NAME", help="Which one, if the file has several.")] = None,
     action: Annotated[
-        str | None, typer.Option(help="warn or halt, where a check states none. Default: halt for dbt, else warn.")
+        str | None, typer.Option(help="warn or halt, where a check states none. Default: halt; for ODCS, warn.")
+    ] = None,
+    adapter: Annotated[
+        str | None, typer.Option(metavar="NAME", help="dbt's warehouse, which decides what \\ in a pattern means.")
     ] = None,
 ) -> None:
     """Print another tool's checks as a suite, and list what could not be carried over."""
     from airflow_dq._authoring import importing
+    from airflow_dq._authoring.importers.dbt_tests import ADAPTERS
 
     if action not in (None, "warn", "halt"):
         raise SuiteError(f"--action takes warn or halt, not '{action}'.")
-    draft = importing.imported(file, table, action)
-    print(draft.text(), end="")
+    if adapter not in (None, *ADAPTERS):
+        raise SuiteError(f"--adapter takes one of {', '.join(ADAPTERS)}, not '{adapter}'.")
+    draft = importing.imported(file, table, action, adapter)
+    terminal.print_file(draft.text())
     for line in draft.left_out:
         print(f"Not carried over: {line}", file=sys.stderr)
 
@@ -70,9 +46,10 @@ def lint(
     ] = None,
 ) -> None:
     """Report each problem with its file and line, without Spark. Exits 1 if there is any."""
-    from airflow_dq._authoring.lint import problems_of
+    from airflow_dq._authoring.lint import problems_of, without_included
 
-    found = [problem for file in suite_files for problem in problems_of(file, functions or [])]
+    suite_files = without_included(files_of(suite_files, Path()))
+    found = list(dict.fromkeys(problem for file in suite_files for problem in problems_of(file, functions or [])))
     for problem in found:
         print(problem)
     print(f"Suites: {len(suite_files):,}. Problems: {len(found):,}.")
@@ -89,8 +66,9 @@ def schema() -> None:
 def test(suite_files: SuiteFiles, engine: terminal.Engine = "spark", conf: terminal.Conf = None) -> None:
     """Run the examples beside the rules. Exits 1 if one passes that should fail, or the reverse."""
     from airflow_dq._authoring import example_runner, examples
+    from airflow_dq._authoring.lint import without_included
 
-    suites = [Suite.load(file) for file in suite_files]
+    suites = [Suite.load(file) for file in without_included(files_of(suite_files, Path()))]
     rules = [rule for suite in suites for rule in suite.rules]
     untested = [rule for rule in rules if not examples.of(rule)]
     if len(untested) == len(rules):

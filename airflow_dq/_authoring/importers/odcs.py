@@ -5,8 +5,9 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from airflow_dq._authoring.draft import Draft, Keys, percent
-from airflow_dq._authoring.import_common import ONLY_WARNS, choose_table, mappings_under, skip_if_unsupported
+from airflow_dq._authoring.draft import Draft, Keys
+from airflow_dq._authoring.importers.common import Request, choose_table, mappings_under, skip_if_unsupported
+from airflow_dq._authoring.importers.thresholds import Allowed
 from airflow_dq._core import sql
 from airflow_dq._core.errors import InvalidRule, SuiteError
 
@@ -23,10 +24,10 @@ _DIMENSIONS |= {"conformity": "validity", "accuracy": "validity", "consistency":
 _HOURS = {"h": 1, "hr": 1, "hour": 1, "d": 24, "day": 24, "w": 168, "week": 168, "y": 8760, "yr": 8760, "year": 8760}
 
 
-def read(contract: Keys, table: str | None, action: str | None) -> Draft:
+def read(contract: Keys, request: Request) -> Draft:
     if not str(contract.get("apiVersion")).startswith("v3"):
         raise SuiteError(f"The contract has apiVersion {contract.get('apiVersion')}, and only v3 is read.")
-    return _Contract(contract, table, action or "warn").read()
+    return _Contract(contract, request.table, request.action or "warn").read()
 
 
 class _Contract:
@@ -59,6 +60,10 @@ class _Contract:
             if physical == "date":
                 return "date"
             return "timestamp" if "time" in physical else "any"
+        # Some contracts call any column an object whose type they do not know, such as money or xml.
+        if logical == "object" and not prop.get("properties") and "struct" not in str(prop.get("physicalType")).lower():
+            self.draft.left_out.append(f"{_column(prop)} logicalType: an object without properties may have any type")
+            return "any"
         if logical and str(logical) not in _TYPES:
             self.draft.left_out.append(f"{_column(prop)} logicalType: there is no type {logical}")
         return _TYPES.get(str(logical), "any")
@@ -124,7 +129,7 @@ class _Contract:
                     "dimension": _DIMENSIONS.get(str(check.get("dimension")).lower()),
                 }
                 if rules[0]["kind"] not in ("query", "row_count"):
-                    common |= nesting | self._allowed_violations(check, label)
+                    common |= nesting | self._allowed_violations(check)
                 for rule in rules:
                     self.draft.add({**rule, **common})
 
@@ -162,18 +167,15 @@ class _Contract:
             return [{"kind": "unique", "columns": [column] if column else arguments["properties"]}]
         return [{"column": column, **rule} for rule in _value_rules(metric, arguments)]
 
-    def _allowed_violations(self, check: Keys, label: str) -> Keys:
+    def _allowed_violations(self, check: Keys) -> Keys:
         """The rule keys for how many rows may be bad."""
         limits = {operator: value for operator, value in check.items() if operator.startswith("must")}
         if limits.get("mustBe") or limits.keys() - {"mustBe", "mustBeLessThan", "mustBeLessOrEqualTo"}:
             raise InvalidRule("it requires some rows to be bad, and a rule can only limit how many are")
-        if check.get("unit") == "percent" and any(limits.values()):
-            return {"coverage": percent(1 - Decimal(min(limits.values())) / 100)}
-        most = _count_bounds(check)["max"] if limits else None
-        if most:
-            self.draft.left_out.append(f"{label}: the limit of {most} bad rows. {ONLY_WARNS}")
-            return {"action": "warn"}
-        return {}
+        if not limits:
+            return {}
+        operator = min(limits, key=limits.__getitem__)
+        return Allowed.of(_OPERATORS[operator], limits[operator]).as_tolerance(check.get("unit") == "percent")
 
     def _query_rule(self, check: Keys, column: str | None) -> Keys:
         """The contract's query gives one number. Ours returns a row if that number is not as it must be."""
@@ -193,6 +195,8 @@ class _Contract:
         elements = str(level.get("element") or self.contract["slaDefaultElement"])
         for table, column in map(self._resolve, re.split(r"\s*,\s*", elements)):
             if table not in (self.table["name"], self.table.get("physicalName")):
+                if not any(table in (name, other.get("physicalName")) for name, other in self.tables.items()):
+                    self.draft.left_out.append(f"slaProperties {level['property']}: there is no table {table}")
                 continue
             unit = str(level["unit"]).lower().removesuffix("s")
             if unit not in _HOURS:
