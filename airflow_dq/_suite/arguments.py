@@ -10,7 +10,8 @@ from airflow_dq._core.tokens import PLACEHOLDER
 from airflow_dq._core.variables import as_text
 from airflow_dq.rules._templates import as_pattern
 
-_SQL_KEYS = ("sql", "filter", "reference_filter", "order_by", "computed")
+_SQL_KEYS = ("sql", "filter", "reference_filter", "order_by", "computed", "query", "where")
+_LEFT_TO_THE_RUN = ("examples", "jdbc", "options")  # a database has its own way to quote a value
 # A run cannot change these, so they take the variables' defaults too.
 _NAME_KEYS = ("name", "column", "columns", "per", "key", "reference", "reference_column", "reference_columns")
 _TEXT_KEYS = ("owner", "description", "action")
@@ -23,8 +24,12 @@ class Arguments:
         self._passed, self._for_names, self._spend = passed, {**defaults, **passed}, spend
 
     def filled(self, key: str, value: Any) -> Any:
+        if key in _LEFT_TO_THE_RUN:
+            return value
         if isinstance(value, dict):
-            return value if key == "examples" else {name: self.filled(key, inner) for name, inner in value.items()}
+            if key == "references":  # the keys of a location
+                return {name: self.filled(name, inner) for name, inner in value.items()}
+            return {self.filled(key, name): self.filled(key, inner) for name, inner in value.items()}
         if isinstance(value, list):
             items = [(item, self.filled(key, item)) for item in value]
             return [one for old, new in items for one in (new if isinstance(new, list) and old != new else [new])]
@@ -47,7 +52,7 @@ class Arguments:
             piece = text[start:end]
             if kind == "variable":
                 piece = self._replaced(piece, self._passed, _literal)
-            elif kind == "string" and PLACEHOLDER.search(piece):
+            elif kind == "string" and self._passed.keys() & PLACEHOLDER.findall(piece):
                 piece = sql.text(self._replaced(tokens.Token(kind, piece).string_value, self._passed, as_text))
             elif kind == "quoted":
                 self._require_names(piece)

@@ -3,9 +3,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import Context
+from jinja2 import TemplateError
 
 from airflow_dq import _no_verdict, _pipeline
 from airflow_dq._airflow import alerts, lineage, metrics, reports
@@ -121,11 +123,12 @@ class SparkMonitorOperator(SparkTask):
 
     def _job(self, suite: Suite, now: datetime, context: Context) -> CheckJob:
         assert suite.source
-        references = {
-            name: rendered(self, one, suite, self.variables, context) for name, one in suite.references.items()
-        }
-        locations = {"source": rendered(self, suite.source, suite, self.variables, context), "references": references}
-        suite = suite.model_copy(update=locations)
+        render = partial(rendered, self, suite=suite, variables=self.variables, context=context)
+        try:
+            references = {name: render(location) for name, location in suite.references.items()}
+            suite = suite.model_copy(update={"source": render(suite.source), "references": references})
+        except TemplateError as error:
+            raise SuiteError(f"The template of a location cannot be rendered: {error}.") from None
         job = compiler.check_job(
             suite, source=None, references={}, variables=self.variables, now=now, folder=self._folder
         )

@@ -32,6 +32,14 @@ def test_a_job_that_cannot_start_is_retried_and_leaves_no_suite_green(airflow, t
     assert [event for _, event, _, _ in told(tmp_path)] == ["error"]
 
 
+def test_a_broken_template_stops_only_its_suite(airflow, tmp_path):
+    good = {"name": "good", "variables": {"file": "good"}, "rules": [{"kind": "row_count", "min": 1, "action": "halt"}]}
+    good["source"] = f"{write_suites(tmp_path).parent}/{{{{ file }}}}.parquet"
+    suites = [good | {"name": "typo", "source": "{{ flie }}.csv"}, good]
+    run = airflow.run(MONITOR, SUITES=suites, HERE=tmp_path, MORE=airflow.engine)
+    assert run.xcoms["all", "verdicts"] == {"typo": "error", "good": "pass"}
+
+
 @pytest.mark.parametrize(
     ("suites", "cause"),
     [

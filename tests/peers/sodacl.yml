@@ -51,7 +51,7 @@ checks for orders:
   - values in (qty) must not exist in customers (id): {name: c43}
   - failed rows: {name: c44, fail condition: qty > cap}
   - failed rows: {name: c45, fail condition: qty < 1, fail: when > 1}
-  - failed rows: {name: c46, fail query: 'SELECT id FROM orders WHERE price < 0'}
+  - failed rows: {name: c46, fail query: 'SELECT orders.id FROM main.orders WHERE price < 0'}
   - spread < 10: {name: c47, spread expression: max(qty) - min(qty)}
   - kinds = 2: {name: c48, kinds query: 'SELECT count(DISTINCT status) FROM orders'}
   - schema: {name: c49, fail: {when required column missing: [id, qty]}}

@@ -76,6 +76,14 @@ def test_one_file_serves_several_columns_and_its_values_stay_text(load):
     ]
 
 
+def test_an_includes_variables_reach_references_and_a_schema(load):
+    shared = """references: {known: {query: "SELECT * FROM t WHERE shop = '{{ shop }}'"}}
+rules: [{kind: schema, columns: {"{{ id }}": int}, action: warn}]"""
+    suite = load("name: s\ninclude: [{path: a.yaml, variables: {shop: o'k, id: nr}}]", a=shared)
+    assert suite.references["known"].query == r"SELECT * FROM t WHERE shop = 'o\u0027k'"
+    assert suite.rules[0].columns == {"nr": "int"}
+
+
 def test_moving_a_rule_keeps_its_history(load):
     rules = "[{kind: range, column: qty, min: 1.5%s}, {kind: expression, name: e, sql: 'qty < 9.5'%s}]"
     head = "name: s\ndefaults: {action: warn}\n"

@@ -86,3 +86,11 @@ def skip_if_unsupported(draft: Draft, label: str) -> Iterator[None]:
         draft.left_out.append(f"{label}: it lacks {missing}")
     except (TypeError, ValueError, AttributeError, ArithmeticError, IndexError):
         draft.left_out.append(f"{label}: its arguments do not have the documented form")
+
+
+def on_self(query: str, table: str) -> str:
+    """The query, reading `{{ self }}` where it named the table, and ready to stand in brackets."""
+    name = re.escape(table)
+    alias = f" {sql.name(table)}" if re.search(rf"(?i)\b{name}`?\.[\w`*]", query) else ""  # as in orders.id
+    named = rf"(?i)\b((?:from|join)\s+)(?:[\w`]+\.)*`?{name}`?(?![\w.])"
+    return re.sub(named, lambda found: f"{found[1]}{{{{ self }}}}{alias}", query) + "\n" * ("--" in query)

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from airflow_dq._authoring.draft import Draft, Keys
-from airflow_dq._authoring.importers.common import Request, choose_table, mappings_under, skip_if_unsupported
+from airflow_dq._authoring.importers.common import Request, choose_table, mappings_under, on_self, skip_if_unsupported
 from airflow_dq._authoring.importers.thresholds import Allowed
 from airflow_dq._core import sql
 from airflow_dq._core.errors import InvalidRule, SuiteError
@@ -181,11 +181,9 @@ class _Contract:
         """The contract's query gives one number. Ours returns a row if that number is not as it must be."""
         query = re.sub(r"\$?\{(object|table|model)\}", "{{ self }}", check["query"].strip().rstrip(";"))
         for own_name in {self.table["name"], self.table.get("physicalName", self.table["name"])}:
-            query = re.sub(rf"(?i)\b(from|join)(\s+){re.escape(str(own_name))}\b(?!\.)", r"\1\2{{ self }}", query)
+            query = on_self(query, str(own_name))
         if column:
             query = re.sub(r"\$?\{(property|column|field)\}", lambda _: _column_sql(column), query)
-        if "--" in query:
-            query += "\n"  # or a comment would swallow the closing bracket
         statement = f"SELECT * FROM (SELECT ({query}) AS result) WHERE NOT coalesce({_result_condition(check)}, FALSE)"
         return {"kind": "query", "name": f"sql_{column or self.table['name']}", "sql": statement}
 

@@ -112,12 +112,6 @@ def sql_of(text: Any, draft: Draft, variables: Mapping[str, Any]) -> str:
     return spark_sql(text.strip().rstrip(";"))
 
 
-def query_of(text: str, table: str) -> str:
-    """The query on `{{ self }}`, under the table's own name, and ready to stand in brackets."""
-    named = rf"(?i)\b(from|join)(\s+)(?:[\w`]+\.)*`?{re.escape(table)}`?(?![\w.])"
-    return re.sub(named, r"\1\2{{ self }}", text) + "\n" * ("--" in text)
-
-
 def failed_rows_query(query: str, allowed: Allowed) -> Keys:
     return {"kind": "query", "name": "failed_rows", "sql": query, "max": allowed.most_rows() or None}
 

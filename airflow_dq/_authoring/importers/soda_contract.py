@@ -6,7 +6,7 @@ from typing import Any
 
 from airflow_dq._authoring.draft import Draft, Keys
 from airflow_dq._authoring.importers import rules, soda
-from airflow_dq._authoring.importers.common import Request, all_of, mappings_under, skip_if_unsupported
+from airflow_dq._authoring.importers.common import Request, all_of, mappings_under, on_self, skip_if_unsupported
 from airflow_dq._authoring.importers.soda import Values
 from airflow_dq._authoring.importers.thresholds import Allowed
 from airflow_dq._core.errors import InvalidRule, SuiteError
@@ -110,7 +110,7 @@ class _Reader:
         }
 
     def _query(self, text: str) -> str:
-        return soda.query_of(self._sql(text), self.draft.keys["name"])
+        return on_self(self._sql(text), self.draft.keys["name"])
 
     def _schema(self, keys: Keys) -> Keys:
         columns = mappings_under(self._contract, "columns", named=True)

@@ -8,7 +8,14 @@ from typing import Any
 
 from airflow_dq._authoring.draft import Draft, Keys
 from airflow_dq._authoring.importers import rules, soda
-from airflow_dq._authoring.importers.common import Request, all_of, choose_table, column_name, skip_if_unsupported
+from airflow_dq._authoring.importers.common import (
+    Request,
+    all_of,
+    choose_table,
+    column_name,
+    on_self,
+    skip_if_unsupported,
+)
 from airflow_dq._authoring.importers.soda import Values
 from airflow_dq._authoring.importers.thresholds import Allowed
 from airflow_dq._core.errors import InvalidRule, SuiteError
@@ -121,7 +128,7 @@ class _Reader:
         return Values(column, {key.replace(" ", "_"): value for key, value in (stated | own).items()})
 
     def _query(self, text: str) -> str:
-        return soda.query_of(self._sql(text), self.draft.keys["name"].rpartition(".")[2])
+        return on_self(self._sql(text), self.draft.keys["name"].rpartition(".")[2])
 
     def _schema(self, keys: Keys, name: str | None) -> list[Keys]:
         found = []
