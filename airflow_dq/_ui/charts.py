@@ -72,7 +72,7 @@ def draw(
     levels = _levels([*values, *near, *_usual_edges(readings), *([0] if from_zero else [])], top)
 
     def y(value: float) -> float:
-        return round(min(max(100 * (levels[-1] - value) / (levels[-1] - levels[0]), 0), 100), 2)
+        return round(min(max(100 * (levels[-1] - _drawable(value)) / (levels[-1] - levels[0]), 0), 100), 2)
 
     def path(series: Sequence[float | None]) -> str:
         pieces = _pieces([(x, value) for x, value in zip(xs, series, strict=True)])
@@ -116,9 +116,14 @@ def _usual_edges(readings: Sequence[Reading]) -> list[float]:
     return [median_low(edges) for edges in zip(*ranges, strict=True)]
 
 
+def _drawable(value: float) -> float:
+    """Near the ends of what a float holds, an axis would overflow or have no step."""
+    return 0 if abs(value) < 1e-200 else max(min(value, 1e200), -1e200)
+
+
 def _levels(values: list[float], top: float | None) -> list[float]:
     """Round numbers that span the values."""
-    low, high = min(values), max(values)
+    low, high = _drawable(min(values)), _drawable(max(values))
     if high - low <= 1e-12 * abs(high):
         margin = abs(high) / 10 or (0.01 if top else 1)
         low, high = low - margin * bool(low), high + margin

@@ -1,7 +1,7 @@
 from datetime import timedelta
 from types import SimpleNamespace
 
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from airflow_dq._ui import charts
@@ -29,6 +29,8 @@ def test_a_far_limit_is_named_and_does_not_flatten_the_line():
     st.lists(st.tuples(st.integers(0, 9000), st.none() | st.floats(allow_nan=False, allow_infinity=False)), max_size=9),
     st.booleans(),
 )
+@example([(0, 1.7e308), (1, -1.7e308)], False)
+@example([(0, 5e-324)], True)
 def test_any_series_stays_in_the_box_with_a_few_levels(points, from_zero):
     chart = draw(sorted(points, key=lambda point: point[0]), from_zero=from_zero)
     assert 2 <= len(chart.levels) <= 7
