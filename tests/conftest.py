@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 # Airflow reads these when it is first imported.
 HOME = Path(tempfile.mkdtemp(prefix="airflow-dq-tests-"))
@@ -21,6 +22,8 @@ os.environ |= {
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
+# Hypothesis also draws the constants of whichever modules are loaded, which differ from run to run.
+providers._get_local_constants = lambda: providers._local_constants
 pytest_plugins = ["tests.servers", "tests.dag_runs", "tests.stack.hadoop"]
 
 
