@@ -24,6 +24,11 @@ def text(value: str) -> str:
     return f"'{escaped}'"
 
 
+def as_pattern(*texts: str) -> str:
+    """These characters in a Java pattern, inside or outside brackets."""
+    return "".join(f"\\x{{{ord(character):x}}}" for text in texts for character in text)
+
+
 def literal(value: object) -> str:
     if value is None:
         return "NULL"

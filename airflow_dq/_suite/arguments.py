@@ -8,7 +8,6 @@ from airflow_dq._core import sql, tokens
 from airflow_dq._core.errors import InvalidRule
 from airflow_dq._core.tokens import PLACEHOLDER
 from airflow_dq._core.variables import as_text
-from airflow_dq.rules._templates import as_pattern
 
 _SQL_KEYS = ("sql", "filter", "reference_filter", "order_by", "computed", "query", "where")
 _LEFT_TO_THE_RUN = ("examples", "jdbc", "options")  # a database has its own way to quote a value
@@ -44,7 +43,7 @@ class Arguments:
         if (alone := PLACEHOLDER.fullmatch(text)) and alone[1] in known:
             self._spend(known[alone[1]])
             return known[alone[1]]
-        return self._replaced(text, known, lambda value: (as_pattern if key == "pattern" else str)(as_text(value)))
+        return self._replaced(text, known, lambda value: (sql.as_pattern if key == "pattern" else str)(as_text(value)))
 
     def _in_sql(self, text: str) -> str:
         pieces = []

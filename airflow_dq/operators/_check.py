@@ -9,7 +9,7 @@ from airflow.sdk import BaseOperatorLink, Context
 from airflow_dq import _no_verdict, _pipeline
 from airflow_dq._airflow import addresses, alerts, lineage, metrics, reports
 from airflow_dq._airflow.check_task import CheckTask
-from airflow_dq._airflow.spark_task import TaskRunner, task_error
+from airflow_dq._airflow.spark_task import SparkTask, TaskRunner, task_error
 from airflow_dq._core import wire
 from airflow_dq._core.errors import JobError, SuiteError
 from airflow_dq._core.jobs import Destination
@@ -91,15 +91,8 @@ class SparkCheckOperator(CheckTask):
         names = lineage.names_of(job.source, checked.table_folder, self.spark_options.values.get("conf", {}), report)
         self._lineage = lineage.CheckedDataset(names, report)
         reports.push_counts(context["ti"], report)
-        reports.log(self.log, report)
-        metrics.emit(report)
-        files = {"report.json": report.to_json()}
-        if job.with_fingerprints:
-            files[DECISION_FILE] = wire.dumps(checked.decision)
-        report_path = f"{self._work(context).keep(files)}/report.json"
+        report_path = keep_report(self, checked, history, context)
         self.log.info("The full report, with sample records, is %s", report_path)
-        if history and checked.entry:
-            history.update(checked.entry, report_path=report_path)
         document = {**report.to_dict(records=False), "report_path": report_path, "history_entry": checked.entry}
         if checked.decision.if_approved:
             document[reports.DROPPED_IF_APPROVED] = checked.decision.if_approved.rows_dropped
@@ -117,6 +110,19 @@ class SparkCheckOperator(CheckTask):
 
     def get_openlineage_facets_on_complete(self, task_instance: Any) -> Any:
         return self._lineage and lineage.operator_lineage([(self.suite, self._lineage)])
+
+
+def keep_report(task: SparkTask, checked: _pipeline.Checked, history: "HistoryStore | None", context: Context) -> str:
+    """Log the report, send its metrics, and store it, with the decision if a publish follows. Return its path."""
+    reports.log(task.log, checked.report)
+    metrics.emit(checked.report)
+    files = {"report.json": checked.report.to_json()}
+    if checked.decision.check.with_fingerprints:
+        files[DECISION_FILE] = wire.dumps(checked.decision)
+    path = f"{task._work(context).keep(files)}/report.json"
+    if history and checked.entry:
+        history.update(checked.entry, report_path=path)
+    return path
 
 
 def history_of(task: Any, context: Context, batch: str | None = None) -> tuple["HistoryStore | None", "Origin | None"]:

@@ -10,7 +10,7 @@ from airflow.sdk import Context
 from jinja2 import TemplateError
 
 from airflow_dq import _no_verdict, _pipeline
-from airflow_dq._airflow import alerts, lineage, metrics, reports
+from airflow_dq._airflow import alerts, lineage, reports
 from airflow_dq._airflow.check_task import scheduled_time
 from airflow_dq._airflow.spark_task import SparkTask, TaskRunner, task_error
 from airflow_dq._airflow.suite_task import rendered
@@ -21,7 +21,7 @@ from airflow_dq._core.report import ERROR, Report
 from airflow_dq._launch import connections
 from airflow_dq._suite import compiler
 from airflow_dq._suite.model import Suite, SuiteArgument, files_of, require_distinct, suite_of
-from airflow_dq.operators._check import SparkCheckOperator, history_of
+from airflow_dq.operators._check import SparkCheckOperator, history_of, keep_report
 
 if TYPE_CHECKING:  # parsing a DAG must not load SQLAlchemy's dialects
     from airflow_dq.history._store import HistoryStore
@@ -140,12 +140,7 @@ class SparkMonitorOperator(SparkTask):
         self._reports[report.suite] = report
         names = lineage.names_of(checked.decision.check.source, checked.table_folder, conf, report)
         self._lineage[report.suite] = lineage.CheckedDataset(names, report)
-        reports.log(self.log, report)
-        metrics.emit(report)
-        path = f"{self._work(context).keep({'report.json': report.to_json()})}/report.json"
-        if history and checked.entry:
-            history.update(checked.entry, report_path=path)
-        return path
+        return keep_report(self, checked, history, context)
 
     def _alert(self, context: Context) -> None:
         self._has_alerted = True

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import core_schema
 
-from airflow_dq._core import variables
+from airflow_dq._core import sql, variables
 from airflow_dq._core.errors import InvalidRule
 from airflow_dq._core.tokens import PLACEHOLDER
 
@@ -73,17 +73,13 @@ def _filled(key: str, value: Any, given: Mapping[str, object]) -> Any:
     if not isinstance(value, Template):
         return value
     if key == "pattern" and not PLACEHOLDER.fullmatch(value):  # in a part of a pattern, it is text to match
-        return variables.in_text(value, given, as_pattern)
+        return variables.in_text(value, given, sql.as_pattern)
     found = _value_of(value, given)
     if key == "values":
         return _as_list(found)
     # The command and Jinja give only text.
     is_count = key in ("min", "max", "max_violations") and isinstance(found, str) and re.fullmatch("[0-9]{1,18}", found)
     return int(found) if is_count else found
-
-
-def as_pattern(text: str) -> str:
-    return "".join(f"\\x{{{ord(letter):x}}}" for letter in text)
 
 
 def _value_of(value: Any, given: Mapping[str, object]) -> Any:

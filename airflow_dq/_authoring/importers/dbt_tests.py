@@ -8,7 +8,7 @@ from typing import Any
 
 from airflow_dq._authoring.draft import Keys
 from airflow_dq._authoring.importers import rules
-from airflow_dq._authoring.importers.common import all_of, column_name, literal, spark_sql
+from airflow_dq._authoring.importers.common import column_name, literal, spark_sql
 from airflow_dq._authoring.importers.rules import SELF
 from airflow_dq._authoring.importers.thresholds import Allowed
 from airflow_dq._core import sql
@@ -122,7 +122,7 @@ def _unique_combination(given: Arguments) -> Keys:
 def _compound_unique(given: Arguments) -> Keys:
     columns = given.columns("column_list")
     if given.take("ignore_row_if", "all_values_are_missing") == "any_value_is_missing":
-        complete = all_of(rules.any_present([column]) for column in columns)
+        complete = rules.all_present(columns)
         return {"kind": "unique", "columns": columns, FAILURES: rules.repeated_keys(columns, complete)}
     rule = rules.unique_with_nulls(columns)
     return rule | {"filter": rules.any_present(columns), FAILURES: rules.repeated_keys(columns)}

@@ -128,7 +128,7 @@ def _patterns(given: Keys, column: str, negation: str, joint: str) -> str:
 def _judged(given: Keys, columns: list[str], default: str) -> str | None:
     ignored = given.pop("ignore_row_if", default)
     if ignored in ("either_value_is_missing", "any_value_is_missing"):
-        return all_of(rules.any_present([column]) for column in columns)
+        return rules.all_present(columns)
     return None if ignored in ("neither", "never") else rules.any_present(columns)
 
 

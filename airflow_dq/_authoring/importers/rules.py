@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from airflow_dq._authoring.draft import Keys
+from airflow_dq._authoring.importers.common import all_of
 from airflow_dq._authoring.importers.thresholds import Allowed
 from airflow_dq._core import sql
 
@@ -16,6 +17,10 @@ _FUNCTIONS |= {f"{name}_length": name + "(length({}))" for name in ("min", "max"
 
 def any_present(columns: Sequence[str]) -> str:
     return " OR ".join(f"{sql.name(column)} IS NOT NULL" for column in columns)
+
+
+def all_present(columns: Sequence[str]) -> str | None:
+    return all_of(any_present([column]) for column in columns)
 
 
 def unique_with_nulls(columns: Sequence[str]) -> Keys:

@@ -147,9 +147,11 @@ def _levels(threshold: str | None, keys: Keys, default: Allowed | None = None) -
     if threshold:
         return {"fail": _threshold(threshold)}
     alerts = {level: str(keys.pop(level)).removeprefix("when ") for level in ("fail", "warn") if level in keys}
-    if not (alerts or default):
+    if alerts:
+        return {level: _threshold(text).opposite for level, text in alerts.items()}
+    if default is None:
         raise InvalidRule("it has no threshold")
-    return {level: _threshold(text).opposite for level, text in alerts.items()} or {"fail": default or Allowed({})}
+    return {"fail": default}
 
 
 def _threshold(text: str) -> Allowed:
@@ -171,7 +173,7 @@ def _duplicates(columns: list[str], allowed: Allowed) -> Keys:
     """Soda counts the keys that have copies, and leaves out a key with a NULL."""
     if not allowed.most_rows():
         return {"kind": "unique", "columns": columns}
-    query = rules.repeated_keys(columns, all_of(rules.any_present([column]) for column in columns))
+    query = rules.repeated_keys(columns, rules.all_present(columns))
     return {"kind": "query", "name": "_".join(["unique", *columns]), "sql": query, "max": allowed.most_rows()}
 
 

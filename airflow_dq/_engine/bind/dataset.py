@@ -201,12 +201,15 @@ class Dataset:
     def study(self, texts: Iterable[str], role: str = "condition") -> None:
         """Profile the text columns that these fragments compare, in one scan."""
         if self.table.from_text:
-            found = ((m, _is_by_row(text, role)) for text in texts for m in self._text_mentions(tokens.read(text)))
-            self.profiles(
-                mention.column
-                for mention, is_by_row in found
-                if mention.usage in text_typing.PROFILED and not self._sufficient_spelling(mention, is_by_row)
-            )
+            self.profiles(column for text in texts for column in self._columns_to_profile(text, role))
+
+    def _columns_to_profile(self, text: str, role: str) -> list[str]:
+        is_by_row = _is_by_row(text, role)
+        return [
+            mention.column
+            for mention in self._text_mentions(tokens.read(text))
+            if mention.usage in text_typing.PROFILED and not self._sufficient_spelling(mention, is_by_row)
+        ]
 
     def _sufficient_spelling(self, mention: Mention, is_by_row: bool) -> Spelling | None:
         """A spelling can stand for a profile, unless the column is misread: the error needs the real counts."""

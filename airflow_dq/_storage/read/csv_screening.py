@@ -17,7 +17,7 @@ from airflow_dq._engine.bind.spellings import Spelling
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.read import screening
 from airflow_dq._storage.read.csv_dialect import MAX_FIELD_LENGTH, CsvDialect
-from airflow_dq._storage.read.screening import NOT_UTF8, coded
+from airflow_dq._storage.read.screening import NOT_UTF8
 
 _SOUND = ("plain", "record", "empty", "blank")
 _MAX_SPELLED_WIDTH = 250  # Java's stack grows with each field that a pattern spells out
@@ -63,7 +63,7 @@ class _Patterns:
 
     def __init__(self, dialect: CsvDialect, width: int, expected: dict[int, Spelling]) -> None:
         self._dialect, self._width, self._expected = dialect, width, expected
-        self._comma, self._quote = coded(dialect.separator), coded(dialect.quote)
+        self._comma, self._quote = sql.as_pattern(dialect.separator), sql.as_pattern(dialect.quote)
 
     def kind(self) -> str:
         """One of `_SOUND`, or else the name of the line's file."""
@@ -100,7 +100,7 @@ class _Patterns:
             quoted = f"{quote}(?:{spelling.pattern})?{quote}|" if quote else ""
             return f"(?>{spelling.pattern}|{quoted})"
         # Escapes other than a doubled quote are left to the parser.
-        never = coded(NOT_UTF8, "" if dialect.escape in (dialect.quote, '"') else dialect.escape)
+        never = sql.as_pattern(NOT_UTF8, "" if dialect.escape in (dialect.quote, '"') else dialect.escape)
         bare, inside = f"[^{comma}{never}]*", f"[^{quote}{never}]*"  # in Java, a greedy run is the fastest
         quoted = f"{quote}{inside}(?:{quote}{quote}{inside})*+{quote}|(?!{quote})" if quote else ""
         return f"(?>{quoted}{bare})"

@@ -16,13 +16,13 @@ from airflow_dq._engine.bind import conversions
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.read import screening
 from airflow_dq._storage.read.json_types import MAX_SCREENED_PLACES, SURE_DIGITS, Number, Place
-from airflow_dq._storage.read.screening import NOT_UTF8, coded
+from airflow_dq._storage.read.screening import NOT_UTF8
 
 MAX_OTHERS = 2000  # lines that the driver takes in one round
 _MAX_OTHER_BYTES = 32_768
 _SPACE = r"[ \t]*+"
 _ESCAPE = r'\\(?:["\\/bfnrt]|(?i:(?-i:u)(?:(?!d[89a-f])HHHH|d[89ab]HH\\(?-i:u)d[c-f]HH)))'.replace("H", "[0-9a-f]")
-_STRING = rf'"(?:[^"\\\x00-\x1f{coded(NOT_UTF8)}]++|{_ESCAPE})*+"'
+_STRING = rf'"(?:[^"\\\x00-\x1f{sql.as_pattern(NOT_UTF8)}]++|{_ESCAPE})*+"'
 _INTEGER = "-?+(?:0|[1-9][0-9]*+)"
 _FRACTION, _EXPONENT = r"\.[0-9]++", "[eE][+-]?+[0-9]++"
 _IS_LONG = f"[-0-9.]{{{SURE_DIGITS + 1}}}"
@@ -43,7 +43,7 @@ def screen(env: SparkEnvironment, paths: list[str], top: Place) -> Screened | No
     if any(place.has_printed_doubles and not place.has_long_fractions for place in places):
         is_record = f"IF({is_record}, {_long_fractions_are_doubles()}, FALSE)"
     kind = f"CASE WHEN {is_record} THEN 'record' WHEN trim(value) = '' THEN 'empty' ELSE 'other' END AS kind"
-    is_legible = f"octet_length(value) <= {_MAX_OTHER_BYTES} AND value NOT RLIKE {sql.text(coded(NOT_UTF8))}"
+    is_legible = f"octet_length(value) <= {_MAX_OTHER_BYTES} AND value NOT RLIKE {sql.text(sql.as_pattern(NOT_UTF8))}"
     try:
         lines = screening.lines(env, paths).selectExpr("value", kind)
         counts = {row[0]: row[1] for row in lines.groupBy("kind").count().collect()}
@@ -74,7 +74,7 @@ def _object(place: Place) -> str:
 
 def _key(key: str) -> str:
     spellings = dict.fromkeys([json.dumps(key), json.dumps(key, ensure_ascii=False)])
-    return f"(?:{'|'.join(map(coded, spellings))})"
+    return f"(?:{'|'.join(map(sql.as_pattern, spellings))})"
 
 
 def _array(place: Place) -> str:

@@ -17,11 +17,6 @@ def lines(env: SparkEnvironment, paths: list[str]) -> DataFrame:
     return env.spark.read.text([env.backend.file_io.literal_uri(path) for path in paths])
 
 
-def coded(*texts: str) -> str:
-    """These characters in a Java pattern, inside or outside brackets."""
-    return "".join(f"\\x{{{ord(character):x}}}" for text in texts for character in text)
-
-
 def likeliest_first(paths: list[str], doubted: Iterable[str]) -> list[str]:
     """`doubted` are names from `input_file_name()`."""
     first = {urlsplit(unquote(name)).path for name in doubted}
