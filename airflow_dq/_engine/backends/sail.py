@@ -41,6 +41,7 @@ class SailBackend(ConnectBackend):
             Feature.CONFLICT_OF_CREATORS,
             Feature.DESCRIBE_DETAIL,
             Feature.DROP_CONSTRAINT,
+            Feature.ROWS_OF_COMMITS,
             Feature.NEW_COLUMNS_BESIDE_CONSTRAINTS,
             Feature.ANY_DELTA_PARTITION_VALUE,
             Feature.UNESCAPED_DELTA_FOLDERS,

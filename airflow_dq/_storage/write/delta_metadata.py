@@ -54,7 +54,7 @@ class DeltaMetadata:
 def read(env: SparkEnvironment, location: ResolvedLocation) -> DeltaMetadata:
     """On an engine without DESCRIBE DETAIL, the location must be a path."""
     if not env.backend.supports(Feature.DESCRIBE_DETAIL):
-        found = _newest_in_log(env.store(location.address), location.address)
+        found = newest_in_log(env.store(location.address), location.address)
         computes = any(mark in found["schemaString"] for mark in _COMPUTING_FEATURES.values())
         return DeltaMetadata(found["partitionColumns"], dict(found.get("configuration") or {}), computes)
     name = location.address
@@ -94,8 +94,8 @@ def _commit_columns(store: Store, table: str, columns: types.StructType) -> bool
     """Write a local table's next version, with new metadata alone. False if the table needs more than that."""
     for _ in range(_TRIES):
         # The version is taken first: if the metadata changes after that, this commit finds its place taken.
-        version = 1 + int(_versions(store, table)[0][:20])
-        metadata = _newest_in_log(store, table)
+        version = 1 + int(log_files(store, table)[0][:20])
+        metadata = newest_in_log(store, table)
         if not _takes_plain_commit(metadata, columns):
             return False
         now = int(time.time() * 1000)
@@ -143,15 +143,16 @@ def _create(path: str, content: bytes) -> bool:
     return True
 
 
-def _versions(store: Store, table: str) -> list[str]:
+def log_files(store: Store, table: str) -> list[str]:
+    """The newest comes first."""
     return sorted(filter(_COMMIT_OR_CHECKPOINT.fullmatch, store.names(f"{table}/_delta_log")), reverse=True)
 
 
-def _newest_in_log(store: Store, table: str) -> dict[str, Any]:
+def newest_in_log(store: Store, table: str) -> dict[str, Any]:
     from pyarrow import parquet
 
     log = f"{table}/_delta_log"
-    for name in _versions(store, table):
+    for name in log_files(store, table):
         with store.open(f"{log}/{name}") as file:
             if name.endswith(".json"):
                 found = [json.loads(line).get("metaData") for line in file.read().splitlines() if line.strip()]

@@ -13,7 +13,12 @@ from airflow_dq._storage.fs.stores import Store
 from airflow_dq._storage.write.partitions import PartitionField
 
 _METADATA_FILE = re.compile(r"v?(\d+)(-[\w-]+)?(\.gz)?\.metadata\.json(\.gz)?")
+_GZIP = b"\x1f\x8b"
 _TRANSFORMS = {"identity": None, "year": "years", "month": "months", "day": "days", "hour": "hours"}
+
+
+def parse(file: bytes) -> dict[str, Any]:
+    return dict(json.loads(gzip.decompress(file) if file.startswith(_GZIP) else file))
 
 
 class IcebergMetadata:
@@ -29,16 +34,16 @@ class IcebergMetadata:
             )
         self._version, newest = max(files)
         with store.open(f"{self._folder}/{newest}") as file:
-            self._content = dict(json.loads(gzip.decompress(file.read()) if ".gz" in newest else file.read()))
+            self.content = parse(file.read())
 
     def _current(self, part: str, id_name: str, current_id_name: str) -> dict[str, Any]:
         """The metadata lists every schema, partitioning and snapshot that the table has had."""
-        current_id = self._content.get(current_id_name)
-        return next((entry for entry in self._content.get(part) or [] if entry[id_name] == current_id), {})
+        current_id = self.content.get(current_id_name)
+        return next((entry for entry in self.content.get(part) or [] if entry[id_name] == current_id), {})
 
     @property
     def partitioning(self) -> list[PartitionField]:
-        schema = self._current("schemas", "schema-id", "current-schema-id") or self._content["schema"]
+        schema = self._current("schemas", "schema-id", "current-schema-id") or self.content["schema"]
         names = {column["id"]: column["name"] for column in schema["fields"]}
         fields = []
         for field in self._current("partition-specs", "spec-id", "default-spec-id").get("fields", []):
@@ -52,14 +57,14 @@ class IcebergMetadata:
     def has_whole_partitions(self) -> bool:
         """Whether each file holds rows of one of today's partitions, and all of them count."""
         summary = self._current("snapshots", "snapshot-id", "current-snapshot-id").get("summary", {})
-        return not int(summary.get("total-delete-files", 0)) and len(self._content.get("partition-specs", [])) <= 1
+        return not int(summary.get("total-delete-files", 0)) and len(self.content.get("partition-specs", [])) <= 1
 
     def skip_a_column_id(self) -> None:
         """Write a version that differs in nothing else. A writer by path then refuses a commit that it began before."""
         draft, version = f"{self._folder}/.dq-{uuid.uuid4().hex}", self._version + 1
         files = {
             f"v{version}.metadata.json": json.dumps(
-                {**self._content, "last-column-id": self._content["last-column-id"] + 1}
+                {**self.content, "last-column-id": self.content["last-column-id"] + 1}
             ),
             "version-hint.text": str(version),
         }
