@@ -69,7 +69,7 @@ def summary(report: Report) -> str:
 def publish_summary(published: Published, destination: Destination) -> list[str]:
     lines = [f"{amount(published.rows_kept, 'row')} kept in {destination.target}"]
     if not published.target_written:
-        lines = [f"No rows were kept, so {destination.target} stays as it was. allow_empty would empty it"]
+        lines = [published.remark]
     elif published.rows_replaced is not None:
         verb = "replaced or deleted" if destination.merge and destination.merge.delete_when else "replaced"
         lines.append(f"{amount(published.rows_replaced, 'row')} of the target {verb}")
@@ -94,10 +94,11 @@ def publish_warnings(
         f"from {amount(shrunk.rows_before, 'row')} to {shrunk.rows_after:,}"
         for shrunk in published.shrunk
     ]
-    if lines and not destination.partitions:
-        flag = "--partition" if names_partitions else "partitions"
-        lines.append(f"A batch replaces each of its partitions whole. With {flag}, a late row is an error instead")
-    if published.rows_dropped != report.rows_dropped:
+    if published.target_written and published.remark:
+        lines.append(published.remark)
+    if published.rows_dropped > report.rows_dropped or (
+        published.target_written and published.rows_dropped < report.rows_dropped
+    ):
         lines.append(
             f"The publish dropped {amount(published.rows_dropped, 'row')}, and the check {report.rows_dropped:,}: "
             "another batch changed the target meanwhile, so the rows were judged again"

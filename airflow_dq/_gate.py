@@ -130,7 +130,7 @@ def quality_gate(
             **kwargs,
         )
         paths >> publish >> done
-        if check._reads_own_target:
+        if check._looks_at_target:
             follow_inputs_of(publish, check)
     # Only leaves decide a run's state. This one keeps a halted run red behind an all_done clean-up task.
     halt >> [done, EmptyOperator(task_id=_RUN_STATE, trigger_rule=TriggerRule.NONE_FAILED, **inside)]

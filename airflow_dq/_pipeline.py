@@ -61,31 +61,34 @@ def prepare(job: CheckJob, history: "HistoryStore | None", origin: "Origin | Non
     plan = job.plan
     if history is None:
         require_no_need_of_history(plan.suite, plan)
-        if job.source.incremental:
+        if job.source.incremental and not job.with_fingerprints:
             raise SuiteError(
-                "The source is incremental, but this check has no history in which to keep its mark. "
+                "The source is incremental, but this check has no target and no history in which to keep its mark. "
                 "Give it a history (--history URL), or remove incremental."
             )
         return Prepared(job)
-    from airflow_dq.history import _slices, _waivers
+    from airflow_dq.history import _released, _slices, _waivers
     from airflow_dq.history._entries import Origin
 
     origin = origin or Origin.outside_airflow(plan.now)
     waivers = _waivers.for_check(history, plan, origin.dag_id)
     plan = plan.with_halts_lifted(waivers)
-    claim = _slices.claim(history, job, origin) if job.source.incremental else None
+    claim = _slices.claim(history, job, origin) if job.source.incremental and not job.with_fingerprints else None
     job = replace(job, plan=plan).on_slice(claim.slice if claim else None)
+    if job.destination:
+        job = replace(job, destination=_released.with_batches(history, job, job.destination))
+        job = replace(job, released=_released.slices(history, job)) if job.source.incremental else job
     return Prepared(job, history, origin, waivers, claim)
 
 
 def conclude(runner: Runner, prepared: Prepared, measured: Measurements) -> Checked:
-    job, plan, history, origin = prepared.job, prepared.job.plan, prepared.history, prepared.origin
+    job = replace(prepared.job, increment=measured.increment, released=[]).on_slice(measured.slice)
+    plan, history, origin = job.plan, prepared.history, prepared.origin
     if history is None or origin is None:
         report = policy.decide(plan, measured)
         return Checked(report, _decision(job, measured, report), None, measured.table_folder)
     from airflow_dq.history import _comparison, _slices
 
-    job = job.on_slice(measured.slice)
     if measured.profile:  # times are compared with the entry's date, so that a late run or a rerun is no change
         measured = replace(measured, profile=measured.profile.later_by(origin.at - plan.now))
     report = policy.decide(plan, measured, _comparison.trends(history, plan, measured, origin), prepared.waivers)
@@ -123,20 +126,16 @@ def _with_segments_of_incidents(runner: Runner, job: CheckJob, measured: Measure
 def publish(runner: Runner, checked: Checked, destination: Destination, history: "HistoryStore | None") -> Published:
     """Write the very rows that were checked. Raise `Halted` on a halt."""
     require_publishable(checked.report, destination)
-    source = checked.decision.check.source
-    require_mode_for(source, destination)
+    require_mode_for(checked.decision.check.source, destination)
     if not history or checked.entry is None:
         return runner.publish(PublishJob(checked.decision, destination))
-    from airflow_dq.history import _quarantines, _slices
+    from airflow_dq.history import _quarantines, _released
 
-    if source.slice:
-        _slices.before_publish(history, checked.entry, source.slice, destination.batch)
+    destination = _released.with_batches(history, checked.decision.check, destination)
     published = runner.publish(PublishJob(checked.decision, destination))
-    if source.slice:
-        _slices.finish(history, checked.entry, publishes=True)
-    if destination.quarantine:
+    if published.quarantined_as:
         dropped = Quarantined(published.rows_dropped, published.dropped_by_rule)
-        _quarantines.published(history, checked.entry, str(destination.quarantine), destination.batch, dropped)
+        _quarantines.published(history, checked.entry, str(destination.quarantine), published.quarantined_as, dropped)
     history.mark_published(checked.entry, destination, published)
     return published
 

@@ -52,6 +52,12 @@ class CheckTask(SuiteTask):
         """False while the references are another task's output."""
         return isinstance(self.references, Mapping) and compiler.reads_own_target(self.suite, self.references)
 
+    @property
+    def _looks_at_target(self) -> bool:
+        """As far as that is known when the DAG is parsed."""
+        given = self.source.get("incremental") if isinstance(self.source, Mapping) else None
+        return self._reads_own_target or bool(given or (self.suite.source and self.suite.source.incremental))
+
     def _own_destination(self, context: Context, now: datetime) -> Destination | None:
         return None
 
@@ -70,6 +76,8 @@ class CheckTask(SuiteTask):
             with_fingerprints=with_fingerprints,
             destination=self._own_destination(context, now) if self._reads_own_target else None,
         )
+        if job.needs_destination and not job.destination and (found := self._own_destination(context, now)):
+            job = compiler.with_destination(job, found)
         return replace(job, work_dir=self._work_root)
 
 

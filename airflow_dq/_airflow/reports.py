@@ -1,11 +1,13 @@
 """How a task finds the check that it follows, and that check's report."""
 
+from datetime import datetime
 from typing import Any
 
 from airflow.sdk import BaseOperator, Context
 
 from airflow_dq._compat import AirflowFailException
 from airflow_dq._core.errors import suggestion
+from airflow_dq._core.jobs import Invocation
 from airflow_dq._core.report import Approval, Report
 
 INLINE_KEY = "dq_report"  # where a task with a return value of its own leaves its report
@@ -98,6 +100,16 @@ def once_per_run(context: Context) -> str:
     ti, logical_date = context["ti"], context.get("logical_date")
     when = logical_date.isoformat() if logical_date else ti.run_id
     return f"{ti.dag_id}/{ti.task_id}/{-1 if ti.map_index is None else ti.map_index}/{when}"
+
+
+def invocation(context: Context) -> Invocation:
+    """Its key lacks the map index, which shifts when the list changes."""
+    ti, run, batch = context["ti"], context["dag_run"], once_per_run(context)
+    date = context.get("logical_date")
+    key = f"{ti.dag_id}/{ti.task_id}/{date.isoformat() if date else ti.run_id}"
+    is_mapped = ti.map_index is not None and ti.map_index >= 0
+    at = datetime.fromisoformat((date or run.run_after).isoformat())  # of Python's own class
+    return Invocation(key, at, batch, is_task=True, is_mapped=is_mapped, is_backfill=run.run_type == "backfill")
 
 
 def operator_is(task: Any, kind: type) -> bool:

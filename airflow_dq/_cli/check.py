@@ -12,6 +12,7 @@ import typer
 from airflow_dq import _display, _no_verdict, _pipeline
 from airflow_dq._cli import check_many, places, reporting, running, terminal
 from airflow_dq._core.errors import SuiteError
+from airflow_dq._core.jobs import Invocation
 from airflow_dq._suite import compiler, destination
 from airflow_dq._suite.model import Suite, files_of
 
@@ -36,8 +37,10 @@ def check(
         str | None, typer.Option(metavar="FORMAT", help="Of a new target, such as delta. Default: parquet.")
     ] = None,
     partition_by: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Repeat for several.")] = None,
-    allow_empty: Annotated[bool, typer.Option("--allow-empty", help="Let no rows overwrite a target.")] = False,
-    batch: Annotated[str | None, typer.Option(metavar="ID", help="Running a batch again replaces its rows.")] = None,
+    allow_empty: Annotated[bool, typer.Option("--allow-empty", help="Let an empty batch remove rows.")] = False,
+    batch: Annotated[
+        str | None, typer.Option(metavar="ID", help="Running a batch again replaces its rows. Default: by its rows.")
+    ] = None,
     at: terminal.At = None,
     history: Annotated[str | None, typer.Option(metavar="URL", help="Store the counts, and find incidents.")] = None,
     dataset: terminal.Dataset = None,
@@ -70,8 +73,6 @@ def check(
     values = suite._with_default_values(given)
     kept = places.one_of("target", target, target_table, target_format)
     dropped = places.one_of("quarantine", quarantine, quarantine_table)
-    if kept and batch is None and suite.source and suite.source.incremental:
-        batch = f"cli/{now.isoformat()}"  # a rerun with the same --at has the same rows, so it must replace them
     if kept:
         destination.require_home_for_dropped_rows(suite, dropped is not None, discard, "--quarantine and --discard")
         if mode is not None:
@@ -81,7 +82,7 @@ def check(
                 target=kept,
                 quarantine=dropped,
                 mode=mode or "create",
-                batch=destination.new_batch("cli") if batch is None else batch,
+                batch=batch,
                 partition_by=partition_by,
                 allow_empty=allow_empty,
                 discard=discard,
@@ -92,6 +93,7 @@ def check(
                 partitions=places.partitions(partition),
                 variables=values,
                 now=now,
+                run=Invocation(f"cli/{now.isoformat()}", now, f"cli/{now.isoformat()}"),
             )
     elif any([dropped, discard, mode, partition_by, allow_empty, target_format, merge_order, delete_when, partition]):
         raise SuiteError("Without --target nothing is written. Add it, or leave out the options for writing.")

@@ -9,9 +9,10 @@ from datetime import datetime
 from typing import Any, Union
 
 from airflow_dq._core.errors import JobError, QuarantineMissing, SourceMissing, SuiteError
-from airflow_dq._core.measurements import Drops, Fingerprints, Measurements, Slice
+from airflow_dq._core.measurements import Drops, Fingerprints, Measurements
 from airflow_dq._core.plan import Plan
 from airflow_dq._core.profile import BatchProfile
+from airflow_dq._core.slices import Increment, ReleasedSlice, Slice
 from airflow_dq._core.wire import digest, serializable
 
 MODES = ("overwrite", "overwrite_partitions", "append", "merge")
@@ -29,7 +30,8 @@ class ResolvedLocation:
     options: dict[str, str] = field(default_factory=dict)
     schema: str | None = None
     where: str | None = None
-    incremental: str | None = None
+    incremental: str | bool | None = None  # a column, or True for new files or commits
+    lookback: str | None = None  # a number, or a number of seconds and an s
     slice: Slice | None = None  # without one, an incremental source is read whole
 
     def __str__(self) -> str:
@@ -55,10 +57,24 @@ class Merge:
 
 @serializable
 @dataclass(frozen=True)
+class Invocation:
+    """The run that publishes. It tells a rerun from a new load where the rows alone do not."""
+
+    key: str  # the same for a task's retries, and when its date is run again
+    at: datetime
+    batch: str  # the default id of an incremental load, and in release 0.1 of any
+    is_task: bool = False  # or else a command, whose key is only its time
+    is_mapped: bool = False
+    is_backfill: bool = False
+    earlier_batches: list[str] = field(default_factory=list)  # that the history shows for this source and target
+
+
+@serializable
+@dataclass(frozen=True)
 class Destination:
     target: ResolvedLocation | None  # None if the caller takes the kept rows itself
     mode: str  # one of MODES, or "create" for a target that must not exist yet
-    batch: str
+    batch: str  # empty unless it is stated
     quarantine: ResolvedLocation | None = None
     partition_by: list[str] = field(default_factory=list)
     allow_empty: bool = False
@@ -67,6 +83,7 @@ class Destination:
     partitions: dict[str, list[str | None]] = field(default_factory=dict)
     merge: Merge | None = None
     started: float = field(default_factory=time.time)  # of two tries of a batch, the later one has the last word
+    run: Invocation | None = None
 
     @property
     def locations(self) -> list[ResolvedLocation]:
@@ -81,10 +98,19 @@ class CheckJob:
     references: dict[str, ResolvedLocation]
     with_fingerprints: bool = False  # for a publish that follows; it makes the check read every column
     stated_source: ResolvedLocation | None = None  # the suite's own, which is all that a later replay knows
-    # Set if the plan has the reference OWN_TARGET and `references` has not. Then that is this destination's target.
-    destination: Destination | None = None
+    destination: Destination | None = None  # set if the check must look at it: see `needs_destination`
     work_dir: str = ""
     may_be_approved: bool = False  # whether a person is asked on a halt
+    increment: Increment | None = None  # which the check of an incremental gate finds
+    released: list[ReleasedSlice] = field(default_factory=list)  # the newest first
+
+    @property
+    def reads_own_target(self) -> bool:
+        return OWN_TARGET in self.plan.references and OWN_TARGET not in self.references
+
+    @property
+    def needs_destination(self) -> bool:
+        return self.reads_own_target or bool(self.source.incremental and self.with_fingerprints)
 
     def on_slice(self, chosen: Slice | None) -> CheckJob:
         return replace(self, source=replace(self.source, slice=chosen))
@@ -95,8 +121,7 @@ class CheckJob:
 
     @property
     def locations(self) -> list[ResolvedLocation]:
-        own_target = self.destination and self.destination.target
-        return [*self.inputs, own_target] if own_target else self.inputs
+        return [*self.inputs, *(self.destination.locations if self.destination else [])]
 
 
 @serializable
@@ -122,6 +147,10 @@ class Decision:
     drops: Drops
     fingerprints: Fingerprints | None
     if_approved: Decision | None = None  # of a halt about which a person is asked
+
+    @property
+    def content(self) -> str:
+        return f"{self.rows}:{self.fingerprints.rows if self.fingerprints else ''}"
 
 
 @serializable
@@ -261,6 +290,9 @@ class Published:
     rows_replaced: int | None = None  # the target's rows that overwrite_partitions or merge removed or replaced
     shrunk: list[Shrunk] = field(default_factory=list)  # the worst, at most ten
     dropped_by_rule: dict[str, int] = field(default_factory=dict)
+    batch: str = ""
+    quarantined_as: str = ""  # the batch's id there. Empty if the quarantine was left as it was
+    remark: str = ""  # why less was written than one would expect
 
 
 @serializable

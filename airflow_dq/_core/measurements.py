@@ -8,6 +8,7 @@ from typing import Any
 
 from airflow_dq._core.profile import BatchProfile
 from airflow_dq._core.report import Record, Segment
+from airflow_dq._core.slices import Increment, Slice
 from airflow_dq._core.wire import serializable
 
 # The rules whose violating rows are dropped, each with the share of violations that it tolerates.
@@ -82,17 +83,6 @@ class Fingerprints:
 
 @serializable
 @dataclass(frozen=True)
-class Slice:
-    """Of an incremental source, the rows after one mark and up to another. Marks are row values, as text."""
-
-    kind: str | None = None  # of the marks: number, instant, time or text
-    after: str | None = None  # None takes every row from the first
-    up_to: str | None = None  # None takes no row, unless the slice is open
-    is_open: bool = False  # whether the check has yet to find `up_to`
-
-
-@serializable
-@dataclass(frozen=True)
 class Measurements:
     rows: int
     rows_dropped: int  # each counted once, however many of the dropping rules it breaks
@@ -102,4 +92,5 @@ class Measurements:
     profile: BatchProfile | None = None
     group_rows: dict[str, GroupRows] = field(default_factory=dict)  # by `RulePlan.grouping`
     rows_dropped_if_approved: int | None = None  # where that was asked for, and differs from `rows_dropped`
-    slice: Slice | None = None  # that was judged
+    slice: Slice | None = None  # that a check without a target judged
+    increment: Increment | None = None  # that a gate's check judged

@@ -19,6 +19,7 @@ from airflow_dq._inline import surroundings
 from airflow_dq._inline.frames import GIVEN, FrameRunner, Split
 from airflow_dq._launch import connections
 from airflow_dq._storage.environment import SparkEnvironment
+from airflow_dq._storage.read.sources import without_marks
 from airflow_dq._storage.write.overlaps import refuse_overlaps
 from airflow_dq._storage.write.requirements import require_connectors
 from airflow_dq._suite import compiler, destination
@@ -80,6 +81,7 @@ class InlineGate:
         `on_verdict` gets the report once its verdict is carried out.
         """
         writing, env = self._destination(batch), SparkEnvironment(rows.sparkSession, self._credentials)
+        rows = without_marks(rows) if self._written else rows
         now, runner = datetime.now(UTC), FrameRunner(env, rows, self._frames, self._scratch)
         origin = self._origin(batch, now)
         with self._recording_errors(origin):

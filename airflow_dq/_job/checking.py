@@ -1,4 +1,4 @@
-"""The check job. It only reads, and it returns numbers: the task that started it decides what follows."""
+"""The check job. It changes no row, and it returns numbers: the task that started it decides what follows."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from airflow_dq._core import policy, wire
-from airflow_dq._core.errors import InvalidRule, SuiteError
+from airflow_dq._core.errors import InvalidRule, JobError, SuiteError
 from airflow_dq._core.jobs import OWN_TARGET, CheckJob, ResolvedLocation
 from airflow_dq._core.measurements import Fingerprints, Measurements, RuleMeasurement
 from airflow_dq._core.plan import Plan
@@ -23,21 +23,33 @@ from airflow_dq._engine.scan import fingerprint, groups, planner, row_rules
 from airflow_dq._engine.tables import measuring
 from airflow_dq._engine.watch import profiling
 from airflow_dq._job import caching, own_target
+from airflow_dq._job.holdings import Holdings
+from airflow_dq._job.increments import reading, unpublished
 from airflow_dq._storage.environment import SparkEnvironment
-from airflow_dq._storage.read import catalog_entries, slices, sources
+from airflow_dq._storage.read import catalog_entries, sources
 
 
 def check(env: SparkEnvironment, job: CheckJob) -> Measurements:
-    whole = sources.read(env, job.source)
-    if job.source.slice and job.source.slice.is_open:
-        job = job.on_slice(slices.closed(whole, job.source))
-        whole = slices.rows(whole, job.source)
+    holdings = Holdings.for_check(env, job) if job.destination else None
+    if job.source.incremental and holdings and job.with_fingerprints:
+        increment, whole = reading.find(env, job, holdings)
+        job = replace(job, increment=increment)
+    elif job.source.slice and job.source.slice.is_open:
+        closed, whole = unpublished.closed(env, job.source)
+        job = job.on_slice(closed)
+    elif job.increment and holdings:  # a second look at the same rows
+        whole = reading.rows_of(env, job, job.increment, holdings)
+    else:
+        whole = (sources.read_for_gate if job.with_fingerprints else sources.read)(env, job.source)
     needed = None if job.with_fingerprints else caching.of_source(job.plan)
     with opened(env, job, job.plan.needs_several_scans, whole, needed) as (source, references):
-        references = {**references, **own_target.references(env, job, source)}
+        references = {**references, **own_target.references(env, job, source, holdings)}
         rebind = None if source.frame is whole.frame else partial(bind, job.plan, whole, references)
         measured = measure_batch(bind(job.plan, source, references), job, rebind)[0]
-    return replace(measured, table_folder=catalog_entries.folder_of(env, job.source), slice=job.source.slice)
+    if job.increment and measured.rows != job.increment.rows:
+        raise JobError(f"The new rows of {job.source} changed while they were checked. Run this again.")
+    folder = catalog_entries.folder_of(env, job.source)
+    return replace(measured, table_folder=folder, slice=job.source.slice, increment=job.increment)
 
 
 @contextmanager

@@ -7,50 +7,43 @@ from dataclasses import replace
 from pyspark.sql import DataFrame
 
 from airflow_dq._core import sql
-from airflow_dq._core.jobs import OWN_TARGET, CheckJob, Destination
+from airflow_dq._core.jobs import OWN_TARGET, CheckJob
 from airflow_dq._engine.bind.columns import Names
 from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.scan import fingerprint
+from airflow_dq._job.holdings import Holder, Holdings
+from airflow_dq._job.identity import Identity
+from airflow_dq._job.increments.series import Series
 from airflow_dq._storage.columns import casts
 from airflow_dq._storage.environment import SparkEnvironment
-from airflow_dq._storage.ledger.state import State
-from airflow_dq._storage.write import writer
-from airflow_dq._storage.write.base import Target
-from airflow_dq._storage.write.batches import Mode, Write
-from airflow_dq._storage.write.targets import open_target
+from airflow_dq._storage.write.batches import Mode
 
 
-def references(env: SparkEnvironment, job: CheckJob, source: Table) -> dict[str, Table]:
-    """For a check, which takes no lock: the publish finds out whether the target has changed since."""
-    if job.destination is None:
+def references(
+    env: SparkEnvironment, job: CheckJob, source: Table, holdings: Holdings | None = None
+) -> dict[str, Table]:
+    """For a check."""
+    if not (job.destination and job.reads_own_target):
         return {}
-    write = write_of(job.destination, job.plan.suite, source, scratch="", work_dir=job.work_dir)
-    target = open_target(env, write)
-    state = writer.state_of(env, write) if target.exists else State()
-    return {OWN_TARGET: as_reference(target, write, state, source, source.frame)}
+    holdings = holdings or Holdings.for_check(env, job)
+    write = holdings.target.write.reading_like(source)
+    if job.increment:
+        pending = Series(env, holdings.loads, job).progress.pending or {"batch": ""}
+        write = replace(write, batch=job.increment.batch or pending["batch"], mode=Mode.APPEND, partitions={})
+    else:
+        content = (0, 0) if job.destination.batch else fingerprint.of(source.frame)
+        identity = Identity(env, holdings, job, job.destination, source, content)
+        write = replace(write, batch=identity.batch)
+    return {OWN_TARGET: as_reference(holdings.target.writing(env, write), source, source.frame)}
 
 
-def write_of(destination: Destination, suite: str, source: Table, scratch: str, work_dir: str) -> Write:
-    assert destination.target, "the destination has a target"
-    return Write(
-        location=destination.target,
-        mode=Mode(destination.mode),
-        suite=suite,
-        batch=destination.batch,
-        scratch=scratch,
-        work_dir=work_dir or scratch,
-        partition_by=destination.partition_by,
-        partitions=destination.partitions,
-        merge=destination.merge,
-        started=destination.started,
-    ).reading_like(source)
-
-
-def as_reference(target: Target, write: Write, state: State, source: Table, replacing: DataFrame) -> Table:
+def as_reference(holder: Holder, source: Table, replacing: DataFrame) -> Table:
     """`replacing` are the rows whose partitions the write is taken to replace."""
-    table = with_columns_of(source, target.read_without([write], state))
+    target, write, loads = holder.target, holder.write, holder.loads
+    table = with_columns_of(source, target.read_without([write], loads))
     if write.mode in (Mode.APPEND, Mode.MERGE):
         return table
-    return replace(table, staying=with_columns_of(source, target.read_without([write], state, replacing)).frame)
+    return replace(table, staying=with_columns_of(source, target.read_without([write], loads, replacing)).frame)
 
 
 def with_columns_of(source: Table, table: Table | None) -> Table:

@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
-from datetime import datetime, timezone
 
 from pyspark.sql import DataFrame
 
 from airflow_dq._core import policy, sql
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import OWN_TARGET, Decision, Published, PublishJob
+from airflow_dq._core.messages import amount
 from airflow_dq._engine import split
 from airflow_dq._engine.bind.binder import bind
 from airflow_dq._engine.bind.bound import BoundSuite
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._engine.scan import fingerprint
 from airflow_dq._job import checking, own_target
+from airflow_dq._job.batching import Batching, IncrementalBatching
+from airflow_dq._job.holdings import Holder, Holdings, writes_of
+from airflow_dq._job.increments import reading
+from airflow_dq._job.quarantining import Quarantining
 from airflow_dq._storage.environment import SparkEnvironment
-from airflow_dq._storage.read import readings
-from airflow_dq._storage.write.batches import BATCH_COLUMNS, Mode, Write
+from airflow_dq._storage.read import sources
+from airflow_dq._storage.write.batches import Mode
 from airflow_dq._storage.write.overlaps import refuse_overlaps
 from airflow_dq._storage.write.requirements import require_connectors
 from airflow_dq._storage.write.writer import Writer
@@ -29,131 +33,182 @@ _CHECK_AGAIN = "Nothing was written. Clear the check task, so that the data is c
 
 
 def publish(env: SparkEnvironment, job: PublishJob) -> Published:
-    check = job.decision.check
     require_connectors(env, job.destination.locations)
-    refuse_overlaps(env, check.inputs, job.destination.locations)
-    with checking.opened(env, check, rereads=bool(job.decision.drops)) as (source, references), ExitStack() as writers:
-        return _Publish(env, job, source, references, writers).run()
+    refuse_overlaps(env, job.decision.check.inputs, job.destination.locations)
+    with ExitStack() as resources:
+        return _Publish(env, job, resources).from_source()
 
 
 def publish_bound(env: SparkEnvironment, bound: BoundSuite, job: PublishJob) -> Published:
     """For a caller that still has the suite which it measured."""
-    with ExitStack() as writers:
-        return _Publish(env, job, bound.data.table, bound.references, writers).run(bound)
+    with ExitStack() as resources:
+        return _Publish(env, job, resources).run(bound.data.table, bound.references, bound)
 
 
 class _Publish:
-    def __init__(
-        self,
-        env: SparkEnvironment,
-        job: PublishJob,
-        source: Table,
-        references: Mapping[str, Table],
-        writers: ExitStack,
-    ) -> None:
-        self._env, self._job, self._source, self._references, self._writers = env, job, source, references, writers
-        self._decision, self._destination = job.decision, job.destination
+    """The target is locked once the rows are staged, unless they depend on what it holds."""
 
-    def run(self, bound: BoundSuite | None = None) -> Published:
-        job, source, check = self._job, self._source, self._decision.check
-        if self._decision.fingerprints and checking.columns_digest(source) != self._decision.fingerprints.columns:
+    def __init__(self, env: SparkEnvironment, job: PublishJob, resources: ExitStack) -> None:
+        self._env, self._job, self._resources = env, job, resources
+        self._decision, self._destination, self._check = job.decision, job.destination, job.decision.check
+        self._target, self._quarantine = (
+            resources.enter_context(Writer(env, write)) if write else None
+            for write in writes_of(job.destination, self._check, job.scratch, job.work_dir, job.decision.content)
+        )
+        self._batching: Batching | None = None
+
+    def from_source(self) -> Published:
+        env, check, decision = self._env, self._check, self._decision
+        if check.increment:
+            self._batching = batching = IncrementalBatching(env, self._job, self._lock(), check.increment)
+            if batch := batching.loaded_as():
+                return Published(decision.rows - decision.rows_dropped, decision.rows_dropped, True, batch=batch)
+            source = reading.rows_of(env, check, check.increment, self._holdings)
+        else:
+            source = sources.read_for_gate(env, check.source)
+        return self.run(*self._resources.enter_context(checking.opened(env, check, bool(decision.drops), source)))
+
+    def run(self, source: Table, references: Mapping[str, Table], bound: BoundSuite | None = None) -> Published:
+        check, fingerprints = self._check, self._decision.fingerprints
+        self._source, self._references = source, references
+        if fingerprints and self._decision.rows and checking.columns_digest(source) != fingerprints.columns:
             raise JobError(f"The columns of {check.source} changed after the check. {_CHECK_AGAIN}")
-        if self._destination.target is None:
-            return self._quarantine_alone(bound or bind(check.plan, source, self._references))
-        write = own_target.write_of(self._destination, check.plan.suite, source, job.scratch, job.work_dir)
-        target = self._writers.enter_context(Writer(self._env, write))
-        quarantine = self._open_quarantine()
-        if check.destination:
-            bound = self._bind_to_target(target, write)
-        bound = bound or bind(check.plan, source, self._references)
+        quarantine = Quarantining(self._quarantine, self._job, source) if self._quarantine else None
+        target = self._target
+        if target is None:
+            return self._quarantine_alone(quarantine, bound or bind(check.plan, source, references))
+        target.rename(target.write.reading_like(source))
+        if check.reads_own_target or check.increment:
+            self._name_batch(target, source)
+        if check.reads_own_target:
+            bound = self._bind_to_target()
+        bound = bound or bind(check.plan, source, references)
 
         kept, dropped = split.kept_and_dropped(bound, self._decision.drops)
         kept = target.stage(kept)
-        dropped = quarantine.stage(self._for_quarantine(quarantine, dropped)) if quarantine else dropped
+        dropped = quarantine.stage(dropped) if quarantine else dropped
         rows_kept, kept_fingerprint = fingerprint.of(kept, source.frame.columns)
         rows_dropped, dropped_fingerprint, by_rule = _count_dropped(dropped, source, list(self._decision.drops))
         _verify(bound, self._decision, rows_kept, rows_dropped, kept_fingerprint + dropped_fingerprint)
 
-        writes_target = self._may_write(target, write, rows_kept, rows_dropped)
+        staged = replace(source, frame=kept.unionByName(dropped.select(*map(sql.name, source.frame.columns))))
+        batching = self._batching if self._batching and self._batching.batch else self._name_batch(target, staged)
+        result = Published(rows_kept, rows_dropped, True, dropped_by_rule=by_rule, batch=batching.batch)
+        left_alone = self._left_alone(result, batching)
+        if left_alone:
+            batching.skip()
+            target.lock().save()
+        result = left_alone or self._commit(target, quarantine, batching, result, dropped_fingerprint)
+        with suppress(Exception):  # the rows are published all the same
+            batching.clean_up()
+        return result
+
+    def _lock(self) -> Holdings:
+        assert self._target, "only a gate with a target has batches to tell apart"
+        quarantine, dataset = self._quarantine, self._check.plan.dataset
+        self._holdings = Holdings(
+            Holder.locked(self._target), lambda: Holder.locked(quarantine) if quarantine else None, dataset
+        )
+        return self._holdings
+
+    def _name_batch(self, target: Writer, source: Table) -> Batching:
+        self._batching = batching = self._batching or Batching(self._env, self._job, self._lock())
+        target.rename(batching.write_for(target.write, source))
+        self._holdings.target = Holder.locked(target)
+        return batching
+
+    def _commit(
+        self,
+        target: Writer,
+        quarantine: Quarantining | None,
+        batching: Batching,
+        result: Published,
+        dropped_fingerprint: int,
+    ) -> Published:
+        holder, quarantined_as = self._holdings.target, ""
+        writes_target = self._may_write(result, batching)
         if writes_target:
-            target.prepare(rows_kept, dropped if rows_dropped else None)
+            target.prepare(result.rows_kept)
         if quarantine:
-            quarantine.prepare(rows_dropped)
+            quarantined_as = self._holdings.id_in_quarantine(batching.batch, self._source, batching.is_new)
+            quarantine.prepare(quarantined_as, result.rows_dropped, holder)
         if writes_target:  # first, so that a target which cannot be set up leaves the quarantine as it was
             target.set_up()
         if quarantine:
-            quarantine.set_up()
-            target.announce()
-            quarantine.commit()
-            quarantine.unlock()  # other gates may share it
+            quarantine.writer.set_up()
+        batching.begin(self._source, result.rows_kept, result.rows_dropped, quarantined_as)
+        target.announce()
+        if quarantine:
+            quarantine.commit(result.rows_dropped, dropped_fingerprint, holder)
         if writes_target:
-            target.commit()
+            target.commit(batching.finish)
         else:
+            batching.finish()
             target.finish()
-        replaced = target.target.replaced
-        return Published(rows_kept, rows_dropped, writes_target, replaced.rows, replaced.shrunk, by_rule)
+        replaced, increment = target.target.replaced, self._check.increment
+        remark = "" if writes_target else _stays("No rows were kept", holder)
+        if increment and increment.waiting:
+            remark = f"This was a rerun of batch '{batching.batch}'. The next run takes the source's new rows"
+        result = replace(result, target_written=writes_target, quarantined_as=quarantined_as, remark=remark)
+        return replace(result, rows_replaced=replaced.rows, shrunk=replaced.shrunk)
 
-    def _quarantine_alone(self, bound: BoundSuite) -> Published:
+    def _quarantine_alone(self, quarantine: Quarantining | None, bound: BoundSuite) -> Published:
         decision = self._decision
-        by_rule: dict[str, int] = {}
-        if quarantine := self._open_quarantine():
-            dropped = split.kept_and_dropped(bound, decision.drops)[1]
-            staged = quarantine.stage(self._for_quarantine(quarantine, dropped))
-            count, _, by_rule = _count_dropped(staged, self._source, list(decision.drops))
-            quarantine.publish_staged(count, decision.rows_dropped)
-        return Published(decision.rows - decision.rows_dropped, decision.rows_dropped, False, dropped_by_rule=by_rule)
-
-    def _open_quarantine(self) -> Writer | None:
-        job, destination = self._job, self._destination
-        if not destination.quarantine:
-            return None
-        taken = [name for name in self._source.frame.columns if name.lower() in (*BATCH_COLUMNS, "_dq_at")]
-        if taken:
-            raise JobError(f"The source has a column {taken[0]}, which a quarantine adds. Leave it out with a query.")
-        # The source's declared types do not apply here: a row is often dropped because a value does not fit them.
-        write = Write(
-            destination.quarantine,
-            Mode.APPEND,
-            self._decision.check.plan.suite,
-            destination.batch,
-            job.scratch,
-            job.work_dir or job.scratch,
-            is_quarantine=True,
-            started=destination.started,
+        result = Published(
+            decision.rows - decision.rows_dropped, decision.rows_dropped, False, batch=self._destination.batch
         )
-        return self._writers.enter_context(Writer(self._env, write))
+        if not quarantine or not decision.rows:
+            return result
+        staged = quarantine.stage(split.kept_and_dropped(bound, decision.drops)[1])
+        count, content, by_rule = _count_dropped(staged, self._source, list(decision.drops))
+        quarantine.writer.require_count(count, decision.rows_dropped)
+        batch = quarantine.id_without_target()
+        quarantine.prepare(batch, count, None)
+        quarantine.writer.set_up()
+        quarantine.commit(count, content, None)
+        return replace(result, dropped_by_rule=by_rule, quarantined_as=batch)
 
-    def _for_quarantine(self, quarantine: Writer, dropped: DataFrame) -> DataFrame:
-        """The dropped rows with the columns that a quarantine adds."""
-        dropped = quarantine.write.labelled(dropped)
-        dropped = dropped.selectExpr("*", f"{sql.literal(datetime.now(timezone.utc))} AS _dq_at")
-        return readings.marked(dropped, self._source, self._decision.check.stated_source)
+    def _left_alone(self, result: Published, batching: Batching) -> Published | None:
+        """The answer, if nothing is written: the target may have the only copy of rows that the source has lost."""
+        holder, increment, is_allowed = self._holdings.target, self._check.increment, self._destination.allow_empty
+        if increment and increment.lost and not is_allowed:
+            cause = f"The source no longer has {amount(increment.lost, 'row')} of batch '{batching.batch}'"
+            return Published(0, 0, False, batch=batching.batch, remark=_stays(cause, holder))
+        if self._decision.rows or (is_allowed and not batching.is_new):
+            return None
+        has_batch = not batching.is_new and bool(self._holdings.rows_of(batching.batch, self._source))
+        if not has_batch and not holder.target.has_rows():
+            return None  # so that it exists, with its columns
+        if has_batch or (holder.write.mode not in (Mode.APPEND, Mode.MERGE) and not increment):
+            return replace(result, target_written=False, remark=_stays("The source has no rows", holder))
+        return replace(result, rows_replaced=None if holder.write.mode is Mode.APPEND else 0)
 
-    def _may_write(self, target: Writer, write: Write, rows_kept: int, rows_dropped: int) -> bool:
-        """No rows empty a target only if that is allowed."""
-        state = target.lock().state
-        if rows_kept or write.mode is not Mode.OVERWRITE or self._destination.allow_empty:
+    def _may_write(self, result: Published, batching: Batching) -> bool:
+        """A batch whose rows are all dropped removes no others, unless that is allowed."""
+        holder = self._holdings.target
+        if result.rows_kept or not result.rows_dropped or self._destination.allow_empty:
             return True
-        if rows_dropped and target.target.holds(write, state):
+        removes_others = holder.write.mode is Mode.OVERWRITE or bool(holder.write.partitions)
+        if (removes_others or batching.has_other_rows) and holder.holds(batching.batch):
             raise JobError(
-                f"Nothing was written: every row is dropped now, but {write.location} still has those that batch "
-                f"'{write.batch}' kept before. Set allow_empty to remove them, which empties it."
+                f"Nothing was written: every row is dropped now, but {holder.write.location} still has those that "
+                f"batch '{batching.batch}' kept before. Set allow_empty to remove them."
             )
-        return not target.target.has_rows()
+        return not (removes_others and holder.target.has_rows())
 
-    def _bind_to_target(self, target: Writer, write: Write) -> BoundSuite:
-        """Lock the target, so that it stays what the rules see. Judge the rows again if it has changed."""
-        state, replacing = target.lock().state, self._source.frame
-        follows_rows = write.mode is Mode.OVERWRITE_PARTITIONS and not write.partitions
+    def _bind_to_target(self) -> BoundSuite:
+        """The lock keeps the target as the rules see it. Judge the rows again if it has changed since the check."""
+        holder, replacing = self._holdings.target, self._source.frame
+        follows_rows = holder.write.mode is Mode.OVERWRITE_PARTITIONS and not holder.write.partitions
         while True:
-            reference = own_target.as_reference(target.target, write, state, self._source, replacing)
+            reference = own_target.as_reference(holder, self._source, replacing)
             bound = bind(self._decision.check.plan, self._source, {**self._references, OWN_TARGET: reference})
             bound = self._judge_again_if_changed(bound)
             if not follows_rows or not self._decision.rows_dropped:
                 return bound
             # A partition whose rows are all dropped is not replaced after all, so its keys count.
             replacing = split.kept_and_dropped(bound, self._decision.drops)[0]
-            narrower = own_target.as_reference(target.target, write, state, self._source, replacing)
+            narrower = own_target.as_reference(holder, self._source, replacing)
             if (
                 narrower.staying is None
                 or reference.staying is None
@@ -186,6 +241,10 @@ class _Publish:
         return bound
 
 
+def _stays(cause: str, holder: Holder) -> str:
+    return f"{cause}, so {holder.write.location} stays as it was. With allow_empty, rows would be removed"
+
+
 def _count_dropped(dropped: DataFrame, source: Table, rules: list[str]) -> tuple[int, int, dict[str, int]]:
     """In one query: the number of rows, their fingerprint, and how many break each rule."""
     by_rule = [f"count_if(array_contains({split.RULES}, {sql.text(name)})) AS n{n}" for n, name in enumerate(rules)]
@@ -198,7 +257,7 @@ def _verify(bound: BoundSuite, decision: Decision, kept: int, dropped: int, stag
     """The staged rows must be the checked rows, value for value, and split by the same references."""
     assert decision.fingerprints, "a check takes them whenever a target follows"
     checked = (decision.rows, decision.fingerprints.rows)
-    is_locked = {OWN_TARGET} if decision.check.destination else set()
+    is_locked = {OWN_TARGET} if decision.check.reads_own_target else set()
     unlocked = {rule.name for rule in bound.plan.rules if not is_locked & set(rule.references)}
     for name, found in checking.reference_fingerprints(bound, unlocked & set(decision.drops)).items():
         if found != decision.fingerprints.references[name]:

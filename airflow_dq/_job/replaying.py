@@ -20,18 +20,23 @@ from airflow_dq._engine import backends
 from airflow_dq._engine.bind.columns import Names
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._engine.scan import fingerprint
-from airflow_dq._job import own_target, rechecking
+from airflow_dq._job import corrections, own_target, rechecking, replayable
+from airflow_dq._job.holdings import Holder
+from airflow_dq._job.replayable import Batch
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.ledger.lock import Lock
 from airflow_dq._storage.read import quarantines, readings
-from airflow_dq._storage.write import merging, writer
+from airflow_dq._storage.write import winners, writer
 from airflow_dq._storage.write.batches import Mode, Write, short_hash
 from airflow_dq._storage.write.overlaps import refuse_overlaps
 from airflow_dq._storage.write.targets import open_target
 from airflow_dq._storage.write.writer import Writer
 
-UNFINISHED = "(its publish did not finish)"  # stands among the rules for which rows stay
+# These stand among the rules for which rows stay.
+UNFINISHED = "(its publish did not finish)"
+OVERWRITTEN = "(overwritten since)"
 _PASSES = "size(_dq_rules) = 0"
+_IS_OVERWRITTEN = f"array_contains(_dq_rules, {sql.text(OVERWRITTEN)})"
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,7 @@ class _Replay:
         # Each batch fills in its own id and fingerprint.
         to_target = Write(job.target, Mode.APPEND, job.plan.suite, "", job.scratch, job.work_dir or job.scratch)
         self._to_quarantine = replace(to_target, location=job.quarantine, is_quarantine=True)
-        to_target = replace(to_target, partition_by=job.partition_by)
+        self._to_target = to_target = replace(to_target, partition_by=job.partition_by)
         quarantine = open_target(env, self._to_quarantine)
         if not quarantine.exists:
             raise QuarantineMissing(f"{job.quarantine} does not exist.")
@@ -65,61 +70,77 @@ class _Replay:
         self._is_json = quarantine.format == "json"
         self._target_lock: Lock | None = None
         self._quarantine_lock: Lock | None = None
-        if not job.dry_run:
-            self._target_lock = locks.enter_context(writer.locked(env, to_target))
-            self._quarantine_lock = locks.enter_context(writer.locked(env, self._to_quarantine))
-        self._state = self._target_lock.state if self._target_lock else writer.state_of(env, to_target)
-        last_merge = self._state.merges.get(job.plan.suite)
-        merge = job.merge if job.mode or not last_merge else Merge(**last_merge)
-        self._to_target = replace(to_target, mode=Mode.MERGE, merge=merge) if merge else to_target
+        if job.dry_run:
+            self._target, self._quarantine = (Holder.unlocked(env, w) for w in (to_target, self._to_quarantine))
+            return
+        self._target_lock = locks.enter_context(writer.locked(env, to_target))
+        self._quarantine_lock = locks.enter_context(writer.locked(env, self._to_quarantine))
+        self._target = Holder(open_target(env, to_target), to_target, self._target_lock.loads)
+        self._quarantine = Holder(quarantine, self._to_quarantine, self._quarantine_lock.loads)
 
     def run(self) -> Replayed:
         job = self._job
-        quarantined = self._read_quarantine(job.batches)
-        found = {summary.batch: summary for summary in quarantines.summarize(quarantined)}  # the oldest first
-        self._require_batches(set(found))
+        quarantined = self._read_quarantine([])
+        sizes = {summary.batch: summary.rows for summary in quarantines.summarize(quarantined)}  # the oldest first
+        batches = replayable.batches(job, list(sizes), self._target, self._quarantine)
         # Their rows in the target may be those of an earlier run, which a move would double.
-        unfinished = [batch for batch in found if short_hash(job.plan.suite, batch) in self._state.unfinished]
-        results = [Replayed(0, found[batch].rows, {UNFINISHED: found[batch].rows}) for batch in unfinished]
+        unfinished = [b.id for b in batches if self._target.hash(b.id_in_target) in self._target.loads.state.unfinished]
+        results = [Replayed(0, sizes[batch], {UNFINISHED: sizes[batch]}) for batch in unfinished]
 
         # Where a rule looks at the target, each batch must see what the one before has moved.
         one_by_one = OWN_TARGET in job.plan.references and OWN_TARGET not in job.references
         marks, layouts = _readings(quarantined), quarantines.layouts(quarantined)
-        groups: dict[object, list[str]] = {}
-        for batch in found:
-            if batch not in unfinished:
-                groups.setdefault(batch if one_by_one else (marks.get(batch), layouts[batch]), []).append(batch)
-        return _sum([*results, *(self._replay(batches, marks.get(batches[0])) for batches in groups.values())])
+        groups: dict[object, list[Batch]] = {}
+        for batch in batches:
+            if batch.id not in unfinished:
+                alike = (marks.get(batch.id), layouts[batch.id], str(self._merge_of(batch)))
+                groups.setdefault(batch.id if one_by_one else alike, []).append(batch)
+        return _sum([*results, *(self._replay(group, marks.get(group[0].id)) for group in groups.values())])
 
-    def _replay(self, batches: list[str], mark: str | None) -> Replayed:
-        """For batches whose rows are read alike."""
-        env, job = self._env, self._job
-        quarantined = quarantines.restored(self._read_quarantine(batches))
+    def _merge_of(self, batch: Batch) -> Merge | None:
+        """As the replay is told, or else as the gate last merged, or else as the batch itself was merged."""
+        if self._job.mode:
+            return self._job.merge
+        stored = self._target.loads.state.merges.get(self._job.plan.suite) or (batch.dropped and batch.dropped.merge)
+        return Merge(**stored) if stored else None
+
+    def _replay(self, batches: list[Batch], mark: str | None) -> Replayed:
+        """For batches whose rows are read alike, and are written alike."""
+        env, job, merge = self._env, self._job, self._merge_of(batches[0])
+        to_target = replace(self._to_target, mode=Mode.MERGE, merge=merge) if merge else self._to_target
+        quarantined = quarantines.restored(self._read_quarantine([batch.id for batch in batches]))
         columns = quarantines.data_columns(quarantined)
         fingerprints = _fingerprints_by_batch(quarantined, columns)
-        moves = [replace(self._to_target, batch=batch, replay=fingerprints[batch]) for batch in batches]
-        target = open_target(env, self._to_target)
+        moves = [replace(to_target, batch=batch.id_in_target, replay=fingerprints[batch.id]) for batch in batches]
         # A killed try of these moves may have written rows, which this one replaces.
-        target_rows = target.read_without(moves, self._state)
+        target_rows = open_target(env, to_target).read_without(moves, self._target.loads)
         table = rechecking.as_checked(env, job, quarantined, mark)
+        is_stale = replayable.is_overwritten(batches, table, target_rows, self._target.loads, bool(job.batches))
+        stale = quarantined.where(is_stale).selectExpr("*", f"_dq_rules AS {rechecking.EARLIER_RULES}")
+        stale = stale.withColumn("_dq_rules", backends.expr(stale, f"array({sql.text(OVERWRITTEN)})"))
+        current, table = (
+            quarantined.where(f"NOT {is_stale}"),
+            replace(table, frame=table.frame.where(f"NOT {is_stale}")),
+        )
         reference = own_target.with_columns_of(
-            replace(table, frame=quarantined.select(*map(sql.name, columns))), target_rows
+            replace(table, frame=current.select(*map(sql.name, columns))), target_rows
         )
         if target_rows:
-            staying = merging.outlasting(target_rows.frame, quarantined, self._to_target.reading_like(table))
+            staying = winners.outlasting(target_rows.frame, current, to_target.reading_like(table))
             table = rechecking.with_target_rows(table, columns, staying)
 
         # The rows are staged, because the quarantine that they come from is about to change.
         with Writer(env, self._to_quarantine, self._quarantine_lock) as staging:
-            checked = staging.stage_aside(rechecking.recheck(env, job, table, reference))
+            checked = staging.stage_aside(rechecking.recheck(env, job, table, reference).unionByName(stale))
             if _fingerprints_by_batch(checked, columns) != fingerprints:
                 raise JobError(
                     f"{job.quarantine} changed while its rows were checked. Nothing was written. Run the replay again."
                 )
             target_columns = _columns_for_target(checked, columns, target_rows)
             counts = _count_by_batch(checked)
-            for move in [] if job.dry_run else moves:
-                self._move(move.reading_like(table), checked, counts[move.batch], target_columns, quarantined.columns)
+            for batch, move in [] if job.dry_run else zip(batches, moves):
+                move = replace(move.reading_like(table), omits_nulls=bool(batch.dropped and batch.dropped.omits_nulls))
+                self._move(batch, move, checked, counts[batch.id], batch.own(target_columns), quarantined.columns)
             summaries = quarantines.summarize(checked)
             return Replayed(
                 rows_moved=sum(found.passing for found in counts.values()),
@@ -129,32 +150,43 @@ class _Replay:
             )
 
     def _move(
-        self, move: Write, checked: DataFrame, counts: _BatchCounts, for_target: list[str], for_quarantine: list[str]
+        self,
+        batch: Batch,
+        move: Write,
+        checked: DataFrame,
+        counts: _BatchCounts,
+        for_target: list[str],
+        for_quarantine: list[str],
     ) -> None:
-        rows = checked.where(f"_dq_batch = {sql.text(move.batch)}")
+        rows = checked.where(f"_dq_batch = {sql.text(batch.id)}")
         passing = rows.where(_PASSES).select(*map(sql.name, for_target))
-        failing = rows.where(f"NOT ({_PASSES})").select(*map(sql.name, for_quarantine))
-        count = counts.passing
-        if move.merge and move.merge.order and move.merge.delete_when and count:
-            # A row must not come back after the delete of another batch that is replayed with it.
-            passing = merging.outlasting(passing, checked.where(_PASSES), move)
-            count = passing.count()
+        failing = rows.where(f"NOT ({_PASSES})")
+        if counts.passing:
+            self._note_move(batch, move, rows, failing)
         with Writer(self._env, move, self._target_lock) as to_target:
-            if count or to_target.target.holds(move, self._state):
-                to_target.publish(passing, count, dropped=failing)
+            if counts.passing or to_target.target.holds(move, self._target.loads):
+                to_target.publish(passing, counts.passing)
         if counts.changed:
-            rewrite = replace(self._to_quarantine, batch=move.batch, replay=move.replay)
+            # A row that was overwritten keeps the rules that it broke.
+            rules = f"IF({_IS_OVERWRITTEN}, {rechecking.EARLIER_RULES}, _dq_rules)"
+            failing = failing.withColumn("_dq_rules", backends.expr(failing, rules))
+            rewrite = replace(self._to_quarantine, batch=batch.id, replay=move.replay)
             with Writer(self._env, rewrite, self._quarantine_lock) as quarantine:
-                quarantine.publish(failing, counts.failing)
+                quarantine.publish(failing.select(*map(sql.name, for_quarantine)), counts.failing)
 
-    def _require_batches(self, found: set[str]) -> None:
-        job = self._job
-        for batch in job.batches:
-            if batch not in found:
-                raise JobError(
-                    f"{job.quarantine} has no rows of suite '{job.plan.suite}' in batch '{batch}'. "
-                    "The command airflow-dq quarantine lists its batches."
-                )
+    def _note_move(self, batch: Batch, move: Write, rows: DataFrame, staying: DataFrame) -> None:
+        """So that a rerun of the batch can tell a correction from what a replay did."""
+        dropped = batch.dropped
+        if dropped is None:
+            return
+        assert self._quarantine_lock, "it is no dry run"
+        now = corrections.fingerprint_of(rows, dropped)
+        if now in dropped.fingerprints:
+            dropped = replace(dropped, fingerprints=[now, corrections.fingerprint_of(staying, dropped)])
+        else:
+            dropped = replace(dropped, corrected_replays=[*dropped.corrected_replays, move.replay])
+        self._quarantine.loads.note_dropped(self._quarantine.hash(batch.id), dropped)
+        self._quarantine_lock.save()
 
     def _read_quarantine(self, batches: list[str]) -> DataFrame:
         """The rows of this suite in these batches, or with none in all."""
@@ -162,11 +194,11 @@ class _Replay:
         if self._is_json:
             location = replace(location, schema=self._decimal_columns())
         rows = quarantines.read(self._env, location).frame.where(f"_dq_suite = {sql.text(self._job.plan.suite)}")
-        return rows.where(f"_dq_batch IN ({', '.join(map(sql.text, batches))})") if batches else rows
+        return rows.where(quarantines.of_batches(batches)) if batches else rows
 
     def _decimal_columns(self) -> str | None:
         """A schema of the target's decimal columns. Without it, JSON numbers would be read as doubles."""
-        target = open_target(self._env, self._to_target).read_without([], self._state)
+        target = open_target(self._env, self._to_target).read_without([], self._target.loads)
         columns = []
         for column in target.frame.schema if target else []:
             if isinstance(column.dataType, types.DecimalType):
@@ -196,7 +228,7 @@ def _count_by_batch(checked: DataFrame) -> dict[str, _BatchCounts]:
     counts = [
         f"count_if({_PASSES}) AS passing",
         f"count_if(NOT ({_PASSES})) AS failing",
-        f"count_if(_dq_rules <> {rechecking.EARLIER_RULES}) AS changed",
+        f"count_if(_dq_rules <> {rechecking.EARLIER_RULES} AND NOT {_IS_OVERWRITTEN}) AS changed",
     ]
     return {row[0]: _BatchCounts(*row[1:]) for row in backends.aggregate(checked, ["_dq_batch"], counts).collect()}
 

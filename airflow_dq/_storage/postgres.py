@@ -35,6 +35,7 @@ class Database:
             raise JobError("A JDBC target needs the name of a table. Set table to a name such as schema.table.")
         if not self._options["url"].startswith("jdbc:postgresql:"):
             raise JobError("A JDBC target must be PostgreSQL: the commit relies on its transactions.")
+        self.address = self._options["url"].split("?")[0]
         self.schema_prefix, name = qualified[1] or "", qualified[2]
         self.bare_name = name[1:-1] if name.startswith('"') else name.lower()  # one for all its spellings
 

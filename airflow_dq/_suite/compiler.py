@@ -247,7 +247,7 @@ def resolve_references(
 
 def require_mode_for(source: ResolvedLocation, writing: Destination) -> None:
     """A slice that replaced the target, or a partition of it, would remove the slices before it."""
-    columns = [name.lower() for name in [*writing.partition_by, *writing.partitions]]
+    columns = [name.lower() for name in writing.partition_by or writing.partitions]
     replaces_whole_slices = writing.mode == "overwrite_partitions" and str(source.incremental).lower() in columns
     if source.incremental and writing.mode.startswith("overwrite") and not replaces_whole_slices:
         raise SuiteError(
@@ -267,14 +267,17 @@ def check_job(
     with_fingerprints: bool = False,
     destination: Destination | None = None,
 ) -> CheckJob:
-    """The job keeps `destination` only if a rule reads its target."""
-    writing, variables = destination, suite._with_default_values(variables)
-    if not (destination and destination.target and reads_own_target(suite, references)):
-        destination = None
-    plan = plan_of(suite, {*suite.references, *references, *([OWN_TARGET] if destination else [])}, variables, now)
+    """The job keeps `destination` only if it must look at it."""
+    variables = suite._with_default_values(variables)
+    own = [OWN_TARGET] if destination and destination.target else []
+    plan = plan_of(suite, {*suite.references, *references, *own}, variables, now)
     locations = resolve_references(suite, plan, references, variables, folder)
     stated = suite.source._resolved(folder) if suite.source else None
     source = resolve_location(suite, source, suite.source, variables, folder, "source", plan.now)
-    if writing:
-        require_mode_for(source, writing)
-    return CheckJob(plan, source, locations, with_fingerprints, stated, destination)
+    job = CheckJob(plan, source, locations, with_fingerprints, stated)
+    return with_destination(job, destination) if destination else job
+
+
+def with_destination(job: CheckJob, destination: Destination) -> CheckJob:
+    require_mode_for(job.source, destination)
+    return replace(job, destination=destination) if job.needs_destination else job

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from airflow_dq._core.errors import SuiteError
-from airflow_dq._core.jobs import MODES, Destination, ResolvedLocation
+from airflow_dq._core.jobs import MODES, Destination, Invocation, ResolvedLocation
 from airflow_dq._core.variables import in_text
 from airflow_dq._suite.compiler import location_of, naming, resolved
 from airflow_dq._suite.merging import merge_of
@@ -36,7 +36,7 @@ def destination_of(
     target: Any,
     quarantine: Any,
     mode: str,
-    batch: str,
+    batch: str | None,
     partition_by: str | Sequence[str] | None,
     allow_empty: bool,
     discard: bool,
@@ -47,26 +47,28 @@ def destination_of(
     partitions: Mapping[str, Any] | None = None,
     variables: Mapping[str, object] | None = None,
     now: date | str | None = None,
+    run: Invocation | None = None,
 ) -> Destination:
     """`key` is the suite's. `variables` and `now` are the check's, and fill in the other arguments."""
     variables = variables or {}
     with naming("batch"):
-        batch = in_text(batch, variables)
+        batch = batch and in_text(batch, variables)
     with naming("partitions"):
         partitions = _filled(partitions, variables)
-    if not batch.strip():
+    if batch is not None and not batch.strip():
         raise SuiteError("The batch id is empty. Leave it out, or give each batch its own.")
     location = writable(target, "target", folder, variables)
     return Destination(
         target=location,
         mode=mode,
-        batch=batch,
+        batch=batch or "",
         quarantine=None if quarantine is None else writable(quarantine, "quarantine", folder, variables),
         partition_by=listed(partition_by),
         allow_empty=allow_empty,
         discard=discard,
         partitions=partitions_of(mode, partitions, listed(partition_by)),
         merge=merge_of(mode, location, key, merge_order, delete_when, variables, now),
+        run=run,
     )
 
 

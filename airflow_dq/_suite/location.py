@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 from urllib.parse import unquote
 
-from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, StrictBool, field_validator, model_validator
 
 from airflow_dq._core import secrets, sql, variables
 from airflow_dq._core.jobs import ResolvedLocation
 from airflow_dq.rules._base import Model
+from airflow_dq.rules._fields import duration_of
 
 _KINDS = ("path", "table", "query", "jdbc")
 _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
@@ -31,6 +32,18 @@ def _option_text(value: Any) -> Any:
 def _path_text(value: Any) -> Any:
     # Airflow's ObjectStoragePath is not path-like, but str() gives its URI.
     return str(value) if isinstance(value, os.PathLike) or hasattr(value, "protocol") else value
+
+
+def _lookback(value: Any) -> str | None:
+    """A number, or a number of seconds and an s."""
+    if value is None:
+        return None
+    if re.fullmatch(r"\d{1,28}(\.\d{1,9})?", str(value)):
+        return str(value)
+    try:
+        return f"{duration_of(value).total_seconds():f}s"
+    except ValueError:
+        raise ValueError(f"write a duration such as 2h, or for a column of numbers a number, and not {value}") from None
 
 
 class Jdbc(Model):
@@ -66,7 +79,8 @@ class Location(Model):
     options: dict[str, Annotated[str, BeforeValidator(_option_text)]] = {}
     columns: Text | None = Field(None, alias="schema")
     where: Text | None = None
-    incremental: Text | None = None
+    incremental: StrictBool | Text | None = None
+    lookback: Annotated[str | None, BeforeValidator(_lookback)] = None
 
     @model_validator(mode="before")
     @classmethod
@@ -85,6 +99,8 @@ class Location(Model):
         given = [kind for kind in _KINDS if getattr(self, kind)]
         if len(given) != 1:
             raise ValueError(f"give exactly one of {', '.join(_KINDS)}. Found: {', '.join(given) or 'none'}")
+        if self.lookback and not isinstance(self.incremental, str):
+            raise ValueError("lookback works only with a column in incremental")
         if self.path and lacks_azure_account(self.path):
             raise ValueError(NAME_THE_ACCOUNT)
         location = self._resolved(Path())
@@ -111,9 +127,8 @@ class Location(Model):
             address = absolute(for_spark(self.path), folder)
         else:
             address = getattr(self, kind)
-        return ResolvedLocation(
-            kind, address, self.format and self.format.lower(), options, self.columns, self.where, self.incremental
-        )
+        selecting = (self.where, self.incremental or None, self.lookback)
+        return ResolvedLocation(kind, address, self.format and self.format.lower(), options, self.columns, *selecting)
 
     def _filled(self, given: Mapping[str, object]) -> dict[str, Any]:
         """Its keys, with the variables' values."""
@@ -121,7 +136,7 @@ class Location(Model):
         def filled(key: str, value: Any) -> Any:
             if isinstance(value, dict):
                 return {name: filled(name, inner) for name, inner in value.items()}
-            if key == "where" and value is self.where:  # the compiler fills it in as SQL
+            if isinstance(value, bool) or (key == "where" and value is self.where):  # the compiler fills that in as SQL
                 return value
             is_table = key in ("table", "dbtable")
             if key == "query" or (is_table and "(" in value):  # a database's table can be a query in brackets
@@ -139,7 +154,8 @@ class Location(Model):
             "columns": self.columns or stated.columns,
             "options": stated.options | self.options,
             "where": self.where or stated.where,
-            "incremental": self.incremental or stated.incremental,
+            "incremental": stated.incremental if self.incremental is None else self.incremental,
+            "lookback": stated.lookback if self.incremental is None else self.lookback,
         }
         return self.model_copy(update=merged)
 

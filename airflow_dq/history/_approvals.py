@@ -64,7 +64,7 @@ def lift(store: HistoryStore, check: int, approved: Report, awaits_publish: bool
     counts = {r.name: Point(*entry.counts[r.name])._replace(outcome=r.outcome).stored for r in approved.rules}
     values = {"verdict": approved.verdict, "rows_dropped": approved.rows_dropped, "awaits_publish": awaits_publish}
     store.update(check, **values, counts=counts, document=approved.to_dict(records=False))
-    _slices.finish(store, check, publishes=False)
+    _slices.finish(store, check)
 
 
 def _entry(store: HistoryStore, check: int) -> Entry:

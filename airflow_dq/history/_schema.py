@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "4"
+REVISION = "5"
 VERSION_TABLE = "dq_alembic_version"
 _MIGRATION_LOCK = 0x6471  # "dq"
 _WRITTEN_LATER = "a later release of airflow-provider-dq has written to it. Upgrade this one"
@@ -82,9 +82,10 @@ SLICES = sa.Table(
     "dq_slices",
     CHECKS.metadata,
     sa.Column("id", sa.Integer, primary_key=True),
-    *(sa.Column(name, sa.Text) for name in ("suite", "dataset", "key", "batch", "column", "state", "kind")),
+    *(sa.Column(name, sa.Text) for name in ("suite", "dataset", "place", "key", "batch", "column", "state", "kind")),
     *(sa.Column(name, sa.Text) for name in ("after", "up_to")),  # these are row values
-    sa.Column("publishes", sa.Boolean),
+    sa.Column("details", sa.JSON),  # the other fields of `Slice`
+    sa.Column("publishes", sa.Boolean),  # only release 0.1 kept the slices of gates here
     sa.Column("at", UtcTime),
     sa.Column("check_id", sa.Integer),
 )

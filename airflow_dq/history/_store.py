@@ -156,7 +156,7 @@ class HistoryStore:
             awaits_publish=False,
             target=to.target and str(to.target),
             quarantine=to.quarantine and str(to.quarantine),
-            batch=to.batch,
+            batch=result.batch,
             published={name: getattr(result, name) for name in ("rows_kept", "rows_dropped", "target_written")},
         )
 

@@ -1,4 +1,4 @@
-"""How a check learns where its rows will go, for the reference `target` and for the history."""
+"""How a check learns where its rows will go, for the reference `target`, an incremental source and the history."""
 
 from contextlib import suppress
 from typing import Any
@@ -11,14 +11,18 @@ from airflow_dq._core.errors import SuiteError
 from airflow_dq._core.jobs import Destination
 from airflow_dq.operators._publish import SparkPublishOperator, publishers_after
 
-# What says which rows of the target are the batch's own, or will be replaced.
-_NEEDED = ("target", "batch_id", "partitions")
+# What says which rows are the batch's own, are loaded already, or will be replaced.
+_NEEDED = ("target", "quarantine", "batch_id", "partitions")
 
 
 def publisher_of(check: Any) -> SparkPublishOperator:
     """The one task that publishes what this check judges. Its destination must be known when the check runs."""
 
     def refusal(cause: str, fix: str) -> SuiteError:
+        if not check._reads_own_target:
+            return SuiteError(
+                f"Task '{check.task_id}' has an incremental source, whose marks are in its target, but {cause}. {fix}."
+            )
         return SuiteError(
             f"Task '{check.task_id}' has a rule with the reference 'target', which is the gate's target, but {cause}. "
             f"{fix}, or add 'target' to references."
@@ -58,11 +62,11 @@ def destination_after(check: Any, context: Context, now: Any) -> Destination:
             rendered[name] = publisher.render_template(getattr(publisher, name), theirs)
         except TemplateError as error:
             raise SuiteError(
-                f"The reference 'target' needs the {name} of '{publisher.task_id}', which cannot be rendered before "
-                f"the check: {error}."
+                f"The check looks at the target, and needs the {name} of '{publisher.task_id}', which cannot be "
+                f"rendered before the check: {error}."
             ) from None
     variables = check.suite._with_default_values(check.variables)
-    return publisher._destination(theirs, check.suite.key, variables, now, quarantine=None, **rendered)
+    return publisher._destination(theirs, check.suite.key, variables, now, **rendered)
 
 
 def batch_after(check: Any, context: Context) -> str | None:
@@ -72,7 +76,7 @@ def batch_after(check: Any, context: Context) -> str | None:
         return None
     stated, theirs = publishers[0].batch_id, _context_of(publishers[0], context)
     if stated is None:
-        return reports.once_per_run(theirs)
+        return None
     earlier = check.get_flat_relative_ids(upstream=True)
     if any(task.task_id not in earlier for task, _ in XComArg.iter_xcom_references(stated)):
         return None

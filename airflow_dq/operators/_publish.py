@@ -33,10 +33,10 @@ class SparkPublishOperator(SparkTask):
     :param partition_by: The target's partition columns.
     :param quarantine: A path, URI or location for the dropped rows. (templated)
     :param discard: Throw dropped rows away, in place of a quarantine.
-    :param batch_id: Running a batch again replaces its appended and quarantined rows. Default: the DAG,
-        task, map index and logical date, or else the run id. (templated)
-    :param allow_empty: Let a batch without kept rows overwrite a target.
-    :param merge_order: In a merge, the column whose greatest value wins. Default: the batch wins.
+    :param batch_id: Running a batch again replaces its rows. Default: runs that read the same rows from the same
+        place are one batch. (templated)
+    :param allow_empty: Let a batch without kept rows remove rows from the target.
+    :param merge_order: In a merge, the column whose greatest value wins. Default: the batch that first came last.
     :param delete_when: In a merge, a SQL condition for the rows that delete their key. It may use the
         check's variables.
     :param partitions: What `overwrite_partitions` replaces: for each column a value, `None` or a list of them.
@@ -153,9 +153,9 @@ class SparkPublishOperator(SparkTask):
             (self.log.info if published.target_written else self.log.warning)("%s", line)
         for line in _display.publish_warnings(published, writing, report, names_partitions=False):
             self.log.warning("%s", line)
-        self._announce(context, report, published, writing.batch)
+        self._announce(context, report, published)
         return {
-            "batch": writing.batch,
+            "batch": published.batch,
             "rows_kept": published.rows_kept,
             "rows_dropped": published.rows_dropped,
             "target": str(writing.target),
@@ -176,7 +176,7 @@ class SparkPublishOperator(SparkTask):
         for name in ("target", "batch", "mode", "partitions"):
             if assumed and getattr(assumed, name) != getattr(writing, name):
                 raise SuiteError(
-                    f"The check read the reference 'target' for another {name} than this task has. Clear the check "
+                    f"The check looked at the target for another {name} than this task has. Clear the check "
                     "task. A template must give the same value in both tasks."
                 )
         return writing
@@ -195,7 +195,7 @@ class SparkPublishOperator(SparkTask):
         return destination.destination_of(
             **rendered,
             mode=self.mode,
-            batch=reports.once_per_run(context) if batch_id is None else str(batch_id),
+            batch=None if batch_id is None else str(batch_id),
             partition_by=self.partition_by,
             allow_empty=self.allow_empty,
             discard=self.discard,
@@ -205,9 +205,10 @@ class SparkPublishOperator(SparkTask):
             delete_when=self.delete_when,
             variables=variables,
             now=now,
+            run=reports.invocation(context),
         )
 
-    def _announce(self, context: Context, report: Report, published: Published, batch: str) -> None:
+    def _announce(self, context: Context, report: Report, published: Published) -> None:
         from airflow_dq import _display
 
         if not published.target_written:
@@ -216,7 +217,7 @@ class SparkPublishOperator(SparkTask):
             context["outlet_events"][asset].extra = {
                 "suite": report.suite,
                 "verdict": report.verdict,
-                "batch": batch,
+                "batch": published.batch,
                 "rows": report.rows,
                 "rows_kept": published.rows_kept,
                 "rows_dropped": published.rows_dropped,
@@ -249,7 +250,13 @@ class SparkPublishOperator(SparkTask):
                 f"The check's decision is not in {folder}. If its report has expired, clear the check "
                 f"task. {driver_protocol.SHARE_WORK_DIR}"
             )
-        decision = wire.loads(content, Decision)
+        try:
+            decision = wire.loads(content, Decision)
+        except JobError:
+            raise SuiteError(
+                f"Nothing was written: {file} is damaged, or another release of airflow-provider-dq wrote it. "
+                "Clear the check task."
+            ) from None
         if wire.digest(decision.check.plan) != report.plan:
             raise JobError(f"{file} belongs to another plan than the check's report. Clear the check task.")
         return decision

@@ -43,6 +43,8 @@ class Table:
     expected_rows: int | None = None
     staying: DataFrame | None = None  # of the gate's own target, the rows that the publish will not replace
     written_order: list[str] = field(default_factory=list)  # of JSON's keys, which become columns in sorted order
+    declared_text: list[str] = field(default_factory=list)  # the columns that are declared to hold text
+    omits_nulls: bool = False  # as JSON may, so that a row without a column has NULL there
     remarks: list[str] = field(default_factory=list)  # on its files, for the messages of rules that find violations
     # Of the columns whose every value has one. `replace` forgets them, because other rows may be spelled otherwise.
     spellings: dict[str, Spelling] = field(default_factory=dict, init=False)

@@ -48,6 +48,10 @@ class Store(ABC):
         """The names of an existing folder's files of zero bytes."""
 
     @abstractmethod
+    def stamps(self, folder: str) -> dict[str, str]:
+        """For each of an existing folder's files, its size and the millisecond of its last change, as size:time."""
+
+    @abstractmethod
     def open(self, path: str) -> IO[bytes]: ...
 
     @abstractmethod
@@ -114,6 +118,11 @@ class LocalStore(Store):
     def empty_files(self, folder: str) -> list[str]:
         with os.scandir(folder or "/") as entries:
             return [entry.name for entry in entries if entry.is_file() and not entry.stat().st_size]
+
+    def stamps(self, folder: str) -> dict[str, str]:
+        with os.scandir(folder or "/") as entries:
+            found = {entry.name: entry.stat() for entry in entries if entry.is_file()}
+        return {name: f"{status.st_size}:{status.st_mtime_ns // 1_000_000}" for name, status in found.items()}
 
     def open(self, path: str) -> IO[bytes]:
         return open(path, "rb")
@@ -225,6 +234,10 @@ class HadoopStore(Store):
     def empty_files(self, folder: str) -> list[str]:
         return [name for name, length in self._lengths(folder).items() if length == 0]
 
+    def stamps(self, folder: str) -> dict[str, str]:
+        statuses = self._file_system.listStatus(self._path(folder))
+        return {one.getPath().getName(): f"{one.getLen()}:{one.getModificationTime()}" for one in statuses}
+
     def _lengths(self, folder: str) -> dict[str, int | None]:
         """None for a folder. The statuses come as one text, because each call into the JVM is a round trip."""
         statuses = self._file_system.listStatus(self._path(folder))
@@ -317,6 +330,10 @@ class ArrowStore(Store):
     def empty_files(self, folder: str) -> list[str]:
         found = self._file_system.get_file_info(self._fs.FileSelector(self._arrow_path(folder)))
         return [info.base_name for info in found if info.is_file and not info.size]
+
+    def stamps(self, folder: str) -> dict[str, str]:
+        found = self._file_system.get_file_info(self._fs.FileSelector(self._arrow_path(folder)))
+        return {info.base_name: f"{info.size}:{(info.mtime_ns or 0) // 1_000_000}" for info in found if info.is_file}
 
     def open(self, path: str) -> IO[bytes]:
         return io.BufferedReader(self._file_system.open_input_file(self._arrow_path(path)))

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import json
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
 
 from airflow_dq._storage.fs.stores import Store
 from airflow_dq._storage.postgres import Database, quote_text
@@ -11,6 +15,8 @@ from airflow_dq._storage.postgres import Database, quote_text
 
 class Entries(ABC):
     """The lock needs only that a listing shows every write that ended before it began."""
+
+    address: str  # no other ledger has it
 
     @abstractmethod
     def names(self) -> list[str]: ...
@@ -30,11 +36,21 @@ class Entries(ABC):
     @abstractmethod
     def remove(self, name: str) -> None: ...
 
+    @abstractmethod
+    def filed(self, keys: list[str]) -> dict[str, Any]:
+        """The highest version of each of these records that exists. No listing shows records."""
+
+    @abstractmethod
+    def file(self, version: str, records: Mapping[str, Any]) -> None: ...
+
 
 class FolderEntries(Entries):
+    RECORDS, PARTS = "records", "parts"
+
     def __init__(self, store: Store, folder: str) -> None:
         self._store = store
         self.folder = folder
+        self.address = os.path.realpath(folder) if folder.startswith("/") else store.canonical(folder)
 
     def __str__(self) -> str:
         return self.folder
@@ -65,21 +81,55 @@ class FolderEntries(Entries):
     def remove(self, name: str) -> None:
         self._store.delete(f"{self.folder}/{name}")
 
+    def filed(self, keys: list[str]) -> dict[str, Any]:
+        return {key: record for key, record in zip(keys, self._store.each(self._record, keys)) if record}
+
+    def _record(self, key: str) -> Any:
+        versions: list[str] = []
+        while versions != (listed := self._versions(key)):  # a newer one may have replaced those that were listed
+            versions = listed
+            for version in versions:
+                with suppress(ValueError):  # it was not written to its end, and is still in the state
+                    return json.loads(self.read(f"{self.RECORDS}/{key}/{version}") or "")
+        return None
+
+    def _versions(self, key: str) -> list[str]:
+        names = self._store.names(f"{self.folder}/{self.RECORDS}/{key}")
+        return sorted((name for name in names if name[0].isdecimal()), reverse=True)
+
+    def file(self, version: str, records: Mapping[str, Any]) -> None:
+        def file_one(key: str) -> None:
+            older = [old for old in self._versions(key) if old < version]
+            self._store.write(f"{self.folder}/{self.RECORDS}/{key}/{version}", json.dumps(records[key]).encode())
+            for old in older:
+                self.remove(f"{self.RECORDS}/{key}/{old}")
+
+        self._store.each(file_one, records)
+
+    def copy_from(self, other: FolderEntries) -> None:
+        """Its records and parts."""
+        for part in (self.RECORDS, self.PARTS):
+            for file in other._store.files(f"{other.folder}/{part}"):
+                with other._store.open(f"{other.folder}/{part}/{file}") as content:
+                    self._store.write(f"{self.folder}/{part}/{file}", content.read())
+
 
 class TableEntries(Entries):
     """Each call is a Spark job, so a listing brings the contents too."""
 
     def __init__(self, database: Database, table: str) -> None:
-        self._database = database
+        self.database = database
         self.table = table
+        self.address = f"{database.address}/{table.removeprefix('public.')}"
         self._listed: dict[str, str] = {}
-        self._exists = False
+        self._records = f"{table}_records"
+        self._exists = self._has_records = False
 
     def __str__(self) -> str:
         return f"the table {self.table}"
 
     def names(self) -> list[str]:
-        self._exists = self._exists or self._database.has_table(self.table)
+        self._exists = self._exists or self.database.has_table(self.table)
         return self._list_after() if self._exists else []
 
     def read(self, name: str) -> str | None:
@@ -87,20 +137,38 @@ class TableEntries(Entries):
 
     def put(self, name: str, content: str, remove: Sequence[str] = ()) -> list[str]:
         if not self._exists:
-            self._database.execute(
-                f"SELECT pg_advisory_xact_lock(hashtext({quote_text(self.table.rpartition('.')[2])}))",
-                f"CREATE TABLE IF NOT EXISTS {self.table} (name text PRIMARY KEY, content text NOT NULL)",
-            )
+            self.create(f"CREATE TABLE IF NOT EXISTS {self.table} (name text PRIMARY KEY, content text NOT NULL)")
             self._exists = True
         return self._list_after(self.put_sql(name, content), *map(self._remove_sql, remove))
 
     def refresh(self, name: str, content: str) -> None:
-        self._database.execute_on_driver(
+        self.database.execute_on_driver(
             f"UPDATE {self.table} SET content = {quote_text(content)} WHERE name = {quote_text(name)}"
         )
 
     def remove(self, name: str) -> None:
-        self._database.execute(self._remove_sql(name))
+        self.database.execute(self._remove_sql(name))
+
+    def create(self, *statements: str) -> None:
+        """Two sessions that create one table at once would fail, even with IF NOT EXISTS."""
+        turn = f"SELECT pg_advisory_xact_lock(hashtext({quote_text(self.table.rpartition('.')[2])}))"
+        self.database.execute(turn, *statements)
+
+    def filed(self, keys: list[str]) -> dict[str, Any]:
+        self._has_records = self._has_records or self.database.has_table(self._records)
+        if not self._has_records:
+            return {}
+        query = f"SELECT key, content FROM {self._records} WHERE key IN ({', '.join(map(quote_text, keys))})"
+        return {key: json.loads(content) for key, content in self.database.query(query).collect()}
+
+    def file(self, version: str, records: Mapping[str, Any]) -> None:
+        rows = (", ".join(map(quote_text, (key, version, json.dumps(record)))) for key, record in records.items())
+        self.create(
+            f"CREATE TABLE IF NOT EXISTS {self._records} (key text PRIMARY KEY, version text, content text)",
+            f"INSERT INTO {self._records} AS filed VALUES ({'), ('.join(rows)}) ON CONFLICT (key) DO UPDATE "
+            "SET version = excluded.version, content = excluded.content WHERE filed.version < excluded.version",
+        )
+        self._has_records = True
 
     def put_sql(self, name: str, content: str) -> str:
         return (
@@ -117,6 +185,6 @@ class TableEntries(Entries):
         return f"DELETE FROM {self.table} WHERE name = {quote_text(name)}"
 
     def _list_after(self, *statements: str) -> list[str]:
-        rows = self._database.query(f"SELECT name, content FROM {self.table}", after=statements).collect()
+        rows = self.database.query(f"SELECT name, content FROM {self.table}", after=statements).collect()
         self._listed = {row["name"]: row["content"] for row in rows}
         return list(self._listed)

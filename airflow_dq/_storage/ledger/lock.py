@@ -21,11 +21,13 @@ from contextlib import suppress
 from airflow_dq._core.errors import JobError
 from airflow_dq._storage.ledger.entries import Entries
 from airflow_dq._storage.ledger.holder import Holder
+from airflow_dq._storage.ledger.loads import Loads
 from airflow_dq._storage.ledger.state import State
 
 LEASE_SECONDS = 30.0  # a holder that is silent for so long loses the lock
 MAX_WAIT_SECONDS = 6 * 3600
 _HEARTBEATS_PER_LEASE = 6
+_MOST_RECORDS_IN_STATE = 20
 _ENTRY = re.compile(r"(\d{12})-\w+\.(lock|state)")
 
 
@@ -42,9 +44,9 @@ def read_state(entries: Entries, names: list[str] | None = None) -> State:
 
 
 class Lock:
-    """Entering waits for the lock. `state` is then the ledger's, and `save` stores it."""
+    """Entering waits for the lock. `loads` and `state` are then the ledger's, and `save` stores them."""
 
-    state: State
+    loads: Loads
 
     def __init__(self, entries: Entries, holder: Holder, target: str) -> None:
         self.entries = entries
@@ -57,11 +59,15 @@ class Lock:
         self._released = threading.Event()
         self._heart = threading.Thread(target=self._beat, daemon=True)
 
+    @property
+    def state(self) -> State:
+        return self.loads.state
+
     def __enter__(self) -> Lock:
         try:
             self._acquire()
             self._heart.start()
-            self.state = read_state(self.entries, self._names)
+            self.loads = Loads(self.entries, read_state(self.entries, self._names))
             self.save()  # from now on, a state that an earlier holder writes late is not the highest
         except BaseException:
             self.__exit__()
@@ -79,9 +85,12 @@ class Lock:
     def save(self) -> None:
         """Store the state. If this returns, every later holder finds it."""
         self._saves += 1
-        name = f"{self._number:012}-{self._saves:06}.state"
+        version = f"{self._number:012}-{self._saves:06}"
+        name = f"{version}.state"
         older = [old for old in _of_kind(self._names, "state") if old < name]
         self._require_held(self.entries.put(name, self.state.to_json(), remove=older))
+        if self._saves == 1 or len(self.state.records) > _MOST_RECORDS_IN_STATE:
+            self.loads.file(version)
 
     def require_held(self) -> None:
         self._require_held(self.entries.names())

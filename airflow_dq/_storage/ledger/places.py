@@ -21,9 +21,24 @@ _MAX_NAME_BYTES = 200
 def entries_of(env: SparkEnvironment, location: ResolvedLocation, work_dir: str) -> Entries:
     if location.kind == "jdbc":
         database = postgres.Database(env, location)
-        return TableEntries(database, f"{database.schema_prefix}dq_ledger_{short_hash(database.bare_name)}")
+        return TableEntries(database, ledger_of(database))
     folder = _beside(location.address) if location.kind == "path" else _for_table(env, location, work_dir)
     return FolderEntries(env.store(folder), folder)
+
+
+def ledger_of(database: postgres.Database) -> str:
+    return f"{database.schema_prefix}dq_ledger_{short_hash(database.bare_name)}"
+
+
+def others_beside(env: SparkEnvironment, entries: Entries) -> list[FolderEntries]:
+    """The ledgers in the same folder whose own targets are gone, as after a rename."""
+    if not isinstance(entries, FolderEntries):
+        return []
+    parent = entries.folder.rpartition("/")[0]
+    store = env.store(entries.folder)
+    names = store.names(parent)
+    left = [name for name in names if name.startswith(f"{PREFIX}-") and name[len(PREFIX) + 1 :] not in names]
+    return [FolderEntries(store, f"{parent}/{name}") for name in left if f"{parent}/{name}" != entries.folder]
 
 
 def _beside(folder: str) -> str:

@@ -1,28 +1,49 @@
-"""What a ledger remembers. This is a stored format: fields may be added, with defaults, and never change."""
+"""What a ledger says of its target as a whole. This is a stored format: fields may be added, with defaults."""
 
 from __future__ import annotations
 
 import json
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, TypeVar
 
 from airflow_dq._core.errors import JobError
 
 FORMAT = 1
+_Stored = TypeVar("_Stored")
+
+
+def from_stored(kind: type[_Stored], stored: dict[str, Any]) -> _Stored:
+    """A dataclass of those of its fields that were stored."""
+    known: Any = kind
+    return kind(**{found.name: stored[found.name] for found in fields(known) if found.name in stored})
 
 
 @dataclass
 class State:
-    """A batch is named by `Write.batch_hash`."""
+    """It is written whole, so nothing in it grows with the loads. A batch is named by `Write.batch_hash`."""
 
-    tries: dict[str, float] = field(default_factory=dict)  # for recent batches, when the newest try started
+    tries: dict[str, float] = field(default_factory=dict)  # for recent work, when its newest try started
     unfinished: list[str] = field(default_factory=list)  # batches that may be in the quarantine, and not yet here
     commit: dict[str, Any] | None = None  # the commit that is under way, for whoever has to finish it
     merges: dict[str, dict[str, Any]] = field(default_factory=dict)  # how each suite merges, if it last did
-    regions: list[dict[str, Any]] = field(default_factory=list)  # of a table: see write/regions
-    files: dict[str, dict[str, int]] = field(default_factory=dict)  # of a folder: see write/folder_contents
     partition_by: list[str] = field(default_factory=list)  # of a folder, for while it has no rows
     schema_file: list[str] = field(default_factory=list)  # a listing's digest, and a file with all its columns
+    records: dict[str, dict[str, Any]] = field(default_factory=dict)  # the newest, until they are filed
+
+    id: str = ""  # empty until the ledger is tied to its table
+    table: str = ""  # the table's own id, if it has one
+    life: int = 1  # a table that is dropped or emptied starts a new one, in which earlier loads do not count
+    has_rows: bool = False  # after the last publish
+    inherited_at: float = 0  # when this life began, if the table had rows then
+    inherited_loads: int = 0  # of release 0.1
+    loads: int = 0
+    overwrites: int = 0
+    deletes: dict[str, str] = field(default_factory=dict)  # for each key that is merged by, the part with its deletes
+    merged_columns: dict[str, list[str]] = field(default_factory=dict)  # all that each suite has brought
+
+    # Release 0.1 kept these for all batches at once. `Loads.tie` turns them into records.
+    regions: list[dict[str, Any]] = field(default_factory=list)
+    files: dict[str, dict[str, int]] = field(default_factory=dict)
 
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT, **vars(self)}, separators=(",", ":"))
@@ -36,4 +57,4 @@ class State:
             return None
         if found["format"] > FORMAT:
             raise JobError(f"A newer release of airflow-provider-dq wrote {ledger}. Upgrade this installation.")
-        return cls(**{known.name: found[known.name] for known in fields(cls) if known.name in found})
+        return from_stored(cls, found)

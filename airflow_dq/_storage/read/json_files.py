@@ -61,7 +61,7 @@ def read(env: SparkEnvironment, location: ResolvedLocation, listing: Listing) ->
     load = partial(files.load, env, listing)
     rows = file_io.read_json(load, reader_options, schema, listing.partitions, found.top.has_delicate_numbers)
     table = text_table(location, rows, declared, expected_rows=records)
-    return replace(table, written_order=list(found.top.fields))
+    return replace(table, written_order=list(found.top.fields), omits_nulls=True)
 
 
 def _schema_to_read(

@@ -48,6 +48,10 @@ def data_columns(rows: DataFrame) -> list[str]:
     return [name for name in rows.columns if name not in own and not side_columns.is_side_column(name)]
 
 
+def of_batches(batches: list[str]) -> str:
+    return f"_dq_batch IN ({', '.join(map(sql.text, batches))})"
+
+
 def layouts(rows: DataFrame) -> dict[str, tuple[str, ...]]:
     """For each batch, a value that is equal for batches which can be restored together."""
     mark = side_columns.COLUMN if side_columns.COLUMN in rows.columns else "CAST(NULL AS STRING)"

@@ -10,6 +10,7 @@ from pyspark.sql import types
 from airflow_dq._core import chains, sql
 from airflow_dq._core.errors import InvalidRule, JobError, SuiteError
 from airflow_dq._core.jobs import ResolvedLocation
+from airflow_dq._core.slices import COMMITS, FILES
 from airflow_dq._engine.backends import failures
 from airflow_dq._engine.backends.file_io import NULL_PARTITION
 from airflow_dq._engine.bind.dataset import Dataset, Table
@@ -50,7 +51,8 @@ def files(env: SparkEnvironment, listing: Listing, location: ResolvedLocation, i
 
     An engine would skip the others too, but only after each had been validated, or asked for its columns.
     """
-    if not ((location.where or location.slice) and listing.partitions):
+    has_range = location.slice and not location.slice.is_open and location.slice.kind not in (FILES, COMMITS)
+    if not ((location.where or has_range) and listing.partitions):
         return listing
     by_partition: dict[tuple[str, ...], list[str]] = {}
     for file in listing.files:

@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame, types
 from airflow_dq._core import tokens
 from airflow_dq._core.errors import InvalidRule, JobError, SourceMissing
 from airflow_dq._core.jobs import ResolvedLocation
+from airflow_dq._core.slices import COMMITS
 from airflow_dq._engine.backends import Feature, failures
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._storage import connectors, jdbc
@@ -16,7 +17,8 @@ from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs import layout
 from airflow_dq._storage.fs.layout import Listing
 from airflow_dq._storage.fs.stores import Store
-from airflow_dq._storage.read import columnar_files, csv_files, json_files, selection
+from airflow_dq._storage.read import columnar_files, commits, csv_files, json_files, selection, slices
+from airflow_dq._storage.write.batches import BATCH_COLUMNS
 
 _NOT_FOUND = re.compile(
     r"PATH_NOT_FOUND|TABLE_OR_VIEW_NOT_FOUND|DELTA_PATH_DOES_NOT_EXIST|[Tt]able (or view )?not found|"
@@ -28,7 +30,9 @@ _WRITING_STATEMENTS = ("insert", "update", "delete", "merge")
 
 def read(env: SparkEnvironment, location: ResolvedLocation) -> Table:
     try:
-        table = _read_path(env, location) if location.kind == "path" else Table(_read_rows(env, location))
+        table = _added_by_commits(env, location) or (
+            _read_path(env, location) if location.kind == "path" else Table(_read_rows(env, location))
+        )
         if not table.frame.columns:
             raise SourceMissing(f"{location} does not exist, or has no columns.")
         return selection.rows(table, location)
@@ -40,6 +44,26 @@ def read(env: SparkEnvironment, location: ResolvedLocation) -> Table:
         if location.kind == "query":
             raise SourceMissing(f"A table of the query does not exist: {cause}") from error
         raise SourceMissing(f"{location} does not exist.") from error
+
+
+def read_for_gate(env: SparkEnvironment, location: ResolvedLocation) -> Table:
+    table = read(env, location)
+    return table.with_same_rows(without_marks(table.frame))
+
+
+def without_marks(rows: DataFrame) -> DataFrame:
+    """An earlier gate's marks are not data, and the next gate writes its own. A quarantine's rows keep theirs."""
+    is_marked = set(BATCH_COLUMNS) <= set(rows.columns) and "_dq_rules" not in rows.columns
+    return rows.drop(*BATCH_COLUMNS) if is_marked else rows
+
+
+def _added_by_commits(env: SparkEnvironment, location: ResolvedLocation) -> Table | None:
+    found = location.slice
+    if not found or found.kind != COMMITS or not (found.after and found.up_to) or found.is_empty:
+        return None
+    rows = commits.since(env, location, found.after, found.up_to).added
+    schema = _struct(env.parse_schema(location.schema))
+    return None if rows is None else Table(columnar_files.with_types(rows, schema, str(location)))
 
 
 def _read_rows(env: SparkEnvironment, location: ResolvedLocation) -> DataFrame:
@@ -87,7 +111,7 @@ def _read_path(env: SparkEnvironment, location: ResolvedLocation) -> Table:
         return _read_unlisted(env, location, format or layout.format_of(path) or "parquet")
     if not listing.files:
         return read_listed(env, location, listing, format)
-    format = format or listing.format
+    format, listing = format or listing.format, slices.files(listing, location)
     chosen = selection.files(env, listing, location, is_text=format in layout.TEXT_FORMATS)
     _refuse_empty_files(store, chosen, format)
     table = read_listed(env, location, chosen, format)

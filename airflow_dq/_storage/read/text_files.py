@@ -70,7 +70,7 @@ def text_table(
 ) -> Table:
     """The rows, with the type that each text column is declared to hold."""
     columns = Names(frame.schema)
-    column_types = {}
+    column_types, texts = {}, []
     for name, kind in declared.items():
         column = columns.get(name)
         if column is None:
@@ -78,8 +78,10 @@ def text_table(
             raise JobError(f"{location} has no column '{name}', which its schema names. {hint}")
         if isinstance(column.dataType, TEXT) and not isinstance(kind, TEXT):
             column_types[column.name] = kind
+        elif isinstance(kind, TEXT):
+            texts.append(column.name)
     text_format = TextOptions(location).text_format
-    return Table(frame, from_text=True, declared=column_types, text_format=text_format, expected_rows=expected_rows)
+    return Table(frame, True, column_types, text_format, expected_rows, declared_text=texts)
 
 
 @contextmanager

@@ -8,10 +8,11 @@ from collections.abc import Callable
 from pyspark.sql import DataFrame
 
 from airflow_dq._core.errors import JobError
+from airflow_dq._core.messages import amount
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._storage.environment import SparkEnvironment
+from airflow_dq._storage.ledger.loads import Loads
 from airflow_dq._storage.ledger.lock import Lock
-from airflow_dq._storage.ledger.state import State
 from airflow_dq._storage.write.batches import Mode, Write
 from airflow_dq._storage.write.partitions import Replaced
 from airflow_dq._storage.write.staging import Staged
@@ -36,16 +37,24 @@ class Target(ABC):
         self._env = env
         self._write = write
 
+    def table_id(self) -> str:
+        """What tells it from an earlier table of the same name. Empty if it has no such id, or does not exist."""
+        return ""
+
     @abstractmethod
     def has_rows(self) -> bool:
         """Whether an overwrite would remove something."""
 
     @abstractmethod
-    def holds(self, write: Write, state: State) -> bool:
+    def holds(self, write: Write, loads: Loads) -> bool:
         """Whether it has rows that an earlier run of this write left."""
 
     @abstractmethod
-    def read_without(self, writes: list[Write], state: State, replacing: DataFrame | None = None) -> Table | None:
+    def rows_of(self, write: Write, loads: Loads) -> DataFrame | None:
+        """Those rows, and any that cannot be told from them. None if there are none."""
+
+    @abstractmethod
+    def read_without(self, writes: list[Write], loads: Loads, replacing: DataFrame | None = None) -> Table | None:
         """Its rows, without those that earlier runs of these writes left. None if it has no columns yet.
 
         With `replacing`, also without the rows that the mode would remove to make room for those.
@@ -66,6 +75,10 @@ class Target(ABC):
     def commit(self) -> None:
         """Note the commit in the ledger, carry it out, and confirm it. The caller saves the ledger afterwards."""
 
+    @abstractmethod
+    def has_rows_now(self) -> bool:
+        """As `has_rows`, after the commit."""
+
     def clean_up(self) -> None:  # noqa: B027
         """Remove what `prepare` made outside the staging folder."""
 
@@ -83,6 +96,17 @@ class Target(ABC):
             raise JobError(
                 f"Mode merge needs a Delta, Iceberg or PostgreSQL table, but {self._write.location} is a plain "
                 f"folder of {self.format} files. Give a new target the format delta or iceberg."
+            )
+
+    def _refuse_surprise(self, of_others: Replaced) -> None:
+        """A late row in Tuesday's file must not replace Monday."""
+        if of_others.shrunk and not self._write.partitions:
+            worst = of_others.shrunk[0]
+            raise JobError(
+                f"Nothing was written: a partition of {self._write.location} would shrink from "
+                f"{amount(worst.rows_before, 'row')} of other batches to {worst.rows_after:,} of this one, as when a "
+                "row comes late. State what this batch replaces with partitions (--partition), and drop late rows "
+                "with a rule. To keep them, use mode append or merge."
             )
 
     def _unconfirmed(self) -> JobError:

@@ -24,6 +24,11 @@ def short_hash(*parts: str) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
 
 
+def batch_of(label: str) -> str:
+    """The batch of a row whose _dq_batch is this."""
+    return label.partition(_REPLAY_MARK)[0]
+
+
 class Mode(Enum):
     """Which of a target's rows the new rows replace, besides those of an earlier run of their batch."""
 
@@ -48,16 +53,24 @@ class Write:
     partitions: dict[str, list[str | None]] = field(default_factory=dict)  # as in `Destination`, like the next two
     merge: Merge | None = None
     started: float = field(default_factory=time.time)
-    from_text: bool = False  # as in the source's `Table`, like the next two
+    from_text: bool = False  # as in the source's `Table`, like the next four
     declared: dict[str, types.DataType] = field(default_factory=dict)
     text_format: TextFormat = field(default_factory=TextFormat)
+    declared_text: list[str] = field(default_factory=list)
+    omits_nulls: bool = False
     is_quarantine: bool = False
+    work: str = ""  # equal for the tries of one publish, whose batch may be known only under the lock. Default: `batch`
     # In a replay, the fingerprint of the batch's quarantined rows. The rows that it moves are marked with
     # it, so a retry of the replay replaces only those, and a rerun of the batch replaces them too.
     replay: str = ""
 
     def reading_like(self, source: Table) -> Write:
-        return replace(self, from_text=source.from_text, declared=source.declared, text_format=source.text_format)
+        names = ("from_text", "declared", "text_format", "declared_text", "omits_nulls")
+        return replace(self, **{name: getattr(source, name) for name in names})
+
+    @property
+    def work_hash(self) -> str:
+        return short_hash(self.suite, self.work or self.batch)
 
     @property
     def batch_hash(self) -> str:

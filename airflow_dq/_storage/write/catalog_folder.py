@@ -10,6 +10,7 @@ from airflow_dq._core.errors import JobError
 from airflow_dq._engine.bind.columns import Names
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._storage.environment import SparkEnvironment
+from airflow_dq._storage.ledger.loads import Loads
 from airflow_dq._storage.ledger.lock import Lock
 from airflow_dq._storage.ledger.state import State
 from airflow_dq._storage.write import catalog, column_types, partitions, stated_partitions
@@ -84,10 +85,13 @@ class NewCatalogTarget(Target):
     def has_rows(self) -> bool:
         return False
 
-    def holds(self, write: Write, state: State) -> bool:
+    def holds(self, write: Write, loads: Loads) -> bool:
         return False
 
-    def read_without(self, writes: list[Write], state: State, replacing: DataFrame | None = None) -> Table | None:
+    def rows_of(self, write: Write, loads: Loads) -> DataFrame | None:
+        return None
+
+    def read_without(self, writes: list[Write], loads: Loads, replacing: DataFrame | None = None) -> Table | None:
         return None
 
     def recover(self, lock: Lock) -> None:
@@ -117,3 +121,6 @@ class NewCatalogTarget(Target):
 
     def commit(self) -> None:
         self._table.commit()
+
+    def has_rows_now(self) -> bool:
+        return self._table.has_rows_now()

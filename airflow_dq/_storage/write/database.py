@@ -14,8 +14,9 @@ from airflow_dq._engine.bind.columns import Names
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.ledger.entries import TableEntries
 from airflow_dq._storage.ledger.lock import Lock
+from airflow_dq._storage.ledger.places import ledger_of
 from airflow_dq._storage.postgres import Database, quote_name, quote_text
-from airflow_dq._storage.write import column_types, database_columns, merging
+from airflow_dq._storage.write import column_types, database_columns, merging, winners
 from airflow_dq._storage.write.base import Commit
 from airflow_dq._storage.write.batches import BATCH_COLUMNS, Write, short_hash
 from airflow_dq._storage.write.partitions import SqlDialect, TooManyPartitions
@@ -57,13 +58,22 @@ class DatabaseTarget(TableTarget):
         self._staging_prefix = f"dq_staging_{short_hash(self._database.bare_name)}_"
         self._staging_tables: list[str] = []
 
+    def table_id(self) -> str:
+        """A dump that is restored gives the table a new oid, but its ledger too."""
+        table, ledger = (f"to_regclass({quote_text(name)})::oid" for name in (self._table, ledger_of(self._database)))
+        return str(
+            self._database.value(
+                f"SELECT coalesce({table} || concat('@', {ledger}, {quote_text(self._database.address)}), '') AS id"
+            )
+        )
+
     def _rows_where(self, condition: str) -> DataFrame:
         return self._database.query(f"SELECT * FROM {self._table} WHERE {condition}")
 
     def _convert(self, rows: DataFrame) -> DataFrame:
         schema = self._schema if self.exists else None
         if not self._write.is_quarantine:
-            column_types.refuse_new_columns(rows.drop(merging.DELETES), self._write, schema)
+            column_types.refuse_new_columns(rows.drop(winners.DELETES), self._write, schema)
         return column_types.convert(rows, self._write, schema)
 
     def _rows_with_keys(self, keys: DataFrame, own: str) -> DataFrame:
@@ -103,19 +113,19 @@ class DatabaseTarget(TableTarget):
 
     def _merge(self, changes: DataFrame, key: list[str], count: int) -> Commit:
         if self.exists:
-            database_columns.refuse_nulls(self._database, self._write, changes.where(f"NOT {merging.DELETES}"))
+            database_columns.refuse_nulls(self._database, self._write, changes.where(f"NOT {winners.DELETES}"))
         staging = self._fill_staging_table(changes, "rows", count)
-        given = [name for name in changes.columns if name != merging.DELETES]
+        given = [name for name in changes.columns if name != winners.DELETES]
         same_key = " AND ".join(f"theirs.{name} = ours.{name}" for name in map(quote_name, key))
         updates = ", ".join(f"{quote_name(name)} = ours.{quote_name(name)}" for name in given if name not in key)
         columns, table = ", ".join(map(quote_name, given)), f"{self._table} AS theirs"
         return partial(
             self._transaction,
             *self._structure(given, staging),
-            f"DELETE FROM {table} USING {staging} AS ours WHERE {same_key} AND ours.{merging.DELETES}",
+            f"DELETE FROM {table} USING {staging} AS ours WHERE {same_key} AND ours.{winners.DELETES}",
             f"UPDATE {table} SET {updates} FROM {staging} AS ours WHERE {same_key}",
             f"INSERT INTO {self._table} ({columns}) SELECT {columns} FROM {staging} AS ours "
-            f"WHERE NOT ours.{merging.DELETES} AND NOT EXISTS (SELECT FROM {table} WHERE {same_key})",
+            f"WHERE NOT ours.{winners.DELETES} AND NOT EXISTS (SELECT FROM {table} WHERE {same_key})",
         )
 
     def _structure(self, columns: list[str], staging: str) -> list[str]:
@@ -146,7 +156,7 @@ class DatabaseTarget(TableTarget):
         self._staging_tables.append(staging)
         if self.exists:
             # It takes the target's types, so that those which Spark sees as text, such as uuid, are right.
-            kinds = {**dict.fromkeys(BATCH_COLUMNS, "text"), merging.DELETES: "boolean"}
+            kinds = {**dict.fromkeys(BATCH_COLUMNS, "text"), winners.DELETES: "boolean"}
             if unknown := [name for name in rows.columns if not self._columns.get(name) and name not in kinds]:
                 self._database.execute(*statements)
                 self._database.append(rows.select(*map(sql.name, unknown)).limit(0), staging)

@@ -15,6 +15,7 @@ from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs import journal, layout, partition_folders
 from airflow_dq._storage.fs.layout import Listing
+from airflow_dq._storage.ledger.loads import Loads
 from airflow_dq._storage.ledger.lock import Lock
 from airflow_dq._storage.ledger.state import State
 from airflow_dq._storage.write import column_types, partitions, staging, stated_partitions
@@ -23,6 +24,8 @@ from airflow_dq._storage.write.base import Target
 from airflow_dq._storage.write.batches import Mode, Write, short_hash
 from airflow_dq._storage.write.folder_commit import READY, SUCCESS, FolderCommit
 from airflow_dq._storage.write.folder_rows import FolderRows
+from airflow_dq._storage.write.partitions import PartitionField
+from airflow_dq._storage.write.regions import Region
 from airflow_dq._storage.write.staging import Staged
 
 
@@ -56,12 +59,27 @@ class FolderTarget(Target):
     # What the folder holds already.
 
     def has_rows(self) -> bool:
-        return bool(self._existing)
+        return self._has_rows_among(self._existing)
 
-    def holds(self, write: Write, state: State) -> bool:
-        return bool(contents.files_of(write, self._existing) or self._compacted(write, state, self._existing))
+    def _has_rows_among(self, files: list[str]) -> bool:
+        """Another program may have made the folder again, with a file but no rows."""
+        return files != contents.foreign(files) or self._rows.has_any(files)
 
-    def read_without(self, writes: list[Write], state: State, replacing: DataFrame | None = None) -> Table | None:
+    def holds(self, write: Write, loads: Loads) -> bool:
+        return bool(self._files_with_rows_of(write, loads))
+
+    def rows_of(self, write: Write, loads: Loads) -> DataFrame | None:
+        chosen = self._files_with_rows_of(write, loads)
+        table = self._rows.read(self._existing, chosen) if chosen else None
+        if table and write.is_quarantine and "_dq_batch" in table.frame.columns:
+            return table.frame.where(write.earlier_rows_sql())
+        return table.frame if table else None
+
+    def _files_with_rows_of(self, write: Write, loads: Loads) -> list[str]:
+        is_among_foreign = write.is_quarantine or self._compacted(write, loads, self._existing)
+        return contents.files_of(write, self._existing) + (contents.foreign(self._existing) if is_among_foreign else [])
+
+    def read_without(self, writes: list[Write], loads: Loads, replacing: DataFrame | None = None) -> Table | None:
         left_out = {file for write in writes for file in contents.files_of(write, self._existing)}
         if replacing is not None:
             left_out.update(
@@ -118,10 +136,18 @@ class FolderTarget(Target):
         found = self._rows.partitions_of_files(self._existing, rows, self.partition_by)
         return [file for file, key in found.items() if key in keys]
 
-    def _compacted(self, write: Write, state: State, files: list[str]) -> bool:
+    def _compacted(self, write: Write, loads: Loads, files: list[str]) -> bool:
         """Whether these files may hold rows that the write once had in files of its own."""
-        own = {prefix: claim for prefix, claim in state.files.items() if prefix.startswith(write.file_prefix)}
-        return bool(contents.compacted(own, [*contents.files_of(write, self._existing), *contents.foreign(files)]))
+        others = contents.foreign(files)
+        load = loads.load(write.batch_hash) if others else None
+        if load is None:
+            return False
+        own = {prefix: claim for prefix, claim in load.files.items() if prefix.startswith(write.file_prefix)}
+        missing = contents.compacted(own, [*contents.files_of(write, self._existing), *others])
+        partitions = {partition for claim in missing.values() for partition in claim}
+        for overwrite in loads.overwrites(load.overwrites) if partitions else []:
+            partitions -= partitions if overwrite["folders"] is None else set(overwrite["folders"])
+        return bool(partitions)
 
     # Preparing.
 
@@ -133,17 +159,19 @@ class FolderTarget(Target):
         rows, folder = self._write_final_files(staged, self._existing_schema(state))
         new = self._name_files(folder, write.file_prefix, rows.schema) if staged.count else {}
 
-        by_mode = self._replaced_by_mode(rows, lambda: self._partitions_to_replace(rows, new))
+        in_batch = self._partitions_to_replace(rows, new) if write.mode is Mode.OVERWRITE_PARTITIONS else set()
+        by_mode = self._replaced_by_mode(rows, lambda: in_batch)
         placeholders = filter(contents.is_placeholder, self._existing)
         old = dict.fromkeys([*by_mode, *contents.files_of(write, self._existing), *placeholders])
-        staying = [file for file in self._existing if file not in old]
+        self._staying = staying = [file for file in self._existing if file not in old]
+        self._overwrite = None if write.mode is Mode.APPEND else Region(write.batch_hash, rows={(): 1}).to_stored()
         if write.mode is Mode.OVERWRITE_PARTITIONS:
-            self.replaced = self._rows.count_replaced(list(old), rows, self.partition_by)
+            self._prepare_overwrite_partitions(rows, list(old), by_mode, in_batch)
         if write.is_quarantine:
             if rewritten := self._rows.rewrite_without_batch(contents.foreign(staying), staged.folder):
                 new.update(self._name_files(rewritten, "part-"))
                 old.update(dict.fromkeys(contents.foreign(staying)))
-        elif self._compacted(write, state, staying):
+        elif self._compacted(write, lock.loads, staying):
             raise JobError(
                 f"Nothing was written: the files that batch '{write.batch}' wrote to {write.location} are gone, and "
                 "another program's files may now hold its rows, as after a compaction. They cannot be told from "
@@ -154,6 +182,19 @@ class FolderTarget(Target):
         if not new and len(old) == len(self._existing) and (self._existing or not write.is_quarantine):
             new = self._file_without_rows(rows, folder)
         self._plan(new, list(old))
+
+    def _prepare_overwrite_partitions(
+        self, rows: DataFrame, old: list[str], by_mode: list[str], in_batch: set[tuple[str | None, ...]]
+    ) -> None:
+        write, loads = self._write, self._lock.loads
+        self.replaced = self._rows.count_replaced(old, rows, self.partition_by)
+        own = set(self._files_with_rows_of(write, loads))
+        if self.replaced.shrunk and not write.partitions:
+            others = [file for file in by_mode if file not in own]
+            self._refuse_surprise(self._rows.count_replaced(others, rows, self.partition_by))
+        fields = [PartitionField(name) for name in write.partitions or self.partition_by]
+        folders = sorted(set(map(contents.partition_of, by_mode)))
+        self._overwrite = Region(write.batch_hash, fields, dict.fromkeys(in_batch, 1), folders=folders).to_stored()
 
     def _write_final_files(self, staged: Staged, existing: types.StructType | None) -> tuple[DataFrame, str]:
         """Have the rows in the staging folder in their final format and columns. Return them and their folder."""
@@ -224,7 +265,7 @@ class FolderTarget(Target):
         new, old = list(plan.new.values()), set(plan.old)
         after = sorted([*(file for file in self._existing if file not in old), *new])
         if not self._write.is_quarantine:  # whose rows name their batch themselves
-            state.files = contents.claims_after(state.files, self._existing, after, self._write)
+            self._note_files(new)
         own = contents.files_of(self._write, new)
         state.partition_by, state.schema_file = self.partition_by, [short_hash(*after), *own[:1]]
         state.commit = {"folder": asdict(plan)}
@@ -235,6 +276,20 @@ class FolderTarget(Target):
         if not present.issuperset(new) or present & old:
             raise self._unconfirmed()
         state.commit = None
+
+    def has_rows_now(self) -> bool:
+        return bool(self._commit.new) or self._has_rows_among(self._staying)
+
+    def _note_files(self, new: list[str]) -> None:
+        write, loads = self._write, self._lock.loads
+        if self._overwrite:
+            loads.note_overwrite(self._overwrite)
+        load = loads.load(write.batch_hash)
+        if load or not write.replay:
+            claims = load.files if load else {}
+            others = {prefix: claim for prefix, claim in claims.items() if not prefix.startswith(write.file_prefix)}
+            since = load.overwrites if load and write.replay else loads.state.overwrites
+            loads.note(write.batch_hash, files={**others, **contents.claims_of(new)}, overwrites=since)
 
     def recover(self, lock: Lock) -> None:
         has_changed = journal.recover(self._store, self._path)

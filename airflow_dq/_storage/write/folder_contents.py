@@ -88,16 +88,11 @@ def compacted(claims: Claims, files: list[str]) -> Claims:
     return found
 
 
-def claims_after(claims: Claims, before: list[str], after: list[str], write: Write) -> Claims:
-    """The claims once a write has turned the files `before` into those `after`."""
-    result: Claims = {}
-    for (prefix, partition), count in _count(after).items():
-        result.setdefault(prefix, {})[partition] = count
-    # A claim on compacted rows lasts as long as the files that may hold them.
-    for prefix, partitions in compacted(compacted(claims, before), after).items():
-        if not prefix.startswith(write.file_prefix):
-            result.setdefault(prefix, {}).update(partitions)
-    return result
+def claims_of(files: list[str]) -> Claims:
+    claims: Claims = {}
+    for (prefix, partition), count in _count(files).items():
+        claims.setdefault(prefix, {})[partition] = count
+    return claims
 
 
 def _count(files: list[str]) -> Counter[tuple[str, str]]:

@@ -44,6 +44,12 @@ class FolderRows:
         table = sources.read_listed(self._env, location, listing, self._format)
         return table if chosen else replace(table, frame=table.frame.limit(0))
 
+    def has_any(self, existing: list[str]) -> bool:
+        with suppress(JobError, *failures.SPARK_ERRORS):  # a damaged file may hold rows
+            table = self.read(existing, existing)
+            return bool(table and table.frame.selectExpr("1").head())
+        return True
+
     def schema(self, chosen: list[str]) -> types.StructType | None:
         """The columns inside these files, merged. Partition columns are not among them."""
         if self._format in layout.TEXT_FORMATS:

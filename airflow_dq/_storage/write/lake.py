@@ -17,7 +17,8 @@ from airflow_dq._storage.columns import capacities, casts
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs import layout
 from airflow_dq._storage.ledger.lock import Lock
-from airflow_dq._storage.write import column_types, merge_statements, merging, partitions
+from airflow_dq._storage.read import commits
+from airflow_dq._storage.write import column_types, merge_statements, partitions, winners
 from airflow_dq._storage.write.base import Commit
 from airflow_dq._storage.write.batches import BATCH_COLUMNS, Mode, Write
 from airflow_dq._storage.write.partitions import PartitionField
@@ -44,6 +45,9 @@ class LakeTarget(TableTarget):
             is_left_by_writer = layout.format_of(file) in ("parquet", "avro") or file.startswith("metadata/")
             if is_from_folder_target or not (is_left_by_writer or ".parquet#" in file):
                 raise JobError(f"{self._location} holds {file}, but is not a {self.format} table. Name another folder.")
+
+    def table_id(self) -> str:
+        return commits.table_id(self._env, self._location)
 
     def _read_table(self) -> DataFrame:
         reader = self._env.spark.read
@@ -77,7 +81,7 @@ class LakeTarget(TableTarget):
         return self._overwrite(rows) if removed == ALL_ROWS else self._replace_where(rows, removed)
 
     def _merge(self, changes: DataFrame, key: list[str], count: int) -> Commit:
-        self._fit(changes.where(f"NOT {merging.DELETES}").drop(merging.DELETES))  # for its refusals
+        self._fit(changes.where(f"NOT {winners.DELETES}").drop(winners.DELETES))  # for its refusals
         return lambda: merge_statements.upsert(self._name_in_sql(), changes, key, self._staging)
 
     def _own_partitions(self, rows: DataFrame) -> list[PartitionField]:
@@ -113,7 +117,7 @@ class LakeTarget(TableTarget):
     def _convert(self, rows: DataFrame) -> DataFrame:
         schema = self._schema if self.exists and not self._replaces_schema() else None
         if not self._has_option("mergeschema") and not self._write.is_quarantine:
-            column_types.refuse_new_columns(rows.drop(merging.DELETES), self._write, schema)
+            column_types.refuse_new_columns(rows.drop(winners.DELETES), self._write, schema)
         return column_types.convert(rows, self._write, schema, self.format)
 
     def _fit(self, rows: DataFrame) -> DataFrame:

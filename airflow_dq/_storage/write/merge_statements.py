@@ -9,8 +9,8 @@ from pyspark.sql import DataFrame
 from airflow_dq._core import sql
 from airflow_dq._engine.bind.columns import PLAIN
 from airflow_dq._storage.columns import casts
-from airflow_dq._storage.write.merging import DELETES
 from airflow_dq._storage.write.staging import StagingFolder
+from airflow_dq._storage.write.winners import DELETES
 
 _SLOTS = 1024
 

@@ -1,264 +1,254 @@
-"""Decides what a merge changes: which row wins for each key, within the batch and against the table."""
+"""Decides what a merge changes in a table, so that the result depends on the batches and not on their order.
+
+A change is ranked by merge_order, or else by its batch's number. It must outrank the table's row, and the last
+delete of its key. A rerun replaces the batch's earlier changes.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from dataclasses import replace
 
-from pyspark.sql import Column, DataFrame, types
+from pyspark.sql import Column, DataFrame
 
-from airflow_dq._core import fragments, sql
-from airflow_dq._core.errors import InvalidRule, JobError
+from airflow_dq._core import sql
+from airflow_dq._core.errors import JobError
+from airflow_dq._core.messages import amount
 from airflow_dq._engine import backends
-from airflow_dq._engine.backends import failures
-from airflow_dq._engine.bind import conversions, equality, numbers
-from airflow_dq._engine.bind.columns import PLAIN, TEXT, Names, Value
-from airflow_dq._engine.bind.conversions import TextFormat
-from airflow_dq._engine.bind.dataset import Dataset, Table
 from airflow_dq._engine.scan import fingerprint
-from airflow_dq._storage.write import partitions
-from airflow_dq._storage.write.batches import BATCH_COLUMNS, Write
-from airflow_dq._storage.write.staging import Staged
+from airflow_dq._storage.environment import SparkEnvironment
+from airflow_dq._storage.ledger.loads import Load, Loads
+from airflow_dq._storage.write.batches import BATCH_COLUMNS, Write, batch_of, short_hash
+from airflow_dq._storage.write.merge_memory import KEY, MergeMemory
+from airflow_dq._storage.write.staging import StagingFolder
+from airflow_dq._storage.write.winners import DELETES, ORDER, Winners
 
-DELETES = "__dq_deletes"  # whether a row deletes its key
 OWN = "__dq_own"  # whether an earlier run of the batch wrote a row of the table
 MATCHED = "__dq_matched"  # whether the table has a change's key
-_ORDER, _CONTENT = "__dq_order", "__dq_content"
+_WRITER = "__dq_writer"  # the suite and the batch that wrote the table's row
+_SEPARATOR = "\x1f"
+_IN_TABLE, _IN_BATCH = "__dq_rows IS NOT NULL", f"{DELETES} IS NOT NULL"
+_NEW_BATCH = "Publish the corrected rows as a new batch, with another batch_id (--batch)."
 
 
-def count(changes: DataFrame) -> tuple[int, int, int]:
-    """All changes, those that write a row, and those that remove or replace one."""
-    counts = ["count(*) AS n", f"count_if(NOT {DELETES}) AS written", f"count_if({MATCHED}) AS replaced"]
-    total, written, replaced = changes.selectExpr(*counts).collect()[0]
-    return total, written or 0, replaced or 0
-
-
-class Batch:
-    """The rows that win within the batch, in the table's types and spelling. A tie is refused."""
-
+class Merger:
     def __init__(
-        self, write: Write, staged: Staged, table: types.StructType | None, convert: Callable[[DataFrame], DataFrame]
+        self, env: SparkEnvironment, write: Write, winners: Winners, loads: Loads, staging: StagingFolder
     ) -> None:
-        assert write.merge, "mode merge comes with its key"
-        self._write, self._merge, rows = write, write.merge, staged.rows
-        in_table = Names(table or types.StructType())
-        source = Names(rows.schema)
-        key = [_plain_column(source, name, "The suite's key") for name in self._merge.key]
-        order = _plain_column(source, self._merge.order, "merge_order") if self._merge.order else None
-        is_true_text = order and _is_true_text(order, write)
-
-        rows = self._with_deletes(rows).drop(*BATCH_COLUMNS)
-        if table:
-            for column in filter(None, [*key, order]):
-                if not in_table.get(column.name):
-                    raise JobError(
-                        f"Nothing was written: {write.location} has no column {column.name}, by which rows are merged."
-                    )
-            # A column that only says which rows delete need not be in the table.
-            named = fragments.names(self._merge.delete_when or "FALSE")
-            rows = rows.drop(*(name for name in rows.columns if name.lower() in named and not in_table.get(name)))
-        rows = convert(rows)
-        rows = rows.toDF(*((in_table.get(column.name) or column).name for column in rows.schema))
-        names = Names(rows.schema)
-        self.key = [_plain_column(names, column.name, "The suite's key").name for column in key]
-        self._order_column = order and _plain_column(names, order.name, "merge_order")
-        self._order = _order_sql(self._order_column, bool(is_true_text), write.text_format)
-        self._columns = [name for name in rows.columns if name != DELETES]
-        self._refuse_nulls(rows)
-        # Several queries follow, and none of them converts or ranks the rows again.
-        self._winners = staged.folder.save(self._best_of_each_key(rows), [], "winners")
-        self._refuse_ties(self._winners)
-        self._withdrawn: DataFrame | None = None
-
-    @property
-    def _key_sql(self) -> list[str]:
-        return [sql.name(name) for name in self.key]
-
-    def keys(self) -> DataFrame:
-        keys = self._winners.select(*self._key_sql)
-        return keys if self._withdrawn is None else keys.union(self._withdrawn.select(*self._key_sql))
+        self._write, self._winners, self._loads, self._staging = write, winners, loads, staging
+        self._memory = MergeMemory(env, loads, winners)
+        self._earlier = loads.load(write.batch_hash)
+        # Rows that are replayed without a record are older than every batch that has one.
+        self._number = self._earlier.number if self._earlier else 0 if write.replay else loads.state.loads + 1
+        self._is_own_delete = "FALSE" if write.replay else f"__dq_deleted_by <=> {sql.text(write.batch_hash)}"
 
     def as_new_table(self) -> DataFrame:
-        return self._winners.where(f"NOT {DELETES}").select(*map(sql.name, self._columns))
+        rows = self._winners.rows
+        if rows.where(DELETES).head():
+            self._memory.stage_deletes(rows.where(DELETES), self._write.batch_hash, self._number, True)
+        return rows.where(f"NOT {DELETES}").select(*map(sql.name, self._winners.columns))
+
+    def keys(self, own: DataFrame | None) -> DataFrame:
+        """Those whose rows `changes_to` must see. `own` are the rows of the batch's earlier runs."""
+        keys = self._winners.rows.select(*self._winners.key_sql)
+        self._keys = keys if own is None else keys.union(own.select(*self._winners.key_sql))
+        return self._keys
 
     def changes_to(self, table: DataFrame) -> DataFrame:
-        """The winners that also win against the table. A rerun always wins against its batch's own rows."""
-        joined = self._join(table, [f"max({self._order}) AS __dq_theirs", f"min(CAST({OWN} AS INT)) = 1 AS {OWN}"])
-        contested = (
-            f"__dq_rows IS NOT NULL AND NOT {OWN} AND __dq_theirs IS NOT NULL" if self._order_column else "FALSE"
+        """The rows to upsert or delete, with their marks. `table` has the column OWN."""
+        self._table = table.join(
+            self._keys.selectExpr(f"{self._memory.key_hash} AS {KEY}"), self._has_key(table), "left_semi"
         )
-        is_tie = f"{contested} AND {_ORDER} = __dq_theirs AND NOT {DELETES}"
-        repeated, ties = joined.selectExpr("count_if(__dq_rows > 1) AS a", f"count_if({is_tie}) AS b").collect()[0]
-        if repeated := repeated or self._withdrawn_keys_of_others(table):
-            raise JobError(
-                f"Nothing was written: {self._write.location} has several rows for {repeated:,} of the batch's keys "
-                f"({', '.join(self.key)}). Remove the duplicates from the table, or correct the suite's key."
-            )
-        if ties:
-            self._refuse_different_ties(table)
-        loses = f"{contested} AND IF({DELETES}, {_ORDER} < __dq_theirs, {_ORDER} <= __dq_theirs)"
-        changes = joined.where(f"NOT ({loses}) AND NOT ({DELETES} AND __dq_rows IS NULL)")
-        changes = changes.selectExpr(*map(sql.name, self._columns), DELETES, f"__dq_rows IS NOT NULL AS {MATCHED}")
-        return changes if self._withdrawn is None else changes.unionByName(self._withdrawn)
-
-    def withdraw(self, own: DataFrame, dropped: DataFrame) -> None:
-        """Add deletes for the keys that an earlier run of the batch wrote, and that now have only dropped rows."""
-        theirs, ours = Names(dropped.schema), own.select(*self._key_sql).distinct()
-        pairs = [
-            equality.pair(_value(own.schema[name], TextFormat()), _value(theirs.get(name), self._write.text_format))
-            for name in self.key
-        ]
-        dropped_keys = dropped.selectExpr(*(f"{pair[1]} AS __dq_key{n}" for n, pair in enumerate(pairs)))
-        is_dropped = sql.all_of(f"{pair[0]} = __dq_key{n}" for n, pair in enumerate(pairs))
-        gone = ours.join(dropped_keys, backends.expr(own, is_dropped), "left_semi")
-        gone = gone.join(self._renamed_keys(self._winners), self._same_key(gone), "left_anti")
-        fields = Names(self._winners.schema).exact
-        columns = [
-            backends.expr(own, sql.name(name) if name in self.key else "NULL").cast(fields[name].dataType).alias(name)
-            for name in self._columns
-        ]
-        self._withdrawn = gone.select(*columns).selectExpr("*", f"TRUE AS {DELETES}", f"TRUE AS {MATCHED}")
-
-    def _withdrawn_keys_of_others(self, table: DataFrame) -> int:
-        """A delete goes by key, so it would take another batch's row with it."""
-        if self._withdrawn is None:
-            return 0
-        others = table.where(f"NOT {OWN}").select(*self._key_sql)
-        return others.join(self._renamed_keys(self._withdrawn), self._same_key(table), "left_semi").distinct().count()
-
-    def _with_deletes(self, rows: DataFrame) -> DataFrame:
-        write = self._write
-        if not self._merge.delete_when:
-            return rows.selectExpr("*", f"FALSE AS {DELETES}")
-        data = Dataset(Table(rows, write.from_text, write.declared, write.text_format))
-        try:
-            fragment = data.fragment(self._merge.delete_when)
-            (result,) = rows.selectExpr(f"{fragment.sql} AS result").schema
-        except (InvalidRule, *failures.SPARK_ERRORS) as error:
-            raise JobError(f"delete_when: {failures.in_analysis(error)}.") from None
-        if not isinstance(result.dataType, types.BooleanType):
-            raise JobError(f"delete_when gives {result.dataType.simpleString()}, not TRUE or FALSE. Add a comparison.")
-        if fragment.unconvertible and rows.where(fragment.unconvertible).head():
-            raise JobError(
-                "Nothing was written: delete_when compares a value that is not of its type. Drop such rows with a rule."
-            )
-        return rows.selectExpr("*", f"{sql.is_true(fragment.sql)} AS {DELETES}")
-
-    def _refuse_nulls(self, rows: DataFrame) -> None:
-        rule = "Add the rule {{kind: not_null, column: {}, action: drop}}."
+        keys = self._staging.save(self._by_key(), [], "keys")
+        self._writers = self._loads_of_writers(keys)
+        is_lost, is_deleted = self._loses_to_table(), self._loses_to_delete()
         tests = {
-            f"{sql.name(name)} IS NULL": f"have a NULL in the key {name}. {rule.format(name)}" for name in self.key
+            "repeated": "__dq_rows > 1",
+            "ties": f"{self._is_rival} AND {ORDER} = __dq_theirs AND NOT {DELETES}",
+            "withdrawn": self._is_withdrawn,
+            "late": f"{is_lost} AND NOT {is_deleted} AND NOT {DELETES}",
+            "inserted": f"NOT {DELETES} AND NOT {_IN_TABLE} AND NOT {is_deleted}",
+            "contested": self._is_contested,
+            "deletes": f"{DELETES} AND NOT {is_deleted} OR {self._is_own_delete}",
         }
-        if self._order_column:
-            name = self._order_column.name
-            tests.setdefault(f"{sql.name(name)} IS NULL", f"have a NULL in merge_order {name}. {rule.format(name)}")
-            tests[f"({self._order}) IS NULL"] = (
-                f"have text in merge_order {name} that is neither a number nor a time. Drop such rows with a "
-                "parses_as rule, or order them as text by giving the column the type STRING in the source's schema."
-            )
-        counts = rows.selectExpr(*(f"count_if({test}) AS n{n}" for n, test in enumerate(tests))).collect()[0]
-        for problem, found in zip(tests.values(), counts):
-            if found:
-                raise JobError(f"Nothing was written: {found:,} of the rows to merge {problem}")
-
-    def _best_of_each_key(self, rows: DataFrame) -> DataFrame:
-        """One row for each key, or several if they differ and tie."""
-        key = ", ".join(self._key_sql)
-        rows = rows.selectExpr(
-            "*", f"{self._order} AS {_ORDER}", f"{fingerprint.row_hash(rows, rows.columns)} AS {_CONTENT}"
-        )
-        ranked = rows.selectExpr(  # __dq_copy numbers identical rows from 0
-            "*",
-            f"rank() OVER (PARTITION BY {key} ORDER BY {_ORDER} DESC) AS __dq_rank",
-            f"row_number() OVER (PARTITION BY {key} ORDER BY {_ORDER} DESC, {_CONTENT}) "
-            f"- rank() OVER (PARTITION BY {key} ORDER BY {_ORDER} DESC, {_CONTENT}) AS __dq_copy",
-        )
-        return ranked.where("__dq_rank = 1 AND __dq_copy = 0").drop("__dq_rank", "__dq_copy", _CONTENT)
-
-    def _refuse_ties(self, best: DataFrame) -> None:
-        if ties := backends.aggregate(best, self._key_sql, ["count(*) AS __dq_rows"]).where("__dq_rows > 1").count():
-            advice = "Add" if self._order_column else "Set merge_order, or add"
+        found = keys.selectExpr(*(f"count_if({test}) AS {name}" for name, test in tests.items())).collect()[0]
+        if found["repeated"]:
             raise JobError(
-                f"Nothing was written: different rows of the batch tie for {ties:,} of its keys. {advice} the rule "
-                f"{{kind: unique, columns: [{self._tie_columns}], action: drop}}."
+                f"Nothing was written: {self._write.location} has several rows for {found['repeated']:,} of the "
+                f"batch's keys ({', '.join(self._winners.key)}). Remove the duplicates from the table, or correct "
+                "the suite's key."
             )
+        if found["ties"]:
+            self._refuse_different_ties(keys.where(tests["ties"]))
+        if found["withdrawn"]:
+            self._refuse_what_cannot_be_restored(keys.where(tests["withdrawn"]))
+        if found["inserted"]:
+            self._refuse_to_revive(found["inserted"])
 
-    def _refuse_different_ties(self, table: DataFrame) -> None:
+        wins = f"{_IN_BATCH} AND NOT {is_lost} AND NOT {is_deleted} AND NOT ({DELETES} AND NOT {_IN_TABLE})"
+        changes = keys.where(f"{wins} OR NOT {_IN_BATCH} AND {OWN}").selectExpr(
+            *map(sql.name, self._winners.columns),
+            f"coalesce({DELETES}, TRUE) AS {DELETES}",
+            f"{_IN_TABLE} AS {MATCHED}",
+        )
+        changes = self._write.labelled(changes)
+        if found["late"] and (completed := self._completed_by(keys.where(tests["late"]))):
+            changes = changes.unionByName(completed)
+        if found["contested"]:
+            self._memory.add_contested(keys.where(tests["contested"]))
+        if found["deletes"]:
+            new = keys.where(f"{DELETES} AND NOT {is_deleted}")
+            self._memory.stage_deletes(new, self._write.batch_hash, self._number, not self._write.replay)
+        return self._staging.save(changes, [], "changes")
+
+    def count(self, changes: DataFrame) -> tuple[int, int, int]:
+        """All changes, those that write a row of this batch, and those that remove or replace a row."""
+        is_written = f"NOT {DELETES} AND _dq_batch = {sql.text(self._write.label)}"
+        counts = ["count(*) AS n", f"count_if({is_written}) AS written", f"count_if({MATCHED}) AS replaced"]
+        total, written, replaced = changes.selectExpr(*counts).collect()[0]
+        return total, written or 0, replaced or 0
+
+    def remember(self) -> None:
+        """After the commit."""
+        self._memory.remember()
+        known = self._loads.state.merged_columns
+        known[self._write.suite] = list(dict.fromkeys([*known.get(self._write.suite, []), *self._winners.columns]))
+
+    # What is known of each key.
+
+    def _has_key(self, rows: DataFrame) -> Column:
+        return backends.expr(rows, f"{self._memory.key_hash} = {KEY}")
+
+    def _by_key(self) -> DataFrame:
+        """One row for each key that the batch changes, or changed before: its change, its row and its last delete."""
+        winners, table, key = self._winners, self._table, f"{self._memory.key_hash} AS {KEY}"
+        has_marks = set(BATCH_COLUMNS) <= set(table.columns)
+        writer = f"concat(_dq_suite, {sql.text(_SEPARATOR)}, _dq_batch)" if has_marks else "CAST(NULL AS STRING)"
+        of_batch = sql.is_true(replace(self._write, replay="").earlier_rows_sql()) if has_marks else "FALSE"
+        theirs = backends.aggregate(
+            table.selectExpr("*", key),
+            [KEY],
+            [
+                *(f"max({name}) AS __dq_key{n}" for n, name in enumerate(winners.key_sql)),
+                *("count(*) AS __dq_rows", f"max({winners.order()}) AS __dq_theirs", f"max({writer}) AS {_WRITER}"),
+                f"min(CAST({OWN} AS INT)) AS {OWN}",
+                f"min(CAST({OWN} OR {of_batch} AS INT)) AS __dq_of_batch",
+            ],
+        )
+        keys = winners.rows.selectExpr("*", key).join(theirs, KEY, "full").join(self._memory.deletes(), KEY, "full")
+        changed = {name: f"coalesce({sql.name(name)}, __dq_key{n})" for n, name in enumerate(winners.key)}
+        changed |= {name: f"coalesce({name} = 1, FALSE)" for name in (OWN, "__dq_of_batch")}
+        keys = keys.selectExpr(*(f"{changed.get(name, sql.name(name))} AS {sql.name(name)}" for name in keys.columns))
+        return keys.where(f"{_IN_BATCH} OR {_IN_TABLE} OR {self._is_own_delete}")
+
+    def _loads_of_writers(self, keys: DataFrame) -> dict[str, Load]:
+        """Of the batches whose rows may outrank this one's changes."""
+        if self._winners.order_column:
+            keys = keys.where(f"{self._is_rival} AND {ORDER} < __dq_theirs")
+        elif self._number >= self._loads.state.loads:
+            return {}
+        writers = [writer for (writer,) in keys.select(_WRITER).distinct().collect() if writer]
+        named = (writer.partition(_SEPARATOR) for writer in writers)
+        found = self._loads.loads(short_hash(suite, batch_of(label)) for suite, _, label in named)
+        return {writer: load for writer, load in zip(writers, found) if load}
+
+    @property
+    def _is_rival(self) -> str:
+        """Whether the table's row is ranked against the change by merge_order."""
+        return f"{_IN_BATCH} AND NOT {OWN} AND __dq_theirs IS NOT NULL" if self._winners.order_column else "FALSE"
+
+    def _loses_to_table(self) -> str:
+        if not self._winners.order_column:
+            return _is_written_by([writer for writer, load in self._writers.items() if load.number > self._number])
+        return sql.is_true(f"{self._is_rival} AND IF({DELETES}, {ORDER} < __dq_theirs, {ORDER} <= __dq_theirs)")
+
+    def _loses_to_delete(self) -> str:
+        by_order = f"{ORDER} <= __dq_deleted_at, " if self._winners.order_column else ""
+        return f"(NOT ({self._is_own_delete}) AND coalesce({by_order}__dq_deleted_in > {self._number}, FALSE))"
+
+    @property
+    def _is_contested(self) -> str:
+        has_other_row = f"{_IN_TABLE} AND NOT __dq_of_batch"
+        return f"{_IN_BATCH} AND ({has_other_row} OR __dq_deleted_by <> {sql.text(self._write.batch_hash)})"
+
+    @property
+    def _is_withdrawn(self) -> str:
+        """Whether the batch's earlier change decides the key now, and this run has none or an older one."""
+        decides = f"({OWN} OR {self._is_own_delete} AND NOT {_IN_TABLE})"
+        is_older = f"{ORDER} < IF({OWN}, __dq_theirs, __dq_deleted_at)" if self._winners.order_column else "FALSE"
+        return f"{decides} AND (NOT {_IN_BATCH} OR {is_older})"
+
+    # What cannot be merged.
+
+    def _refuse_different_ties(self, ties: DataFrame) -> None:
         """The same row may arrive twice. Only this reads all the table's columns."""
-        in_table = set(table.columns)
-        shared = [name for name in self._columns if name in in_table]
-        aggregates = [f"max({self._order}) AS __dq_theirs", f"max({fingerprint.row_hash(table, shared)}) AS {_CONTENT}"]
-        differs = f"{fingerprint.row_hash(self._winners, shared)} <> {_CONTENT}"
-        joined = self._join(table.where(f"NOT {OWN}"), aggregates)
-        if ties := joined.where(f"{_ORDER} = __dq_theirs AND NOT {DELETES} AND {differs}").count():
+        shared = [name for name in self._winners.columns if name in self._table.columns]
+        theirs = self._table.selectExpr(
+            f"{self._memory.key_hash} AS {KEY}", f"{fingerprint.row_hash(self._table, shared)} AS __dq_content"
+        )
+        if count := ties.join(theirs, KEY).where(f"{fingerprint.row_hash(ties, shared)} <> __dq_content").count():
             raise JobError(
-                f"Nothing was written: for {ties:,} of the batch's keys, a different row of {self._write.location} "
-                f"ties with the batch's. Add the rule {{kind: not_exists_in, columns: [{self._tie_columns}], "
+                f"Nothing was written: for {count:,} of the batch's keys, a different row of {self._write.location} "
+                f"ties with the batch's. Add the rule {{kind: not_exists_in, columns: [{self._winners.tie_columns}], "
                 "reference: target, action: drop}. To correct a batch, run it again under its own batch id."
             )
 
-    @property
-    def _tie_columns(self) -> str:
-        return ", ".join([*self.key, *([self._order_column.name] if self._order_column else [])])
+    def _refuse_what_cannot_be_restored(self, withdrawn: DataFrame) -> None:
+        if self._write.replay or (self._earlier and not self._earlier.is_inherited):  # release 0.1 noted no keys
+            withdrawn = withdrawn.join(self._memory.contested(), KEY, "left_semi")
+        if count := withdrawn.count():
+            raise JobError(
+                f"Nothing was written: this run of batch '{self._write.batch}' drops or lacks its earlier change to "
+                f"{amount(count, 'key')}, and {self._write.location} no longer has what was there before that change. "
+                + _NEW_BATCH
+            )
 
-    def _join(self, table: DataFrame, aggregates: list[str]) -> DataFrame:
-        """The winners, each with these aggregates and `__dq_rows` of the table's rows for its key."""
-        in_batch = table.join(self._renamed_keys(self._winners), self._same_key(table), "left_semi")
-        theirs = backends.aggregate(in_batch, self._key_sql, ["count(*) AS __dq_rows", *aggregates])
-        theirs = theirs.toDF(*(f"__dq_key{n}" for n in range(len(self.key))), *theirs.columns[len(self.key) :])
-        return self._winners.join(theirs, self._same_key(table), "left")
+    def _refuse_to_revive(self, count: int) -> None:
+        """Release 0.1 remembered no delete."""
+        earlier, merge = self._earlier, self._write.merge
+        is_inherited = earlier and earlier.is_inherited and earlier.is_published and not self._write.replay
+        if is_inherited and merge and merge.delete_when and self._number < self._loads.state.loads:
+            raise JobError(
+                f"Nothing was written: batch '{self._write.batch}' was merged before deletes were remembered, and "
+                f"{self._write.location} lacks {amount(count, 'key')} of it, which a later batch may have deleted. "
+                + _NEW_BATCH
+            )
 
-    def _renamed_keys(self, rows: DataFrame) -> DataFrame:
-        return rows.selectExpr(*(f"{name} AS __dq_key{n}" for n, name in enumerate(self._key_sql)))
-
-    def _same_key(self, rows: DataFrame) -> Column:
-        return backends.expr(rows, sql.all_of(f"{name} = __dq_key{n}" for n, name in enumerate(self._key_sql)))
-
-
-def outlasting(table: DataFrame, rows: DataFrame, write: Write) -> DataFrame:
-    """The table's rows, without those that one of these unchecked rows would replace by its greater order."""
-    if not write.merge or not write.merge.order:
-        return table
-    *key, order = (
-        _plain_column(Names(table.schema), name, "A merge") for name in [*write.merge.key, write.merge.order]
-    )
-    rank = _order_sql(
-        order, _is_true_text(_plain_column(Names(rows.schema), order.name, "merge_order"), write), write.text_format
-    )
-    rows = partitions.as_types(rows, [column.name for column in [*key, order]], table.schema, write)
-    keys = {f"__dq_key{number}": sql.name(column.name) for number, column in enumerate(key)}
-    rows = rows.selectExpr(*(f"{name} AS {alias}" for alias, name in keys.items()), f"{rank} AS {_ORDER}")
-    replaces = sql.all_of([*(f"{name} = {alias}" for alias, name in keys.items()), f"{rank} < {_ORDER}"])
-    return table.join(rows, backends.expr(table, replaces), "left_anti")
-
-
-def _is_true_text(column: types.StructField, write: Write) -> bool:
-    """Whether a column of the source is meant as text, and is not merely written as text."""
-    kind = write.declared.get(column.name, None if write.from_text else column.dataType)
-    return isinstance(kind, TEXT)
-
-
-def _plain_column(columns: Names, name: str, role: str) -> types.StructField:
-    column = columns.get(name) or columns.get(name.strip("`"))
-    if column is None or not isinstance(column.dataType, PLAIN):
-        raise JobError(
-            f"{role} names {name}, but a merge needs a column of the source that holds single values. "
-            "Name another, or add it to the source with a query."
-        )
-    return column
-
-
-def _value(column: types.StructField | None, text_format: TextFormat) -> Value:
-    assert column, "dropped rows have the source's columns"
-    return Value(column.name, sql.name(column.name), column.dataType, text_format)
+    def _completed_by(self, late: DataFrame) -> DataFrame | None:
+        """The table's rows whose batch lacked a column, with the value that an older change would have left there."""
+        winners, table = self._winners, self._table
+        lacks = {
+            name: _is_written_by([writer for writer, load in self._writers.items() if _lacks(load, name)])
+            for name in winners.columns
+            if name in table.columns and any(_lacks(load, name) for load in self._writers.values())
+        }
+        if not lacks:
+            return None
+        ours = {name: f"__dq_ours{number}" for number, name in enumerate(lacks)}
+        late = late.selectExpr(KEY, _WRITER, *(f"{sql.name(name)} AS {alias}" for name, alias in ours.items()))
+        differs = {name: f"{test} AND NOT ({sql.name(name)} <=> {ours[name]})" for name, test in lacks.items()}
+        rows = table.join(late, self._has_key(table)).where(sql.any_of(differs.values()))
+        if not rows.head() or (self._earlier and self._earlier.is_published and not self._write.replay):
+            return None
+        has_value = sql.any_of(f"{test} AND {sql.name(name)} IS NOT NULL" for name, test in differs.items())
+        if rows.where(has_value).head() or rows.join(self._memory.contested(), KEY, "left_semi").head():
+            raise JobError(
+                f"Nothing was written: some changes are older than the rows of {self._write.location}, whose batches "
+                f"lacked {', '.join(lacks)}, and it is no longer known which value is the newest there. Leave that out "
+                "of this batch with a query."
+            )
+        values = {name: f"IF({test}, {ours[name]}, {sql.name(name)})" for name, test in lacks.items()}
+        values |= {name: "NULL" for name in winners.columns if name not in table.columns}
+        kinds = winners.rows.schema
+        columns = [
+            backends.expr(rows, values.get(name, sql.name(name))).cast(kinds[name].dataType).alias(name)
+            for name in winners.columns
+        ]
+        return rows.select(*columns, *BATCH_COLUMNS).selectExpr("*", f"FALSE AS {DELETES}", f"TRUE AS {MATCHED}")
 
 
-def _order_sql(column: types.StructField | None, is_true_text: bool, text_format: TextFormat) -> str:
-    """In a CSV or JSON file, 10 comes after 9, and times compare as instants."""
-    if column is None:
-        return "0"
-    value = sql.name(column.name)
-    if not isinstance(column.dataType, TEXT) or is_true_text:
-        return value
-    instant = f"unix_micros({conversions.typed(value, types.TimestampType(), text_format)})"
-    as_time = numbers.key_of_text(f"CAST({instant} AS STRING)", TextFormat())
-    return f"coalesce({numbers.key_of_text(value, text_format)}, {as_time})"
+def _is_written_by(writers: list[str]) -> str:
+    return sql.is_true(f"{_WRITER} IN ({', '.join(map(sql.text, writers))})") if writers else "FALSE"
+
+
+def _lacks(load: Load, column: str) -> bool:
+    return load.mode == "merge" and not load.omits_nulls and column.lower() not in map(str.lower, load.columns)

@@ -74,10 +74,12 @@ class Replaced:
 
     @classmethod
     def of(cls, names: list[str], before: Mapping[Key, int], after: Mapping[Key, int]) -> Replaced:
+        # Half is suspect too, unless this is the batch's only partition.
+        half = int(len(after) > 1)
         shrunk = [
             Shrunk(", ".join(f"{name}={value}" for name, value in zip(names, key)), rows, after.get(key, 0))
             for key, rows in before.items()
-            if after.get(key, 0) * 2 < rows
+            if after.get(key, 0) * 2 < rows + half
         ]
         shrunk.sort(key=lambda found: (found.rows_after - found.rows_before, found.partition))
         return cls(sum(before.values()), shrunk[:_SHRUNK_SHOWN])

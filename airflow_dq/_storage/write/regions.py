@@ -1,6 +1,6 @@
 """Which rows of a table a batch wrote, where the rows do not say so themselves.
 
-The modes that overwrite add no column to a table. So the ledger lists what each such write replaced, oldest first.
+The modes that overwrite add no column to a table. So the ledger has a record of what each such write replaced.
 A batch owns the unmarked rows of its region, apart from those in a later region.
 """
 
@@ -12,10 +12,9 @@ from typing import Any
 from pyspark.sql import types
 
 from airflow_dq._core import sql
+from airflow_dq._storage.ledger.loads import Loads
 from airflow_dq._storage.write import partitions
 from airflow_dq._storage.write.partitions import Key, PartitionField, SqlDialect
-
-MAX_REMEMBERED = 100_000  # partitions
 
 
 @dataclass(frozen=True)
@@ -26,6 +25,7 @@ class Region:
     fields: list[PartitionField] = field(default_factory=list)
     rows: dict[Key, int] = field(default_factory=dict)  # how many were written. Without fields, the key is ()
     where: str = ""
+    folders: list[str] | None = None  # of a folder's partitions, those that had files
 
     @property
     def is_whole_table(self) -> bool:
@@ -34,6 +34,10 @@ class Region:
     def has_kind_of(self, other: Region) -> bool:
         """Whether their partitions are either the same or apart."""
         return (self.fields, self.where) == (other.fields, other.where)
+
+    def fits(self, schema: types.StructType) -> bool:
+        """Whether the table still has its columns."""
+        return all(found.column in schema.names for found in self.fields)
 
     def without(self, other: Region) -> Region:
         if other.is_whole_table:
@@ -53,41 +57,28 @@ class Region:
             "by": [[found.column, found.transform] for found in self.fields],
             "rows": [[*key, count] for key, count in self.rows.items()],
             "where": self.where,
+            "folders": self.folders,
         }
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Region:
         fields = [PartitionField(*found) for found in stored["by"]]
-        return cls(stored["batch"], fields, {tuple(row[:-1]): row[-1] for row in stored["rows"]}, stored["where"])
+        rows = {tuple(row[:-1]): row[-1] for row in stored["rows"]}
+        return cls(stored["batch"], fields, rows, stored["where"], stored.get("folders"))
 
 
-def in_table(stored: list[dict[str, Any]], schema: types.StructType) -> list[Region]:
-    """Those whose columns the table still has."""
-    regions = map(Region.from_stored, stored)
-    return [region for region in regions if all(found.column in schema.names for found in region.fields)]
-
-
-def after(stored: list[dict[str, Any]], batch: str, replaced: Region | None, is_marked: bool) -> list[dict[str, Any]]:
-    """The regions once a run of the batch has committed. Marked rows need none of their own."""
-    regions = [region for region in map(Region.from_stored, stored) if region.batch != batch]
-    if replaced:
-        regions = [region.without(replaced) for region in regions]
-        if not is_marked:
-            regions.append(replace(replaced, rows={key: count for key, count in replaced.rows.items() if count}))
-    kept, size = [], 0
-    for region in reversed(regions):
-        size += len(region.rows)
-        if region.rows and size <= MAX_REMEMBERED:
-            kept.append(region.to_stored())
-    return kept[::-1]
-
-
-def owned(regions: list[Region], batch: str) -> tuple[Region | None, list[Region]]:
-    """The batch's region, and the later ones that may lie inside it."""
-    for position, region in enumerate(regions):
-        if region.batch == batch:
-            return region, [later for later in regions[position + 1 :] if not later.has_kind_of(region)]
-    return None, []
+def owned(loads: Loads, batch_hash: str, schema: types.StructType) -> tuple[Region | None, list[Region]]:
+    """What is left of the batch's region, and the later ones that may lie inside it."""
+    load = loads.load(batch_hash)
+    if load is None or load.region is None:
+        return None, []
+    own, *later = map(Region.from_stored, loads.overwrites(load.region))
+    if not own.fits(schema):
+        return None, []
+    own = replace(own, rows={key: count for key, count in own.rows.items() if count})
+    for region in later:
+        own = own.without(region)
+    return own, [region for region in later if region.fits(schema) and not region.has_kind_of(own)]
 
 
 def is_not(condition: str) -> str:

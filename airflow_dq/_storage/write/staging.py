@@ -30,7 +30,9 @@ class StagingFolder:
     def __init__(self, env: SparkEnvironment, write: Write, parent: str) -> None:
         self._env = env
         self._parent = parent
-        self._batch = short_hash(str(write.location), write.suite, write.batch, *filter(None, [write.replay]))
+        self._batch = short_hash(
+            str(write.location), write.suite, write.work or write.batch, *filter(None, [write.replay])
+        )
         self._started = int(write.started * 1e6)
         self.attempt = f"{int(time.time())}-{uuid.uuid4().hex[:8]}"
         self.name = f".dq-staging-{self._batch}-{self._started}-{self.attempt}"
@@ -91,7 +93,6 @@ class Staged:
     count: int
     folder: StagingFolder
     partitions: list[str]  # by which the staged files are laid out
-    dropped: DataFrame | None = None  # the batch's other rows, which must not stay in a target that is merged
 
 
 def is_staging_folder(path: str) -> bool:

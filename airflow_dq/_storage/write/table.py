@@ -14,14 +14,15 @@ from airflow_dq._core.errors import JobError
 from airflow_dq._engine.bind.columns import Names
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._storage.environment import SparkEnvironment
+from airflow_dq._storage.ledger.loads import Loads
 from airflow_dq._storage.ledger.lock import Lock
-from airflow_dq._storage.ledger.state import State
 from airflow_dq._storage.write import merging, partitions, regions, stated_partitions
 from airflow_dq._storage.write.base import Commit, Target
 from airflow_dq._storage.write.batches import BATCH_COLUMNS, Mode, Write
-from airflow_dq._storage.write.partitions import PartitionField, Replaced, SqlDialect
+from airflow_dq._storage.write.partitions import Key, PartitionField, Replaced, SqlDialect
 from airflow_dq._storage.write.regions import Region
 from airflow_dq._storage.write.staging import Staged
+from airflow_dq._storage.write.winners import Winners
 
 BATCH_FIELDS = [PartitionField(name) for name in BATCH_COLUMNS]
 
@@ -56,6 +57,7 @@ class TableTarget(Target):
         self._location = write.location
         self._region: Region | None = None  # what the mode replaces, besides the batch's own rows
         self._is_marked = True
+        self._merger: merging.Merger | None = None
         if not exists:
             self._require_partitions_for_mode()
 
@@ -72,15 +74,19 @@ class TableTarget(Target):
     def has_rows(self) -> bool:
         return self.exists and self._has_any("TRUE")
 
-    def holds(self, write: Write, state: State) -> bool:
-        own = self._marked_rows(write) | self._unmarked_rows(write, state)
+    def holds(self, write: Write, loads: Loads) -> bool:
+        own = self._marked_rows(write) | self._unmarked_rows(write, loads)
         return bool(own) and self._has_any(own.condition)
 
-    def read_without(self, writes: list[Write], state: State, replacing: DataFrame | None = None) -> Table | None:
+    def rows_of(self, write: Write, loads: Loads) -> DataFrame | None:
+        own = self._marked_rows(write) | self._unmarked_rows(write, loads)
+        return self._rows_where(own.condition) if own else None
+
+    def read_without(self, writes: list[Write], loads: Loads, replacing: DataFrame | None = None) -> Table | None:
         if not self.exists:
             return None
         left_out = [write.earlier_rows_sql(self.dialect.text) for write in writes if self._has_marks]
-        left_out += [self._unmarked_rows(write, state).condition for write in writes]
+        left_out += [self._unmarked_rows(write, loads).condition for write in writes]
         if replacing is not None and self._write.mode in (Mode.OVERWRITE, Mode.CREATE):
             left_out.append(self._replace_where_option() or "TRUE")
         if replacing is not None and self._write.mode is Mode.OVERWRITE_PARTITIONS:
@@ -108,13 +114,13 @@ class TableTarget(Target):
         has_label = sql.any_of(f"_dq_batch = {self.dialect.text(label)}" for label in labels)
         return Selection(f"_dq_suite = {self.dialect.text(self._write.suite)} AND {has_label}", BATCH_FIELDS)
 
-    def _owned_region(self, write: Write, state: State) -> tuple[Region | None, list[Region]]:
-        if write.replay or not self.exists or not state.regions:
+    def _owned_region(self, write: Write, loads: Loads) -> tuple[Region | None, list[Region]]:
+        if write.replay or write.is_quarantine or not self.exists:
             return None, []
-        return regions.owned(regions.in_table(state.regions, self._schema), write.batch_hash)
+        return regions.owned(loads, write.batch_hash, self._schema)
 
-    def _unmarked_rows(self, write: Write, state: State) -> Selection:
-        return self._rows_in(*self._owned_region(write, state))
+    def _unmarked_rows(self, write: Write, loads: Loads) -> Selection:
+        return self._rows_in(*self._owned_region(write, loads))
 
     def _rows_in(self, region: Region | None, later: list[Region]) -> Selection:
         if region is None or not region.rows:
@@ -134,7 +140,7 @@ class TableTarget(Target):
         marked = self._marked_rows(write)
         if apart_from and marked and not self._has_any(f"{marked.condition} AND {outside}"):
             marked = NO_ROWS
-        region, later = self._owned_region(write, self._lock.state)
+        region, later = self._owned_region(write, self._lock.loads)
         if region is None:
             return marked
         region = region.without(self._region) if self._region else region
@@ -156,8 +162,6 @@ class TableTarget(Target):
         if self._write.mode is Mode.CREATE and self.has_rows():  # a killed try may have left the table empty
             self._require_mode_for_existing_target()
         staged.folder.give_permit()
-        if not self.exists:
-            lock.state.regions = []
         self.partition_by = partitions.resolve(self.partition_by, staged.rows.schema)
         by_mode = {
             Mode.APPEND: self._prepare_append,
@@ -208,25 +212,29 @@ class TableTarget(Target):
             return None
         known = all(found.column in self._schema.names for found in fields)
         before = partitions.count(self._rows_where(removed.condition), fields) if known else {}
-        counts = ({partitions.readable(fields, key): n for key, n in found.items()} for found in (before, after))
-        self.replaced = Replaced.of([str(found) for found in fields], *counts)
+        self.replaced = _replaced(fields, before, after)
+        if self.replaced.shrunk and not self._write.partitions:
+            own = self._marked_rows(self._write) | self._unmarked_rows(self._write, self._lock.loads)
+            of_others = self._rows_where(sql.all_of([self._written.condition, regions.is_not(own.condition)]))
+            self._refuse_surprise(_replaced(fields, partitions.count(of_others, fields), after))
         return self._replace(rows, removed)
 
     def _prepare_merge(self, staged: Staged) -> Commit | None:
-        batch = merging.Batch(self._write, staged, self._schema if self.exists else None, self._convert)
-        self._written = self._rows_marked([self._write.label])
+        write, loads = self._write, self._lock.loads
+        schema = self._schema if self.exists else None
+        winners = Winners(write, staged, schema, self._convert, loads.state.merged_columns.get(write.suite, []))
+        self._merger = merger = merging.Merger(self._env, write, winners, loads, staged.folder)
+        self._written = self._rows_marked([write.label])
         if not self.exists:
-            rows = self._write.labelled(batch.as_new_table())
+            rows = write.labelled(merger.as_new_table())
             self._count, self.replaced = rows.count(), Replaced(0)
             return self._create(rows)
-        own = self._marked_rows(self._write) | self._unmarked_rows(self._write, self._lock.state)
-        if own and staged.dropped is not None:
-            batch.withdraw(self._rows_where(own.condition), staged.dropped)
-        changes = batch.changes_to(self._rows_with_keys(batch.keys(), own.condition))
-        changes = staged.folder.save(changes, [], "changes")
-        total, self._count, replaced = merging.count(changes)
+        own = self._marked_rows(write) | self._unmarked_rows(write, loads)
+        keys = merger.keys(self._rows_where(own.condition) if own else None)
+        changes = merger.changes_to(self._rows_with_keys(keys, own.condition))
+        total, self._count, replaced = merger.count(changes)
         self.replaced = Replaced(replaced)
-        return self._merge(self._write.labelled(changes.drop(merging.MATCHED)), batch.key, total) if total else None
+        return self._merge(changes.drop(merging.MATCHED), winners.key, total) if total else None
 
     def _for_overwrite(self, rows: DataFrame) -> DataFrame:
         """An overwrite adds no column, but it fills in the batch's marks where the table has them."""
@@ -256,10 +264,14 @@ class TableTarget(Target):
             self._prepared()
             if not self._is_confirmed():
                 raise self._unconfirmed()
-        # A merge leaves those of the batch's earlier rows that it does not mention.
-        if self._write.mode is not Mode.MERGE and not self._write.replay:
-            _note(state, commit)
+        if self._merger:
+            self._merger.remember()
+        elif not self._write.replay and not self._write.is_quarantine:
+            _note(self._lock.loads, commit)
         state.commit = None
+
+    def has_rows_now(self) -> bool:
+        return bool(self._prepared and self._count) or ((self.exists or bool(self._prepared)) and self._has_any("TRUE"))
 
     def recover(self, lock: Lock) -> None:
         commit = lock.state.commit
@@ -270,7 +282,7 @@ class TableTarget(Target):
             if commit.get("evidence") and self._has_landed(
                 lock, Region.from_stored(commit["region"]), commit["evidence"]
             ):
-                _note(lock.state, commit)
+                _note(lock.loads, commit)
         lock.state.commit = None
         lock.save()
 
@@ -293,7 +305,7 @@ class TableTarget(Target):
 
     @abstractmethod
     def _merge(self, changes: DataFrame, key: list[str], count: int) -> Commit:
-        """Prepare to delete or upsert each key, as the column `merging.DELETES` says."""
+        """Prepare to delete or upsert each key, as the column `winners.DELETES` says."""
 
     @abstractmethod
     def _fence(self) -> None:
@@ -324,6 +336,12 @@ class TableTarget(Target):
         return False
 
 
-def _note(state: State, commit: dict[str, Any]) -> None:
-    region = Region.from_stored(commit["region"]) if commit["region"] else None
-    state.regions = regions.after(state.regions, commit["batch"], region, commit["is_marked"])
+def _replaced(fields: list[PartitionField], before: dict[Key, int], after: dict[Key, int]) -> Replaced:
+    counts = ({partitions.readable(fields, key): n for key, n in found.items()} for found in (before, after))
+    return Replaced.of([str(found) for found in fields], *counts)
+
+
+def _note(loads: Loads, commit: dict[str, Any]) -> None:
+    """Marked rows need no region of their own."""
+    region = loads.note_overwrite(commit["region"]) if commit["region"] else None
+    loads.note(commit["batch"], region=None if commit["is_marked"] else region, overwrites=loads.state.overwrites)

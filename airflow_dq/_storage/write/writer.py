@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
+from functools import cache
 
 from pyspark.sql import DataFrame
 
 from airflow_dq._core.errors import JobError
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.ledger import places
-from airflow_dq._storage.ledger.entries import FolderEntries
+from airflow_dq._storage.ledger.entries import Entries, FolderEntries
 from airflow_dq._storage.ledger.holder import Holder
+from airflow_dq._storage.ledger.loads import Loads
 from airflow_dq._storage.ledger.lock import Lock, read_state
 from airflow_dq._storage.ledger.state import State
 from airflow_dq._storage.write import partitions, staging
@@ -28,23 +30,56 @@ _TRIES_REMEMBERED = 1000
 @contextmanager
 def locked(env: SparkEnvironment, write: Write) -> Iterator[Lock]:
     """Wait for the location's lock, and settle what a killed or stalled holder left."""
-    holder = Holder(f"batch '{write.batch}' of suite '{write.suite}'", write.batch_hash, write.started)
+    holder = Holder(f"batch '{write.batch}' of suite '{write.suite}'", write.work_hash, write.started)
     if not write.batch:
         holder = Holder(f"a replay of suite '{write.suite}'")
     while True:
         entries = places.entries_of(env, write.location, write.work_dir)
+        _require_own_ledger(env, write, entries)
         with Lock(entries, holder, str(write.location)) as lock:
             if not _has_moved(env, write, lock):
-                if lock.state.commit:  # first, so that it cannot create the table after we have looked
-                    staging.revoke(env, lock.state.commit.get("staging", ""))
-                open_target(env, write).recover(lock)
+                if left := lock.state.commit:  # first, so that it cannot create the table after we have looked
+                    staging.revoke(env, left.get("staging", ""))
+                target = open_target(env, write)
+                if not lock.state.id:  # its batches get their records first, so that recovery can add to them
+                    _tie(lock.loads, target, write)
+                target.recover(lock)
+                _tie(lock.loads, open_target(env, write) if left else target, write)
                 yield lock
                 return
 
 
-def state_of(env: SparkEnvironment, write: Write) -> State:
+def loads_of(env: SparkEnvironment, write: Write, target: Target) -> Loads:
     """For reading without the lock."""
-    return read_state(places.entries_of(env, write.location, write.work_dir))
+    entries = places.entries_of(env, write.location, write.work_dir)
+    _require_own_ledger(env, write, entries)
+    loads = Loads(entries, read_state(entries))
+    _tie(loads, target, write)
+    return loads
+
+
+def _tie(loads: Loads, target: Target, write: Write) -> None:
+    if not write.is_quarantine:
+        loads.tie(target.table_id(), target.exists, cache(target.has_rows))
+    elif not loads.state.id:  # its rows name their batch, so it needs no lives
+        loads.tie("", target.exists, lambda: target.exists)
+
+
+def _require_own_ledger(env: SparkEnvironment, write: Write, entries: Entries) -> None:
+    """A new ledger would know nothing of the loads and deletes of a table that was renamed."""
+    if write.is_quarantine or not isinstance(entries, FolderEntries) or read_state(entries).id:
+        return
+    table = open_target(env, write).table_id()
+    for other in places.others_beside(env, entries) if table else []:
+        if read_state(other).table == table:
+            raise left_behind(write, str(other), str(entries))
+
+
+def left_behind(write: Write, ledger: str, wanted: str) -> JobError:
+    return JobError(
+        f"Nothing was written: {write.location} was moved without its ledger, which knows what it has loaded. "
+        f"Move {ledger} to {wanted}, in place of any that is there."
+    )
 
 
 def _has_moved(env: SparkEnvironment, write: Write, lock: Lock) -> bool:
@@ -99,6 +134,12 @@ class Writer:
         self._staged = self._staging.save(rows, columns), columns
         return self._staged[0]
 
+    def stage_again(self, rows: DataFrame) -> None:
+        """In place of the staged rows, from which these may be read."""
+        assert self._staged, "stage() comes first"
+        self._staging.rows_path = f"{self._staging.path}/again"
+        self._staged = self._staging.save(rows, self._staged[1], "again"), self._staged[1]
+
     def stage_aside(self, rows: DataFrame) -> DataFrame:
         """Like `stage`, for rows that this writer will not commit."""
         if self._lock:
@@ -117,34 +158,50 @@ class Writer:
     def unlock(self) -> None:
         self._unlock.close()
 
-    def prepare(self, count: int, dropped: DataFrame | None = None) -> None:
+    def rename(self, write: Write) -> None:
+        """Commit the rows as another batch, or in another mode, than was assumed before the lock was taken."""
+        if write != self.write:
+            self.write, self.target = write, open_target(self._env, write)
+
+    def prepare(self, count: int) -> None:
         assert self._staged, "stage() comes first"
         rows, columns = self._staged
         lock = self.lock()
-        self.target.prepare(lock, Staged(rows, count, self._staging, columns, dropped))
+        self.target.prepare(lock, Staged(rows, count, self._staging, columns))
 
     def set_up(self) -> None:
         self.target.set_up()
 
     def announce(self) -> None:
-        """Note that the batch's quarantine is about to change, and that its rows here are not yet in step."""
+        """Note that the batch is about to change, and that its rows here and in the quarantine are not in step."""
         lock = self.lock()
         lock.state.unfinished = list(dict.fromkeys([*lock.state.unfinished, self.write.batch_hash]))
         lock.save()
 
-    def commit(self) -> None:
+    def commit(self, on_commit: Callable[[], None] = lambda: None) -> None:
+        """What `on_commit` notes in the ledger is saved with the end of the commit."""
         lock = self.lock()
+        lock.state.has_rows = False  # or a commit that empties the table, and is then killed, would look like a drop
         try:
             self.target.commit()
         except Exception:
             lock.require_held()  # a better message than the store's own
             raise
+        on_commit()
+        if not self.write.is_quarantine:
+            lock.state.has_rows = self.target.has_rows_now()
+            lock.state.table = lock.state.table or self.target.table_id()
         self.finish()
         if _has_moved(self._env, self.write, lock):
-            with locked(self._env, self.write) as moved:
-                if not moved.state.tries:
-                    moved.state = lock.state
-                    moved.save()
+            self._move_ledger(lock)
+
+    def _move_ledger(self, lock: Lock) -> None:
+        with locked(self._env, self.write) as moved:
+            if not moved.state.tries:
+                assert isinstance(moved.entries, FolderEntries) and isinstance(lock.entries, FolderEntries)
+                moved.entries.copy_from(lock.entries)
+                moved.loads.state = lock.state
+                moved.save()
 
     def finish(self) -> None:
         """Note that the batch is whole. `commit` does this too."""
@@ -156,20 +213,19 @@ class Writer:
                 lock.state.merges[write.suite] = asdict(write.merge)
         lock.save()
 
-    def publish(self, rows: DataFrame, count: int, dropped: DataFrame | None = None) -> None:
+    def publish(self, rows: DataFrame, count: int) -> None:
         """Take all the steps, and verify only the number of rows."""
-        self.publish_staged(self.stage(rows).count(), count, dropped)
+        self.require_count(self.stage(rows).count(), count)
+        self.prepare(count)
+        self.set_up()
+        self.commit()
 
-    def publish_staged(self, staged: int, count: int, dropped: DataFrame | None = None) -> None:
-        """The steps after `stage`, for a caller that has counted the staged rows itself."""
-        if staged != count:
+    def require_count(self, staged: int, checked: int) -> None:
+        if staged != checked:
             raise JobError(
                 f"Nothing was written to {self.write.location}: the rows changed after they were checked. "
                 "Run this again when nothing else changes them."
             )
-        self.prepare(count, dropped)
-        self.set_up()
-        self.commit()
 
     def _staging_parent(self) -> str:
         beside = self._entries.folder if isinstance(self._entries, FolderEntries) else ""
@@ -184,13 +240,13 @@ class Writer:
     def _note_try(self, state: State) -> None:
         write = self.write
         # A time in the future is a wrong clock, which must not block the batch.
-        if write.started < state.tries.get(write.batch_hash, 0) <= time.time():
+        if write.started < state.tries.get(write.work_hash, 0) <= time.time():
             raise JobError(
                 f"Nothing was written: a later try of batch '{write.batch}' has reached {write.location} first, "
                 "and this one must not undo it."
             )
-        others = [entry for entry in state.tries.items() if entry[0] != write.batch_hash]
-        state.tries = dict([*others[1 - _TRIES_REMEMBERED :], (write.batch_hash, write.started)])
+        others = [entry for entry in state.tries.items() if entry[0] != write.work_hash]
+        state.tries = dict([*others[1 - _TRIES_REMEMBERED :], (write.work_hash, write.started)])
 
     def _delete_leftovers(self) -> None:
         """This comes before the staging, which may need their room."""

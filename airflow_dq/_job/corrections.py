@@ -1,0 +1,45 @@
+"""Finds out whether someone has corrected a batch's quarantined rows, which a rerun would then discard."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from pyspark.sql import DataFrame
+
+from airflow_dq._core import sql
+from airflow_dq._core.errors import JobError
+from airflow_dq._core.messages import amount
+from airflow_dq._engine.bind.columns import Names
+from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.scan import fingerprint
+from airflow_dq._job.holdings import Holder
+from airflow_dq._storage import matching
+from airflow_dq._storage.ledger.loads import Dropped
+
+
+def fingerprint_of(rows: DataFrame, dropped: Dropped) -> str:
+    """Of quarantined rows, as the publish that dropped them computed it."""
+    stored, columns = Names(rows.schema), []
+    for name, kind in dropped.columns.items():
+        if found := stored.get(name):
+            is_as_it_was = found.dataType.simpleString() == kind or "<" in kind + found.dataType.simpleString()
+            value = sql.name(found.name) if is_as_it_was else f"try_cast({sql.name(found.name)} AS {kind})"
+            columns.append(f"{value} AS {sql.name(name)}")
+    return "{}:{}".format(*fingerprint.of(rows.selectExpr(*columns))) if columns else ""
+
+
+def refuse_to_discard(quarantine: Holder, batch: str, target: Holder | None, source: Table) -> None:
+    """A correction is safe once the source has it too."""
+    dropped = quarantine.dropped(batch)
+    if dropped is None:
+        return
+    held = quarantine.rows_of(batch)
+    changed = [held] if held is not None and fingerprint_of(held, dropped) not in dropped.fingerprints else []
+    moved = [target.rows_of(dropped.batch, replay) for replay in dropped.corrected_replays] if target else []
+    rows = [rows for rows in [*changed, *moved] if rows is not None]
+    if count := sum(matching.without(replace(source, frame=some), [source.frame]).count() for some in rows):
+        raise JobError(
+            f"Nothing was written: someone changed {amount(count, 'row')} of batch '{batch}' in "
+            f"{quarantine.write.location}, and a rerun would discard that. Make the same correction in the source "
+            "first. A replay publishes corrected rows without a rerun."
+        )

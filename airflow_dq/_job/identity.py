@@ -1,0 +1,193 @@
+"""Says which batch some rows are: a new one, or one that the target has loaded. docs/batches.md has the rules."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from datetime import timedelta
+from functools import cached_property
+
+from airflow_dq._core.errors import JobError
+from airflow_dq._core.jobs import CheckJob, Destination, ResolvedLocation
+from airflow_dq._core.messages import amount
+from airflow_dq._core.plan import Plan
+from airflow_dq._core.shapes import Uniqueness
+from airflow_dq._engine.bind.columns import Names
+from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._job.holdings import Holdings, variants
+from airflow_dq._storage import matching
+from airflow_dq._storage.environment import SparkEnvironment
+from airflow_dq._storage.ledger.records import key_of
+
+_RERUNS_AFTER_UPGRADE = timedelta(days=7)
+
+
+def place_of(env: SparkEnvironment, source: ResolvedLocation) -> str:
+    """A digest of where rows are read. One connection id may lead to another database in each environment."""
+    address = source.address
+    if source.kind == "path":
+        address = env.store(address).canonical(address)
+    elif source.kind == "jdbc":
+        address = {**env.credentials.get(address, {}), **source.options}["url"].split("?")[0]
+    return key_of(source.kind, address, source.options.get("dbtable"), source.options.get("query"), source.where)
+
+
+def identifying_columns(plan: Plan, source: Table) -> list[str]:
+    """The columns by which an edited row is still the same row: the suite's key, or a unique one, or id."""
+    unique = [rule.shape.columns for rule in plan.rules if isinstance(rule.shape, Uniqueness)]
+    known = Names(source.frame.schema)
+    for candidate in [plan.key, *unique, ["id"]]:
+        found = [known.get(name.strip("`")) for name in candidate]
+        if found and all(found):
+            return [column.name for column in found if column]
+    return []
+
+
+class Identity:
+    """`content` is the number of the source's rows and their fingerprint."""
+
+    def __init__(
+        self,
+        env: SparkEnvironment,
+        holdings: Holdings,
+        job: CheckJob,
+        to: Destination,
+        source: Table,
+        content: tuple[int, int],
+    ) -> None:
+        self._holdings, self._job, self._to, self._source = holdings, job, to, source
+        self._loads, self._run, self._rows = holdings.loads, to.run, content[0]
+        self.place, self.content = place_of(env, job.source), f"{content[0]}:{content[1]}"
+        # These records outlast the table, because the batches' rows in the quarantine do.
+        series = (job.plan.suite, job.plan.dataset)
+        # A where may be written anew for each run, as with now(), and yet select the same rows.
+        whole = place_of(env, replace(job.source, where=None))
+        self._place_key, self._whole_key = key_of("place", *series, self.place), key_of("whole", *series, whole)
+        self._content_key = key_of("content", *series, whole, self.content)
+        is_single_task = bool(to.run and to.run.is_task and not to.run.is_mapped)
+        self._run_key = key_of("run", *series, to.run.key) if to.run and is_single_task else None
+
+    @cached_property
+    def batch(self) -> str:
+        return self._stated() if self._to.batch else self._by_default()
+
+    def note(self) -> None:
+        """Let later runs find the batch."""
+        if self._to.batch:
+            return
+        last = self._loads.get(self._place_key) or {"batch": self.batch, "is_reused": False}
+        is_reused = last["is_reused"] or last["batch"] != self.batch
+        self._loads.put(self._place_key, {"batch": self.batch, "is_reused": is_reused})
+        keys = [
+            self._run_key,
+            self._job.source.where and self._whole_key,
+            self.batch != self._new_id and self._content_key,
+        ]
+        for key in filter(None, keys):
+            self._loads.put(str(key), {"batch": self.batch})
+
+    def _stated(self) -> str:
+        """An id belongs to the dataset that first used it."""
+        dataset = self._job.plan.dataset
+        for batch in variants(self._to.batch, dataset):
+            load = self._holdings.target.load(batch)
+            if not load or load.dataset in (None, dataset) or (load.place, load.content) == (self.place, self.content):
+                break
+        return batch
+
+    @cached_property
+    def _new_id(self) -> str:
+        source = self._job.source
+        named = source.address if source.kind in ("path", "table") else source.options.get("dbtable", "")
+        name = re.sub(r"[^\w.=-]", "_", named.rpartition("/")[2])[:60] or source.kind
+        return f"{name}/{self._content_key[:12]}"
+
+    def _by_default(self) -> str:
+        keys = [self._content_key, self._place_key, self._whole_key, *filter(None, [self._run_key])]
+        same_rows, last_here, last_of_whole, *own = self._loads.get_all(keys)
+        batch = same_rows["batch"] if same_rows else self._new_id
+        load = self._holdings.target.load(batch)
+        if load and load.content == self.content:
+            return batch
+        if last_here and self._replaces(last_here["batch"], is_here=True, is_reused=last_here["is_reused"]):
+            return str(last_here["batch"])
+        if not last_here and own and own[0] and self._replaces(own[0]["batch"], is_here=False, is_own_run=True):
+            return str(own[0]["batch"])
+        if not last_here and last_of_whole and self._replaces(last_of_whole["batch"], is_here=False):
+            return str(last_of_whole["batch"])
+        if not last_here and (released := self._released_batch()):
+            return released
+        return next(new for new in variants(self._new_id) if not self._holdings.target.load(new))
+
+    def _replaces(self, batch: str, *, is_here: bool, is_reused: bool = False, is_own_run: bool = False) -> bool:
+        """Whether these rows are a new version of that batch, which has other rows. Stop if that cannot be told."""
+        load, mode = self._holdings.target.load(batch), self._to.mode
+        run = self._run
+        is_own_run = is_own_run or bool(is_here and load and run and run.is_task and load.run == run.key)
+        is_dated = is_here and self._names_its_day
+        if is_own_run and (is_dated or mode == "overwrite"):
+            return True
+        if not self._rows:
+            return is_dated or (is_own_run and is_here and not is_reused)
+        if mode in ("merge", "overwrite") and not (is_own_run or is_dated):
+            return False
+        held, shared = self._overlap(batch)
+        if not held:
+            return is_own_run and not is_reused and load is not None and not load.rows_kept + load.rows_dropped
+        if shared == held and mode != "merge":  # so nothing is lost
+            return True
+        is_correction = (is_dated or is_own_run) and not is_reused
+        if is_correction and (shared or self._overlap(batch, identifying_columns(self._job.plan, self._source))[1]):
+            return True
+        if load is None:  # its table was dropped, and only its quarantined rows are left
+            return bool(shared)
+        if mode == "append" and (shared or is_own_run or (is_dated and not is_reused)):
+            raise self._cannot_tell(batch, f"has {shared:,} of the {amount(held, 'row')} of batch '{batch}'")
+        return False
+
+    def _overlap(self, batch: str, by: list[str] | None = None) -> tuple[int, int]:
+        """How many rows the batch has, and how many of them the source has too."""
+        stored = self._holdings.rows_of(batch, self._source) if by != [] else []
+        if not stored:
+            return 0, 0
+        shared = self._rows - matching.without(self._source, stored, by or ()).count()
+        return sum(rows.count() for rows in stored), shared
+
+    @cached_property
+    def _names_its_day(self) -> bool:
+        """Whether the place has the run's date in it, as /landing/2026-03-01 does. It then holds one day's rows."""
+        if not self._run:
+            return False
+        source = self._job.source
+        text = " ".join([source.address, source.where or "", *source.options.values()])
+        days = (self._run.at + timedelta(days=offset) for offset in range(-2, 2))
+        between = r"(?:[-_./]|/\w+=)?"
+        return any(re.search(rf"(?<!\d){day:%Y}{between}0?{day.month}{between}0?{day.day}(?!\d)", text) for day in days)
+
+    def _released_batch(self) -> str | None:
+        """Release 0.1 named a batch after its run, and did not note what it had read."""
+        run, target, state = self._run, self._holdings.target, self._loads.state
+        if not run or not state.inherited_at:
+            return None
+        for batch in dict.fromkeys([*[run.batch] * run.is_task, *run.earlier_batches]):
+            load = target.load(batch)
+            if (load and load.dataset is not None) or not (load or target.holds(batch)):
+                continue
+            if batch == run.batch and not run.is_mapped:
+                if self._replaces(batch, is_here=True, is_own_run=True):
+                    return batch
+            elif self._overlap(batch)[1] and self._replaces(batch, is_here=True, is_own_run=batch == run.batch):
+                return batch
+        may_be_old = run.at.timestamp() < state.inherited_at + _RERUNS_AFTER_UPGRADE.total_seconds()
+        if self._to.mode == "append" and state.inherited_loads and may_be_old and self._rows:
+            stored = [*self._holdings.all_in_target(), *self._holdings.all_in_quarantine()]
+            if not matching.without(self._source, stored).head():
+                raise self._cannot_tell("", "has only rows that were published before the upgrade")
+        return None
+
+    def _cannot_tell(self, batch: str, finding: str) -> JobError:
+        replacing = f"'{batch}'" if batch else "their batch's id"
+        return JobError(
+            f"Nothing was written: {replace(self._job.source, slice=None)} {finding}, so this may be a rerun or a new "
+            f"load. Say which with batch_id (--batch): {replacing} replaces those rows, and a new id adds to them."
+        )

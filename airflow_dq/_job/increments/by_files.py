@@ -1,0 +1,94 @@
+"""`incremental: true` on files: each is loaded once, and must then stay as it is or go."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, replace
+
+from pyspark.sql import DataFrame
+
+from airflow_dq._core.errors import JobError
+from airflow_dq._core.slices import FILES, Increment, Slice
+from airflow_dq._job.increments.comparing import Found
+from airflow_dq._job.increments.finder import Finder
+from airflow_dq._job.increments.series import Entry
+from airflow_dq._storage import matching
+from airflow_dq._storage.read import slices
+
+_GONE = ""  # in place of a stamp
+_BY_COLUMN = "For a source that is rewritten, name a column in place of true, such as incremental: loaded_at."
+
+
+class ByFiles(Finder):
+    def _new(self) -> Increment:
+        listed, entries = slices.stamps(self._env, self._job.source), self._series.entries()
+        known = {path: stamp for entry in entries for path, stamp in entry.files.items()}
+        owners = {path: entry for entry in entries if entry.part for path in entry.files}
+        changed = [path for path, stamp in listed.items() if path in owners and stamp != known[path]]
+        touched = {path: listed[path] for path in self._with_loaded_rows(changed, owners, listed)}
+        if rewritten := [path for path in changed if path not in touched and known[path] != _GONE]:
+            raise JobError(
+                f"incremental: {rewritten[0]} has changed since {_batch(owners[rewritten[0]])} loaded it. Run that "
+                f"batch again, which replaces its rows, or restore the file. {_BY_COLUMN}"
+            )
+        new = {path: stamp for path, stamp in listed.items() if known.get(path) != stamp and path not in touched}
+        here = {path for entry in entries if entry.place == self._place for path in entry.files}
+        gone = [path for path, stamp in known.items() if stamp != _GONE and path in here and path not in listed]
+        chosen = Slice(FILES, files=new)
+        source = self._open(chosen)
+        comparison = self._comparison(source)
+        self._refuse_rows_of(source.frame, [path for path in [*gone, *changed] if path not in touched], owners)
+        earlier = self._entries_of_stored(comparison, source, self._not_yet_stored(source))
+        # Loads by a column noted no files, so only their rows tell what they took.
+        by_column = entries if self._progress.column else []
+        found = comparison.new_rows(source.frame, [*by_column, *earlier]) if new else Found()
+        noted = {**touched, **dict.fromkeys(gone, _GONE), **({} if found.rows else new)}
+        if noted:
+            stored = earlier.pop() if earlier else Entry(place=self._place)
+            earlier.append(replace(stored, files=noted))
+        entry = replace(comparison.entry(found), files=new) if found.rows else None
+        progress = {"where": self._job.source.where, "column": "", "kind": None, "floor": None}
+        return self._increment(found, chosen, entry, earlier_entries=list(map(asdict, earlier)), progress=progress)
+
+    def _rerun(self, own: Entry, entries: list[Entry]) -> Increment:
+        listed = slices.stamps(self._env, self._job.source)
+        last = {path: entry for entry in entries if entry.part for path in entry.files}
+        chosen = Slice(FILES, files={path: listed[path] for path in own.files if path in listed and last[path] is own})
+        source = self._open(chosen)
+        if chosen.files == own.files:
+            return self._increment(Found(own.part, own.rows, counts_copies=True), chosen, None)
+        found = self._comparison(source).new_rows(source.frame, [entry for entry in entries if not entry.batch])
+        if len(chosen.files) < len(own.files) or not found.rows:
+            found = replace(found, lost=max(own.rows - found.rows, 1))
+        return self._increment(found, chosen, replace(own, part=found.part, rows=found.rows, files=chosen.files))
+
+    def _with_loaded_rows(self, changed: list[str], owners: dict[str, Entry], listed: dict[str, str]) -> list[str]:
+        """Those that only have another time, as after a copy or a restore."""
+        alike = [path for path in changed if listed[path].split(":")[0] == owners[path].files[path].split(":")[0]]
+
+        def has_only_loaded_rows(paths: list[str]) -> bool:
+            source = self._open(Slice(FILES, files={path: listed[path] for path in paths}))
+            loaded = self._series.parts.read({owners[path].part for path in paths})
+            hashes = source.frame.selectExpr(f"{matching.row_hash(source.frame)} AS content")
+            return not hashes.join(loaded, "content", "left_anti").head()
+
+        if not alike or has_only_loaded_rows(alike):
+            return alike
+        return [path for path in alike if len(alike) > 1 and has_only_loaded_rows([path])]
+
+    def _refuse_rows_of(self, rows: DataFrame, gone: list[str], owners: dict[str, Entry]) -> None:
+        """A file may go, as by retention. But its rows must not come back in another, as by compaction."""
+        by_part = {owners[path].part: path for path in gone if path in owners}
+
+        def have_come_back(parts: list[str]) -> bool:
+            return bool(parts and matching.chosen(rows, self._series.parts.read(parts), counts_copies=False).head())
+
+        if have_come_back(list(by_part)):
+            path = next(path for part, path in by_part.items() if have_come_back([part]))
+            raise JobError(
+                f"incremental: {path} was rewritten: it is gone, and new files have rows of {_batch(owners[path])}, "
+                f"which loaded it. Restore the old files. {_BY_COLUMN}"
+            )
+
+
+def _batch(entry: Entry) -> str:
+    return f"batch '{entry.batch}'" if entry.batch else "an earlier batch"

@@ -1,0 +1,78 @@
+"""Writes a publish's dropped rows to the quarantine, with a record of whose they are."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, replace
+from datetime import datetime, timezone
+
+from pyspark.sql import DataFrame
+
+from airflow_dq._core import sql
+from airflow_dq._core.errors import JobError
+from airflow_dq._core.jobs import PublishJob
+from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._job import corrections
+from airflow_dq._job.holdings import Holder, variants
+from airflow_dq._storage.ledger.loads import Dropped
+from airflow_dq._storage.read import readings
+from airflow_dq._storage.write.batches import BATCH_COLUMNS
+from airflow_dq._storage.write.writer import Writer
+
+
+class Quarantining:
+    def __init__(self, writer: Writer, job: PublishJob, source: Table) -> None:
+        taken = [name for name in source.frame.columns if name.lower() in (*BATCH_COLUMNS, "_dq_at")]
+        if taken:
+            raise JobError(f"The source has a column {taken[0]}, which a quarantine adds. Leave it out with a query.")
+        self.writer, self._job, self._source = writer, job, source
+
+    def stage(self, dropped: DataFrame) -> DataFrame:
+        """With the columns that a quarantine adds."""
+        dropped = self.writer.write.labelled(dropped)
+        dropped = dropped.selectExpr("*", f"{sql.literal(datetime.now(timezone.utc))} AS _dq_at")
+        self._staged = self.writer.stage(readings.marked(dropped, self._source, self._job.decision.check.stated_source))
+        return self._staged
+
+    def id_without_target(self) -> str:
+        """An id belongs to the dataset that first used it."""
+        holder, dataset = Holder.locked(self.writer), self._job.decision.check.plan.dataset
+        for batch in variants(self.writer.write.batch, dataset):
+            dropped = holder.dropped(batch)
+            if dropped is None or (dropped.dataset == dataset and not dropped.target):
+                break
+        return batch
+
+    def prepare(self, batch: str, count: int, target: Holder | None) -> None:
+        if batch != self.writer.write.batch:
+            self.writer.rename(replace(self.writer.write, batch=batch))
+            if count:
+                self.writer.stage_again(
+                    self.writer.write.labelled(self._staged).select(*map(sql.name, self._staged.columns))
+                )
+        corrections.refuse_to_discard(Holder.locked(self.writer), batch, target, self._source)
+        self.writer.prepare(count)
+
+    def commit(self, count: int, fingerprint: int, target: Holder | None) -> None:
+        holder, batch, merge = Holder.locked(self.writer), self.writer.write.batch, self._job.destination.merge
+        earlier = holder.dropped(batch)
+        record = Dropped(
+            self._job.decision.check.plan.dataset,
+            target=target.loads.names if target else [],
+            ledger=str(target.loads.entries) if target else "",
+            table=target.loads.state.table if target else "",
+            batch=target.write.batch if target else batch,
+            columns=dict(self._source.frame.dtypes),
+            omits_nulls=self._source.omits_nulls,
+            merge=asdict(merge) if merge else None,
+            fingerprints=[f"{count}:{fingerprint}", *(earlier.fingerprints if earlier else [])],
+        )
+        if count or earlier:  # a try that is killed leaves the old rows or the new
+            holder.loads.note_dropped(holder.hash(batch), record)
+            self.writer.commit(
+                lambda: holder.loads.note_dropped(
+                    holder.hash(batch), replace(record, fingerprints=record.fingerprints[:1])
+                )
+            )
+        else:
+            self.writer.commit()
+        self.writer.unlock()  # other gates may share it

@@ -1,0 +1,110 @@
+"""Which of a quarantine's rows belong in the target of a replay: those of its own batches that still count."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from pyspark.sql import types
+
+from airflow_dq._core import sql
+from airflow_dq._core.errors import JobError
+from airflow_dq._core.jobs import ReplayJob
+from airflow_dq._engine.bind.columns import Names
+from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._job.holdings import Holder
+from airflow_dq._storage.ledger.loads import Dropped, Load, Loads
+from airflow_dq._storage.read import quarantines
+from airflow_dq._storage.write import partitions, writer
+from airflow_dq._storage.write.partitions import SqlDialect
+from airflow_dq._storage.write.regions import Region
+
+
+@dataclass(frozen=True)
+class Batch:
+    id: str  # in the quarantine
+    id_in_target: str
+    hash: str  # in the target
+    dropped: Dropped | None
+    load: Load | None
+
+    def own(self, columns: list[str]) -> list[str]:
+        """A quarantine has the columns of all its batches. A merge must leave alone those that this one lacked."""
+        if self.dropped is None or not self.dropped.merge:
+            return columns
+        return [name for name in columns if name.lower() in map(str.lower, self.dropped.columns)]
+
+
+def batches(job: ReplayJob, ids: list[str], target: Holder, quarantine: Holder) -> list[Batch]:
+    """Those of these that are the target's, and that the job asks for."""
+    records = quarantine.loads.dropped(map(quarantine.hash, ids))
+    in_target = [dropped.batch if dropped else batch for batch, dropped in zip(ids, records)]
+    hashes = list(map(target.hash, in_target))
+    found = map(Batch, ids, in_target, hashes, records, target.loads.loads(hashes))
+    own = [batch for batch in found if _is_own(batch, target, quarantine, batch.id in job.batches)]
+    for wanted in job.batches:
+        if not any(wanted in (batch.id, batch.id_in_target) for batch in own):
+            raise JobError(
+                f"{job.quarantine} has no rows of suite '{job.plan.suite}' in batch '{wanted}'"
+                f"{f' for {job.target}' * (wanted in ids)}. The command airflow-dq quarantine lists its batches."
+            )
+    return [batch for batch in own if not job.batches or {batch.id, batch.id_in_target} & set(job.batches)]
+
+
+def _is_own(batch: Batch, target: Holder, quarantine: Holder, is_named: bool) -> bool:
+    dropped, state = batch.dropped, target.loads.state
+    if dropped is None:  # release 0.1 noted the batch in both ledgers. Its first version had none
+        is_anothers = state.inherited_loads and batch.load is None and quarantine.load(batch.id)
+        return is_named or not is_anothers or target.holds(batch.id)
+    if not dropped.target or state.id in dropped.target or target.loads.entries.address in dropped.target:
+        return True
+    if batch.load or (not (state.table and state.table in dropped.target) and not target.holds(batch.id_in_target)):
+        return False
+    if dropped.merge:  # its deletes are in that ledger
+        raise writer.left_behind(target.write, dropped.ledger, str(target.loads.entries))
+    return True
+
+
+def is_overwritten(batches: list[Batch], rows: Table, target: Table | None, loads: Loads, are_named: bool) -> str:
+    """SQL for the quarantined rows that a later overwrite would have removed from the target."""
+    first = {batch.id: batch.load.overwrites if batch.load else 0 for batch in batches}
+    start = min(first.values())
+    overwrites = list(enumerate(map(Region.from_stored, loads.overwrites(start)), start))
+    whole = [batch.id for batch in batches if batch.load and batch.load.may_be_overwritten and not are_named]
+    conditions = []
+    for number, region in overwrites:
+        earlier = [b.id for b in batches if first[b.id] <= number and b.hash != region.batch and b.id not in whole]
+        if earlier and region.rows and region.is_whole_table:
+            whole += earlier
+        elif earlier and (condition := _in_region(region, rows, target)):
+            conditions.append(f"{quarantines.of_batches(earlier)} AND {condition}")
+    conditions += [quarantines.of_batches(whole)] if whole else []
+    return sql.is_true(sql.any_of(conditions))
+
+
+def _in_region(region: Region, rows: Table, target: Table | None) -> str | None:
+    ours, theirs = Names(rows.frame.schema), Names(target.frame.schema if target else types.StructType())
+    values, fields = {}, []
+    for found in region.fields:
+        column, stored = ours.get(found.column), theirs.get(found.column)
+        if column is None:
+            return None
+        # A folder's name does not tell its column's type.
+        is_guessed = region.folders is not None
+        kind = stored.dataType if stored and not is_guessed else rows.declared.get(column.name, column.dataType)
+        values[found.column] = partitions.as_type(column, kind, rows.text_format)
+        fields.append(types.StructField(found.column, kind))
+    return region.condition(types.StructType(fields), _Converted(values)) if region.rows else None
+
+
+class _Converted(SqlDialect):
+    """Names a quarantine's columns in the target's types."""
+
+    def __init__(self, values: dict[str, str]) -> None:
+        self._values = values
+
+    def name(self, identifier: str) -> str:
+        return f"({self._values[identifier]})"
+
+    def value(self, text: str, kind: types.DataType) -> str:
+        literal = super().value(text, kind)
+        return f"TRY_{literal}" if literal.startswith("CAST") else literal
