@@ -66,6 +66,7 @@ class Invocation:
     is_task: bool = False  # or else a command, whose key is only its time
     is_mapped: bool = False
     is_backfill: bool = False
+    is_scheduled: bool = False
     earlier_batches: list[str] = field(default_factory=list)  # that the history shows for this source and target
 
 

@@ -49,6 +49,7 @@ class Batching:
             place=self._place,
             content=self._content,
             run=self._to.run.key if self._to.run else "",
+            is_scheduled=bool(self._to.run and self._to.run.is_scheduled),
             mode=self._to.mode,
             columns=source.frame.columns,
             omits_nulls=source.omits_nulls,

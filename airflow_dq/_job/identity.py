@@ -20,6 +20,7 @@ from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.ledger.records import key_of
 
 _RERUNS_AFTER_UPGRADE = timedelta(days=7)
+_RUNS_REMEMBERED = 20  # of those that have published a place's last batch
 
 
 def place_of(env: SparkEnvironment, source: ResolvedLocation) -> str:
@@ -75,9 +76,16 @@ class Identity:
         """Let later runs find the batch."""
         if self._to.batch:
             return
-        last = self._loads.get(self._place_key) or {"batch": self.batch, "is_reused": False}
-        is_reused = last["is_reused"] or last["batch"] != self.batch
-        self._loads.put(self._place_key, {"batch": self.batch, "is_reused": is_reused})
+        last = self._loads.get(self._place_key) or {"batch": self.batch, "is_reused": False, "runs": []}
+        is_same = last["batch"] == self.batch
+        runs = [
+            *last["runs"][-_RUNS_REMEMBERED:] * is_same,
+            *([self._run.key] if self._run and self._run.is_task else []),
+        ]
+        self._loads.put(
+            self._place_key,
+            {"batch": self.batch, "is_reused": last["is_reused"] or not is_same, "runs": list(dict.fromkeys(runs))},
+        )
         keys = [
             self._run_key,
             self._job.source.where and self._whole_key,
@@ -109,7 +117,12 @@ class Identity:
         load = self._holdings.target.load(batch)
         if load and load.content == self.content:
             return batch
-        if last_here and self._replaces(last_here["batch"], is_here=True, is_reused=last_here["is_reused"]):
+        if last_here and self._replaces(
+            last_here["batch"],
+            is_here=True,
+            is_reused=last_here["is_reused"],
+            is_own_run=bool(self._run and self._run.key in last_here["runs"]),
+        ):
             return str(last_here["batch"])
         if not last_here and own and own[0] and self._replaces(own[0]["batch"], is_here=False, is_own_run=True):
             return str(own[0]["batch"])
@@ -121,10 +134,10 @@ class Identity:
 
     def _replaces(self, batch: str, *, is_here: bool, is_reused: bool = False, is_own_run: bool = False) -> bool:
         """Whether these rows are a new version of that batch, which has other rows. Stop if that cannot be told."""
-        load, mode = self._holdings.target.load(batch), self._to.mode
-        run = self._run
-        is_own_run = is_own_run or bool(is_here and load and run and run.is_task and load.run == run.key)
-        is_dated = is_here and self._names_its_day
+        load, mode, run = self._holdings.target.load(batch), self._to.mode, self._run
+        is_next_on_schedule = bool(load and load.is_scheduled and run and run.is_scheduled and not is_own_run)
+        # Then the place is that of one load, and not one to which each load is delivered.
+        is_dated = is_here and self._names_its_day and not is_reused and not is_next_on_schedule
         if is_own_run and (is_dated or mode == "overwrite"):
             return True
         if not self._rows:
@@ -134,14 +147,16 @@ class Identity:
         held, shared = self._overlap(batch)
         if not held:
             return is_own_run and not is_reused and load is not None and not load.rows_kept + load.rows_dropped
-        if shared == held and mode != "merge":  # so nothing is lost
+        if shared == held:  # so nothing is lost
             return True
-        is_correction = (is_dated or is_own_run) and not is_reused
-        if is_correction and (shared or self._overlap(batch, identifying_columns(self._job.plan, self._source))[1]):
+        if is_own_run and not is_reused:
+            if shared or self._overlap(batch, identifying_columns(self._job.plan, self._source))[1]:
+                return True
+        elif is_dated and shared and mode != "merge":
             return True
         if load is None:  # its table was dropped, and only its quarantined rows are left
-            return bool(shared)
-        if mode == "append" and (shared or is_own_run or (is_dated and not is_reused)):
+            return bool(shared) or is_dated
+        if mode == "append" and (shared or is_own_run or is_dated):
             raise self._cannot_tell(batch, f"has {shared:,} of the {amount(held, 'row')} of batch '{batch}'")
         return False
 

@@ -31,7 +31,8 @@ def states_after_kills(spark, folder, mode, place, read, lease=0.05):
 
     seen = []
     with watching(lease):
-        publish(old)()
+        for source in (old, new, old):  # from then on, each publish files as many records in the ledger
+            publish(source)()
         addresses = [given["path"] if isinstance(given, dict) else given for given in (target, quarantine)]
         for number in moments_around(changes_of(publish(new)), *addresses):
             publish(old)()

@@ -26,6 +26,8 @@ REFUSALS = {
     "key twice in the table": r"several rows for",
     "compacted target folder": r"compact",
     "would empty the target": r"allow.empty",
+    "cannot be restored": r"no longer has what was there before",
+    "would shrink a partition": r"would shrink",
     "nothing to replay": r"does not exist|has no rows of suite",
 }
 
@@ -235,7 +237,7 @@ class Sequence:
         self._is_torn = self._is_torn and not isinstance(step, Publish) and not result.rows_moved
         kept, dropped = self._observe(worlds)
         if isinstance(step, Publish):
-            rows_dropped = sum(batch == step.batch for _, batch in dropped)
+            rows_dropped = sum(batch == step.batch for _, batch in dropped) if step.rows else 0
             assert (result.rows_kept, result.rows_dropped) == (len(step.rows) - rows_dropped, rows_dropped)
             self._load.target.confirm(kept)
 
@@ -268,13 +270,16 @@ class Sequence:
         except Invalid as invalid:
             yield invalid.args[0]
             if step.mode == "merge":  # a batch can be wrong in several ways
-                yield "tie"
+                yield from ("tie", "cannot be restored")
         if model.merges_into_a_doubled_key(world, step):
             yield "key twice in the table"
         if load.target.is_files and model.must_split_foreign_files(world, step):
             yield "compacted target folder"
+        if model.shrinks_a_partition(world, step):
+            yield "would shrink a partition"
         if isinstance(step, Publish):
-            if step.mode == "overwrite" and not step.allow_empty and any(h.batch == step.batch for h in world.target):
+            may_keep_none = step.unique or all(row.qty < step.least for row in step.rows)
+            if may_keep_none and not step.allow_empty and any(held.batch == step.batch for held in world.target):
                 yield "would empty the target"
         elif not (load.target.exists() and load.quarantine.exists()) or set(step.batches) - {
             held.batch for held in world.quarantine if held not in world.moving

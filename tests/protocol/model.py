@@ -5,6 +5,7 @@ before or after a commit, and because some orders are free. The driver keeps tho
 """
 
 import itertools
+from collections import Counter
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -22,6 +23,12 @@ class Held(NamedTuple):
     row: Row
     batch: str
     compacted: bool = False  # another program moved it into a file of its own
+
+
+class Deleted(NamedTuple):
+    id: int
+    seq: int | None  # None if its merge had no order
+    batch: str
 
 
 class Merge(NamedTuple):
@@ -56,6 +63,14 @@ class World:
     merge: Merge | None = None  # of the last publish
     killed: frozenset[str] = frozenset()  # batches that wait for their retry
     moving: frozenset[Held] = frozenset()  # a killed replay wrote them to the target, and left them in the quarantine
+    batches: tuple[str, ...] = ()  # in the order in which they first came
+    how: frozenset[tuple[str, str | Merge]] = frozenset()  # each batch's last mode, or its merge
+    deleted: frozenset[Deleted] = frozenset()  # the last delete of each key
+    contested: frozenset[int] = frozenset()  # keys for which a merge has met another batch's row or delete
+    stale: frozenset[Held] = frozenset()  # quarantined rows that a later batch would have overwritten
+
+    def rank(self, batch):
+        return self.batches.index(batch) if batch in self.batches else len(self.batches)
 
     def holding(self, target, quarantine, **changes):
         return replace(self, target=in_order(target), quarantine=in_order(quarantine), **changes)
@@ -126,9 +141,21 @@ def merges_into_a_doubled_key(world, step):
 
 
 def _is_replaced(row, step, kept):
-    if step.mode == "overwrite":
-        return bool(kept) or step.allow_empty
-    return step.mode == "overwrite_partitions" and row.day in (step.days or {new.day for new in kept})
+    if not (kept or step.allow_empty):
+        return False
+    return step.mode == "overwrite" or (
+        step.mode == "overwrite_partitions" and row.day in (step.days or {new.day for new in kept})
+    )
+
+
+def shrinks_a_partition(world, step):
+    """To half of its rows or less, and it has some of other batches."""
+    if not isinstance(step, Publish) or step.mode != "overwrite_partitions" or step.days:
+        return False
+    others = [held for held in world.target if held.batch != step.batch or held.compacted]
+    before = Counter(held.row.day for held in others)
+    after = (Counter(row.day for row in kept) for kept in _kept(step, others))
+    return any(0 < 2 * counts[day] <= before[day] for counts in after for day in before)
 
 
 def _kept(step, others):
@@ -148,66 +175,114 @@ def _kept(step, others):
 
 
 def _published(world, step):
+    if not step.rows and not step.allow_empty:
+        yield world  # an empty source removes nothing
+        if world.target or any(held.batch == step.batch for held in world.quarantine):
+            return
     others = [held for held in world.target if held.batch != step.batch]
+    quarantine = [held for held in world.quarantine if held.batch != step.batch]
+    noted = replace(
+        world,
+        merge=step.merge,
+        killed=world.killed - {step.batch},
+        moving=frozenset(held for held in world.moving if held.batch != step.batch),
+        batches=tuple(dict.fromkeys([*world.batches, step.batch])),
+        how=frozenset({**dict(world.how), step.batch: step.merge or step.mode}.items()),
+    )
     for kept in _kept(step, others):
-        dropped = [row for row in step.rows if row not in kept]
+        dropped = [Held(row, step.batch) for row in step.rows if row not in kept]
         if step.days and any(row.day not in step.days for row in kept):
             raise Invalid("outside the partitions")
+        arriving = [Held(row, step.batch) for row in kept]
+        stale = {held for held in quarantine if held in world.stale or _is_replaced(held.row, step, kept)}
+        done = replace(noted, stale=frozenset(stale))
         if step.mode == "merge":
-            mentioned = {row.id for row in step.rows}
-            staying = [held for held in world.target if held.batch != step.batch or held.row.id not in mentioned]
-            target = _merged(staying, [Held(row, step.batch) for row in kept], step.merge)
-        elif step.mode == "overwrite" and not step.rows and not step.allow_empty:
-            target = world.target  # an empty source never empties it by itself
-        else:
-            target = [held for held in others if not _is_replaced(held.row, step, kept)]
-            target += [Held(row, step.batch) for row in kept]
-        quarantine = [held for held in world.quarantine if held.batch != step.batch]
-        yield world.holding(
-            target,
-            quarantine + [Held(row, step.batch) for row in dropped],
-            merge=step.merge,
-            killed=world.killed - {step.batch},
-            moving=frozenset(held for held in world.moving if held.batch != step.batch),
-        )
+            done = _merged(replace(done, how=world.how), step.batch, arriving, step.merge, is_rerun=True)
+            yield done.holding(done.target, quarantine + dropped, how=noted.how)
+            continue
+        target = [held for held in others if not _is_replaced(held.row, step, kept)]
+        yield done.holding(target + arriving, quarantine + dropped)
+        if not world.target and not kept:  # whether no rows were overwritten by none is not stated
+            stale |= {held for held in quarantine if _is_replaced(held.row, replace(step, allow_empty=True), kept)}
+            yield done.holding([], quarantine + dropped, stale=frozenset(stale))
 
 
-def _merged(target, arriving, merge):
+def _winners(arriving, merge):
     if any(held.row.id is None for held in arriving):
         raise Invalid("NULL key")
     if merge.ordered and any(held.row.seq is None for held in arriving):
         raise Invalid("NULL order")
-    rank = (lambda held: held.row.seq) if merge.ordered else (lambda held: 0)
-    for key in sorted({held.row.id for held in arriving}):
+    winners = {}
+    for key in {held.row.id for held in arriving}:
         rivals = [held for held in arriving if held.row.id == key]
-        best = {held for held in rivals if rank(held) == max(map(rank, rivals))}
+        best = {held for held in rivals if not merge.ordered or held.row.seq == max(one.row.seq for one in rivals)}
         if len(best) > 1:
             raise Invalid("tie")
-        (new,) = best
-        deletes = merge.deletes and new.row.op == "D"
+        winners[key] = best.pop()
+    return winners
+
+
+def _merged(world, batch, arriving, merge, is_rerun):
+    """A rerun takes the place of the batch's earlier changes. Replayed rows join them."""
+    winners, target = _winners(arriving, merge), list(world.target)
+    deleted, contested = {one.id: one for one in world.deleted}, set(world.contested)
+    own = {held.row.id for held in target if held.batch == batch} | {k for k in deleted if deleted[k].batch == batch}
+    for key in sorted(winners.keys() | (own if is_rerun else set()), key=str):
+        new, last_delete = winners.get(key), deleted.get(key)
         present = [held for held in target if held.row.id == key]
-        if len(present) > 1:
-            raise Unstated  # appends left the key in the table twice
-        if present and merge.ordered:
-            (old,) = present
-            if rank(old) > rank(new):
+        if len(present) > 1 or key is None:
+            raise Unstated  # appends left the key in the table twice, or a row without one
+        old = present[0] if present else None
+        if is_rerun and (old or last_delete) and (old or last_delete).batch == batch:
+            earlier_seq = old.row.seq if old else last_delete.seq
+            is_older = new and merge.ordered and earlier_seq is not None and new.row.seq < earlier_seq
+            if (not new or is_older) and key in world.contested:
+                raise Invalid("cannot be restored")
+        if is_rerun and last_delete and last_delete.batch == batch:
+            last_delete = deleted.pop(key) and None
+        if new is None:
+            target = [held for held in target if held != old or held.batch != batch]
+            continue
+        if any(rival and rival.batch != batch for rival in (old, last_delete)):
+            contested.add(key)
+        if last_delete and _outranks(world, last_delete.batch, last_delete.seq, new, merge, wins_ties=True):
+            continue
+        deletes = merge.deletes and new.row.op == "D"
+        if deletes:
+            deleted[key] = Deleted(key, new.row.seq if merge.ordered else None, batch)
+        if old and not (is_rerun and old.batch == batch):
+            if merge.ordered and old.row.seq == new.row.seq and not deletes and old.row != new.row:
+                raise Unstated if old.batch == batch else Invalid("tie")
+            is_later = world.rank(old.batch) > world.rank(batch)
+            if (
+                not merge.ordered
+                and is_later
+                and dict(world.how).get(old.batch) in ("overwrite", "overwrite_partitions")
+            ):
+                raise Unstated  # such rows may not tell their batch
+            is_ranked = old.row.seq is not None or not merge.ordered
+            if is_ranked and _outranks(world, old.batch, old.row.seq, new, merge, wins_ties=not deletes):
                 continue
-            if rank(old) == rank(new) and not deletes and old.row != new.row:
-                raise Unstated if old.batch == new.batch else Invalid("tie")
         target = [held for held in target if held.row.id != key] + ([] if deletes else [new])
-    return target
+    return world.holding(target, world.quarantine, deleted=frozenset(deleted.values()), contested=frozenset(contested))
+
+
+def _outranks(world, batch, seq, new, merge, wins_ties):
+    if merge.ordered and seq is not None:
+        return seq > new.row.seq or (wins_ties and seq == new.row.seq)
+    return world.rank(batch) > world.rank(new.batch)
 
 
 def _half_published(world, step):
-    """The quarantine commits first."""
+    """The quarantine commits first, and the ledger learns last what the target's commit did."""
     killed = world.killed | {step.batch}
     yield replace(world, killed=killed)
     for done in _published(world, step):
         yield done
-        for merge in (world.merge, done.merge):
-            yield replace(world, killed=killed, merge=merge)
-            yield replace(done, killed=killed, merge=merge, target=world.target)
-            yield replace(done, killed=killed, merge=merge)
+        begun = replace(world, killed=killed, batches=done.batches, contested=done.contested)
+        yield from (begun, replace(world, contested=done.contested))
+        begun = replace(begun, quarantine=done.quarantine, moving=done.moving, how=done.how)
+        yield from (begun, replace(begun, target=done.target), replace(begun, target=done.target, stale=done.stale))
 
 
 # Replays.
@@ -220,45 +295,41 @@ def _ends_of_move(world, batch):
     yield world.holding([h for h in world.target if Held(h.row, h.batch) not in moving], world.quarantine, moving=rest)
 
 
-def _groups(world, step):
-    """Batches move one by one, in any order. A merge may also take them all at once."""
-    present = {held.batch for held in world.quarantine}
-    batches = sorted((present & set(step.batches) if step.batches else present) - world.killed)
-    if step.unique and (step.merge or world.merge):
-        raise Unstated
-    orders = [[{batch} for batch in order] for order in itertools.permutations(batches)]
-    return batches, orders
+def _merge_of(world, step, batch):
+    own = dict(world.how).get(batch)
+    return step.merge or world.merge or (own if isinstance(own, Merge) else None)
 
 
-def _moved(world, step, batches):
-    """The world when the target has the passing rows of these batches, and when the quarantine has lost them."""
-    taken = {held.row.id for held in world.target if held.batch not in batches} if step.unique else set()
-    passing = [h for h in world.quarantine if h.batch in batches and h.row.qty >= step.least and h.row.id not in taken]
-    if merge := step.merge or world.merge:
+def _moved(world, step, batch):
+    """The world when the target has the batch's passing rows, and when the quarantine has lost them."""
+    taken = {held.row.id for held in world.target if held.batch != batch} if step.unique else set()
+    passing = [held for held in world.quarantine if held.batch == batch and held not in world.stale]
+    passing = [held for held in passing if held.row.qty >= step.least and held.row.id not in taken]
+    if merge := _merge_of(world, step, batch):
+        if step.unique or any(held.batch == batch and held not in passing for held in world.moving):
+            raise Unstated
         try:
-            target = _merged(world.target, passing, merge)
+            moved = _merged(world, batch, passing, merge, is_rerun=False)
         except Invalid:
             raise Unstated from None  # the batches before this one may have moved
     else:
-        target = [*world.target, *passing]
-    rest = frozenset(held for held in world.moving if held.batch not in batches)
-    half = world.holding(target, world.quarantine, moving=rest | set(passing))
-    return half, world.holding(target, [held for held in world.quarantine if held not in passing], moving=rest)
+        moved = world.holding([*world.target, *passing], world.quarantine)
+    rest = frozenset(held for held in world.moving if held.batch != batch)
+    half = replace(moved, moving=rest | set(passing))
+    return half, moved.holding(moved.target, [held for held in world.quarantine if held not in passing], moving=rest)
 
 
 def _stages(world, step):
-    """Each world on the way of a replay, and whether it is the last."""
-    batches, orders = _groups(world, step)
-    merges = step.merge or world.merge
-    if not merges and any(held.batch in batches for held in world.moving):
+    """Each world on the way of a replay, and whether it is the last. Batches move one by one, in any order."""
+    present = {held.batch for held in world.quarantine}
+    batches = sorted((present & set(step.batches) if step.batches else present) - world.killed)
+    if any(held.batch in batches and not _merge_of(world, step, held.batch) for held in world.moving):
         return  # an append must first end the killed move. A merge can just repeat it
-    if merges and merges.ordered:
-        orders.append([set(batches)])
-    for order in orders:
+    for order in itertools.permutations(batches):
         now = world
-        for group in order:
-            half, now = _moved(now, step, group)
-            yield from [(half, False), (now, False)]
+        for batch in order:
+            before, (half, now) = now, _moved(now, step, batch)
+            yield from [(half, False), (replace(half, deleted=before.deleted), False), (now, False)]
         yield now, True
 
 

@@ -1,6 +1,7 @@
 """Each kind of target, as another program reads and compacts it."""
 
 import json
+import shutil
 import uuid
 from pathlib import Path
 from urllib.parse import unquote
@@ -40,6 +41,12 @@ class Place:
     @property
     def location(self):
         return {"path": str(self.path), "format": self.format}
+
+    def create(self, query):
+        self.spark.sql(query).write.save(self.path.as_uri(), self.format)
+
+    def drop(self):
+        shutil.rmtree(self.path, ignore_errors=True)
 
     def confirm(self, rows):
         """Ask a second reader, if there is one whose answer could differ."""
@@ -157,6 +164,12 @@ class IcebergTable(Place):
     def read(self):
         return [row.asDict() for row in self.spark.table(f"lake.{self.name}").collect()] if self.exists() else []
 
+    def create(self, query):
+        self.spark.sql(query).writeTo(f"lake.{self.name}").create()
+
+    def drop(self):
+        self.spark.sql(f"DROP TABLE IF EXISTS lake.{self.name} PURGE")
+
     def compact(self):
         arguments = f"table => '{self.name}', options => map('rewrite-all', 'true')"
         self.spark.sql(f"CALL lake.system.rewrite_data_files({arguments})")
@@ -181,6 +194,12 @@ def postgresql(port, psql):
 
         def read(self):
             return list(map(json.loads, psql(f"SELECT to_json(t) FROM {self.name} t"))) if self.exists() else []
+
+        def create(self, query):
+            psql(f"CREATE TABLE {self.name} AS {query}")
+
+        def drop(self):
+            psql(f"DROP TABLE IF EXISTS {self.name}")
 
         def compact(self):
             psql(f"VACUUM FULL {self.name}")

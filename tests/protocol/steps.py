@@ -73,7 +73,7 @@ class Steps:
             unique=mode != "merge" and self._chance(0.35),
             days=days,
             merge=self._merge() if mode == "merge" else None,
-            allow_empty=mode == "overwrite" and self._chance(0.3),
+            allow_empty=self._chance(0.3),
         )
 
     def _rows(self, mode, days):

@@ -91,11 +91,11 @@ def test_a_rerun_does_not_clear_a_partition_to_which_another_program_added_rows(
 
 
 @pytest.mark.parametrize("format", ["parquet", "delta"])
-def test_stated_partitions_are_replaced_even_without_rows(sail, tmp_path, format):
+def test_stated_partitions_are_replaced_even_without_rows_if_that_is_allowed(sail, tmp_path, format):
     load, mode = Load(sail, tmp_path, format), "overwrite_partitions"
     load.publish("a", [(1, 5, "mon"), (2, 5, "mon"), (3, 5, "mon")], mode, partitions={"day": "mon"})
     load.refuses("outside the stated partitions", "b", [(4, 5, "tue"), (5, 5, "mon")], mode, partitions={"day": "tue"})
-    published = load.publish("c", [(6, 0, "mon")], mode, partitions={"day": "mon"})
+    published = load.publish("c", [(6, 0, "mon")], mode, partitions={"day": "mon"}, allow_empty=True)
     assert (published.rows_replaced, [found.partition for found in published.shrunk]) == (3, ["day=mon"])
     assert load.ids == ([], [6])
     run(sail, replay_job([{**POSITIVE, "greater_than": -1}], load.target, tmp_path / "bad"))

@@ -7,12 +7,13 @@ from dataclasses import asdict, replace
 from pyspark.sql import DataFrame
 
 from airflow_dq._core.errors import JobError
-from airflow_dq._core.slices import FILES, Increment, Slice
+from airflow_dq._core.slices import Increment
 from airflow_dq._job.increments.comparing import Found
 from airflow_dq._job.increments.finder import Finder
 from airflow_dq._job.increments.series import Entry
 from airflow_dq._storage import matching
 from airflow_dq._storage.read import slices
+from airflow_dq._storage.write.folder_contents import batch_of_file
 
 _GONE = ""  # in place of a stamp
 _BY_COLUMN = "For a source that is rewritten, name a column in place of true, such as incremental: loaded_at."
@@ -33,14 +34,19 @@ class ByFiles(Finder):
         new = {path: stamp for path, stamp in listed.items() if known.get(path) != stamp and path not in touched}
         here = {path for entry in entries if entry.place == self._place for path in entry.files}
         gone = [path for path, stamp in known.items() if stamp != _GONE and path in here and path not in listed]
-        chosen = Slice(FILES, files=new)
+        # An earlier gate that runs a batch again gives its files new names.
+        rerun = {batch_of_file(path) for path in gone} & {batch_of_file(path) for path in new} - {None}
+        chosen = slices.of_files(listed if rerun else new, listed)
         source = self._open(chosen)
         comparison = self._comparison(source)
-        self._refuse_rows_of(source.frame, [path for path in [*gone, *changed] if path not in touched], owners)
+        if rerun:
+            self._require_rows_of(source.frame, [path for path in owners if batch_of_file(path) in rerun], owners)
+        else:
+            self._refuse_rows_of(source.frame, [path for path in [*gone, *changed] if path not in touched], owners)
         earlier = self._entries_of_stored(comparison, source, self._not_yet_stored(source))
         # Loads by a column noted no files, so only their rows tell what they took.
-        by_column = entries if self._progress.column else []
-        found = comparison.new_rows(source.frame, [*by_column, *earlier]) if new else Found()
+        compared = entries if rerun or self._progress.column else []
+        found = comparison.new_rows(source.frame, [*compared, *earlier]) if new else Found()
         noted = {**touched, **dict.fromkeys(gone, _GONE), **({} if found.rows else new)}
         if noted:
             stored = earlier.pop() if earlier else Entry(place=self._place)
@@ -52,7 +58,7 @@ class ByFiles(Finder):
     def _rerun(self, own: Entry, entries: list[Entry]) -> Increment:
         listed = slices.stamps(self._env, self._job.source)
         last = {path: entry for entry in entries if entry.part for path in entry.files}
-        chosen = Slice(FILES, files={path: listed[path] for path in own.files if path in listed and last[path] is own})
+        chosen = slices.of_files([path for path in own.files if path in listed and last[path] is own], listed)
         source = self._open(chosen)
         if chosen.files == own.files:
             return self._increment(Found(own.part, own.rows, counts_copies=True), chosen, None)
@@ -66,7 +72,7 @@ class ByFiles(Finder):
         alike = [path for path in changed if listed[path].split(":")[0] == owners[path].files[path].split(":")[0]]
 
         def has_only_loaded_rows(paths: list[str]) -> bool:
-            source = self._open(Slice(FILES, files={path: listed[path] for path in paths}))
+            source = self._open(slices.of_files(paths, listed))
             loaded = self._series.parts.read({owners[path].part for path in paths})
             hashes = source.frame.selectExpr(f"{matching.row_hash(source.frame)} AS content")
             return not hashes.join(loaded, "content", "left_anti").head()
@@ -74,6 +80,15 @@ class ByFiles(Finder):
         if not alike or has_only_loaded_rows(alike):
             return alike
         return [path for path in alike if len(alike) > 1 and has_only_loaded_rows([path])]
+
+    def _require_rows_of(self, rows: DataFrame, loaded: list[str], owners: dict[str, Entry]) -> None:
+        hashes = rows.selectExpr(f"{matching.row_hash(rows)} AS content")
+        for part, path in {owners[path].part: path for path in loaded}.items():
+            if self._series.parts.read([part]).join(hashes, "content", "left_anti").head():
+                raise JobError(
+                    f"incremental: {path} was rewritten, and the source no longer has all rows of "
+                    f"{_batch(owners[path])}. Drop the target to load it anew. {_BY_COLUMN}"
+                )
 
     def _refuse_rows_of(self, rows: DataFrame, gone: list[str], owners: dict[str, Entry]) -> None:
         """A file may go, as by retention. But its rows must not come back in another, as by compaction."""

@@ -58,7 +58,7 @@ class Finder(ABC):
     def _increment(self, found: Found, chosen: Slice, entry: Entry | None, **more: Any) -> Increment:
         return replace(
             self._nothing,
-            slice=chosen if found.rows else Slice(),
+            slice=chosen if found.rows else Slice(chosen.kind, notes=chosen.notes),
             **{name: getattr(found, name) for name in ("rows", "part", "counts_copies", "lost", "waiting")},
             entry=asdict(entry) if entry else None,
             **more,

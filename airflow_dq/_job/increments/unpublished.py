@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from airflow_dq._core.jobs import ResolvedLocation
-from airflow_dq._core.slices import COMMITS, FILES, Slice
+from airflow_dq._core.slices import COMMITS, Slice
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.read import commits, slices, sources
@@ -18,17 +18,15 @@ def closed(env: SparkEnvironment, location: ResolvedLocation) -> tuple[Slice, Ta
     """End the open slice where the source ends now. Return it and its rows."""
     assert location.slice is not None
     if location.incremental is not True:
-        whole = sources.read(env, replace(location, slice=None))
+        whole = sources.read(env, location)
         found = _by_column(whole, location, location.slice)
         return found, slices.rows(whole, replace(location, slice=found))
     if now := commits.position(env, location):
         last = location.slice.after if location.slice.notes.get("table") == now.table else None
         found = Slice(COMMITS, last, now.commit or None, notes={"table": now.table})
     else:
-        known = location.slice.files
-        found = Slice(
-            FILES, files={path: at for path, at in slices.stamps(env, location).items() if known.get(path) != at}
-        )
+        listed, known = slices.stamps(env, location), location.slice.files
+        found = slices.of_files([path for path in listed if known.get(path) != listed[path]], listed)
     return found, sources.read(env, replace(location, slice=found))
 
 

@@ -20,7 +20,8 @@ class Load:
     dataset: str | None = None
     place: str = ""  # a digest of where its rows were read
     content: str = ""  # their number and fingerprint
-    run: str = ""  # as `Invocation.key`
+    run: str = ""  # as in `Invocation`, like the next
+    is_scheduled: bool = False
     mode: str = ""
     columns: list[str] = field(default_factory=list)
     omits_nulls: bool = False  # as in `Table`

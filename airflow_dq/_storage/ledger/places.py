@@ -30,10 +30,17 @@ def ledger_of(database: postgres.Database) -> str:
     return f"{database.schema_prefix}dq_ledger_{short_hash(database.bare_name)}"
 
 
-def others_beside(env: SparkEnvironment, entries: Entries) -> list[FolderEntries]:
-    """The ledgers in the same folder whose own targets are gone, as after a rename."""
-    if not isinstance(entries, FolderEntries):
-        return []
+def others_beside(env: SparkEnvironment, entries: Entries) -> list[Entries]:
+    """The ledgers in the same folder or schema that a table may have left behind when it was renamed."""
+    if isinstance(entries, TableEntries):
+        database = entries.database
+        schema = f"(SELECT relnamespace FROM pg_class WHERE oid = to_regclass({postgres.quote_text(database.table)}))"
+        found = database.query(
+            f"SELECT relname::text FROM pg_class WHERE relnamespace = {schema} "
+            "AND relname ~ '^dq_ledger_[0-9a-f]{20}$' AND has_table_privilege(oid, 'SELECT')"
+        )
+        return [TableEntries(database, f"{database.schema_prefix}{name}") for (name,) in found.collect()]
+    assert isinstance(entries, FolderEntries)
     parent = entries.folder.rpartition("/")[0]
     store = env.store(entries.folder)
     names = store.names(parent)

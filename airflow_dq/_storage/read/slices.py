@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from airflow_dq._core import sql
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._core.jobs import ResolvedLocation
-from airflow_dq._core.slices import COMMITS, FILES
+from airflow_dq._core.slices import COMMITS, FILES, Slice
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs import layout
@@ -28,12 +29,18 @@ def rows(table: Table, location: ResolvedLocation) -> Table:
     return replace(table, frame=table.frame.where(sql.all_of([*limits, marks.compare("<=", str(found.up_to))])))
 
 
+def of_files(chosen: Iterable[str], listed: dict[str, str]) -> Slice:
+    """`listed` are the `stamps` of all files."""
+    newest = max(listed, key=lambda path: int(listed[path].partition(":")[2] or 0), default=None)
+    return Slice(FILES, files={path: listed[path] for path in chosen}, notes={"newest": newest})
+
+
 def files(listing: Listing, location: ResolvedLocation) -> Listing:
     found = location.slice
     if not found or found.is_open or found.kind != FILES:
         return listing
-    chosen = [file for file, path in zip(listing.files, listing.paths) if path in found.files]
-    # Without any, one file still tells the columns.
+    wanted = found.files or [found.notes.get("newest")]  # without any, one file still tells the columns
+    chosen = [file for file, path in zip(listing.files, listing.paths) if path in wanted]
     return Listing(listing.root, chosen or listing.files[-1:], is_whole_folder=False, among=listing)
 
 

@@ -37,6 +37,11 @@ class Target(ABC):
         self._env = env
         self._write = write
 
+    @property
+    def has_marks(self) -> bool:
+        """Whether it has the columns _dq_suite and _dq_batch, as a table that was appended to or merged does."""
+        return False
+
     def table_id(self) -> str:
         """What tells it from an earlier table of the same name. Empty if it has no such id, or does not exist."""
         return ""

@@ -89,7 +89,7 @@ class DatabaseTarget(TableTarget):
         except TooManyPartitions:
             # They are too many to name or to remember, and any batch's region may be among them.
             self._region, self._is_marked = Region(self._write.batch_hash), True
-            rows = self._write.labelled(self._rows) if self._has_marks else self._rows
+            rows = self._write.labelled(self._rows) if self.has_marks else self._rows
         # As text, NULL equals NULL and the comparison can still be hashed.
         key = f"ROW({', '.join(quote_name(self._spelling(name)) for name in self.partition_by)})::text"
         in_batch = Selection(f"{key} IN (SELECT {key} FROM {self._staging_table('rows')})")

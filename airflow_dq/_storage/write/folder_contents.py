@@ -48,6 +48,12 @@ def files_of(write: Write, files: list[str]) -> list[str]:
     return [file for file in files if name_of(file).startswith(prefix)]
 
 
+def batch_of_file(file: str) -> str | None:
+    """The hash of the batch that wrote it."""
+    prefix = _BATCH_PREFIX.match(name_of(file))
+    return prefix[0].split("-")[1] if prefix else None
+
+
 def is_placeholder(file: str) -> bool:
     return name_of(file).startswith(EMPTY_PREFIX)
 

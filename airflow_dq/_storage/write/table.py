@@ -68,7 +68,7 @@ class TableTarget(Target):
         return self._rows_where("TRUE").schema
 
     @property
-    def _has_marks(self) -> bool:
+    def has_marks(self) -> bool:
         return self.exists and set(BATCH_COLUMNS) <= set(self._schema.names)
 
     def has_rows(self) -> bool:
@@ -85,7 +85,7 @@ class TableTarget(Target):
     def read_without(self, writes: list[Write], loads: Loads, replacing: DataFrame | None = None) -> Table | None:
         if not self.exists:
             return None
-        left_out = [write.earlier_rows_sql(self.dialect.text) for write in writes if self._has_marks]
+        left_out = [write.earlier_rows_sql(self.dialect.text) for write in writes if self.has_marks]
         left_out += [self._unmarked_rows(write, loads).condition for write in writes]
         if replacing is not None and self._write.mode in (Mode.OVERWRITE, Mode.CREATE):
             left_out.append(self._replace_where_option() or "TRUE")
@@ -103,7 +103,7 @@ class TableTarget(Target):
 
     def _marked_rows(self, write: Write) -> Selection:
         """Each mark is named, so that the table can skip the files of other batches."""
-        if not self._has_marks:
+        if not self.has_marks:
             return NO_ROWS
         earlier = self._rows_where(write.earlier_rows_sql(self.dialect.text))
         return self._rows_marked([label for (label,) in earlier.select("_dq_batch").distinct().collect()])
@@ -129,7 +129,7 @@ class TableTarget(Target):
         fields = None if later or region.where else list(region.fields)
         if later:
             conditions.append(regions.is_not(regions.any_of(later, self._schema, self.dialect)))
-        if self._has_marks:
+        if self.has_marks:
             conditions.append("_dq_batch IS NULL")
             fields = None if fields is None else [*fields, *BATCH_FIELDS]
         return Selection(sql.all_of(conditions), fields)
@@ -238,7 +238,7 @@ class TableTarget(Target):
 
     def _for_overwrite(self, rows: DataFrame) -> DataFrame:
         """An overwrite adds no column, but it fills in the batch's marks where the table has them."""
-        self._is_marked = self._has_marks and not self._replaces_schema() and not set(BATCH_COLUMNS) & set(rows.columns)
+        self._is_marked = self.has_marks and not self._replaces_schema() and not set(BATCH_COLUMNS) & set(rows.columns)
         rows = self._convert(rows)
         self._rows = rows.toDF(*map(self._spelling, rows.columns))
         return self._write.labelled(self._rows) if self._is_marked else self._rows

@@ -67,18 +67,20 @@ def _tie(loads: Loads, target: Target, write: Write) -> None:
 
 def _require_own_ledger(env: SparkEnvironment, write: Write, entries: Entries) -> None:
     """A new ledger would know nothing of the loads and deletes of a table that was renamed."""
-    if write.is_quarantine or not isinstance(entries, FolderEntries) or read_state(entries).id:
+    if write.is_quarantine or entries.names():
         return
-    table = open_target(env, write).table_id()
+    target = open_target(env, write)
+    table = target.table_id().partition("@")[0] if target.has_marks else ""
     for other in places.others_beside(env, entries) if table else []:
-        if read_state(other).table == table:
+        if read_state(other).table.partition("@")[0] == table:
             raise left_behind(write, str(other), str(entries))
 
 
 def left_behind(write: Write, ledger: str, wanted: str) -> JobError:
+    companions = " The tables whose names start with that go along." * (write.location.kind == "jdbc")
     return JobError(
         f"Nothing was written: {write.location} was moved without its ledger, which knows what it has loaded. "
-        f"Move {ledger} to {wanted}, in place of any that is there."
+        f"Move {ledger} to {wanted}, in place of any that is there.{companions}"
     )
 
 

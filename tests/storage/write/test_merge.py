@@ -40,14 +40,14 @@ def table(request, sail, tmp_path):
     return Merged(sail, tmp_path, {"path": str(tmp_path / "out"), "format": request.param}, read)
 
 
-def test_the_greatest_order_wins_and_a_late_row_comes_back_after_a_delete(table):
+def test_the_greatest_order_wins_and_a_late_row_stays_deleted(table):
     table.merge("mon", "1,1,9,I 1,2,10,U 2,1,1,I 2,1,1,I 3,1,1,I 4,1,1,I 4,,2,D")
     assert table.read() == "1:2 2:1 3:1", "10 comes after 9, although they are text"
     assert table.merge("tue", "1,7,8,U 2,2,2,U 3,,1,D 5,1,1,I").rows_replaced == 2
     assert table.read() == "1:2 2:2 5:1"
     table.merge("tue again", "1,7,8,U 2,2,2,U 3,,1,D 5,1,1,I")
     table.merge("late", "3,9,0,I")
-    assert table.read() == "1:2 2:2 3:9 5:1"
+    assert table.read() == "1:2 2:2 5:1"
 
 
 def test_a_rerun_corrects_its_batch_and_a_replay_follows_the_order(table):
@@ -72,7 +72,7 @@ def test_a_rerun_that_drops_its_row_never_deletes_that_of_another_batch(table):
         batch="tue",
         quarantine=table.folder / "bad",
     )
-    table.refuses("several rows for 1 of the batch's keys", "mon", "1,-1,1,I")
+    table.refuses("several rows for 1 of the batch's keys", "mon", "1,-1,1,I 2,1,1,I")
     assert table.read() == "1:1 1:1"
 
 

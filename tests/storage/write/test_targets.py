@@ -52,7 +52,8 @@ def through(spark):
 def test_parquet_folders(spark, tmp_path, mode):
     assert_mode(spark, tmp_path, mode, tmp_path / "out", tmp_path / "bad", ids)
     assert sorted(os.listdir(tmp_path)) == [".dq-ledger-bad", ".dq-ledger-out", "bad", "in.parquet", "out"]
-    assert [file.suffix for file in tmp_path.glob(".dq-ledger-*/*")] == [".state", ".state"], "no lock, no staged rows"
+    left = sorted(file.suffix or file.name for file in tmp_path.glob(".dq-ledger-*/*"))
+    assert left == [".state", ".state", "records", "records"], "no lock, no staged rows"
 
 
 @pytest.mark.parametrize("mode", AFTERWARDS)
@@ -129,9 +130,10 @@ def test_an_empty_batch_empties_a_target_only_when_asked(spark, tmp_path):
     assert spark.read.parquet(str(out)).collect() == []
 
 
-def test_an_appended_batch_is_replaced_even_with_no_rows(sail, tmp_path):
+def test_with_allow_empty_an_appended_batch_is_replaced_by_no_rows(sail, tmp_path):
     for batch, rows in [("a", FIRST), ("b", SECOND), ("b", [])]:
-        gate(sail, tmp_path, write_rows(tmp_path / "in.parquet", rows), tmp_path / "out", "append", batch=batch)
+        source = write_rows(tmp_path / "in.parquet", rows)
+        gate(sail, tmp_path, source, tmp_path / "out", "append", batch=batch, allow_empty=True)
     assert ids(tmp_path / "out") == [1, 2]
 
 
