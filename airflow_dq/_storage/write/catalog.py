@@ -53,6 +53,10 @@ def describe(env: SparkEnvironment, name: str) -> CatalogTable | None:
     return CatalogTable(format, _folder(details.get("Location", "")), _partitioning(rows), "Num Buckets" in details)
 
 
+def catalog_of(env: SparkEnvironment, name: str) -> str:
+    return _catalog_and_database(env, name)[0]
+
+
 def format_of_new_table(env: SparkEnvironment, name: str, stated: str | None) -> str:
     catalog, _ = _catalog_and_database(env, name)
     if env.spark.conf.get(f"spark.sql.catalog.{catalog}", None) != _ICEBERG_CATALOG:

@@ -12,6 +12,7 @@ from airflow_dq._core import sql
 from airflow_dq._core.errors import JobError
 from airflow_dq._engine.backends import Feature, failures
 from airflow_dq._storage.environment import SparkEnvironment
+from airflow_dq._storage.read.delta_log import DeltaLog
 from airflow_dq._storage.write import delta_metadata, delta_partitions
 from airflow_dq._storage.write.base import Commit
 from airflow_dq._storage.write.batches import Write
@@ -29,6 +30,21 @@ _STATIC = {"partitionOverwriteMode": "static"}  # whatever the session's setting
 class DeltaTarget(LakeTarget):
     def __init__(self, env: SparkEnvironment, write: Write, exists: bool) -> None:
         super().__init__(env, write, "delta", exists)
+        self._refuse_skipping()
+
+    def _refuse_skipping(self) -> None:
+        """Delta skips a write whose txnVersion it has seen, but a rerun must replace its batch."""
+        for name in ("txnAppId", "txnVersion"):
+            setting = f"spark.databricks.delta.write.{name}"
+            if name.lower() in self._options or self._env.spark.conf.get(setting, None):
+                cause = f"the option {name}" if name.lower() in self._options else f"the setting {setting}"
+                raise JobError(
+                    f"Nothing was written: with {cause}, Delta may skip a write to {self._location} and say nothing. "
+                    "Remove txnAppId and txnVersion. A batch that runs again replaces its own rows without them."
+                )
+
+    def _newest_commit(self) -> str:
+        return DeltaLog(self._env, self._location).newest()
 
     @cached_property
     def _metadata(self) -> DeltaMetadata:

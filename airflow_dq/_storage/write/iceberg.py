@@ -12,6 +12,7 @@ from airflow_dq._engine import backends
 from airflow_dq._engine.backends import failures
 from airflow_dq._engine.bind.columns import PLAIN
 from airflow_dq._storage.environment import SparkEnvironment
+from airflow_dq._storage.read.iceberg_log import selector_of
 from airflow_dq._storage.write import catalog, merge_statements
 from airflow_dq._storage.write.base import Commit
 from airflow_dq._storage.write.batches import Write
@@ -21,6 +22,8 @@ from airflow_dq._storage.write.partitions import PartitionField
 from airflow_dq._storage.write.table import Selection
 
 _ANY_SCHEMA = "write.spark.accept-any-schema"
+_WAP = "write.wap.enabled"
+_WAP_SETTINGS = ("spark.wap.id", "spark.wap.branch")
 _MIXED_FILE = "Cannot delete file where some, but not all, rows match"
 _CONFLICT = "Found conflicting"
 
@@ -38,6 +41,33 @@ class IcebergTarget(LakeTarget):
         if table:
             self._refresh()
             self._snapshot = self._properties.get("current-snapshot-id", "")
+        self._refuse_staging()
+
+    def _refuse_staging(self) -> None:
+        """Under write-audit-publish, Iceberg puts a commit aside and reports success."""
+        conf = self._env.spark.conf
+        setting = next((name for name in _WAP_SETTINGS if conf.get(name, None)), None)
+        if not setting:
+            return
+        if self.exists:
+            enabled = self._properties.get(_WAP)
+        else:
+            prefix = f"spark.sql.catalog.{catalog.catalog_of(self._env, self._name)}.table"
+            enabled = conf.get(f"{prefix}-override.{_WAP}", None) or conf.get(f"{prefix}-default.{_WAP}", None)
+        if (enabled or "").lower() == "true":
+            raise JobError(
+                f"Nothing was written: with the setting {setting} and the property {_WAP}, Iceberg would put the "
+                f"rows aside, where readers of {self._location} do not see them. Remove that setting: the rows are "
+                "checked before they are written."
+            )
+
+    def _newest_commit(self) -> str:
+        spark = self._env.spark
+        if branch := selector_of(self._env, self._name):
+            found = spark.sql(f"SELECT snapshot_id FROM {branch['table']}.refs WHERE name = {sql.text(branch['name'])}")
+            return "".join(str(row[0]) for row in found.collect())
+        properties = {row[0]: row[1] for row in spark.sql(f"SHOW TBLPROPERTIES {self._name}").collect()}
+        return str(properties.get("current-snapshot-id", "")).replace("none", "")
 
     def _refresh(self) -> None:
         """Iceberg's catalogs cache a table, and would hide what another try of this batch has committed."""

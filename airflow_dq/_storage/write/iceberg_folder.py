@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame
 from airflow_dq._core import sql
 from airflow_dq._storage.columns import casts
 from airflow_dq._storage.environment import SparkEnvironment
+from airflow_dq._storage.read.iceberg_log import IcebergLog
 from airflow_dq._storage.write import merge_statements
 from airflow_dq._storage.write.base import Commit
 from airflow_dq._storage.write.batches import Write
@@ -34,6 +35,9 @@ class IcebergFolderTarget(LakeTarget):
 
     def _name_in_sql(self) -> str:
         return f"iceberg.{sql.name(self._uri)}"
+
+    def _newest_commit(self) -> str:
+        return IcebergLog(self._env, self._location).newest()
 
     def _fence(self) -> None:
         self._metadata.skip_a_column_id()

@@ -22,7 +22,7 @@ from airflow_dq._storage.write.base import Commit
 from airflow_dq._storage.write.batches import BATCH_COLUMNS, Mode, Write
 from airflow_dq._storage.write.partitions import PartitionField
 from airflow_dq._storage.write.regions import Region
-from airflow_dq._storage.write.table import ALL_ROWS, Selection, TableTarget
+from airflow_dq._storage.write.table import ALL_ROWS, NO_ROWS, Selection, TableTarget
 
 # These say which rows a writer replaces. That follows from the mode, so they are never passed on as given.
 _REPLACING_OPTIONS = ("replacewhere", "partitionoverwritemode", "overwrite-mode", "overwriteschema")
@@ -33,6 +33,8 @@ class LakeTarget(TableTarget):
         super().__init__(env, write, format, exists)
         self._options = {name.lower(): value for name, value in write.location.options.items()}
         self._new_columns: list[types.StructField] = []
+        self._removed = NO_ROWS
+        self._commit_before = ""
         if not exists and self._location.kind == "path":
             self._refuse_unrelated_files()
 
@@ -67,6 +69,7 @@ class LakeTarget(TableTarget):
     # Which rows are replaced.
 
     def _replace(self, rows: DataFrame, removed: Selection) -> Commit | None:
+        self._removed = removed
         if self._replaces_schema():
             return self._replace_schema(rows)
         if self._write.mode is Mode.APPEND and self._equals(removed, rows):
@@ -107,6 +110,25 @@ class LakeTarget(TableTarget):
         rows = self._rows_where(region.condition(self._schema, self.dialect))
         rows = rows.selectExpr(*(f"{sql.name(name)} AS {sql.name(name)}" for name in evidence["columns"]))
         return bool(list(fingerprint.of(rows)) == evidence["fingerprint"])
+
+    # Whether the commit took place. The rows of before may be as many as the new ones, so counting cannot tell.
+
+    def commit(self) -> None:
+        if self._prepared and self.exists:
+            self._commit_before = self._newest_commit()
+        super().commit()
+
+    def _is_confirmed(self) -> bool:
+        if self._newest_commit() != self._commit_before:
+            return super()._is_confirmed()
+        # A table may leave out a commit that would change nothing.
+        if self._count or self._write.mode is Mode.MERGE:
+            return not self._count and not self.replaced.rows
+        return not (self._removed and self._has_any(self._removed.condition))
+
+    @abstractmethod
+    def _newest_commit(self) -> str:
+        """The version or snapshot that readers see now. Empty if there is none."""
 
     # Whether the table takes the rows. Its own refusal would come only after the quarantine's commit.
 
