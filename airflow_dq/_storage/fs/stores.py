@@ -9,12 +9,16 @@ import os
 import re
 import shutil
 import sys
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import IO, Any, TypeVar
 
+from py4j.protocol import Py4JJavaError
+
+from airflow_dq._core.errors import JobError
 from airflow_dq._storage import connectors
 
 # From the C headers: relative to the working folder, and the flag that swaps two paths.
@@ -22,6 +26,8 @@ _AT_FDCWD = -100
 _RENAME_EXCHANGE = 2
 _CANNOT_SWAP = (errno.EXDEV, errno.EBUSY, errno.EINVAL, errno.ENOSYS, errno.ENOTSUP)
 _CALLS_AT_ONCE = 16
+_UNLESS_PRESENT = "fs.option.create.conditional.overwrite"  # S3A has it since Hadoop 3.4.2
+_FSSPEC_PACKAGES = {"s3": "s3fs", "gcs": "gcsfs", "abfs": "adlfs"}
 # How Hadoop prints a file's status. The connectors' own classes only add to its end.
 _STATUS = re.compile(r"(?s)\w*\{path=.*/(?P<name>[^/]+); isDirectory=(?:true|false; length=(?P<length>\d+));")
 _Item = TypeVar("_Item")
@@ -52,6 +58,10 @@ class Store(ABC):
 
     @abstractmethod
     def write(self, path: str, content: bytes) -> None: ...
+
+    @abstractmethod
+    def create(self, path: str, content: bytes) -> bool:
+        """Make a whole file appear, and never in place of another. Return False if the name is taken."""
 
     @abstractmethod
     def move(self, source: str, destination: str) -> None:
@@ -123,6 +133,23 @@ class LocalStore(Store):
         with open(path, "wb") as file:
             file.write(content)
 
+    def create(self, path: str, content: bytes) -> bool:
+        draft = _draft_of(path)
+        try:
+            self.write(draft, content)
+            try:
+                os.link(draft, path)  # a rename would replace a file
+            except FileExistsError:
+                raise
+            except OSError:  # this disk has no links
+                with open(path, "xb") as file:
+                    file.write(content)
+        except FileExistsError:
+            return False
+        finally:
+            self.delete(draft)
+        return True
+
     def move(self, source: str, destination: str) -> None:
         folder, name = os.path.split(destination)
         os.makedirs(folder, exist_ok=True)
@@ -158,6 +185,10 @@ class LocalStore(Store):
                 raise
             return False
         return True
+
+
+def _draft_of(path: str) -> str:
+    return f"{path.rpartition('/')[0]}/.dq-{uuid.uuid4().hex}"
 
 
 def _rename_or_exchange(source: str, destination: str) -> None:
@@ -242,6 +273,25 @@ class HadoopStore(Store):
         stream.write(bytearray(content))
         stream.close()
 
+    def create(self, path: str, content: bytes) -> bool:
+        place, draft = self._path(path), _draft_of(path)
+        if self._file_system.getUri().getScheme() == "file":  # there, Hadoop's rename replaces a file
+            return LocalStore().create(place.toUri().getPath(), content)
+        try:
+            if self._file_system.hasPathCapability(place, _UNLESS_PRESENT):
+                stream = self._file_system.createFile(place).must(_UNLESS_PRESENT, "true").build()
+                stream.write(bytearray(content))
+                stream.close()
+            else:
+                self.write(draft, content)
+                self.move(draft, path)  # which fails if the name is taken
+        except (OSError, Py4JJavaError):
+            self.delete(draft)
+            if self.kind(path):
+                return False
+            raise
+        return True
+
     def make_folder(self, folder: str) -> None:
         self._file_system.mkdirs(self._path(folder))
 
@@ -324,6 +374,27 @@ class ArrowStore(Store):
     def write(self, path: str, content: bytes) -> None:
         with self._file_system.open_output_stream(self._arrow_path(path), compression=None) as stream:
             stream.write(content)
+
+    def create(self, path: str, content: bytes) -> bool:
+        """pyarrow replaces a file whichever way it writes. fsspec's clients can ask the store not to."""
+        kind = self._file_system.type_name
+        if kind == "local":
+            return LocalStore().create(self._arrow_path(path), content)
+        try:
+            import fsspec
+
+            with fsspec.open(re.sub("^s3a:", "s3:", path), "xb", expand=False, skip_instance_cache=True) as file:
+                file.write(content)
+        except FileExistsError:
+            return False
+        except (ImportError, NotImplementedError, ValueError):
+            package = _FSSPEC_PACKAGES.get(kind)
+            install = f"Install a current {package}, or run" if package else "Run"
+            raise JobError(
+                f"Nothing was written: this process cannot create {path} without the risk of replacing another "
+                f"writer's file. {install} this publish once through spark-submit."
+            ) from None
+        return True
 
     def move(self, source: str, destination: str) -> None:
         if self._file_system.type_name == "hdfs":

@@ -1,0 +1,122 @@
+"""A publish to Delta or Iceberg is green only if the table took it, and its fence erases no commit."""
+
+from contextlib import contextmanager
+
+import pytest
+
+from airflow_dq._core.errors import JobError
+from airflow_dq._storage.fs.stores import LocalStore
+from airflow_dq._storage.write.delta import DeltaTarget
+from airflow_dq._storage.write.iceberg import IcebergTarget
+from airflow_dq._storage.write.iceberg_metadata import IcebergMetadata
+from tests.stack.lake import COLUMNS, Load, has_jar, lake_spark  # noqa: F401
+
+pytestmark = pytest.mark.lake
+ROWS = "(2, 5, 'mon'), (3, 0, 'mon')"
+NO_ROWS = {"query": "SELECT 1 AS id, 5 AS qty, 'mon' AS day WHERE FALSE"}
+
+
+def load_of(request, folder, format):
+    if not has_jar(f"{format}-spark"):
+        pytest.skip(f"needs {format}")
+    return Load(request.getfixturevalue("lake_spark"), folder, "default" if format == "delta" else "lake.sales", format)
+
+
+@pytest.fixture
+def iceberg(request, tmp_path):
+    return load_of(request, tmp_path, "iceberg")
+
+
+@pytest.fixture
+def delta(request, tmp_path):
+    return load_of(request, tmp_path, "delta")
+
+
+@contextmanager
+def setting(load, settings):
+    for name, value in settings.items():
+        load.spark.conf.set(name, value)
+    try:
+        yield
+    finally:
+        for name in settings:
+            load.spark.conf.unset(name)
+
+
+def test_iceberg_that_would_put_the_rows_aside_is_refused(iceberg):
+    catalog = {"": "org.apache.iceberg.spark.SparkCatalog", ".type": "hadoop", ".warehouse": iceberg.folder.as_uri()}
+    catalog[".table-default.write.wap.enabled"] = "true"
+    with setting(iceberg, {"spark.wap.id": "a", **{f"spark.sql.catalog.audited{k}": v for k, v in catalog.items()}}):
+        Load(iceberg.spark, iceberg.folder, "audited.sales").refuses("Remove that setting", ROWS, "append")
+    iceberg.sql(f"CREATE TABLE $table ({COLUMNS}) USING iceberg")
+    with setting(iceberg, {"spark.wap.id": "a"}):  # without the property, it has no effect
+        iceberg.publish("(1, 5, 'mon')", "overwrite")
+    iceberg.sql("ALTER TABLE $table SET TBLPROPERTIES ('write.wap.enabled' = 'true')")
+    for name in ("spark.wap.id", "spark.wap.branch"):
+        with setting(iceberg, {name: "a"}):
+            iceberg.refuses(name, ROWS, "overwrite")
+    assert iceberg.kept == [1]
+
+
+def test_old_rows_do_not_confirm_a_commit_that_iceberg_put_aside(iceberg, monkeypatch):
+    monkeypatch.setattr(IcebergTarget, "_refuse_staging", lambda self: None)
+    iceberg.quarantine = None
+    iceberg.publish("(1, 5, 'mon')", "append")
+    iceberg.sql("ALTER TABLE $table SET TBLPROPERTIES ('write.wap.enabled' = 'true')")
+    for rows, mode, more in [
+        ("(2, 5, 'mon')", "overwrite", {}),
+        ("(2, 5, 'mon')", "append", {}),
+        (NO_ROWS, "overwrite", {"allow_empty": True}),
+        ("(1, 5, 'gone')", "merge", {"key": "id", "delete_when": "day = 'gone'", "batch": "b2"}),
+    ]:
+        with setting(iceberg, {"spark.wap.id": "a"}), pytest.raises(JobError, match="raised no error"):
+            iceberg.publish(rows, mode, **more)
+    assert iceberg.kept == [1]
+
+
+def test_a_branch_that_the_target_names_confirms_its_own_commit(iceberg):
+    iceberg.sql(f"CREATE TABLE $table ({COLUMNS}) USING iceberg")
+    iceberg.sql("INSERT INTO $table VALUES (1, 5, 'mon')")
+    iceberg.sql("ALTER TABLE $table CREATE BRANCH audit")
+    iceberg.target = {"table": f"{iceberg.name}.branch_audit"}
+    iceberg.publish(ROWS, "overwrite")
+    assert iceberg.kept == [2]
+    iceberg.target = {"table": "lake.sales.branch_offices"}
+    iceberg.publish(ROWS, "overwrite")
+
+
+def test_a_write_that_delta_would_skip_is_refused_and_never_confirmed(delta, monkeypatch):
+    once = {"txnAppId": "load", "txnVersion": "1"}
+    delta.refuses("the option txnAppId", ROWS, "overwrite", options=once)
+    with setting(delta, {f"spark.databricks.delta.write.{name}": value for name, value in once.items()}):
+        delta.refuses("the setting spark.databricks.delta.write.txnAppId", ROWS, "append")
+
+    monkeypatch.setattr(DeltaTarget, "_refuse_skipping", lambda self: None)
+    delta.target, delta.quarantine = {"path": str(delta.folder / "out"), "format": "delta"}, None
+    delta.publish("(1, 5, 'mon')", "overwrite", options=once)
+    with pytest.raises(JobError, match="raised no error"):
+        delta.publish("(2, 5, 'mon')", "overwrite", options=once)
+    for _ in range(2):  # the second has nothing to change
+        delta.publish(NO_ROWS, "overwrite", allow_empty=True)
+    assert delta.kept == []
+
+
+@pytest.mark.parametrize("codec", ["none", "gzip"])
+def test_the_fence_keeps_a_commit_that_comes_just_before_it(iceberg, codec):
+    class Racing(LocalStore):
+        """Another writer commits at the last moment before the fence's file appears."""
+
+        def create(self, path, content):
+            if not iceberg.kept:
+                iceberg.sql("INSERT INTO $table VALUES (1, 5, 'mon')")
+            return super().create(path, content)
+
+    codec = f"'write.metadata.compression-codec' = '{codec}'"
+    iceberg.sql(f"CREATE TABLE $table ({COLUMNS}) USING iceberg TBLPROPERTIES ({codec})")
+    folder = next(row[1] for row in iceberg.sql("DESCRIBE EXTENDED $table") if row[0] == "Location")
+    folder = "/" + folder.removeprefix("file:").lstrip("/")
+    IcebergMetadata(Racing(), folder).skip_a_column_id()
+    iceberg.sql("REFRESH TABLE $table")
+    iceberg.sql("INSERT INTO $table VALUES (2, 5, 'mon')")
+    assert iceberg.kept == [1, 2]
+    assert IcebergMetadata(LocalStore(), folder).content["last-column-id"] == 4
