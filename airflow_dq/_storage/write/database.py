@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame, types
 
 from airflow_dq._core import sql
 from airflow_dq._core.errors import JobError
+from airflow_dq._engine.backends import failures
 from airflow_dq._engine.bind.columns import Names
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.ledger.entries import TableEntries
@@ -17,7 +18,8 @@ from airflow_dq._storage.ledger.lock import Lock
 from airflow_dq._storage.postgres import Database, quote_name, quote_text
 from airflow_dq._storage.write import column_types, database_columns, merging
 from airflow_dq._storage.write.base import Commit
-from airflow_dq._storage.write.batches import BATCH_COLUMNS, Write, short_hash
+from airflow_dq._storage.write.batches import BATCH_COLUMNS, Mode, Write, short_hash
+from airflow_dq._storage.write.database_cascades import Cascades, are_unchanged
 from airflow_dq._storage.write.partitions import SqlDialect, TooManyPartitions
 from airflow_dq._storage.write.regions import Region
 from airflow_dq._storage.write.staging import Staged
@@ -86,16 +88,27 @@ class DatabaseTarget(TableTarget):
         return self._replace(rows, in_batch | self._marked_rows(self._write))
 
     def _create(self, rows: DataFrame) -> Commit:
-        return self._replace(rows, NO_ROWS)
+        commit = self._replace(rows, NO_ROWS)
+        assert commit, "only rows that are there can be unchanged"
+        return commit
 
-    def _replace(self, rows: DataFrame, removed: Selection) -> Commit:
+    def _replace(self, rows: DataFrame, removed: Selection) -> Commit | None:
         rows = rows.toDF(*map(self._spelling, rows.columns))
         if self.exists:
             database_columns.refuse_nulls(self._database, self._write, rows)
         staging, columns = self._fill_staging_table(rows, "rows", self._count), ", ".join(map(quote_name, rows.columns))
         where = "" if removed == ALL_ROWS else f" WHERE {removed.condition}"
+        cascades = Cascades(self._database, self._write, removed.condition)
+        refusal = cascades.refusal()
+        is_rerun = removed and self._write.mode is Mode.APPEND and not self._write.is_quarantine
+        may_be_unchanged = (refusal or is_rerun) and all(map(self._columns.get, rows.columns))
+        if may_be_unchanged and are_unchanged(self._database, rows, staging, removed.condition):
+            return None
+        if refusal:
+            raise refusal
         return partial(
-            self._transaction,
+            self._guarded_transaction,
+            cascades,
             *self._structure(rows.columns, staging),
             f"DELETE FROM {self._table}{where}",
             f"INSERT INTO {self._table} ({columns}) SELECT {columns} FROM {staging}",
@@ -109,8 +122,13 @@ class DatabaseTarget(TableTarget):
         same_key = " AND ".join(f"theirs.{name} = ours.{name}" for name in map(quote_name, key))
         updates = ", ".join(f"{quote_name(name)} = ours.{quote_name(name)}" for name in given if name not in key)
         columns, table = ", ".join(map(quote_name, given)), f"{self._table} AS theirs"
+        deleted = f"EXISTS (SELECT FROM {staging} AS ours WHERE {same_key} AND ours.{merging.DELETES})"
+        cascades = Cascades(self._database, self._write, deleted if count > self._count else "FALSE")
+        if refusal := cascades.refusal():
+            raise refusal
         return partial(
-            self._transaction,
+            self._guarded_transaction,
+            cascades,
             *self._structure(given, staging),
             f"DELETE FROM {table} USING {staging} AS ours WHERE {same_key} AND ours.{merging.DELETES}",
             f"UPDATE {table} SET {updates} FROM {staging} AS ours WHERE {same_key}",
@@ -181,6 +199,12 @@ class DatabaseTarget(TableTarget):
     def _ledger(self) -> TableEntries:
         assert isinstance(self._lock.entries, TableEntries)
         return self._lock.entries
+
+    def _guarded_transaction(self, cascades: Cascades, *changes: str) -> None:
+        try:
+            self._transaction(*cascades.guard(), *changes)
+        except failures.SPARK_ERRORS as error:
+            raise cascades.refusal() or error from None
 
     def _transaction(self, *changes: str) -> None:
         """It fails if the lock was lost, and nobody can take the lock until it ends."""

@@ -11,15 +11,16 @@ from airflow_dq._storage.write import column_types
 from airflow_dq._storage.write.batches import Write
 
 _BEFORE_EACH_INSERTED_ROW = 7  # bits of pg_trigger.tgtype
+# Such a trigger may fill in any column.
+FILLING_TRIGGERS = (
+    "SELECT FROM pg_trigger WHERE tgrelid = {table} "
+    f"AND tgtype & {_BEFORE_EACH_INSERTED_ROW} = {_BEFORE_EACH_INSERTED_ROW}"
+)
 
 
 def refuse_nulls(database: Database, write: Write, rows: DataFrame) -> None:
     table = f"{quote_text(database.table)}::regclass"
-    # A trigger may fill in any column.
-    triggers = (
-        f"SELECT FROM pg_trigger WHERE tgrelid = {table} "
-        f"AND tgtype & {_BEFORE_EACH_INSERTED_ROW} = {_BEFORE_EACH_INSERTED_ROW}"
-    )
+    triggers = FILLING_TRIGGERS.format(table=table)
     required = database.query(
         "SELECT attname::text, atthasdef OR attidentity <> '' OR typdefault IS NOT NULL AS is_filled "
         "FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid "
