@@ -6,7 +6,7 @@ from typing import Any
 
 from airflow.sdk import BaseSensorOperator, Context, PokeReturnValue
 
-from airflow_dq._airflow import reports
+from airflow_dq._airflow import reports, workers
 from airflow_dq._airflow.check_task import CheckTask
 from airflow_dq._airflow.spark_task import TaskRunner, task_error
 from airflow_dq._core.errors import JobError, SourceMissing, SuiteError
@@ -89,12 +89,13 @@ class FreshnessSensor(QualitySensor):
 class SuitePassedSensor(BaseSensorOperator):
     """Waits until the history shows that a suite has passed, and that its gate has published. It runs no Spark.
 
-    The newest check dated `since` or later decides. The sensor returns that check's report.
+    It judges all checks of its own run's day, or hour if its DAG runs hourly. A later pass covers no halt among
+    them. It returns the report of the check with its run's date, or else of the newest.
 
     :param suite: The suite's name. (templated)
     :param dataset: Default: any. (templated)
     :param external_dag_id: The DAG that runs the check. Default: any. (templated)
-    :param since: Default: this run's logical date, or else the start of its day in UTC. (templated)
+    :param since: Judge the newest check dated then or later, in place of those of the run's date. (templated)
     :param verdicts: The verdicts that end the wait.
     :param deferrable: Wait in the triggerer, without holding a worker.
     """
@@ -119,10 +120,14 @@ class SuitePassedSensor(BaseSensorOperator):
         self.since, self.verdicts, self.deferrable = since, list(verdicts), deferrable
 
     def _wanted(self, context: Context) -> dict[str, Any]:
-        run = context["dag_run"]
-        since = instant(self.since or run.logical_date or instant(run.run_after).date(), "since")
-        names = {"suite": self.suite, "dataset": self.dataset, "dag_id": self.external_dag_id}
-        return {**names, "since": since.isoformat(), "verdicts": self.verdicts}
+        from airflow_dq._airflow import periods
+
+        wanted = {"suite": self.suite, "dataset": self.dataset, "dag_id": self.external_dag_id}
+        if self.since:
+            return {**wanted, "since": instant(self.since, "since").isoformat(), "verdicts": self.verdicts}
+        events = (event for found in context.get("triggering_asset_events", {}).values() for event in found)
+        runs = [[event.source_dag_id, event.source_run_id] for event in events if event.source_run_id]
+        return {**wanted, **periods.of_run(self.dag, context["dag_run"]), "runs": runs, "verdicts": self.verdicts}
 
     def poke(self, context: Context) -> PokeReturnValue:
         from airflow_dq._airflow.waiting import accepted_report
@@ -133,6 +138,11 @@ class SuitePassedSensor(BaseSensorOperator):
     def execute(self, context: Context) -> Any:
         from airflow_dq._airflow.waiting import HistoryTrigger
 
+        # As in `QualitySensor`, soft_fail must not hide this.
+        try:
+            workers.require_shared_history("This sensor reads what other tasks have recorded", self, None)
+        except SuiteError as error:
+            raise (error if self.soft_fail else task_error(error)) from None
         if not self.deferrable:
             return super().execute(context)
         if not (found := self.poke(context)):
