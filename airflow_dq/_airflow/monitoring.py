@@ -1,5 +1,6 @@
 """Which history Airflow's checks go to, and how a task names its entry."""
 
+import logging
 import os
 from datetime import datetime
 from typing import Any
@@ -25,6 +26,21 @@ def configured() -> HistoryStore:
     return HistoryStore(
         sa.engine.URL.create("postgresql", found.login, found.password, found.host, found.port, found.schema, tls)
     )
+
+
+def entry_of(document: dict[str, Any]) -> int | None:
+    """The entry that a check's XCom names. In another worker's history, or a new one, that id is another check's."""
+    number = document.get("history_entry")
+    if not number:
+        return None
+    # No two checks have the same report.
+    if any(entry.report_path == document.get("report_path") for entry in configured().entries(last=1, id=number)):
+        return int(number)
+    logging.getLogger("airflow.task").warning(
+        "This task's history lacks the check's entry, so it does not record what becomes of the check. "
+        "With several workers, set [dq] history_conn_id."
+    )
+    return None
 
 
 def origin(context: Any, key: str, now: datetime | None, batch: str | None) -> Origin:

@@ -70,7 +70,7 @@ def _check(
     # Only the caller's DataFrames are read, never the locations that the suite states.
     suite = Suite.model_validate(suite).model_copy(update={"references": {}})
     suite, now = compiler.with_dataset(suite, dataset), compiler.instant(now)
-    store, origin = history_store(history), None
+    store, origin = history_store(history, suite), None
     if store:
         from airflow_dq.history._entries import Origin
 

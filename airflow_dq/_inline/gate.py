@@ -68,7 +68,8 @@ class InlineGate:
         references = self._compile(self._destination(_NO_BATCH)).references
         self._read = [location for location in references.values() if location != GIVEN]
         self._credentials = connections.credentials([*self._read, *self._written])
-        self._history = surroundings.history_store(bool(self.task) if options.history is None else options.history)
+        history = bool(self.task) if options.history is None else options.history
+        self._history = surroundings.history_store(history, suite)
         if self._history:
             self._history.require_reachable()
         else:

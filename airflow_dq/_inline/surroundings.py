@@ -4,6 +4,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from airflow_dq._core.errors import SuiteError
+from airflow_dq._suite.model import Suite
 
 if TYPE_CHECKING:
     from airflow_dq._airflow.inline_task import InlineTask
@@ -19,7 +20,7 @@ def current_task() -> "InlineTask | None":
     return InlineTask.current()
 
 
-def history_store(history: "History | bool | None") -> "HistoryStore | None":
+def history_store(history: "History | bool | None", suite: Suite) -> "HistoryStore | None":
     """`True` asks for Airflow's."""
     if history is None or history is False:
         return None
@@ -27,11 +28,12 @@ def history_store(history: "History | bool | None") -> "HistoryStore | None":
         from airflow_dq.history._history import store_of
 
         return store_of(history)
-    if current_task() is None:
+    if (task := current_task()) is None:
         raise SuiteError(
             "history=True means Airflow's history, but this code does not run in an Airflow task. "
             'Pass History("history.db"), with a path or URL.'
         )
-    from airflow_dq._airflow import monitoring
+    from airflow_dq._airflow import monitoring, workers
 
+    workers.require_history_for(task.context["task"], suite)
     return monitoring.configured()

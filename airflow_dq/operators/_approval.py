@@ -47,16 +47,16 @@ class ApprovalTask(HITLOperator, BaseBranchOperator):
         return bool(publishers_after(self, self.check_task_id))
 
     def execute(self, context: Context) -> Any:
+        from airflow_dq._airflow import monitoring
+        from airflow_dq.history import _approvals
+
         report, document = reports.pull(self, self.check_task_id, context)
         if report.verdict != "halt":  # in a mapped group, the branch skips nothing
             raise AirflowSkipException("The verdict is no halt.")
         if reports.DROPPED_IF_APPROVED not in document:
             raise AirflowFailException("The check left no halt that could be approved. Clear the check task.")
         dropped, request = document[reports.DROPPED_IF_APPROVED], None
-        if entry := document["history_entry"]:
-            from airflow_dq._airflow import monitoring
-            from airflow_dq.history import _approvals
-
+        if entry := monitoring.entry_of(document):
             until = datetime.now(UTC) + self.wait
             request = _approvals.ask(monitoring.configured(), entry, context["ti"], until, dropped)
         context["ti"].xcom_push(_REQUEST_KEY, {"report_path": document["report_path"], "id": request})
@@ -79,6 +79,7 @@ class ApprovalTask(HITLOperator, BaseBranchOperator):
         )
 
     def execute_complete(self, context: Context, event: dict[str, Any]) -> Any:
+        from airflow_dq._airflow import monitoring
         from airflow_dq.history import _approvals
 
         if "error" in event:
@@ -96,9 +97,7 @@ class ApprovalTask(HITLOperator, BaseBranchOperator):
         answer = answer if user else _approvals.UNANSWERED
         at, reason = event.get("responded_at") or datetime.now(UTC), (event["params_input"] or {}).get("reason")
         approval = Approval(user or "", at.isoformat("T", "seconds"), str(reason or "").strip())
-        if request["id"]:
-            from airflow_dq._airflow import monitoring
-
+        if request["id"] and monitoring.entry_of(document):  # the task may resume on another worker
             store = monitoring.configured()
             _approvals.answer(store, request["id"], answer, user, at, approval.reason)
             if answer == _approvals.APPROVED:

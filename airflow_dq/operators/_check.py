@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseOperatorLink, Context
 
 from airflow_dq import _no_verdict, _pipeline
-from airflow_dq._airflow import addresses, alerts, lineage, metrics, reports
+from airflow_dq._airflow import addresses, alerts, lineage, metrics, reports, workers
 from airflow_dq._airflow.check_task import CheckTask
 from airflow_dq._airflow.spark_task import SparkTask, TaskRunner, task_error
 from airflow_dq._core import wire
@@ -84,6 +84,7 @@ class SparkCheckOperator(CheckTask):
                 publishes = bool(publishers_after(self, self.task_id))
                 job = self._job(context, with_fingerprints=publishes, dataset=self._named_suite.dataset)
                 job = replace(job, may_be_approved=bool(reports.followers(self, "_asks_for_approval")))
+                workers.require_for_check(self, self.suite, job, publishers_after(self, self.task_id))
                 checked = _pipeline.check(TaskRunner(self, context), job, history, origin)
         except (SuiteError, JobError) as error:
             raise task_error(error) from None

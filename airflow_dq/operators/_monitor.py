@@ -10,7 +10,7 @@ from airflow.sdk import Context
 from jinja2 import TemplateError
 
 from airflow_dq import _no_verdict, _pipeline
-from airflow_dq._airflow import alerts, lineage, reports
+from airflow_dq._airflow import alerts, lineage, reports, workers
 from airflow_dq._airflow.check_task import scheduled_time
 from airflow_dq._airflow.spark_task import SparkTask, TaskRunner, task_error
 from airflow_dq._airflow.suite_task import rendered
@@ -132,6 +132,7 @@ class SparkMonitorOperator(SparkTask):
         job = compiler.check_job(
             suite, source=None, references={}, variables=self.variables, now=now, folder=self._folder
         )
+        workers.require_for_check(self, suite, job)
         connections.credentials(job.locations)  # so that an unknown connection stops only this suite
         return replace(job, work_dir=self._work_root)
 

@@ -126,6 +126,7 @@ class SparkPublishOperator(SparkTask):
 
     def execute(self, context: Context) -> dict[str, Any]:
         from airflow_dq import _display
+        from airflow_dq._airflow import monitoring
 
         started = time.time()
         report, document = reports.pull(self, self.check_task_id, context)
@@ -139,11 +140,8 @@ class SparkPublishOperator(SparkTask):
                 decision = decision.if_approved
                 report = policy.approved(report, decision.rows_dropped, approval)
             writing = replace(self._destination_for(context, decision), started=started)
-            checked, history = _pipeline.Checked(report, decision, document.get("history_entry")), None
-            if checked.entry:
-                from airflow_dq._airflow import monitoring
-
-                history = monitoring.configured()
+            checked = _pipeline.Checked(report, decision, monitoring.entry_of(document))
+            history = monitoring.configured() if checked.entry else None
             published = _pipeline.publish(TaskRunner(self, context), checked, writing, history)
         except Halted as halt:
             raise AirflowFailException(f"{halt}. Nothing was written.") from None

@@ -5,6 +5,7 @@ from typing import Any
 
 from airflow.sdk import Context
 
+from airflow_dq._airflow import workers
 from airflow_dq._airflow.check_task import is_literal
 from airflow_dq._airflow.spark_task import as_template, task_error
 from airflow_dq._airflow.suite_task import SuiteTask
@@ -96,6 +97,8 @@ class ReplayOperator(SuiteTask):
                 merge_order=self.merge_order,
                 delete_when=self.delete_when,
             )
+            if any(place.kind == "table" for place in (job.target, job.quarantine)):
+                workers.require_shared_work_dir("A catalog's table may have its ledger in the work location", self)
             job = replace(job, work_dir=self._work_root)
             replayed = self._run(context, lambda scratch: replace(job, scratch=scratch), Replayed)
         except QuarantineMissing as error:
