@@ -1,11 +1,15 @@
+import gc
 import os
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
+
+from tests.jvm import FEW_ROWS, INTERPRETED, QUICK_JVM
 
 # Airflow reads these when it is first imported.
 HOME = Path(tempfile.mkdtemp(prefix="airflow-dq-tests-"))
@@ -18,13 +22,19 @@ os.environ |= {
     "SPARK_LOCAL_IP": "127.0.0.1",
     # Starting a JVM forks. With a Sail session open, gRPC's fork handlers can crash the child before it starts Java.
     "GRPC_ENABLE_FORK_SUPPORT": "0",
+    "SPARK_SUBMIT_OPTS": QUICK_JVM,
 }
+# Or each process that a test starts compiles this package, and whatever was installed without bytecode.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
 # Hypothesis also draws the constants of whichever modules are loaded, which differ from run to run.
 providers._get_local_constants = lambda: providers._local_constants
-pytest_plugins = ["tests.servers", "tests.dag_runs", "tests.stack.hadoop"]
+pytest_plugins = ["tests.servers", "tests.dag_runs", "tests.commands", "tests.selection", "tests.stack.hadoop"]
+# With Airflow loaded, each full collection walks millions of objects.
+gc.set_threshold(50_000, 20, 100)
 
 
 def pytest_addoption(parser):
@@ -45,11 +55,10 @@ def apache(tmp_path_factory):
     from airflow_dq._launch.sessions import session
 
     folder = tmp_path_factory.mktemp("spark")
-    conf = {
+    conf = FEW_ROWS | {
         "spark.master": "local[2]",
         "spark.driver.memory": "3g",
         "spark.driver.host": "127.0.0.1",
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m",
         "spark.driver.extraClassPath": "/usr/share/java/postgresql.jar",
         "spark.log.level": "OFF",
         "spark.ui.enabled": "false",
@@ -76,20 +85,20 @@ def spark(request):
 
 
 @pytest.fixture(autouse=True)
-def _quick_writes(request):
-    """A publish runs many queries on a few rows, and compiling each would take longer than running it."""
+def _interpreted(request):
+    """On a few rows, compiling a query takes longer than running it. The command does the same on a small file.
+
+    The tests of the engine keep Spark's defaults, because compiled code has limits and corners of its own.
+    """
     from tests.helpers import session_settings
 
-    engine = getattr(request.node, "callspec", None) and request.node.callspec.params.get("spark")
-    is_about_writing = request.path.parent.name in ("write", "job", "protocol", "released")
-    if not is_about_writing or not (engine == "apache" or "apache" in request.fixturenames):
+    parameters = request.node.callspec.params if hasattr(request.node, "callspec") else {}
+    is_on_apache = "apache" in (*request.fixturenames, parameters.get("spark"), parameters.get("engine"))
+    folder = request.path.parent.name
+    if folder == "engine" or not is_on_apache:
         yield
         return
-    settings = {
-        "spark.sql.shuffle.partitions": "1",
-        "spark.sql.adaptive.enabled": "false",
-        "spark.sql.codegen.wholeStage": "false",
-        "spark.sql.codegen.factoryMode": "NO_CODEGEN",
-    }
+    is_about_writing = folder in ("write", "job", "protocol", "released")
+    settings = INTERPRETED | ({"spark.sql.shuffle.partitions": "1"} if is_about_writing else {})
     with session_settings(request.getfixturevalue("apache"), settings):
         yield

@@ -6,11 +6,13 @@ import os
 import subprocess
 import sys
 import textwrap
+import time
 import uuid
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -39,6 +41,17 @@ _OUTPUT = open(1, "w", buffering=1, closefd=False)  # noqa: SIM115
 def _logging_to_one_stream():
     with redirect_stdout(_OUTPUT), redirect_stderr(_OUTPUT):
         yield
+
+
+def _short_pauses():
+    """dag.test() sleeps for a second whenever a round has no task to run, as after each skipped or failed one."""
+    sleep = time.sleep
+
+    def pause(seconds):
+        is_between_rounds = sys._getframe(1).f_code.co_qualname == "DAG.test"
+        sleep(0.05 if is_between_rounds else seconds)
+
+    return patch.object(time, "sleep", pause)
 
 
 @dataclass
@@ -105,7 +118,8 @@ class Airflow:
     def test(self, dag, **options):
         self.capfd.readouterr()
         self.caplog.clear()
-        return self._outcome(dag.test(**options))
+        with _short_pauses():
+            return self._outcome(dag.test(**options))
 
     @_logging_to_one_stream()
     def run_apart(self, file):

@@ -3,7 +3,11 @@
 import os
 import re
 import subprocess
+import tempfile
+from itertools import pairwise
+from pathlib import Path
 
+from tests.commands import run_here, takes_an_engine
 from tests.helpers import BIN, ROOT
 
 
@@ -29,8 +33,49 @@ def save_files(page, folder):
             (folder / name).write_text(block)
 
 
+# Stands in for the command: it writes down the call, asks on descriptor `ask`, and waits for the exit code on `answer`.
+_RELAY = """#!/bin/bash
+printf '%s\\0' "$PWD" "$PYTHONPATH" "$@" > '{here}/call'
+echo >&{ask}
+read -r code <&{answer}
+[ "$code" = process ] && exec '{command}' "$@"
+cat '{here}/out'
+cat '{here}/err' >&2
+exit "$code"
+"""
+
+
 def shell(script, folder):
-    path = {"PATH": f"{BIN}:{os.environ['PATH']}"}
-    done = subprocess.run(["sh", "-ec", script], cwd=folder, env=os.environ | path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    """The output of a script that must succeed. Its `airflow-dq` commands run in this process where they can."""
+    with tempfile.TemporaryDirectory() as name:
+        here, (asked, ask), (answer, tell) = Path(name), os.pipe(), os.pipe()
+        (here / "airflow-dq").write_text(_RELAY.format(here=here, ask=ask, answer=answer, command=BIN / "airflow-dq"))
+        (here / "airflow-dq").chmod(0o755)
+        env = os.environ | {"PATH": f"{here}:{BIN}:{os.environ['PATH']}"}
+        with (
+            open(here / "stdout", "w") as out,
+            open(here / "stderr", "w") as err,
+            subprocess.Popen(
+                ["sh", "-ec", script], cwd=folder, env=env, stdout=out, stderr=err, pass_fds=[ask, answer]
+            ) as running,
+            open(asked) as calls,
+            open(tell, "w") as answers,
+        ):
+            os.close(ask)
+            os.close(answer)
+            for _ in calls:
+                print(_serve(here), file=answers, flush=True)
+        printed = (here / "stdout").read_text()
+        assert running.returncode == 0, printed + (here / "stderr").read_text()
+        return printed
+
+
+def _serve(here):
+    folder, python_path, *words = (here / "call").read_text().split("\0")[:-1]
+    needs_a_jvm = takes_an_engine(words) and ("--engine", "sail") not in pairwise(words)
+    if needs_a_jvm or python_path != os.environ.get("PYTHONPATH", ""):
+        return "process"
+    done = run_here(words, folder)
+    (here / "out").write_text(done.stdout)
+    (here / "err").write_text(done.stderr)
+    return done.returncode

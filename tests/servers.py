@@ -15,10 +15,10 @@ import pytest
 
 from airflow_dq._launch.installation import spark_home
 from tests.helpers import BIN, ROOT
+from tests.jvm import QUICK_JVM
 
 JDBC_DRIVER = Path("/usr/share/java/postgresql.jar")
 PASSWORD = "c0rrect-h0rse"
-QUICK_JVM = "-XX:TieredStopAtLevel=1"
 
 
 def require(found, what):

@@ -193,7 +193,7 @@ def test_every_way_in_ends_alike(way, name, airflow, tmp_path, request):
 
 
 @pytest.mark.parametrize("way", [check, split, decorator, stream, decorated_stream])
-def test_airflows_history_cannot_be_had_outside_airflow(way, tmp_path, request):
+def test_airflows_history_cannot_be_had_outside_airflow(way, sail, tmp_path, request):
     write_rows(tmp_path / "in/rows.parquet", ROWS)
     with pytest.raises(dq.SuiteError, match="does not run in an Airflow task"):
         way(Case(SCENARIOS["drop"], tmp_path, True, request))

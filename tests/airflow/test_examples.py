@@ -6,7 +6,6 @@ import pytest
 
 from tests.airflow.test_approval import answering
 from tests.helpers import FLIGHT_COUNTS, FLIGHTS_DROPPED, FLIGHTS_KEPT, ROOT, rows_in
-from tests.servers import QUICK_JVM
 
 
 @pytest.fixture
@@ -91,8 +90,7 @@ def test_load_a_week(example, sail, tmp_path):
 
 
 @pytest.mark.stack
-def test_gate_a_stream(example, airflow, tmp_path, monkeypatch):
-    monkeypatch.setenv("JAVA_TOOL_OPTIONS", QUICK_JVM)
+def test_gate_a_stream(example, airflow, tmp_path):
     run = airflow.run_apart(airflow.folder / "gate_a_stream.py")
     assert (run.state, run.states["tell_operations"]) == ("success", "success")
     assert run.xcoms["ingest", "anomaly_counts"]["departed"] == 12

@@ -44,6 +44,7 @@ def test_what_is_no_halt_is_published(airflow, here, verdict, rules, kept, dropp
     assert (f"{verdict}: positive: qty is 0 or less in 1 of 3 rows" in run.log) == (verdict != "pass")
 
 
+@pytest.mark.quick
 def test_the_default_engine_is_this_environments_spark_submit(airflow, here):
     run = airflow.run(GATE, SUITE=suite(), HERE=here, ENGINE={})
     assert (run.state, ids(here / "out"), ids(here / "bad")) == ("success", [1, 3], [2])

@@ -1,4 +1,3 @@
-import subprocess
 from typing import Literal
 
 import pytest
@@ -8,7 +7,7 @@ from airflow_dq._suite import compiler
 from airflow_dq.rules import ValueRule
 from airflow_dq.testing import assert_examples
 from tests import manual
-from tests.helpers import BIN, POSITIVE, counts, suite
+from tests.helpers import POSITIVE, counts, suite
 
 WRONG = """name: s
 defaults: {action: warn}
@@ -34,10 +33,9 @@ def test_the_manuals_examples(tmp_path):
     assert "1 passed" in printed
 
 
-def test_wrong_examples_are_listed_with_their_lines(tmp_path):
+def test_wrong_examples_are_listed_with_their_lines(cli, tmp_path):
     (tmp_path / "s.yaml").write_text(WRONG)
-    command = [BIN / "airflow-dq", "test", "s.yaml", "--engine", "sail"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    done = cli("test s.yaml --engine sail")
     *faults, total = done.stdout.splitlines()
     assert [line.split(": ")[0:4:3] for line in faults] == [
         ["s.yaml:9", "it fails"],

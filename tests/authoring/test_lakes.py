@@ -1,7 +1,5 @@
 """suggest for many tables. tests/peers has it on TPC-H and on the flights."""
 
-import subprocess
-
 import pytest
 
 from airflow_dq import Suite
@@ -9,7 +7,6 @@ from airflow_dq._authoring import date_formats, lakes, suggesting
 from airflow_dq._core.jobs import ResolvedLocation
 from airflow_dq._storage.environment import SparkEnvironment
 from tests.authoring.test_suggest import saved
-from tests.helpers import BIN
 from tests.servers import PASSWORD
 
 # Every number here is also an id of the other table, but only shop_id refers to one.
@@ -47,14 +44,13 @@ def test_a_database(apache, postgres, psql, tmp_path):
     assert (sales.references["Shops"].jdbc.conn_id, sales.references["Shops"].jdbc.table) == ("db", 'public."Shops"')
 
 
-def test_a_folder_with_a_broken_table_and_a_second_run(tmp_path):
+def test_a_folder_with_a_broken_table_and_a_second_run(cli, tmp_path):
     (tmp_path / "lake/days").mkdir(parents=True)
     rows = [f"{n // 4},{n % 4},{n % 28 + 1:02}/03/2026" for n in range(200)]
     (tmp_path / "lake/days/part-0.csv").write_text("\n".join(["order_id,line,placed", *rows]))
     (tmp_path / "lake/broken.csv").write_text("a,b\n1,2\n3\n")
     (tmp_path / "lake/README.md").touch()
-    command = [BIN / "airflow-dq", "suggest", "lake", "--output", "suites", "--engine", "sail"]
-    first, second = (subprocess.run(command, cwd=tmp_path, capture_output=True, text=True) for _ in range(2))
+    first, second = (cli("suggest lake --output suites --engine sail") for _ in range(2))
     assert (first.returncode, "broken.csv, line 3" in first.stderr) == (2, True)
     assert (second.returncode, "days.yaml exists" in second.stderr) == (2, True)
     suite = Suite.load(tmp_path / "suites/days.yaml")

@@ -17,20 +17,30 @@ rules:
 """
 
 
-@pytest.fixture
-def command(tmp_path):
+@pytest.fixture(autouse=True)
+def orders(tmp_path):
     write_rows(tmp_path / "in.parquet", [(1, 5, "mon"), (2, 0, "mon"), (3, 0, "tue")])
     (tmp_path / "orders.yaml").write_text(SUITE)
 
-    def run(line, engine="sail", verb="check", **env):
-        words = [BIN / "airflow-dq", verb, "orders.yaml", "--engine", engine, *line.split()]
+
+@pytest.fixture
+def command(cli):
+    return lambda line, verb="check": cli(f"{verb} orders.yaml --engine sail {line}")
+
+
+@pytest.fixture
+def process(tmp_path):
+    """The installed command, for what only a process has: its streams, its environment and its own JVM."""
+
+    def run(line, engine="sail", **env):
+        words = [BIN / "airflow-dq", "check", "orders.yaml", "--engine", engine, *line.split()]
         return subprocess.run(words, cwd=tmp_path, env=os.environ | env, capture_output=True, text=True)
 
     return run
 
 
-def test_a_table_and_no_noise_from_spark(command, tmp_path):
-    done = command("--var day=mon --target kept --quarantine dropped", "spark")
+def test_a_table_and_no_noise_from_spark(process, tmp_path):
+    done = process("--var day=mon --target kept --quarantine dropped", "spark")
     assert done.returncode == 0
     assert [line for line in done.stderr.splitlines() if not line.endswith(" s)")] == []
     assert done.stdout.splitlines()[2].split() == ["positive", "range", "2", "1", "50%", "drop"]
@@ -38,15 +48,15 @@ def test_a_table_and_no_noise_from_spark(command, tmp_path):
     assert (ids(tmp_path / "kept"), ids(tmp_path / "dropped")) == ([1, 3], [2])
 
 
-def test_a_halt_exits_1_and_writes_nothing(command, tmp_path):
-    done = command("--var day=tue --target kept --discard --json")
+def test_a_halt_exits_1_and_writes_nothing(process, tmp_path):
+    done = process("--var day=tue --target kept --discard --json")
     assert (done.returncode, json.loads(done.stdout)["verdict"]) == (1, "halt")
     assert not (tmp_path / "kept").exists()
 
 
-def test_a_terminal_that_lacks_a_letter(command, tmp_path):
+def test_a_terminal_that_lacks_a_letter(process, tmp_path):
     (tmp_path / "orders.yaml").write_text(SUITE.replace("positive", "größer"), encoding="utf-8")
-    done = command("--var day=mon", PYTHONIOENCODING="ascii")
+    done = process("--var day=mon", PYTHONIOENCODING="ascii")
     assert (done.returncode, done.stderr.count("Traceback")) == (0, 0)
     assert r"gr\xf6\xdfer" in done.stdout
 
@@ -95,15 +105,15 @@ def test_explain_says_how_text_is_read(command, tmp_path):
 
 
 @pytest.mark.stack
-def test_a_pattern_that_overflows_the_stack_is_named(command, tmp_path):
+def test_a_pattern_that_overflows_the_stack_is_named(process, tmp_path):
     (tmp_path / "in.csv").write_text("v\n" + "ab" * 50_000 + "\n")
     rule = "{kind: matches, name: pairs, column: v, pattern: '(ab|c)*', action: warn}"
     (tmp_path / "orders.yaml").write_text(f"name: s\nsource: {{path: in.csv}}\nrules: [{rule}]")
-    done = command("", "spark")
+    done = process("", "spark")
     assert (done.returncode, "'pairs'" in done.stderr, "Traceback" in done.stderr) == (2, True, False)
 
 
-def test_history_and_a_page(command, tmp_path):
+def test_history_and_a_page(command, cli, tmp_path):
     for day, rule_filter in enumerate(["absent", "mon", "mon"]):
         assert (
             command(f"--var day={rule_filter} --history h.db --at 2026-03-0{day + 1} --html run.html").returncode == 0
@@ -111,14 +121,13 @@ def test_history_and_a_page(command, tmp_path):
     page = (tmp_path / "run.html").read_text()
     assert "Row id=2: qty is 0 or less" in page
     assert not re.search("<script|<link|src=|http", page)
-    words = [BIN / "airflow-dq", "history", "orders.yaml", "--history", "h.db"]
-    shown = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True).stdout
+    shown = cli("history orders.yaml --history h.db").stdout
     assert re.search(r"positive +██ +50%", shown)
-    pruned = subprocess.run([*words, "--prune-before", "2026-03-03"], cwd=tmp_path, capture_output=True, text=True)
+    pruned = cli("history orders.yaml --history h.db --prune-before 2026-03-03")
     assert pruned.stdout == "Entries removed: 2\n"
 
 
-def test_missing_java_says_how_to_install_it(command):
-    done = command("--var day=mon", "spark", PATH="/nonexistent", JAVA_HOME="")
+def test_missing_java_says_how_to_install_it(process):
+    done = process("--var day=mon", "spark", PATH="/nonexistent", JAVA_HOME="")
     assert done.returncode == 2
     assert "apt install" in done.stderr

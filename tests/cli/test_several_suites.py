@@ -1,10 +1,9 @@
 import json
-import subprocess
 
 import pytest
 
 from airflow_dq.history import History
-from tests.helpers import BIN, POSITIVE, write_rows
+from tests.helpers import POSITIVE, write_rows
 
 
 def write_suites(folder):
@@ -20,10 +19,9 @@ def write_suites(folder):
 
 
 @pytest.fixture
-def check(tmp_path):
+def check(cli, tmp_path):
     write_suites(tmp_path)
-    command = [BIN / "airflow-dq", "check", "--engine", "sail"]
-    return lambda line: subprocess.run([*command, *line.split()], cwd=tmp_path, capture_output=True, text=True)
+    return lambda line: cli(f"check --engine sail {line}")
 
 
 def test_a_suite_without_a_verdict_does_not_stop_the_others(check, tmp_path):

@@ -77,6 +77,7 @@ def assert_case(spark, case):
         assert Counter(map(repr, result.kept.collect() + dropped)) == Counter(map(repr, table.collect()))
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_case(spark, case, request):
     case = on_engine(case, request.node.callspec.params["spark"])

@@ -9,7 +9,7 @@ import pytest
 
 from airflow_dq.history import History
 from tests.helpers import POSITIVE, ROOT, ids, write_rows
-from tests.servers import QUICK_JVM
+from tests.jvm import QUICK_JVM
 
 JOB = """
 import json, sys

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from tests.helpers import FLIGHT_COUNTS, FLIGHTS, FLIGHTS_DROPPED, FLIGHTS_KEPT, POSITIVE, rows_in
-from tests.servers import PASSWORD, QUICK_JVM, eventually
+from tests.jvm import QUICK_JVM
+from tests.servers import PASSWORD, eventually
 
 pytestmark = pytest.mark.stack
 

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.lake
 
 
 def test_delta(request, tmp_path, say):
-    """Sail takes turns with Apache Spark, in a Python that has it. It is too slow for make test-lake."""
+    """Sail takes turns with Apache Spark, in a Python that has it."""
     engines = {"apache": request.getfixturevalue("lake_spark")}
     if find_spec("pysail"):
         engines["sail"] = request.getfixturevalue("sail")

@@ -14,10 +14,9 @@ from xml.etree import ElementTree
 import psutil
 import pytest
 
-from tests.servers import QUICK_JVM, eventually, free_port, jars, serving
+from tests.jvm import QUICK_JVM
+from tests.servers import eventually, free_port, jars, serving
 
-# Each of these JVMs lives for seconds, most of which go on loading classes.
-SHORT_LIVED_JVM = f"{QUICK_JVM} -XX:+UseSerialGC -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
 _RESOURCE_MANAGER_PORTS = (
     "address",
     "scheduler.address",
@@ -116,7 +115,7 @@ def hadoop(tmp_path_factory, bare_python):
     java_home = os.environ.get("JAVA_HOME") or str(Path(shutil.which("java")).resolve().parent.parent)
     command = [
         f"{java_home}/bin/java",
-        *SHORT_LIVED_JVM.split(),
+        *QUICK_JVM.split(),
         "-Xmx1g",
         "--add-opens=java.base/java.lang=ALL-UNNAMED",
     ]

@@ -11,22 +11,21 @@ from airflow_dq._core.errors import JobError
 from airflow_dq._launch.sessions import session
 from airflow_dq._suite import replay
 from tests.helpers import ROOT, gate, run, suite
-from tests.servers import QUICK_JVM, jars
+from tests.jvm import FEW_ROWS, INTERPRETED
+from tests.servers import jars
 
 VERSION = ".".join(pyspark.__version__.split(".")[:2])
 COLUMNS = "id BIGINT, qty BIGINT, day STRING"
 _ICEBERG_CATALOG = "org.apache.iceberg.spark.SparkCatalog"
 _QUICK = {
+    **FEW_ROWS,
+    **INTERPRETED,
     "spark.master": "local[2]",
     "spark.driver.host": "127.0.0.1",
     "spark.log.level": "OFF",
     "spark.ui.enabled": "false",
-    "spark.ui.showConsoleProgress": "false",
     "spark.default.parallelism": "1",
     "spark.sql.shuffle.partitions": "1",
-    "spark.sql.adaptive.enabled": "false",
-    "spark.sql.codegen.wholeStage": "false",
-    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
     "spark.databricks.delta.snapshotPartitions": "1",
 }
 _numbers = itertools.count()
@@ -38,10 +37,8 @@ def has_jar(name):
 
 def _settings(folder):
     """The recipes of docs/table-formats.md, and a session that is unkind to a writer."""
-    java = f"{QUICK_JVM} -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC"
     settings = {
         "spark.jars": ",".join(jars(f"spark-{VERSION}")),
-        "spark.driver.extraJavaOptions": java,
         "spark.sql.warehouse.dir": str(folder / "warehouse"),
         "spark.sql.session.timeZone": "America/New_York",
         "spark.sql.sources.partitionOverwriteMode": "dynamic",

@@ -10,8 +10,8 @@ from airflow_dq._launch.launcher import Launcher
 from airflow_dq._launch.work_files import work_files
 from tests import helpers
 from tests.helpers import BIN, POSITIVE, write_rows
+from tests.jvm import QUICK_JVM
 from tests.servers import free_port
-from tests.stack.hadoop import SHORT_LIVED_JVM
 
 pytestmark = pytest.mark.stack
 
@@ -34,7 +34,7 @@ def test_a_gate_with_everything_on_hdfs(airflow, hadoop, folder, tmp_path):
     quality_gate("g", suite=SUITE, source=f"{ROOT}/in/*.csv", target=f"{ROOT}/out", quarantine=f"{ROOT}/bad",
                  mode="overwrite", partition_by="city", work_dir=f"{ROOT}/scratch", conf=CONF)
     """
-    conf = {"spark.driver.extraJavaOptions": SHORT_LIVED_JVM, "spark.sql.shuffle.partitions": "1"}
+    conf = {"spark.driver.extraJavaOptions": QUICK_JVM, "spark.sql.shuffle.partitions": "1"}
     suite = {"name": "s", "rules": [POSITIVE | {"action": "drop"}]}
     run = airflow.run(body, SUITE=suite, ROOT=f"{hadoop.hdfs}{folder}", CONF=conf)
     assert run.state == "success"

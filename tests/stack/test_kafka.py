@@ -6,7 +6,8 @@ import pytest
 from kafka import KafkaProducer
 
 from tests.helpers import ROOT, rows_in
-from tests.servers import QUICK_JVM, free_port, jars, serving
+from tests.jvm import QUICK_JVM
+from tests.servers import free_port, jars, serving
 
 pytestmark = pytest.mark.stack
 
@@ -27,7 +28,7 @@ def broker(tmp_path_factory):
     }
     file = folder / "server.properties"
     file.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
-    java = ["java", QUICK_JVM, "-cp", ":".join(jars("kafka"))]
+    java = ["java", *QUICK_JVM.split(), "-cp", ":".join(jars("kafka"))]
     subprocess.run([*java, "kafka.tools.StorageTool", "format", "-t", "dq-tests", "-c", file], check=True)
     with serving([*java, "kafka.Kafka", file], port, folder / "log"):
         yield f"127.0.0.1:{port}"

@@ -10,8 +10,8 @@ from pyarrow import parquet
 from airflow_dq._launch.launcher import Launcher
 from airflow_dq._launch.work_files import HadoopFiles
 from tests.helpers import POSITIVE, write_rows
+from tests.jvm import QUICK_JVM
 from tests.servers import jars
-from tests.stack.hadoop import SHORT_LIVED_JVM
 
 pytestmark = pytest.mark.stack
 
@@ -33,7 +33,7 @@ def s3a(s3, monkeypatch):
         "spark.hadoop.fs.s3a.path.style.access": "true",
         "spark.hadoop.fs.s3a.aws.credentials.provider": "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider",
         "spark.hadoop.fs.s3a.access.key": "s3-access-key",
-        "spark.driver.extraJavaOptions": SHORT_LIVED_JVM,
+        "spark.driver.extraJavaOptions": QUICK_JVM,
         "spark.sql.shuffle.partitions": "1",
     }
     return {"conf": conf, "driver_class_path": os.pathsep.join(jars("s3a"))}

@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 from tests.helpers import FLIGHT_COUNTS, FLIGHTS, FLIGHTS_DROPPED, FLIGHTS_KEPT, POSITIVE, ROOT
+from tests.jvm import QUICK_JVM
 from tests.servers import eventually, jars
-from tests.stack.hadoop import SHORT_LIVED_JVM
 
 pytestmark = pytest.mark.stack
 
@@ -29,12 +29,11 @@ def yarn(hadoop, spark35, tmp_path, monkeypatch):
         "spark.executor.cores": 2,
         "spark.sql.shuffle.partitions": 2,
         "spark.ui.enabled": "false",
-        "spark.driver.extraJavaOptions": SHORT_LIVED_JVM,
-        "spark.executor.extraJavaOptions": SHORT_LIVED_JVM,
+        "spark.driver.extraJavaOptions": QUICK_JVM,
+        "spark.executor.extraJavaOptions": QUICK_JVM,
     }
     (tmp_path / "spark-defaults.conf").write_text("".join(f"{name} {value}\n" for name, value in defaults.items()))
     monkeypatch.setenv("SPARK_CONF_DIR", str(tmp_path))
-    monkeypatch.setenv("SPARK_SUBMIT_OPTS", SHORT_LIVED_JVM)
     monkeypatch.setenv("HADOOP_CONF_DIR", str(hadoop.conf_dir))
     connection = {"conn_type": "spark", "host": "yarn", "extra": {"deploy-mode": "cluster"}}
     monkeypatch.setenv("AIRFLOW_CONN_YARN", json.dumps(connection))

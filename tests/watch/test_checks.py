@@ -3,7 +3,6 @@
 import json
 import shutil
 import sqlite3
-import subprocess
 from contextlib import closing
 
 import pyarrow
@@ -13,7 +12,7 @@ from pyarrow import parquet
 from airflow_dq import Halted, SuiteError, check, split
 from airflow_dq.history import History
 from tests import manual
-from tests.helpers import BIN, suite
+from tests.helpers import suite
 from tests.watch.orders import at, changed, frame, orders, without
 
 WATCH = suite(watch="all")
@@ -136,11 +135,10 @@ def test_after_a_backfill_the_first_batch_is_judged(sail, tmp_path, engine):
         assert ({change.column for change in report.changes}, report.volume.baseline) == (expected, 600)
 
 
-def test_a_backfill_by_a_column_without_dates(tmp_path):
+def test_a_backfill_by_a_column_without_dates(cli, tmp_path):
     (tmp_path / "test.yaml").write_text("{name: test, watch: all}")
     save_days(tmp_path / "past.parquet", [0])
-    line = "backfill test.yaml --source past.parquet --by category --engine sail --history h.db"
-    done = subprocess.run([BIN / "airflow-dq", *line.split()], cwd=tmp_path, capture_output=True, text=True)
+    done = cli("backfill test.yaml --source past.parquet --by category --engine sail --history h.db")
     assert (done.returncode, "no row has a date before today in category" in done.stderr) == (2, True)
 
 
