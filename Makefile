@@ -3,13 +3,13 @@ DAY ?= 2013-01-15
 PORT ?= 8080
 # Most tests keep one core busy. Each worker takes whole files, and has a Spark and servers of its own.
 WORKERS ?= 2
-IN_PARALLEL := --numprocesses $(WORKERS) --dist loadfile
+IN_PARALLEL := --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo ui test test-stack test-lake lint java spark35 jars bench bench-watch bench-scale constraints
-.PHONY: test-peers test-versions test-oldest test-newest
+.PHONY: demo ui quick test test-stack test-lake lint java spark35 jars bench bench-watch bench-scale constraints
+.PHONY: test-peers test-versions test-oldest test-newest test-lake-3.5 test-lake-4.0 test-lake-4.2 environments
 
 demo: $(READY)
 	@$(BIN)/python scripts/demo.py $(DAY)
@@ -17,21 +17,32 @@ demo: $(READY)
 ui: $(READY)
 	@$(BIN)/python -m scripts.ui $(PORT)
 
+# The tests that need no engine, Airflow, server or process, the case files on Sail, and one gate on Apache Spark.
+quick: java
+	$(BIN)/pytest $(IN_PARALLEL) --quick $(ARGS)
+
 test: java
 	$(BIN)/pytest $(IN_PARALLEL) -m 'not stack and not lake and not peers' $(ARGS)
 
 # The slow tests against clusters and servers. Fetching their jars needs Maven.
 test-stack: java spark35 jars
-	$(BIN)/pytest -m stack $(ARGS)
-
-ON_SPARK_4 := 'new_ or a_users or merge or constraints_are'
+	$(BIN)/pytest $(IN_PARALLEL) -m stack $(ARGS)
 
 # Delta and Iceberg on Apache Spark 3.5, 4.0 and 4.2. Iceberg has no build for 4.2.
-test-lake: java spark35 .venv-oldest/.ready .jars/spark-3.5/.ready .jars/spark-4.0/.ready .jars/spark-4.2/.ready
-	.venv-spark35/bin/python -m pytest tests/stack/test_iceberg.py tests/stack/test_delta.py \
-		tests/protocol/test_lake_sequences.py --deselect tests/protocol/test_lake_sequences.py::test_delta $(ARGS)
-	.venv-oldest/bin/python -m pytest tests/stack/test_iceberg.py -k $(ON_SPARK_4) $(ARGS)
-	$(BIN)/python -m pytest tests/stack/test_delta.py -k $(ON_SPARK_4) $(ARGS)
+test-lake: test-lake-3.5 test-lake-4.0 test-lake-4.2
+
+SEQUENCES := tests/protocol/test_lake_sequences.py
+ON_SPARK_4 := new_ or a_users or merge or constraints_are
+
+test-lake-3.5: java spark35 .jars/spark-3.5/.ready
+	.venv-spark35/bin/python -m pytest tests/stack/test_iceberg.py tests/stack/test_delta.py $(SEQUENCES) $(ARGS)
+
+test-lake-4.0: java .venv-oldest/.ready .jars/spark-4.0/.ready
+	.venv-oldest/bin/python -m pytest tests/stack/test_iceberg.py -k '$(ON_SPARK_4)' $(ARGS)
+
+# Only this Python has Sail, which takes turns with Apache Spark in the random sequences.
+test-lake-4.2: java .jars/spark-4.2/.ready
+	$(BIN)/python -m pytest tests/stack/test_delta.py $(SEQUENCES)::test_delta -k '$(ON_SPARK_4) or sequences' $(ARGS)
 
 # Imported suites against the real dbt, Soda and Great Expectations, and suggest on TPC-H and the flights.
 test-peers: java .venv-peers/.ready .venv-soda3/.ready
@@ -79,14 +90,16 @@ RESOLVED_ON := 2026-12-26
 
 .venv-oldest/.ready .venv-newest/.ready: .venv-%/.ready: requirements/%.txt pyproject.toml | $(READY)
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python --exclude-newer $(RESOLVED_ON) \
-		--requirement $< --editable .
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --exclude-newer $(RESOLVED_ON) --requirement $< --editable .
 	@touch $@
 
 .venv-peers/.ready .venv-soda3/.ready: .venv-%/.ready: requirements/%.txt | $(READY)
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
 	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --exclude-newer $(RESOLVED_ON) --requirement $<
 	@touch $@
+
+# Every Python that a test needs.
+environments: spark35 .venv-oldest/.ready .venv-newest/.ready .venv-peers/.ready .venv-soda3/.ready
 
 # The connectors and servers that the tests of real clusters, stores and table formats use.
 JAR_SETS := spark-3.5 spark-4.0 spark-4.2 kafka-connector s3a hadoop kafka
