@@ -35,7 +35,8 @@ SEQUENCES := tests/protocol/test_lake_sequences.py
 ON_SPARK_4 := new_ or a_users or merge or constraints_are
 
 test-lake-3.5: java spark35 .jars/spark-3.5/.ready
-	.venv-spark35/bin/python -m pytest tests/stack/test_iceberg.py tests/stack/test_delta.py $(SEQUENCES) $(ARGS)
+	.venv-spark35/bin/python -m pytest tests/stack/test_iceberg.py tests/stack/test_delta.py \
+		tests/stack/test_commits.py tests/stack/test_lake_*.py $(SEQUENCES) $(ARGS)
 
 test-lake-4.0: java .venv-oldest/.ready .jars/spark-4.0/.ready
 	.venv-oldest/bin/python -m pytest tests/stack/test_iceberg.py -k '$(ON_SPARK_4)' $(ARGS)

@@ -98,7 +98,7 @@ def _interpreted(request):
     if folder == "engine" or not is_on_apache:
         yield
         return
-    is_about_writing = folder in ("write", "job", "protocol", "released")
+    is_about_writing = folder in ("write", "job", "protocol", "released", "loads")
     settings = INTERPRETED | ({"spark.sql.shuffle.partitions": "1"} if is_about_writing else {})
     with session_settings(request.getfixturevalue("apache"), settings):
         yield

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property
 
@@ -18,9 +18,10 @@ from airflow_dq._job.holdings import Holdings, variants
 from airflow_dq._storage import matching
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.ledger.records import key_of
+from airflow_dq._storage.ledger.state import from_stored
 
 _RERUNS_AFTER_UPGRADE = timedelta(days=7)
-_RUNS_REMEMBERED = 20  # of those that have published a place's last batch
+_RUNS_REMEMBERED = 20
 
 
 def place_of(env: SparkEnvironment, source: ResolvedLocation) -> str:
@@ -44,6 +45,15 @@ def identifying_columns(plan: Plan, source: Table) -> list[str]:
     return []
 
 
+@dataclass
+class _LastLoad:
+    """The record of a place. It is stored, so fields are only added."""
+
+    batch: str
+    is_reused: bool = False  # whether the place has held other batches
+    runs: list[str] = field(default_factory=list)  # the tasks' runs that have published this one
+
+
 class Identity:
     """`content` is the number of the source's rows and their fingerprint."""
 
@@ -65,8 +75,8 @@ class Identity:
         whole = place_of(env, replace(job.source, where=None))
         self._place_key, self._whole_key = key_of("place", *series, self.place), key_of("whole", *series, whole)
         self._content_key = key_of("content", *series, whole, self.content)
-        is_single_task = bool(to.run and to.run.is_task and not to.run.is_mapped)
-        self._run_key = key_of("run", *series, to.run.key) if to.run and is_single_task else None
+        self._is_single_task = bool(to.run and to.run.is_task and not to.run.is_mapped)
+        self._run_key = key_of("run", *series, to.run and to.run.key)
 
     @cached_property
     def batch(self) -> str:
@@ -74,25 +84,26 @@ class Identity:
 
     def note(self) -> None:
         """Let later runs find the batch."""
-        if self._to.batch:
+        if self._run is None:  # rows that a caller holds have no place
             return
-        last = self._loads.get(self._place_key) or {"batch": self.batch, "is_reused": False, "runs": []}
-        is_same = last["batch"] == self.batch
-        runs = [
-            *last["runs"][-_RUNS_REMEMBERED:] * is_same,
-            *([self._run.key] if self._run and self._run.is_task else []),
-        ]
-        self._loads.put(
-            self._place_key,
-            {"batch": self.batch, "is_reused": last["is_reused"] or not is_same, "runs": list(dict.fromkeys(runs))},
-        )
-        keys = [
-            self._run_key,
-            self._job.source.where and self._whole_key,
-            self.batch != self._new_id and self._content_key,
-        ]
-        for key in filter(None, keys):
-            self._loads.put(str(key), {"batch": self.batch})
+        last = self._last_here or _LastLoad(self.batch)
+        if last.batch != self.batch:
+            last = _LastLoad(self.batch, is_reused=True)
+        if self._run.is_task and self._run.key not in last.runs:
+            last.runs = [*last.runs[-_RUNS_REMEMBERED:], self._run.key]
+        self._loads.put(self._place_key, asdict(last))
+        others = {
+            self._run_key: self._is_single_task,
+            self._whole_key: bool(self._job.source.where),
+            self._content_key: self.batch != self._new_id,
+        }
+        for key in (key for key, is_needed in others.items() if is_needed):
+            self._loads.put(key, {"batch": self.batch})
+
+    @property
+    def _last_here(self) -> _LastLoad | None:
+        stored = self._loads.get(self._place_key)
+        return from_stored(_LastLoad, stored) if stored else None
 
     def _stated(self) -> str:
         """An id belongs to the dataset that first used it."""
@@ -111,24 +122,20 @@ class Identity:
         return f"{name}/{self._content_key[:12]}"
 
     def _by_default(self) -> str:
-        keys = [self._content_key, self._place_key, self._whole_key, *filter(None, [self._run_key])]
-        same_rows, last_here, last_of_whole, *own = self._loads.get_all(keys)
-        batch = same_rows["batch"] if same_rows else self._new_id
-        load = self._holdings.target.load(batch)
+        keys = [self._content_key, self._run_key, self._whole_key, self._place_key]
+        same_rows, own, of_whole, _ = (found["batch"] if found else "" for found in self._loads.get_all(keys))
+        load = self._holdings.target.load(same_rows or self._new_id)
         if load and load.content == self.content:
-            return batch
-        if last_here and self._replaces(
-            last_here["batch"],
-            is_here=True,
-            is_reused=last_here["is_reused"],
-            is_own_run=bool(self._run and self._run.key in last_here["runs"]),
-        ):
-            return str(last_here["batch"])
-        if not last_here and own and own[0] and self._replaces(own[0]["batch"], is_here=False, is_own_run=True):
-            return str(own[0]["batch"])
-        if not last_here and last_of_whole and self._replaces(last_of_whole["batch"], is_here=False):
-            return str(last_of_whole["batch"])
-        if not last_here and (released := self._released_batch()):
+            return same_rows or self._new_id
+        if last := self._last_here:
+            is_own_run = bool(self._run and self._run.key in last.runs)
+            if self._replaces(last.batch, is_here=True, is_reused=last.is_reused, is_own_run=is_own_run):
+                return last.batch
+        elif own and self._replaces(own, is_here=False, is_own_run=True):
+            return own
+        elif of_whole and self._replaces(of_whole, is_here=False):
+            return of_whole
+        elif released := self._released_batch():
             return released
         return next(new for new in variants(self._new_id) if not self._holdings.target.load(new))
 
@@ -150,7 +157,8 @@ class Identity:
         if shared == held:  # so nothing is lost
             return True
         if is_own_run and not is_reused:
-            if shared or self._overlap(batch, identifying_columns(self._job.plan, self._source))[1]:
+            key = [] if mode == "merge" else identifying_columns(self._job.plan, self._source)  # new changes share keys
+            if shared or self._overlap(batch, key)[1]:
                 return True
         elif is_dated and shared and mode != "merge":
             return True

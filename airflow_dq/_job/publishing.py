@@ -17,9 +17,10 @@ from airflow_dq._engine.bind.binder import bind
 from airflow_dq._engine.bind.bound import BoundSuite
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._engine.scan import fingerprint
-from airflow_dq._job import checking, own_target
+from airflow_dq._job import checking, late_rows, own_target
 from airflow_dq._job.batching import Batching, IncrementalBatching
 from airflow_dq._job.holdings import Holder, Holdings, writes_of
+from airflow_dq._job.identity import identifying_columns
 from airflow_dq._job.increments import reading
 from airflow_dq._job.quarantining import Quarantining
 from airflow_dq._storage.environment import SparkEnvironment
@@ -129,6 +130,7 @@ class _Publish:
         writes_target = self._may_write(result, batching)
         if writes_target:
             target.prepare(result.rows_kept)
+            late_rows.refuse_to_remove(holder, self._source, identifying_columns(self._check.plan, self._source))
         if quarantine:
             quarantined_as = self._holdings.id_in_quarantine(batching.batch, self._source, batching.is_new)
             quarantine.prepare(quarantined_as, result.rows_dropped, holder)

@@ -4,18 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from pyspark.sql import types
-
 from airflow_dq._core import sql
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import ReplayJob
-from airflow_dq._engine.bind.columns import Names
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._job.holdings import Holder
 from airflow_dq._storage.ledger.loads import Dropped, Load, Loads
 from airflow_dq._storage.read import quarantines
-from airflow_dq._storage.write import partitions, writer
-from airflow_dq._storage.write.partitions import SqlDialect
+from airflow_dq._storage.write import regions, writer
 from airflow_dq._storage.write.regions import Region
 
 
@@ -75,36 +71,7 @@ def is_overwritten(batches: list[Batch], rows: Table, target: Table | None, load
         earlier = [b.id for b in batches if first[b.id] <= number and b.hash != region.batch and b.id not in whole]
         if earlier and region.rows and region.is_whole_table:
             whole += earlier
-        elif earlier and (condition := _in_region(region, rows, target)):
+        elif earlier and (condition := regions.of_source_rows(region, rows, target)):
             conditions.append(f"{quarantines.of_batches(earlier)} AND {condition}")
     conditions += [quarantines.of_batches(whole)] if whole else []
     return sql.is_true(sql.any_of(conditions))
-
-
-def _in_region(region: Region, rows: Table, target: Table | None) -> str | None:
-    ours, theirs = Names(rows.frame.schema), Names(target.frame.schema if target else types.StructType())
-    values, fields = {}, []
-    for found in region.fields:
-        column, stored = ours.get(found.column), theirs.get(found.column)
-        if column is None:
-            return None
-        # A folder's name does not tell its column's type.
-        is_guessed = region.folders is not None
-        kind = stored.dataType if stored and not is_guessed else rows.declared.get(column.name, column.dataType)
-        values[found.column] = partitions.as_type(column, kind, rows.text_format)
-        fields.append(types.StructField(found.column, kind))
-    return region.condition(types.StructType(fields), _Converted(values)) if region.rows else None
-
-
-class _Converted(SqlDialect):
-    """Names a quarantine's columns in the target's types."""
-
-    def __init__(self, values: dict[str, str]) -> None:
-        self._values = values
-
-    def name(self, identifier: str) -> str:
-        return f"({self._values[identifier]})"
-
-    def value(self, text: str, kind: types.DataType) -> str:
-        literal = super().value(text, kind)
-        return f"TRY_{literal}" if literal.startswith("CAST") else literal

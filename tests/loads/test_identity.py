@@ -35,6 +35,7 @@ def test_where_a_rerun_cannot_be_told_from_a_new_load_it_stops(sail, tmp_path):
     write_csv(tmp_path / "latest.csv", "2,5 3,5")
     gate.refuses(f"has 1 of the 2 rows.*'{first}' replaces", day(2))
     gate.run(day(2), batch=first)
+    gate.run(day(3))
     assert gate.ids == ("2 3", "")
 
 
@@ -128,7 +129,8 @@ def test_a_publish_that_is_pending_across_an_upgrade_says_to_clear_the_check(air
         (file,) = Path(HERE).glob("work/reports/*/*/decision.json")
         file.write_text(file.read_text().replace('"format": 2', '"format": 1', 1))
     check = SparkCheckOperator(task_id="check", suite=SUITE, source=SOURCE, work_dir=HERE + "/work", **ENGINE)
-    check >> downgrade() >> SparkPublishOperator(task_id="p", check_task_id="check", target=HERE + "/out", mode="append")
+    publish = SparkPublishOperator(task_id="p", check_task_id="check", target=HERE + "/out", mode="append")
+    check >> downgrade() >> publish
     """
     rules = {"name": "s", "rules": [{"kind": "unique", "column": "id", "action": "halt"}]}
     run = airflow.run(body, SUITE=rules, HERE=tmp_path, SOURCE=write_csv(tmp_path / "a.csv", "1,5"))

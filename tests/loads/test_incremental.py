@@ -95,9 +95,8 @@ def test_each_kind_of_mark(spark, tmp_path, kind):
 
 def test_a_database_with_its_own_collation_and_a_target_there(apache, postgres, psql, tmp_path):
     gate = Gate(apache, tmp_path, postgresql(postgres, psql))
-    psql(
-        """CREATE TABLE collated (id text COLLATE "en-x-icu", qty int); INSERT INTO collated VALUES ('0X', 5), ('0a', 5)"""
-    )
+    psql('CREATE TABLE collated (id text COLLATE "en-x-icu", qty int)')
+    psql("INSERT INTO collated VALUES ('0X', 5), ('0a', 5)")
     source = {"jdbc": {"conn_id": "db", "table": "collated"}, "incremental": "id"}
     gate.run(day(1), source=source)
     psql("INSERT INTO collated VALUES ('0Z', 5), ('0b', 0)")
@@ -176,7 +175,7 @@ def test_a_halt_moves_no_mark_and_its_late_approval_publishes_nothing_twice(spar
     raw.holds("1,5,2026-03-01 2,5,2026-03-01")
     waiting = raw.gate.check(day(1))
     assert raw.run(2, "3,5,2026-03-02") == 3
-    with pytest.raises(JobError, match="another run has loaded rows.*Clear the check"):
+    with pytest.raises(JobError, match=r"another run has loaded rows.*Clear the check"):
         waiting.publish()
     assert raw.gate.ids == ("1 2 3", "")
 

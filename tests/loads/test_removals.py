@@ -3,6 +3,7 @@
 import pytest
 
 from tests.loads.gates import Gate, day, write_csv
+from tests.protocol.places import Delta, Folder
 
 HEADER = "id,qty,day"
 MODES = {
@@ -39,6 +40,18 @@ def test_a_late_row_does_not_replace_its_day(spark, tmp_path):
     write_csv(tmp_path / "2026-03-01.csv", "1,5,mon", HEADER)
     assert gate.run(day(1)).shrunk, "a batch may shrink its own partition"
     assert gate.ids == ("1", "")
+
+
+@pytest.mark.parametrize("kind", [Folder, Delta])
+def test_a_backfill_does_not_remove_the_late_rows_of_its_day(sail, tmp_path, kind):
+    gate = Gate(sail, tmp_path, kind, source=tmp_path / "{ds}.csv", mode="overwrite_partitions", partition_by="day")
+    write_csv(tmp_path / "2026-03-02.csv", "4,5,tue 5,5,mon", HEADER)
+    write_csv(tmp_path / "2026-03-01.csv", "1,5,mon 2,5,mon 3,5,mon", HEADER)
+    gate.run(day(2))
+    gate.refuses("another batch has put 1 row into a partition", day(1))
+    write_csv(tmp_path / "2026-03-01.csv", "1,5,mon 2,5,mon 3,5,mon 5,6,mon", HEADER)
+    gate.run(day(1))
+    assert gate.ids == ("1 2 3 4 5", "")
 
 
 def test_a_replay_leaves_out_the_batches_that_were_overwritten(spark, tmp_path):

@@ -4,19 +4,22 @@ import pytest
 
 from airflow_dq._core.errors import JobError
 from tests.helpers import session_settings
+from tests.jvm import INTERPRETED
 from tests.loads.gates import Gate
 from tests.loads.tables import *  # noqa: F403
 from tests.loads.tables import MERGE, merge
 from tests.protocol.places import Delta, postgresql
 
 
-@pytest.fixture(params=["delta on sail", pytest.param("postgresql", marks=pytest.mark.stack)])
+@pytest.fixture(params=["sail", pytest.param("postgresql", marks=pytest.mark.stack)])
 def table_gate(request, tmp_path):
+    settings = {"spark.sql.session.timeZone": "America/Denver"}
     if request.param == "postgresql":
+        settings |= INTERPRETED | {"spark.sql.shuffle.partitions": "1"}
         spark, kind = request.getfixturevalue("apache"), postgresql(*map(request.getfixturevalue, ("postgres", "psql")))
     else:
         spark, kind = request.getfixturevalue("sail"), Delta
-    with session_settings(spark, {"spark.sql.session.timeZone": "America/Denver"}):
+    with session_settings(spark, settings):
         yield partial(Gate, spark, tmp_path, kind)
 
 

@@ -27,7 +27,7 @@ REFUSALS = {
     "compacted target folder": r"compact",
     "would empty the target": r"allow.empty",
     "cannot be restored": r"no longer has what was there before",
-    "would shrink a partition": r"would shrink",
+    "late rows": r"comes? late",
     "nothing to replay": r"does not exist|has no rows of suite",
 }
 
@@ -275,8 +275,8 @@ class Sequence:
             yield "key twice in the table"
         if load.target.is_files and model.must_split_foreign_files(world, step):
             yield "compacted target folder"
-        if model.shrinks_a_partition(world, step):
-            yield "would shrink a partition"
+        if model.removes_late_rows(world, step):
+            yield "late rows"
         if isinstance(step, Publish):
             may_keep_none = step.unique or all(row.qty < step.least for row in step.rows)
             if may_keep_none and not step.allow_empty and any(held.batch == step.batch for held in world.target):

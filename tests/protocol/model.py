@@ -148,14 +148,16 @@ def _is_replaced(row, step, kept):
     )
 
 
-def shrinks_a_partition(world, step):
-    """To half of its rows or less, and it has some of other batches."""
+def removes_late_rows(world, step):
+    """Whether it halves the rows that other batches have in a partition, or puts over twice as many in their place."""
     if not isinstance(step, Publish) or step.mode != "overwrite_partitions" or step.days:
         return False
     others = [held for held in world.target if held.batch != step.batch or held.compacted]
-    before = Counter(held.row.day for held in others)
+    before, arriving = Counter(held.row.day for held in others), Counter(row.day for row in step.rows)
     after = (Counter(row.day for row in kept) for kept in _kept(step, others))
-    return any(0 < 2 * counts[day] <= before[day] for counts in after for day in before)
+    return any(
+        0 < 2 * counts[day] <= before[day] or 2 * before[day] < arriving[day] for counts in after for day in before
+    )
 
 
 def _kept(step, others):

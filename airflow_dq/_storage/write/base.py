@@ -15,6 +15,7 @@ from airflow_dq._storage.ledger.loads import Loads
 from airflow_dq._storage.ledger.lock import Lock
 from airflow_dq._storage.write.batches import Mode, Write
 from airflow_dq._storage.write.partitions import Replaced
+from airflow_dq._storage.write.regions import Region
 from airflow_dq._storage.write.staging import Staged
 
 # The last step of a write, and the only one that changes the rows that readers see.
@@ -34,6 +35,7 @@ class Target(ABC):
         self.exists = exists
         self.partition_by = write.partition_by
         self.replaced = Replaced()  # `prepare` fills it in
+        self.region: Region | None = None  # and this: what the mode replaces, besides the batch's own rows
         self._env = env
         self._write = write
 

@@ -90,7 +90,7 @@ class DatabaseTarget(TableTarget):
             return super()._prepare_overwrite_partitions(staged)
         except TooManyPartitions:
             # They are too many to name or to remember, and any batch's region may be among them.
-            self._region, self._is_marked = Region(self._write.batch_hash), True
+            self.region, self._is_marked = Region(self._write.batch_hash), True
             rows = self._write.labelled(self._rows) if self.has_marks else self._rows
         # As text, NULL equals NULL and the comparison can still be hashed.
         key = f"ROW({', '.join(quote_name(self._spelling(name)) for name in self.partition_by)})::text"
@@ -132,7 +132,7 @@ class DatabaseTarget(TableTarget):
         same_key = " AND ".join(f"theirs.{name} = ours.{name}" for name in map(quote_name, key))
         updates = ", ".join(f"{quote_name(name)} = ours.{quote_name(name)}" for name in given if name not in key)
         columns, table = ", ".join(map(quote_name, given)), f"{self._table} AS theirs"
-        deleted = f"EXISTS (SELECT FROM {staging} AS ours WHERE {same_key} AND ours.{merging.DELETES})"
+        deleted = f"EXISTS (SELECT FROM {staging} AS ours WHERE {same_key} AND ours.{winners.DELETES})"
         cascades = Cascades(self._database, self._write, deleted if count > self._count else "FALSE")
         if refusal := cascades.refusal():
             raise refusal

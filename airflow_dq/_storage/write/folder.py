@@ -164,7 +164,7 @@ class FolderTarget(Target):
         placeholders = filter(contents.is_placeholder, self._existing)
         old = dict.fromkeys([*by_mode, *contents.files_of(write, self._existing), *placeholders])
         self._staying = staying = [file for file in self._existing if file not in old]
-        self._overwrite = None if write.mode is Mode.APPEND else Region(write.batch_hash, rows={(): 1}).to_stored()
+        self.region = None if write.mode is Mode.APPEND else Region(write.batch_hash, rows={(): 1})
         if write.mode is Mode.OVERWRITE_PARTITIONS:
             self._prepare_overwrite_partitions(rows, list(old), by_mode, in_batch)
         if write.is_quarantine:
@@ -194,7 +194,7 @@ class FolderTarget(Target):
             self._refuse_surprise(self._rows.count_replaced(others, rows, self.partition_by))
         fields = [PartitionField(name) for name in write.partitions or self.partition_by]
         folders = sorted(set(map(contents.partition_of, by_mode)))
-        self._overwrite = Region(write.batch_hash, fields, dict.fromkeys(in_batch, 1), folders=folders).to_stored()
+        self.region = Region(write.batch_hash, fields, dict.fromkeys(in_batch, 1), folders=folders)
 
     def _write_final_files(self, staged: Staged, existing: types.StructType | None) -> tuple[DataFrame, str]:
         """Have the rows in the staging folder in their final format and columns. Return them and their folder."""
@@ -282,8 +282,8 @@ class FolderTarget(Target):
 
     def _note_files(self, new: list[str]) -> None:
         write, loads = self._write, self._lock.loads
-        if self._overwrite:
-            loads.note_overwrite(self._overwrite)
+        if self.region:
+            loads.note_overwrite(self.region.to_stored())
         load = loads.load(write.batch_hash)
         if load or not write.replay:
             claims = load.files if load else {}

@@ -12,6 +12,8 @@ from typing import Any
 from pyspark.sql import types
 
 from airflow_dq._core import sql
+from airflow_dq._engine.bind.columns import Names
+from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._storage.ledger.loads import Loads
 from airflow_dq._storage.write import partitions
 from airflow_dq._storage.write.partitions import Key, PartitionField, SqlDialect
@@ -88,3 +90,33 @@ def is_not(condition: str) -> str:
 
 def any_of(regions: list[Region], schema: types.StructType, dialect: SqlDialect) -> str:
     return sql.any_of(region.condition(schema, dialect) for region in regions)
+
+
+def of_source_rows(region: Region, rows: Table, target: Table | None) -> str | None:
+    """SQL for those of these rows that would lie in the region, although they lack the target's types."""
+    ours, theirs = Names(rows.frame.schema), Names(target.frame.schema if target else types.StructType())
+    values, fields = {}, []
+    for found in region.fields:
+        column, stored = ours.get(found.column), theirs.get(found.column)
+        if column is None:
+            return None
+        # A folder's name does not tell its column's type.
+        is_guessed = region.folders is not None
+        kind = stored.dataType if stored and not is_guessed else rows.declared.get(column.name, column.dataType)
+        values[found.column] = partitions.as_type(column, kind, rows.text_format)
+        fields.append(types.StructField(found.column, kind))
+    return region.condition(types.StructType(fields), _Converted(values)) if region.rows else None
+
+
+class _Converted(SqlDialect):
+    """Names a source's columns in the target's types."""
+
+    def __init__(self, values: dict[str, str]) -> None:
+        self._values = values
+
+    def name(self, identifier: str) -> str:
+        return f"({self._values[identifier]})"
+
+    def value(self, text: str, kind: types.DataType) -> str:
+        literal = super().value(text, kind)
+        return f"TRY_{literal}" if literal.startswith("CAST") else literal

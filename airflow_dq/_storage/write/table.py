@@ -55,7 +55,6 @@ class TableTarget(Target):
     def __init__(self, env: SparkEnvironment, write: Write, format: str, exists: bool) -> None:
         super().__init__(env, write, format, exists)
         self._location = write.location
-        self._region: Region | None = None  # what the mode replaces, besides the batch's own rows
         self._is_marked = True
         self._merger: merging.Merger | None = None
         if not exists:
@@ -143,7 +142,7 @@ class TableTarget(Target):
         region, later = self._owned_region(write, self._lock.loads)
         if region is None:
             return marked
-        region = region.without(self._region) if self._region else region
+        region = region.without(self.region) if self.region else region
         unmarked = self._rows_in(region, later)
         found = self._rows_where(f"{unmarked.condition} AND {outside}").count() if unmarked else 0
         if found > sum(region.rows.values()):
@@ -183,7 +182,7 @@ class TableTarget(Target):
     def _prepare_overwrite(self, staged: Staged) -> Commit | None:
         where = self._replace_where_option() if self.exists else ""
         rows = self._for_overwrite(staged.rows)
-        self._region = Region(self._write.batch_hash, [], {(): staged.count}, where)
+        self.region = Region(self._write.batch_hash, [], {(): staged.count}, where)
         if not self.exists:
             return self._create(rows)
         if not where:
@@ -200,12 +199,12 @@ class TableTarget(Target):
         rows = self._for_overwrite(staged.rows)
         fields = self._partition_fields(rows)
         after = stated_partitions.to_replace(self._env, self._write, rows, fields)
-        self._region = Region(self._write.batch_hash, fields, after)
+        self.region = Region(self._write.batch_hash, fields, after)
         if not self.exists:
             self.replaced = Replaced(0)
             return self._create(rows)
         # Each partition is named. A dynamic overwrite would follow the table's partitions, and not these.
-        self._written = Selection(self._region.condition(rows.schema, self.dialect), fields) if after else NO_ROWS
+        self._written = Selection(self.region.condition(rows.schema, self.dialect), fields) if after else NO_ROWS
         removed = self._written | self._earlier_rows(apart_from=self._written)
         if not removed:
             self.replaced = Replaced(0)
@@ -255,7 +254,7 @@ class TableTarget(Target):
 
     def commit(self) -> None:
         state = self._lock.state
-        region = self._region.to_stored() if self._region else None
+        region = self.region.to_stored() if self.region else None
         commit = {"batch": self._write.batch_hash, "region": region, "is_marked": self._is_marked}
         if self._prepared:
             evidence = None if self._is_marked else self._evidence(self._rows)
