@@ -83,6 +83,16 @@ def test_appends_are_read_alone_and_rewrites_are_named(table):
     assert "no longer known" in table.since(updated, first)[0]
 
 
+def test_a_session_without_a_driver_reads_the_log_through_spark(table, monkeypatch):
+    table.create()
+    first, second = (table.after(f"INSERT INTO $table VALUES ({id}, 'mon', 5)") for id in (1, 2))
+    expected = commits.position(table.env, table.by_path)
+    for capability in ("has_driver", "sees_same_files"):
+        monkeypatch.setattr(type(table.env.backend), capability, False)
+    assert commits.position(table.env, table.by_name) == expected
+    assert table.since(first, second) == (None, [(2, "mon", 5)])
+
+
 def test_a_gates_appends_are_appends_and_its_changed_rerun_is_not(table):
     table.publish("(1, 5, 'mon')", "append")
     first = commits.position(table.env, table.by_name).commit
