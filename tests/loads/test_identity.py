@@ -144,7 +144,10 @@ def test_a_rerun_does_not_discard_a_correction(spark, tmp_path, is_replayed):
     gate.run(day(1))
     for file in gate.quarantine.path.glob("*.parquet"):
         rows = parquet.read_table(file)
-        parquet.write_table(rows.set_column(1, "qty", [["7"] * len(rows)]), file)
+        has_int96 = any(column.physical_type == "INT96" for column in parquet.ParquetFile(file).schema)
+        parquet.write_table(
+            rows.set_column(1, "qty", [["7"] * len(rows)]), file, use_deprecated_int96_timestamps=has_int96
+        )
     if is_replayed:
         gate.replay()
     gate.refuses("someone changed 1 row of batch 'mon'", day(1))

@@ -223,7 +223,7 @@ def test_a_check_without_a_target_judges_late_rows_and_takes_none_from_the_gate(
     raw.gate.history = url
     added = ["1,5,10 2,5,20", "3,5,30", "4,5,30", "5,5,25", ""]
     assert [raw.run(n, rows, publishes=False) for n, rows in enumerate(added, 1)] == [2, 1, 2, 3, 0]
-    assert (raw.run(2, publishes=False), raw.run(6)) == (2, 5)
+    assert (raw.run(2, publishes=False), raw.run(6)) == (3, 5)
 
 
 def test_what_cannot_be_sliced_is_refused(sail, tmp_path):

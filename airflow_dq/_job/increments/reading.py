@@ -43,6 +43,6 @@ def rows_of(
     else:
         table = opened if increment.slice.kind in (FILES, COMMITS) else slices.rows(opened, location)
     if not increment.rows:
-        return replace(table, expected_rows=None)
+        return replace(table, frame=table.frame.where("FALSE"), expected_rows=None)
     hashes = Series(env, holdings.loads, job).parts.read([increment.part])
     return replace(table, frame=matching.chosen(table.frame, hashes, increment.counts_copies), expected_rows=None)
