@@ -10,7 +10,7 @@ from airflow_dq._core.messages import amount
 from airflow_dq._core.slices import Increment
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._job.holdings import Holdings, variants
-from airflow_dq._job.identity import Identity, place_of
+from airflow_dq._job.identity import Identity, place_of, source_key
 from airflow_dq._job.increments.series import Series
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.write.batches import Mode, Write
@@ -64,12 +64,17 @@ class Batching:
     def _note_source(self) -> None:
         loads = self._holdings.loads
         self._identity.note()
-        loads.put(loads.key("batches", self._holdings.suite, self._holdings.dataset), {"last": self.batch})
+        if self._to.run:
+            noted = {"whole": loads.state.loads}
+            loads.put(loads.key("batches", self._holdings.suite, self._holdings.dataset), noted)
+            loads.put(source_key(self._env, loads, self._check.source), noted)
 
     def finish(self) -> None:
         """It is saved together with the end of the target's commit."""
         loads = self._holdings.loads
-        loads.note(self._holdings.target.hash(self.batch), is_published=True, overwrites=loads.state.overwrites)
+        target, state = self._holdings.target, loads.state
+        overwrite = {"overwrite": state.overwrites - 1, "replays": state.replays} if target.target.region else {}
+        loads.note(target.hash(self.batch), is_published=True, overwrites=state.overwrites, **overwrite)
 
     def skip(self) -> None:
         """In place of `begin` and `finish`, where nothing is written."""
@@ -136,7 +141,11 @@ class IncrementalBatching(Batching):
         return pending["batch"]
 
     def _note_source(self) -> None:
+        loads = self._holdings.loads
         self._series.begin(self.batch, self._increment)
+        key = source_key(self._env, loads, self._check.source)
+        if not (noted := loads.get(key) or {}).get("is_incremental"):
+            loads.put(key, {**noted, "is_incremental": True})
 
     def finish(self) -> None:
         super().finish()

@@ -119,7 +119,7 @@ class Holdings:
         return [table.frame] if table else []
 
     def all_in_quarantine(self) -> list[DataFrame]:
-        """This gate's rows, and those of its suite whose gate is not known."""
+        """The suite's rows that were meant for this target, or whose target is not known."""
         quarantine = self.quarantine
         table = quarantine and quarantine.target.read_without([], quarantine.loads)
         if not quarantine or not table or "_dq_batch" not in table.frame.columns:
@@ -128,7 +128,7 @@ class Holdings:
         layouts = quarantines.layouts(rows)
         groups: dict[object, list[str]] = {}
         for batch, dropped in zip(layouts, quarantine.loads.dropped(map(quarantine.hash, layouts))):
-            if dropped is None or self.owns(dropped):
+            if dropped is None or self.owns(replace(dropped, dataset=self.dataset)):
                 groups.setdefault(layouts[batch], []).append(batch)
         return [quarantines.restored(rows.where(quarantines.of_batches(batches))) for batches in groups.values()]
 

@@ -17,11 +17,14 @@ from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._job.holdings import Holdings, variants
 from airflow_dq._storage import matching
 from airflow_dq._storage.environment import SparkEnvironment
+from airflow_dq._storage.ledger.loads import Load, Loads
 from airflow_dq._storage.ledger.records import key_of
 from airflow_dq._storage.ledger.state import from_stored
 
 _RERUNS_AFTER_UPGRADE = timedelta(days=7)
 _RUNS_REMEMBERED = 20
+_BETWEEN = r"(?:[-_./]|/\w+=)?"  # the parts of a date in a path
+_ANY_DATE = re.compile(rf"(?<!\d)20\d\d{_BETWEEN}[01]\d{_BETWEEN}[0-3]\d(?!\d)")
 
 
 def place_of(env: SparkEnvironment, source: ResolvedLocation) -> str:
@@ -32,6 +35,11 @@ def place_of(env: SparkEnvironment, source: ResolvedLocation) -> str:
     elif source.kind == "jdbc":
         address = {**env.credentials.get(address, {}), **source.options}["url"].split("?")[0]
     return key_of(source.kind, address, source.options.get("dbtable"), source.options.get("query"), source.where)
+
+
+def source_key(env: SparkEnvironment, loads: Loads, source: ResolvedLocation) -> str:
+    """Of the record that says whether a source, whatever its where, was read whole or incrementally."""
+    return loads.key("source", place_of(env, replace(source, where=None)))
 
 
 def identifying_columns(plan: Plan, source: Table) -> list[str]:
@@ -74,7 +82,8 @@ class Identity:
         # A where may be written anew for each run, as with now(), and yet select the same rows.
         whole = place_of(env, replace(job.source, where=None))
         self._place_key, self._whole_key = key_of("place", *series, self.place), key_of("whole", *series, whole)
-        self._content_key = key_of("content", *series, whole, self.content)
+        self._content_key = key_of("content", job.plan.suite, whole, self.content)
+        self._source_key = source_key(env, self._loads, job.source)
         self._is_single_task = bool(to.run and to.run.is_task and not to.run.is_mapped)
         self._run_key = key_of("run", *series, to.run and to.run.key)
 
@@ -94,7 +103,7 @@ class Identity:
         self._loads.put(self._place_key, asdict(last))
         others = {
             self._run_key: self._is_single_task,
-            self._whole_key: bool(self._job.source.where),
+            self._whole_key: True,
             self._content_key: self.batch != self._new_id,
         }
         for key in (key for key, is_needed in others.items() if is_needed):
@@ -126,6 +135,7 @@ class Identity:
         same_rows, own, of_whole, _ = (found["batch"] if found else "" for found in self._loads.get_all(keys))
         load = self._holdings.target.load(same_rows or self._new_id)
         if load and load.content == self.content:
+            self._refuse_returning_rows(same_rows or self._new_id, load)
             return same_rows or self._new_id
         if last := self._last_here:
             is_own_run = bool(self._run and self._run.key in last.runs)
@@ -137,7 +147,25 @@ class Identity:
             return of_whole
         elif released := self._released_batch():
             return released
+        self._refuse_rows_of_increments()
         return next(new for new in variants(self._new_id) if not self._holdings.target.load(new))
+
+    def _refuse_returning_rows(self, batch: str, load: Load) -> None:
+        """A status that goes from open to closed and back is no rerun, and only the order of batches would tell."""
+        last, merge, run = self._last_here, self._to.merge, self._run
+        is_own_run = run and run.is_task and run.key == load.run
+        if merge and not merge.order and last and last.batch != batch and not is_own_run:
+            raise self._cannot_tell(batch, f"has the rows of batch '{batch}' again, after others")
+
+    def _refuse_rows_of_increments(self) -> None:
+        if self._to.mode == "append" and (self._loads.get(self._source_key) or {}).get("is_incremental"):
+            stored = [*self._holdings.all_in_target(), *self._holdings.all_in_quarantine()]
+            if shared := self._rows - matching.without(self._source, stored).count():
+                raise JobError(
+                    f"Nothing was written: an incremental gate has loaded {amount(shared, 'row')} of "
+                    f"{self._job.source} already. Make the source incremental, or set batch_id (--batch) to add "
+                    "them again."
+                )
 
     def _replaces(self, batch: str, *, is_here: bool, is_reused: bool = False, is_own_run: bool = False) -> bool:
         """Whether these rows are a new version of that batch, which has other rows. Stop if that cannot be told."""
@@ -156,15 +184,16 @@ class Identity:
             return is_own_run and not is_reused and load is not None and not load.rows_kept + load.rows_dropped
         if shared == held:  # so nothing is lost
             return True
+        key = [] if mode == "merge" else identifying_columns(self._job.plan, self._source)  # new changes share keys
         if is_own_run and not is_reused:
-            key = [] if mode == "merge" else identifying_columns(self._job.plan, self._source)  # new changes share keys
             if shared or self._overlap(batch, key)[1]:
                 return True
         elif is_dated and shared and mode != "merge":
             return True
         if load is None:  # its table was dropped, and only its quarantined rows are left
             return bool(shared) or is_dated
-        if mode == "append" and (shared or is_own_run or is_dated):
+        may_be_dated = is_here and not is_reused and not is_next_on_schedule and _ANY_DATE.search(self._place_text)
+        if mode == "append" and (shared or is_own_run or is_dated or (may_be_dated and self._overlap(batch, key)[1])):
             raise self._cannot_tell(batch, f"has {shared:,} of the {amount(held, 'row')} of batch '{batch}'")
         return False
 
@@ -176,16 +205,21 @@ class Identity:
         shared = self._rows - matching.without(self._source, stored, by or ()).count()
         return sum(rows.count() for rows in stored), shared
 
+    @property
+    def _place_text(self) -> str:
+        source = self._job.source
+        return " ".join([source.address, source.where or "", *source.options.values()])
+
     @cached_property
     def _names_its_day(self) -> bool:
         """Whether the place has the run's date in it, as /landing/2026-03-01 does. It then holds one day's rows."""
         if not self._run:
             return False
-        source = self._job.source
-        text = " ".join([source.address, source.where or "", *source.options.values()])
+        text = self._place_text
         days = (self._run.at + timedelta(days=offset) for offset in range(-2, 2))
-        between = r"(?:[-_./]|/\w+=)?"
-        return any(re.search(rf"(?<!\d){day:%Y}{between}0?{day.month}{between}0?{day.day}(?!\d)", text) for day in days)
+        return any(
+            re.search(rf"(?<!\d){day:%Y}{_BETWEEN}0?{day.month}{_BETWEEN}0?{day.day}(?!\d)", text) for day in days
+        )
 
     def _released_batch(self) -> str | None:
         """Release 0.1 named a batch after its run, and did not note what it had read."""

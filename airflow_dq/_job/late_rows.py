@@ -1,8 +1,9 @@
-"""Refuses a day's own batch that would wipe out the late rows which another day's batch has put in its partition."""
+"""Keeps mode overwrite_partitions from removing the late rows that one batch has put in another's partition."""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import reduce
 
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.messages import amount
@@ -10,31 +11,62 @@ from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._job.holdings import Holder
 from airflow_dq._storage import matching
 from airflow_dq._storage.write import regions
-from airflow_dq._storage.write.batches import Mode
+from airflow_dq._storage.write.batches import Mode, Write
 from airflow_dq._storage.write.regions import Region
 
 _OVERWRITES_SEARCHED = 400
 
 
 def refuse_to_remove(holder: Holder, source: Table, key: list[str]) -> None:
-    """For a write that is prepared. Such rows are few, their batch lies mostly elsewhere, and the source lacks them."""
+    """For a write that is prepared. A batch may restate the very partitions of another, or about as many rows."""
     target, write, loads = holder.target, holder.write, holder.loads
     own = target.region
     if write.mode is not Mode.OVERWRITE_PARTITIONS or write.partitions or not (own and target.replaced.rows):
         return
     recent = map(Region.from_stored, loads.overwrites(max(loads.state.overwrites - _OVERWRITES_SEARCHED, 0)))
-    writers = {key: region for region in recent if region.has_kind_of(own) for key in region.rows if key in own.rows}
-    strays = {key: 1 for key, region in writers.items() if region.batch != own.batch and region.rows.keys() - own.rows}
-    others = target.read_without([write], loads) if strays else None
+    writers = {part: region for region in recent if region.has_kind_of(own) for part in region.rows if part in own.rows}
+    shared = {
+        part: 1
+        for part, region in writers.items()
+        if region.batch != own.batch and region.rows.keys() != own.rows.keys()
+    }
+    old, new, lost = _compared(holder, replace(own, rows=shared), source, key) if shared else (0, 0, 0)
+    is_restated = old <= new <= old * 2
+    if lost * 2 > old and not is_restated:
+        raise JobError(
+            f"Nothing was written: this batch would replace {amount(lost, 'row')} of another batch in "
+            f"{write.location}, as when rows come late. State what it replaces with partitions (--partition), and "
+            "drop late rows with a rule. To keep them, use mode append or merge."
+        )
+
+
+def write_for_rerun(holder: Holder, source: Table, key: list[str], is_unchanged: bool) -> Write:
+    """A replay may have moved another batch's rows into this one's partitions. They stay, or the rerun is refused."""
+    write, loads, load = holder.write, holder.loads, holder.load(holder.write.batch)
+    if write.mode is not Mode.OVERWRITE_PARTITIONS or not load or load.overwrite is None:
+        return write
+    if load.replays == loads.state.replays:
+        return write
+    own, *later = map(Region.from_stored, loads.overwrites(load.overwrite))
+    left = reduce(Region.without, later, own)
+    lost = _compared(holder, left, source, key)[2] if own.fields and left.rows else 0
+    if not lost:
+        return write
+    if is_unchanged and left == own:
+        return replace(
+            write, mode=Mode.APPEND, partition_by=write.partition_by or list(write.partitions), partitions={}
+        )
+    raise JobError(
+        f"Nothing was written: a replay has moved {amount(lost, 'row')} of other batches into the partitions of "
+        f"batch '{write.batch}', and this rerun would remove them. Add them to its source, or publish it under a new "
+        "batch_id (--batch) with stated partitions to remove them."
+    )
+
+
+def _compared(holder: Holder, region: Region, source: Table, key: list[str]) -> tuple[int, int, int]:
+    """In the region: the number of other batches' rows, of the source's, and of those that the source lacks."""
+    others = holder.target.read_without([holder.write], holder.loads)
     if others is None:
-        return
-    region = replace(own, rows=strays)
+        return 0, 0, 0
     old, new = (rows.frame.where(regions.of_source_rows(region, rows, others) or "FALSE") for rows in (others, source))
-    if (count := old.count()) * 2 < new.count():
-        lost = matching.without(replace(source, frame=old), [new], key).count()
-        if lost * 2 > count:
-            raise JobError(
-                f"Nothing was written: another batch has put {amount(lost, 'row')} into a partition of "
-                f"{write.location} that this batch would replace, as when rows come late. Add them to this source, "
-                "or state partitions (--partition) to remove them."
-            )
+    return old.count(), new.count(), matching.without(replace(source, frame=old), [new], key).count()

@@ -129,8 +129,12 @@ class _Publish:
         holder, quarantined_as = self._holdings.target, ""
         writes_target = self._may_write(result, batching)
         if writes_target:
+            key, load = identifying_columns(self._check.plan, self._source), holder.load(batching.batch)
+            is_unchanged = bool(load and load.rows_kept == result.rows_kept and not batching.has_other_rows)
+            target.rename(late_rows.write_for_rerun(holder, self._source, key, is_unchanged))
+            self._holdings.target = holder = Holder.locked(target)
             target.prepare(result.rows_kept)
-            late_rows.refuse_to_remove(holder, self._source, identifying_columns(self._check.plan, self._source))
+            late_rows.refuse_to_remove(holder, self._source, key)
         if quarantine:
             quarantined_as = self._holdings.id_in_quarantine(batching.batch, self._source, batching.is_new)
             quarantine.prepare(quarantined_as, result.rows_dropped, holder)

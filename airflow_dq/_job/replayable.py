@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from pyspark.sql import DataFrame
 
 from airflow_dq._core import sql
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import ReplayJob
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._job.holdings import Holder
+from airflow_dq._storage import matching
 from airflow_dq._storage.ledger.loads import Dropped, Load, Loads
 from airflow_dq._storage.read import quarantines
 from airflow_dq._storage.write import regions, writer
@@ -60,7 +63,25 @@ def _is_own(batch: Batch, target: Holder, quarantine: Holder, is_named: bool) ->
     return True
 
 
-def is_overwritten(batches: list[Batch], rows: Table, target: Table | None, loads: Loads, are_named: bool) -> str:
+def stale_and_current(
+    batches: list[Batch], target: Table | None, loads: Loads, are_named: bool, key: list[str], rows: Table
+) -> tuple[DataFrame, DataFrame]:
+    """A row is stale if it was overwritten since, or its key was loaded anew after the table was dropped."""
+    is_stale = _is_overwritten(batches, rows, target, loads, are_named)
+    stale, current = rows.frame.where(is_stale), rows.frame.where(f"NOT {is_stale}")
+    of_dropped_table = [
+        batch.id
+        for batch in batches
+        if batch.dropped and batch.dropped.target and not batch.load and not batch.dropped.merge
+    ]
+    if not (of_dropped_table and target and key):
+        return stale, current
+    is_old = quarantines.of_batches(of_dropped_table)
+    again, missing = matching.split(replace(rows, frame=current.where(is_old)), target.frame, key)
+    return stale.union(again), current.where(f"NOT {is_old}").union(missing)
+
+
+def _is_overwritten(batches: list[Batch], rows: Table, target: Table | None, loads: Loads, are_named: bool) -> str:
     """SQL for the quarantined rows that a later overwrite would have removed from the target."""
     first = {batch.id: batch.load.overwrites if batch.load else 0 for batch in batches}
     start = min(first.values())

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 
 from pyspark.sql import DataFrame, types
 
@@ -22,6 +23,7 @@ from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._engine.scan import fingerprint
 from airflow_dq._job import corrections, own_target, rechecking, replayable
 from airflow_dq._job.holdings import Holder
+from airflow_dq._job.identity import identifying_columns
 from airflow_dq._job.replayable import Batch
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.ledger.lock import Lock
@@ -115,13 +117,12 @@ class _Replay:
         # A killed try of these moves may have written rows, which this one replaces.
         target_rows = open_target(env, to_target).read_without(moves, self._target.loads)
         table = rechecking.as_checked(env, job, quarantined, mark)
-        is_stale = replayable.is_overwritten(batches, table, target_rows, self._target.loads, bool(job.batches))
-        stale = quarantined.where(is_stale).selectExpr("*", f"_dq_rules AS {rechecking.EARLIER_RULES}")
+        key = identifying_columns(job.plan, table)
+        split = partial(replayable.stale_and_current, batches, target_rows, self._target.loads, bool(job.batches), key)
+        stale, current = split(replace(table, frame=quarantined))
+        stale = stale.selectExpr("*", f"_dq_rules AS {rechecking.EARLIER_RULES}")
         stale = stale.withColumn("_dq_rules", backends.expr(stale, f"array({sql.text(OVERWRITTEN)})"))
-        current, table = (
-            quarantined.where(f"NOT {is_stale}"),
-            replace(table, frame=table.frame.where(f"NOT {is_stale}")),
-        )
+        table = replace(table, frame=split(table)[1])
         reference = own_target.with_columns_of(
             replace(table, frame=current.select(*map(sql.name, columns))), target_rows
         )
@@ -164,6 +165,7 @@ class _Replay:
         if counts.passing:
             self._note_move(batch, move, rows, failing)
         with Writer(self._env, move, self._target_lock) as to_target:
+            self._target.loads.state.replays += bool(counts.passing)
             if counts.passing or to_target.target.holds(move, self._target.loads):
                 to_target.publish(passing, counts.passing)
         if counts.changed:

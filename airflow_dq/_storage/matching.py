@@ -72,6 +72,17 @@ def without(source: Table, stored: list[DataFrame], by: Collection[str] = ()) ->
     return rows
 
 
+def split(source: Table, stored: DataFrame, by: Collection[str]) -> tuple[DataFrame, DataFrame]:
+    """The rows whose values in these columns some stored row has, and the others."""
+    ours, theirs = _comparable(source, stored, by)
+    hashes = stored.selectExpr(f"{hash_of(theirs)} AS {_HASH}").where("TRUE" if theirs else "FALSE")
+    rows = source.frame.selectExpr("*", f"{hash_of(ours)} AS {_HASH}")
+    columns = list(map(sql.name, source.frame.columns))
+    return rows.join(hashes, _HASH, "left_semi").select(*columns), rows.join(hashes, _HASH, "left_anti").select(
+        *columns
+    )
+
+
 def chosen(rows: DataFrame, hashes: DataFrame, counts_copies: bool) -> DataFrame:
     """The rows whose hash is a `content` of that frame. With `counts_copies`, only so many as its `copies`."""
     columns = list(map(sql.name, rows.columns))

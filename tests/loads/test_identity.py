@@ -7,7 +7,7 @@ from pyarrow import parquet
 
 from tests.helpers import ids
 from tests.loads.gates import Gate, day, write_csv
-from tests.protocol.places import Folder
+from tests.protocol.places import Delta, Folder
 
 
 def test_the_same_rows_from_the_same_place_are_one_batch_whatever_the_run(spark, tmp_path):
@@ -60,9 +60,27 @@ def test_each_scheduled_hour_is_a_load_of_its_own_although_the_path_has_only_the
 def test_a_where_that_is_written_anew_selects_the_same_batch(sail, tmp_path):
     write_csv(tmp_path / "all.csv", "1,5 2,5 7,5")
     gate = Gate(sail, tmp_path)
-    for number, where in enumerate(["id < 3", "id < 4", "id < 9", "id > 9"], 1):
+    for number, where in enumerate(["id < 3", "id < 4", None, "id < 9", "id > 9"], 1):
         gate.run(day(number), source={"path": tmp_path / "all.csv", "where": where})
     assert gate.ids == ("1 2 7", "")
+
+
+def test_a_command_stops_at_a_days_file_in_which_every_row_is_corrected(sail, tmp_path):
+    gate = Gate(sail, tmp_path, source=write_csv(tmp_path / "2025-01-31.csv", "1,5 2,5"))
+    gate.run(day(1), is_task=False)
+    write_csv(tmp_path / "2025-01-31.csv", "1,6 2,6")
+    gate.refuses("may be a rerun or a new load", day(2), is_task=False)
+
+
+def test_a_merge_without_an_order_stops_at_rows_that_come_back(sail, tmp_path):
+    gate = Gate(sail, tmp_path, Delta, source=tmp_path / "status.csv", mode="merge", key=["id"])
+    for number, rows in enumerate(["1,5", "1,6"], 1):
+        write_csv(tmp_path / "status.csv", rows)
+        gate.run(day(number))
+    write_csv(tmp_path / "status.csv", "1,5")
+    gate.refuses("again, after others.*batch_id", day(3))
+    gate.run(day(3), batch="wed")
+    assert gate.rows()[0] == "1:5"
 
 
 def test_gates_that_share_a_quarantine_keep_and_replay_their_own_rows(spark, tmp_path):

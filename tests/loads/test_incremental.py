@@ -137,7 +137,7 @@ def test_two_places_of_one_dataset_never_hide_each_others_rows(sail, tmp_path):
     raw = Raw(sail, tmp_path, incremental="id")
     raw.run(1, "1,5,eu 2,5,eu")
     other = {**raw.source, "path": write_csv(tmp_path / "us.csv", "1,5,us 2,5,us", raw.header)}
-    raw.gate.refuses("give each its own dataset", day(1), source=other)
+    raw.gate.refuses("give this one a dataset of its own", day(1), source=other)
     raw.gate.run(day(1), source=other, dataset="us")
     Gate(sail, tmp_path, name="dev", source=raw.source).run(day(2))
     assert (raw.gate.ids[0], ids(tmp_path / "dev")) == ("1 1 2 2", ["1", "2"])
@@ -262,9 +262,51 @@ def test_a_file_that_was_rewritten_is_named(sail, tmp_path):
     gate.run(day(1))
     (folder / "a.csv").unlink()
     write_csv(folder / "compacted.csv", "1,5 2,7 3,5")
-    gate.refuses("a.csv was rewritten.*name a column", day(2))
+    gate.refuses("a.csv was rewritten or moved.*name a column", day(2))
     gate.run(day(2), source={"path": folder, "incremental": "id"})
     assert gate.rows() == ("1:5 2:7 3:5", "")
+
+
+def test_a_source_that_is_read_in_another_way_doubles_nothing(sail, tmp_path):
+    gate, folder = Gate(sail, tmp_path), tmp_path / "in"
+    by_files, by_id = ({"path": folder, "incremental": how} for how in (True, "id"))
+    write_csv(folder / "a.csv", "1,5 2,0")
+    gate.run(day(1), source=folder)
+    write_csv(folder / "b.csv", "3,5")
+    gate.run(day(2), source=by_files)
+    write_csv(folder / "a.csv", "1,6 2,0")
+    gate.refuses("loaded by another batch, so a rerun cannot", day(2), source=by_files)
+    write_csv(folder / "c.csv", "4,5")
+    gate.run(day(3), source=by_id)
+    gate.run(day(4), source=by_id, dataset="renamed")
+    assert gate.rows() == ("1:5 3:5 4:5", "2:0")
+    gate.refuses("may be a rerun|an incremental gate has loaded", day(5), source=folder)
+    gate.refuses("an incremental gate has loaded 3 rows", day(5), source=folder, dataset="renamed")
+
+
+def test_files_may_be_archived_and_a_command_reruns_a_batch_by_its_id(spark, tmp_path):
+    gate, folder = Gate(spark, tmp_path, source={"path": tmp_path / "in", "incremental": True}), tmp_path / "in"
+    write_csv(folder / "a.csv", "1,5 2,5")
+    batch = gate.run(day(1), is_task=False).batch
+    write_csv(folder / "a.csv", "1,5 2,6")
+    gate.run(day(2), is_task=False, batch=batch)
+    (folder / "a.csv").unlink()
+    gate.run(day(3))
+    write_csv(folder / "b.csv", "1,5 3,5")
+    gate.run(day(4))
+    assert gate.rows()[0] == "1:5 1:5 2:6 3:5"
+    folder.rename(tmp_path / "moved")
+    gate.refuses("b.csv was rewritten or moved", day(5), source={"path": tmp_path / "moved", "incremental": True})
+
+
+def test_a_row_that_was_corrected_and_loaded_anew_is_not_replayed_too(sail, tmp_path):
+    raw = Raw(sail, tmp_path)
+    raw.run(1, "1,5,1 2,0,2 3,0,3")
+    raw.gate.target.drop()
+    raw.holds("1,5,1 2,7,2 3,0,3")
+    raw.run(2)
+    raw.gate.replay()
+    assert raw.gate.rows() == ("1:5 2:7 3:0", "2:0")
 
 
 def test_the_next_gate_follows_a_folder_whose_batch_is_run_again(spark, tmp_path):
@@ -274,7 +316,7 @@ def test_the_next_gate_follows_a_folder_whose_batch_is_run_again(spark, tmp_path
         write_csv(tmp_path / "2026-03-01.csv", rows)
         silver.run(day(1))
         gold.run(day(number))
-    assert gold.ids[0] == "1 2"
+    assert (gold.run(day(1)).rows_kept, gold.ids[0]) == (1, "1 2")
     write_csv(tmp_path / "2026-03-01.csv", "3,5")
     silver.run(day(1))
     gold.refuses("was rewritten, and the source no longer has all rows", day(5))

@@ -48,10 +48,35 @@ def test_a_backfill_does_not_remove_the_late_rows_of_its_day(sail, tmp_path, kin
     write_csv(tmp_path / "2026-03-02.csv", "4,5,tue 5,5,mon", HEADER)
     write_csv(tmp_path / "2026-03-01.csv", "1,5,mon 2,5,mon 3,5,mon", HEADER)
     gate.run(day(2))
-    gate.refuses("another batch has put 1 row into a partition", day(1))
+    gate.refuses("would replace 1 row of another batch", day(1))
     write_csv(tmp_path / "2026-03-01.csv", "1,5,mon 2,5,mon 3,5,mon 5,6,mon", HEADER)
     gate.run(day(1))
     assert gate.ids == ("1 2 3 4 5", "")
+
+
+def test_two_late_rows_do_not_replace_a_day_of_three(sail, tmp_path):
+    gate = Gate(sail, tmp_path, mode="overwrite_partitions", partition_by="day")
+    gate.run(day(1), source=write_csv(tmp_path / "a.csv", "1,5,mon 2,5,mon 3,5,mon", HEADER))
+    gate.refuses(
+        "would replace 3 rows", day(2), source=write_csv(tmp_path / "b.csv", "4,5,mon 5,5,mon 6,5,tue", HEADER)
+    )
+
+
+@pytest.mark.parametrize("kind", [Folder, Delta])
+def test_a_rerun_keeps_the_late_row_that_a_replay_moved_into_its_day(sail, tmp_path, kind):
+    gate = Gate(sail, tmp_path, kind, mode="overwrite_partitions")
+    monday = {"source": write_csv(tmp_path / "a.csv", "1,5,mon", HEADER), "partitions": {"day": "mon"}}
+    gate.run(day(1), **monday)
+    gate.run(day(2), source=write_csv(tmp_path / "b.csv", "2,5,tue 3,0,mon", HEADER), partitions={"day": "tue"})
+    gate.replay()
+    for _ in range(2):
+        gate.run(day(1), **monday)
+    assert gate.ids == ("1 2 3", "")
+    write_csv(monday["source"], "1,5,mon 4,5,mon", HEADER)
+    gate.refuses("a replay has moved 1 row", day(1), **monday)
+    write_csv(monday["source"], "1,5,mon 4,5,mon 3,5,mon", HEADER)
+    gate.run(day(1), **monday)
+    assert gate.ids == ("1 2 3 4", "")
 
 
 def test_a_replay_leaves_out_the_batches_that_were_overwritten(spark, tmp_path):

@@ -27,7 +27,7 @@ REFUSALS = {
     "compacted target folder": r"compact",
     "would empty the target": r"allow.empty",
     "cannot be restored": r"no longer has what was there before",
-    "late rows": r"comes? late",
+    "late rows": r"comes? late|a replay has moved",
     "nothing to replay": r"does not exist|has no rows of suite",
 }
 

@@ -5,9 +5,10 @@ before or after a commit, and because some orders are free. The driver keeps tho
 """
 
 import itertools
-from collections import Counter
 from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+DAYS = ["mon", "tue", "wed"]
 
 
 class Row(NamedTuple):
@@ -67,6 +68,7 @@ class World:
     how: frozenset[tuple[str, str | Merge]] = frozenset()  # each batch's last mode, or its merge
     deleted: frozenset[Deleted] = frozenset()  # the last delete of each key
     contested: frozenset[int] = frozenset()  # keys for which a merge has met another batch's row or delete
+    has_replayed: bool = False
     stale: frozenset[Held] = frozenset()  # quarantined rows that a later batch would have overwritten
 
     def rank(self, batch):
@@ -149,15 +151,12 @@ def _is_replaced(row, step, kept):
 
 
 def removes_late_rows(world, step):
-    """Whether it halves the rows that other batches have in a partition, or puts over twice as many in their place."""
-    if not isinstance(step, Publish) or step.mode != "overwrite_partitions" or step.days:
+    """Whether it replaces rows of other batches in a partition that it does not state, or that a replay filled."""
+    if not isinstance(step, Publish) or step.mode != "overwrite_partitions":
         return False
+    days = {row.day for row in step.rows} if step.batch not in world.batches else set(DAYS)
     others = [held for held in world.target if held.batch != step.batch or held.compacted]
-    before, arriving = Counter(held.row.day for held in others), Counter(row.day for row in step.rows)
-    after = (Counter(row.day for row in kept) for kept in _kept(step, others))
-    return any(
-        0 < 2 * counts[day] <= before[day] or 2 * before[day] < arriving[day] for counts in after for day in before
-    )
+    return any(held.row.day in days for held in others) and (not step.days or step.batch in world.batches)
 
 
 def _kept(step, others):
@@ -204,6 +203,9 @@ def _published(world, step):
             continue
         target = [held for held in others if not _is_replaced(held.row, step, kept)]
         yield done.holding(target + arriving, quarantine + dropped)
+        if step.mode == "overwrite_partitions" and dict(world.how).get(step.batch) == step.mode and world.has_replayed:
+            # A rerun that changes nothing leaves the rows that a replay has added to its partitions.
+            yield done.holding(others + arriving, quarantine + dropped, stale=world.stale & stale)
         if not world.target and not kept:  # whether no rows were overwritten by none is not stated
             stale |= {held for held in quarantine if _is_replaced(held.row, replace(step, allow_empty=True), kept)}
             yield done.holding([], quarantine + dropped, stale=frozenset(stale))
@@ -316,6 +318,7 @@ def _moved(world, step, batch):
             raise Unstated from None  # the batches before this one may have moved
     else:
         moved = world.holding([*world.target, *passing], world.quarantine)
+    moved = replace(moved, has_replayed=True)
     rest = frozenset(held for held in world.moving if held.batch != batch)
     half = replace(moved, moving=rest | set(passing))
     return half, moved.holding(moved.target, [held for held in world.quarantine if held not in passing], moving=rest)

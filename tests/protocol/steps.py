@@ -3,9 +3,8 @@
 import itertools
 from dataclasses import replace
 
-from tests.protocol.model import Merge, Publish, Replay, Row
+from tests.protocol.model import DAYS, Merge, Publish, Replay, Row
 
-DAYS = ["mon", "tue", "wed"]
 _KEYS = range(1, 10)
 _MOST_BATCHES_IN_A_REPLAY = 3  # the model tries each order of them
 

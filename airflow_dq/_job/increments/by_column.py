@@ -10,6 +10,7 @@ from dataclasses import asdict, replace
 
 from pyspark.sql import DataFrame
 
+from airflow_dq._core.errors import JobError
 from airflow_dq._core.slices import Increment, ReleasedSlice, Slice
 from airflow_dq._engine import backends
 from airflow_dq._job.increments.comparing import Comparison, Found
@@ -28,8 +29,9 @@ class ByColumn(Finder):
         column, progress = str(self._job.source.incremental).lower(), self._progress
         self._released = [found for found in self._released_here() if found.column == column]
         kinds = [found.slice.kind for found in self._released if found.slice.kind]
-        if progress.column != column:  # hashes of whole rows still tell what was loaded
-            progress.kind, progress.floor, progress.near = None, None, list(map(asdict, self._series.entries()))
+        self._restarts = progress.column != column or self._may_be_stored
+        if self._restarts:
+            progress.kind, progress.floor, progress.near = None, None, []
         kind = progress.kind or next(iter(kinds), None)
         if kind is None and not self._whole.frame.head():
             return False
@@ -51,9 +53,11 @@ class ByColumn(Finder):
         start, entries = progress.floor, [from_stored(Entry, entry) for entry in progress.near]
         near = list(entries)
         if progress.floor is not None and behind != progress.behind:
-            entries = self._series.entries()
+            entries = _since_restart(self._series.entries())
             start = self._first_unknown(entries)
-        earlier = [self._ranged(entry, self._whole.frame) for entry in self._stored_before()]
+        earlier = [self._ranged(entry, self._whole.frame) for entry in self._stored_before()] if self._restarts else []
+        if self._restarts and progress.generation:
+            earlier = [replace(earlier[0] if earlier else self._compared.entry(Found()), is_restart=True)]
         rows = self._from(start)
         found = self._compared.new_rows(rows, [*entries, *earlier])
         entry = self._ranged(self._compared.entry(found), rows) if found.rows else None
@@ -71,13 +75,20 @@ class ByColumn(Finder):
     def _rerun(self, own: Entry, entries: list[Entry]) -> Increment:
         if not self._start():
             return replace(self._nothing, lost=own.rows)
+        recent = _since_restart(entries)
+        entries = recent if own in recent else [entry for entry in entries if entry not in recent]
         has_marks = own.column == self._marks.column
         rows = self._from(own.least if has_marks else None)
         found = self._compared.rerun(rows, entries, own)
         chosen = self._slice_of(own if has_marks else self._ranged(replace(own, part=found.part), rows))
         revisits = self._revisits(found, [entry for entry in entries if entry is not own])
-        if found.part == own.part:
+        if (found.lost and not self._to.allow_empty) or found.part == own.part:
             return self._increment(found, chosen, None, revisits=revisits)
+        if self._restarts or own not in recent:  # its edits would be new to the hashes that count now
+            raise JobError(
+                f"incremental: batch '{own.batch}' was loaded by other means than {self._marks.name}, and its rows "
+                "have changed since, so it cannot be run again. Drop the target to load it anew."
+            )
         entry = replace(own, part=found.part, rows=found.rows)
         near = [asdict(entry) if one["part"] == own.part else one for one in self._progress.near]
         return self._increment(found, chosen, entry, revisits=revisits, progress={"near": near})
@@ -118,8 +129,8 @@ class ByColumn(Finder):
         return replace(entry, least=least, greatest=greatest)
 
     def _reaches(self, entry: Entry, floor: str | None) -> bool:
-        if floor is None or entry.greatest is None or entry.column != self._marks.column:
-            return True
+        if floor is None or entry.greatest is None:
+            return bool(entry.part)
         return bool(self._marks.order(entry.greatest) >= self._marks.order(floor))
 
     def _slice_of(self, entry: Entry | None) -> Slice:
@@ -144,7 +155,13 @@ class ByColumn(Finder):
 
     def _stored_before(self) -> list[Entry]:
         marks, whole, key = self._marks, self._whole, self._compared.key
-        new = self._not_yet_stored(whole, [*key, marks.name] if key else None, bool(self._released))
+        unknown = whole
+        if self._progress.generation:  # hashes of whole rows still tell what the series has loaded
+            by_rows = self._comparison(whole)
+            found = by_rows.new_rows(whole.frame, _since_restart(self._series.entries()))
+            unknown = replace(whole, frame=by_rows.rows_of(found, whole.frame))
+        new = self._not_yet_stored(unknown, [*key, marks.name] if key else [], bool(self._released))
+        new = unknown.frame if new is None and unknown is not whole else new
         mark = next((found.slice.up_to for found in self._released if found.slice.up_to), None)
         if mark is not None and not self._progress.generation:
             counts = [found.rows for found in self._released]
@@ -168,3 +185,7 @@ class ByColumn(Finder):
             own = replace(own, rows=sum(held.count() for held in self._holdings.rows_of(own.batch, self._whole)))
         found = replace(found, counts_copies=True, lost=max((own.rows or 0) - found.rows, 0))
         return self._increment(found, own.slice, None, batch=own.batch, revisits=bool(self._progress.generation))
+
+
+def _since_restart(entries: list[Entry]) -> list[Entry]:
+    return entries[max((number for number, entry in enumerate(entries) if entry.is_restart), default=0) :]

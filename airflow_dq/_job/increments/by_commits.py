@@ -30,14 +30,13 @@ class ByCommits(Finder):
         chosen = Slice(COMMITS, last["commit"] if last and only_added else None, now.commit or None)
         source = self._open(chosen)
         comparison = self._comparison(source)
-        earlier = self._entries_of_stored(comparison, source, self._not_yet_stored(source))
-        found = comparison.new_rows(source.frame, [] if only_added else [*self._series.entries(), *earlier])
+        found, earlier = self._new_and_stored(source, [] if only_added else self._series.entries())
         rows = last["rows"] + found.rows if last and only_added else source.frame.count()
         if last and rewrite and found.rows and rows - found.rows < last["rows"]:
             raise JobError(
                 f"incremental: {location} no longer has all rows that were loaded: {rewrite} has replaced some. "
                 "Drop the target to load it anew. For a source that is rewritten, name a column in place of true, "
-                "such as incremental: updated_at, with mode merge."
+                "such as incremental: updated_at, with mode merge, which takes its updates but not its deletes."
             )
         is_exact = only_added or commits.position(env, location) == now  # or the rows may be those of a later commit
         position = {**asdict(now), "place": self._place, "rows": rows, "is_exact": is_exact}

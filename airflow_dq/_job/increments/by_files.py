@@ -28,8 +28,8 @@ class ByFiles(Finder):
         touched = {path: listed[path] for path in self._with_loaded_rows(changed, owners, listed)}
         if rewritten := [path for path in changed if path not in touched and known[path] != _GONE]:
             raise JobError(
-                f"incremental: {rewritten[0]} has changed since {_batch(owners[rewritten[0]])} loaded it. Run that "
-                f"batch again, which replaces its rows, or restore the file. {_BY_COLUMN}"
+                f"incremental: {rewritten[0]} has changed since {_batch(owners[rewritten[0]])} loaded it. Restore the "
+                f"file, or replace that batch's rows: clear its run, or pass its id as --batch. {_BY_COLUMN}"
             )
         new = {path: stamp for path, stamp in listed.items() if known.get(path) != stamp and path not in touched}
         here = {path for entry in entries if entry.place == self._place for path in entry.files}
@@ -42,30 +42,47 @@ class ByFiles(Finder):
         if rerun:
             self._require_rows_of(source.frame, [path for path in owners if batch_of_file(path) in rerun], owners)
         else:
-            self._refuse_rows_of(source.frame, [path for path in [*gone, *changed] if path not in touched], owners)
-        earlier = self._entries_of_stored(comparison, source, self._not_yet_stored(source))
+            moved = [path for path in self._files_of_last_place(entries) if path not in listed]
+            missing = [path for path in [*gone, *moved] if path not in touched]
+            self._refuse_rows_of(source.frame, missing, [path for path in changed if path not in touched], owners)
         # Loads by a column noted no files, so only their rows tell what they took.
         compared = entries if rerun or self._progress.column else []
-        found = comparison.new_rows(source.frame, [*compared, *earlier]) if new else Found()
+        found, earlier = self._new_and_stored(source, compared) if new else (Found(), [])
         noted = {**touched, **dict.fromkeys(gone, _GONE), **({} if found.rows else new)}
         if noted:
             stored = earlier.pop() if earlier else Entry(place=self._place)
             earlier.append(replace(stored, files=noted))
-        entry = replace(comparison.entry(found), files=new) if found.rows else None
+        shares_files = bool(compared or any(entry.part for entry in earlier))
+        entry = replace(comparison.entry(found), files=new, shares_files=shares_files) if found.rows else None
         progress = {"where": self._job.source.where, "column": "", "kind": None, "floor": None}
         return self._increment(found, chosen, entry, earlier_entries=list(map(asdict, earlier)), progress=progress)
 
     def _rerun(self, own: Entry, entries: list[Entry]) -> Increment:
         listed = slices.stamps(self._env, self._job.source)
         last = {path: entry for entry in entries if entry.part for path in entry.files}
-        chosen = slices.of_files([path for path in own.files if path in listed and last[path] is own], listed)
+        present = [path for path in own.files if path in listed and last[path] is own]
+        renamed = {batch_of_file(path) for path in own.files if path not in present} - {None}
+        successors = [path for path in listed if batch_of_file(path) in renamed]
+        chosen = slices.of_files([*present, *successors], listed)
         source = self._open(chosen)
-        if chosen.files == own.files:
-            return self._increment(Found(own.part, own.rows, counts_copies=True), chosen, None)
-        found = self._comparison(source).new_rows(source.frame, [entry for entry in entries if not entry.batch])
+        comparison, found = self._comparison(source), Found(own.part, own.rows, counts_copies=True)
+        if chosen.files == own.files or successors:
+            lost = own.rows - comparison.rows_of(found, source.frame).count() if successors else 0
+            return self._increment(replace(found, rows=own.rows - lost, lost=lost), chosen, None)
+        if own.shares_files:
+            raise JobError(
+                f"incremental: files of {_batch(own)} have changed, and some of their rows were loaded by another "
+                f"batch, so a rerun cannot replace them. Restore the files. {_BY_COLUMN}"
+            )
+        found = comparison.new_rows(source.frame, [])
         if len(chosen.files) < len(own.files) or not found.rows:
             found = replace(found, lost=max(own.rows - found.rows, 1))
         return self._increment(found, chosen, replace(own, part=found.part, rows=found.rows, files=chosen.files))
+
+    def _files_of_last_place(self, entries: list[Entry]) -> list[str]:
+        """If the source has another address now, its folder may have been renamed."""
+        last = next((entry.place for entry in reversed(entries) if entry.files), self._place)
+        return [path for entry in entries if entry.place == last != self._place for path in entry.files]
 
     def _with_loaded_rows(self, changed: list[str], owners: dict[str, Entry], listed: dict[str, str]) -> list[str]:
         """Those that only have another time, as after a copy or a restore."""
@@ -90,19 +107,24 @@ class ByFiles(Finder):
                     f"{_batch(owners[path])}. Drop the target to load it anew. {_BY_COLUMN}"
                 )
 
-    def _refuse_rows_of(self, rows: DataFrame, gone: list[str], owners: dict[str, Entry]) -> None:
+    def _refuse_rows_of(
+        self, rows: DataFrame, gone: list[str], sent_again: list[str], owners: dict[str, Entry]
+    ) -> None:
         """A file may go, as by retention. But its rows must not come back in another, as by compaction."""
-        by_part = {owners[path].part: path for path in gone if path in owners}
+        by_part = {owners[path].part: path for path in [*gone, *sent_again] if path in owners}
 
-        def have_come_back(parts: list[str]) -> bool:
-            return bool(parts and matching.chosen(rows, self._series.parts.read(parts), counts_copies=False).head())
+        def have_come_back(parts: list[str]) -> int:
+            return matching.chosen(rows, self._series.parts.read(parts), counts_copies=False).count() if parts else 0
 
-        if have_come_back(list(by_part)):
-            path = next(path for part, path in by_part.items() if have_come_back([part]))
-            raise JobError(
-                f"incremental: {path} was rewritten: it is gone, and new files have rows of {_batch(owners[path])}, "
-                f"which loaded it. Restore the old files. {_BY_COLUMN}"
-            )
+        for part, path in by_part.items() if have_come_back(list(by_part)) else []:
+            entry = owners[path]
+            # Where a whole load has gone, a new file may repeat a few of its rows by right.
+            by_chance = entry.rows // 2 if set(entry.files) <= set(gone) and not entry.shares_files else 0
+            if have_come_back([part]) > by_chance:
+                raise JobError(
+                    f"incremental: {path} was rewritten or moved: new files have rows that {_batch(entry)} loaded "
+                    f"from it. Restore the old files. {_BY_COLUMN}"
+                )
 
 
 def _batch(entry: Entry) -> str:

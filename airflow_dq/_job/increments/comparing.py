@@ -172,8 +172,8 @@ class Comparison:
         if per_key.where("is_edit > 0").join(from_elsewhere, "value", "left_semi").head():
             raise JobError(
                 f"incremental: some rows have the {self._marks.name} and the key of other rows, which this dataset "
-                "loaded from another place. If each place has rows of its own, give each its own dataset. If they "
-                "are versions of one table, use mode merge."
+                "loaded from another place. If each place has rows of its own, give this one a dataset of its own. "
+                "If they are versions of one table, use mode merge."
             )
         if per_key.where("is_gone < 0 AND surplus > 0").head():
             raise JobError(

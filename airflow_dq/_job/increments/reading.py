@@ -12,11 +12,11 @@ from airflow_dq._job.holdings import Holdings
 from airflow_dq._job.increments.by_column import ByColumn
 from airflow_dq._job.increments.by_commits import ByCommits
 from airflow_dq._job.increments.by_files import ByFiles
-from airflow_dq._job.increments.finder import Finder
+from airflow_dq._job.increments.finder import Finder, opened
 from airflow_dq._job.increments.series import Series
 from airflow_dq._storage import matching
 from airflow_dq._storage.environment import SparkEnvironment
-from airflow_dq._storage.read import commits, slices, sources
+from airflow_dq._storage.read import commits, slices
 
 
 def find(env: SparkEnvironment, job: CheckJob, holdings: Holdings) -> tuple[Increment, Table]:
@@ -27,7 +27,7 @@ def find(env: SparkEnvironment, job: CheckJob, holdings: Holdings) -> tuple[Incr
         if progress.generation and not progress.column and progress.where != job.source.where:
             raise SuiteError(
                 "incremental: true takes each file or commit once, so with another where than before it would skip "
-                "rows. Keep the earlier where, or name a column in place of true, or use another dataset."
+                "rows. Keep the earlier where, or name a column in place of true."
             )
     finder = kind(env, job, holdings)
     increment = finder.find()
@@ -35,14 +35,15 @@ def find(env: SparkEnvironment, job: CheckJob, holdings: Holdings) -> tuple[Incr
 
 
 def rows_of(
-    env: SparkEnvironment, job: CheckJob, increment: Increment, holdings: Holdings, opened: Table | None = None
+    env: SparkEnvironment, job: CheckJob, increment: Increment, holdings: Holdings, table: Table | None = None
 ) -> Table:
     location = replace(job.source, slice=increment.slice)
-    if opened is None:
-        table = sources.read_for_gate(env, location)
-    else:
-        table = opened if increment.slice.kind in (FILES, COMMITS) else slices.rows(opened, location)
+    series = Series(env, holdings.loads, job)
+    if table is None:
+        table = opened(env, location, series.progress)
+    elif increment.slice.kind not in (FILES, COMMITS):
+        table = slices.rows(table, location)
     if not increment.rows:
         return replace(table, frame=table.frame.where("FALSE"), expected_rows=None)
-    hashes = Series(env, holdings.loads, job).parts.read([increment.part])
+    hashes = series.parts.read([increment.part])
     return replace(table, frame=matching.chosen(table.frame, hashes, increment.counts_copies), expected_rows=None)

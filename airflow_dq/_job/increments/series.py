@@ -30,6 +30,8 @@ class Entry:
     column: str = ""  # of the hash `value`, and of the next two
     least: str | None = None
     greatest: str | None = None
+    shares_files: bool = False  # whether other entries have some rows of its files
+    is_restart: bool = False  # it has all earlier rows that the source still had, with the marks of a new column
     files: dict[str, str] = field(default_factory=dict)  # with their stamps. An empty stamp says that it has gone
 
 
@@ -43,6 +45,9 @@ class Progress:
     pending: dict[str, str] | None = None  # the batch and the part of a load whose publish did not finish
     recent: list[dict[str, Any]] = field(default_factory=list)  # the entries that follow the last page
     pages: int = 0
+    other_load: int = 0  # the number of the last batch that read the source whole, when this was noted
+    columns: dict[str, str] = field(default_factory=dict)  # with their types, for when the source has no files
+    from_text: bool = False
 
     column: str = ""
     kind: str | None = None

@@ -31,6 +31,8 @@ class Load:
     quarantined_as: str = ""  # its id in the quarantine, where another gate may have taken its own
 
     overwrites: int = 0  # how many the target had seen after this run
+    overwrite: int | None = None  # its own last one
+    replays: int = 0  # how many the target had seen by then
     region: int | None = None  # the overwrite whose unmarked rows are this batch's
     files: dict[str, dict[str, int]] = field(default_factory=dict)  # of a folder: see write/folder_contents
     is_inherited: bool = False  # from release 0.1, which noted little of it

@@ -38,6 +38,7 @@ class State:
     inherited_loads: int = 0  # of release 0.1
     loads: int = 0
     overwrites: int = 0
+    replays: int = 0
     deletes: dict[str, str] = field(default_factory=dict)  # for each key that is merged by, the part with its deletes
     merged_columns: dict[str, list[str]] = field(default_factory=dict)  # all that each suite has brought
 

@@ -185,11 +185,15 @@ class Merger:
         theirs = self._table.selectExpr(
             f"{self._memory.key_hash} AS {KEY}", f"{fingerprint.row_hash(self._table, shared)} AS __dq_content"
         )
-        if count := ties.join(theirs, KEY).where(f"{fingerprint.row_hash(ties, shared)} <> __dq_content").count():
+        different = ties.join(theirs, KEY).where(f"{fingerprint.row_hash(ties, shared)} <> __dq_content")
+        count, writer = different.selectExpr("count(*) AS n", f"max({_WRITER}) AS writer").collect()[0]
+        if count:
+            own = f" '{batch_of(writer.partition(_SEPARATOR)[2])}'" if writer else ""
             raise JobError(
                 f"Nothing was written: for {count:,} of the batch's keys, a different row of {self._write.location} "
                 f"ties with the batch's. Add the rule {{kind: not_exists_in, columns: [{self._winners.tie_columns}], "
-                "reference: target, action: drop}. To correct a batch, run it again under its own batch id."
+                f"reference: target, action: drop}}, which drops such rows. If they are corrections, run them under "
+                f"the batch_id (--batch){own} of the rows that they correct."
             )
 
     def _refuse_what_cannot_be_restored(self, withdrawn: DataFrame) -> None:
