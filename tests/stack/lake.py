@@ -101,7 +101,7 @@ class Load:
     def _files(self):
         warehouses = self.folder.parent.glob("lake*")
         files = {file for folder in [self.folder, *warehouses] for file in folder.rglob("*") if file.is_file()}
-        return {file for file in files if not file.parent.name.startswith(".dq-ledger")}
+        return {file for file in files if not any(part.startswith(".dq-ledger") for part in file.parts)}
 
     def replay(self, *rules):
         unset = {"references": {}, "variables": {}, "now": None, "batches": None, "partition_by": None}
