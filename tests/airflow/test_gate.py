@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import POSITIVE, ids, rows_in, write_rows
+from tests.helpers import POSITIVE, ids, write_rows
 
 ROWS = [(1, 5, "mon"), (2, 0, "mon"), (3, 7, "tue")]
 GATE = """
@@ -69,12 +69,17 @@ def test_xcom_and_logs_hold_no_row_values_but_the_full_report_does(airflow, tmp_
     assert not list(Path(airflow.folder.parent, "dq/jobs").iterdir())
 
 
-def test_a_rerun_of_a_date_replaces_its_rows_and_another_date_adds(airflow, here):
+def test_a_rerun_replaces_its_rows_and_other_rows_add(airflow, here):
     dag = airflow.load(airflow.write(GATE, SUITE=suite(), HERE=here))
-    for day in (1, 2, 2):
-        assert airflow.test(dag, logical_date=datetime(2026, 3, day, tzinfo=UTC)).state == "success"
-    assert ids(here / "out") == [1, 1, 3, 3]
-    assert sorted(row["_dq_batch"][-25:-15] for row in rows_in(here / "bad")) == ["2026-03-01", "2026-03-02"]
+
+    def load(*days):
+        for day in days:
+            assert airflow.test(dag, logical_date=datetime(2026, 3, day, tzinfo=UTC)).state == "success"
+        return ids(here / "out"), ids(here / "bad")
+
+    assert load(1, 2) == ([1, 3], [2]), "the same rows from the same place are one batch"
+    write_rows(here / "in.parquet", [(4, 5, "tue"), (5, 0, "tue")])
+    assert load(3, 3) == ([1, 3, 4], [2, 5])
 
 
 def test_a_publish_that_fails_after_its_commit_is_retried_without_duplicates(airflow, here):
@@ -91,20 +96,21 @@ def test_a_publish_that_fails_after_its_commit_is_retried_without_duplicates(air
 
 def test_two_gates_and_a_gate_in_a_group_share_a_target(airflow, here):
     body = """
-    def gate(suite):
-        return quality_gate("g", suite=suite, source=f"{HERE}/in.parquet", target=f"{HERE}/out", mode="append",
+    def gate(suite, file="in"):
+        return quality_gate("g", suite=suite, source=f"{HERE}/{file}.parquet", target=f"{HERE}/out", mode="append",
                             quarantine=f"{HERE}/bad", **ENGINE)
     first = gate(SUITE)
     with TaskGroup("outer") as outer:
-        gate(SUITE)
+        gate(SUITE, "more")
     with TaskGroup("other") as other:
         gate(HALTING)
     first >> outer >> step("load") >> other >> step("never")
     """
+    write_rows(here / "more.parquet", [(4, 5, "tue"), (5, 0, "tue")])
     run = airflow.run(body, SUITE=suite(), HALTING=suite("halt"), HERE=here)
     assert {"g.publish", "outer.g.publish", "load"} <= run.ran()
     assert (run.state, run.states["other.g.halt"], run.states["never"]) == ("failed", "failed", "upstream_failed")
-    assert (ids(here / "out"), ids(here / "bad")) == ([1, 1, 3, 3], [2, 2])
+    assert (ids(here / "out"), ids(here / "bad")) == ([1, 3, 4], [2, 5])
 
 
 def test_a_mapped_gate_judges_each_source_by_itself(airflow, tmp_path):

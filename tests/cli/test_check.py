@@ -67,6 +67,8 @@ def test_batches(command, tmp_path):
     assert "exists already" in command(line).stderr
     assert command(f"{line} --mode append --batch b").returncode == 0
     assert command(f"{line} --mode append").returncode == 0
+    assert (ids(tmp_path / "kept"), ids(tmp_path / "dropped")) == ([1, 3], [2])
+    assert command(f"{line} --mode append --batch c").returncode == 0
     assert (ids(tmp_path / "kept"), ids(tmp_path / "dropped")) == ([1, 1, 3, 3], [2, 2])
 
 

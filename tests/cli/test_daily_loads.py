@@ -32,6 +32,7 @@ def command(request, tmp_path, monkeypatch):
     monkeypatch.setattr(sessions, "session", session)
     monkeypatch.chdir(tmp_path)
     manual.save_files(PAGE, tmp_path)
+    (tmp_path / "sales.yaml").write_text("name: sales\nrules: [{kind: not_null, column: id, action: halt}]")
     return run
 
 
