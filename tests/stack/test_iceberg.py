@@ -35,7 +35,7 @@ def test_new_iceberg_tables_take_reruns_and_a_replay(load):
         assert (load.kept, load.dropped, snapshots(load)) == ([1, 4], [2, 3, 5], 2)
     assert load.replay(RELAXED).rows_moved == 2
     assert (load.kept, load.dropped) == ([1, 2, 4, 5], [3])
-    load.publish("(6, 0, 'tue')", "append", batch=SECOND)
+    load.publish("(6, 0, 'tue')", "append", batch=SECOND, allow_empty=True)
     assert (load.kept, load.dropped) == ([1, 2], [3, 6])
 
     known = {"kind": "exists_in", "column": "id", "reference": "kept"}
