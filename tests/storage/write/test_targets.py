@@ -97,7 +97,7 @@ def test_postgresql_tables(apache, postgres, psql, tmp_path, mode):
 
     assert_mode(apache, tmp_path, mode, target, quarantine, read, credentials=login)
     tables = psql("SELECT left(tablename, 9) FROM pg_tables WHERE schemaname = 'public' ORDER BY 1")
-    assert tables == ["bad", "dq_ledger", "dq_ledger", "kept"]
+    assert tables == ["bad", *["dq_ledger"] * 4, "kept"], "each has a state and records, and nothing stays staged"
 
 
 @pytest.mark.parametrize("mode", AFTERWARDS)
