@@ -218,6 +218,18 @@ def test_a_target_that_is_dropped_is_loaded_anew_and_one_with_the_rows_is_not(sa
     assert raw.gate.ids == ("1 3", "2")
 
 
+def test_a_reload_can_be_cleared_after_its_files_were_touched_or_archived(sail, tmp_path):
+    gate = Gate(sail, tmp_path, source={"path": tmp_path / "raw", "incremental": True})
+    first, second = write_csv(tmp_path / "raw/a.csv", "1,5 2,0"), write_csv(tmp_path / "raw/b.csv", "3,5 4,0")
+    gate.run(day(1))
+    gate.target.drop()
+    gate.run(day(2))
+    for change in (first.touch, first.unlink, second.unlink):
+        change()
+        gate.run(day(2))
+        assert gate.ids == ("1 3", "2 4")
+
+
 def test_a_check_without_a_target_judges_late_rows_and_takes_none_from_the_gate(sail, tmp_path, url):  # noqa: F811
     raw = Raw(sail, tmp_path)
     raw.gate.history = url

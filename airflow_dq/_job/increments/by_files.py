@@ -66,8 +66,10 @@ class ByFiles(Finder):
         chosen = slices.of_files([*present, *successors], listed)
         source = self._open(chosen)
         comparison, found = self._comparison(source), Found(own.part, own.rows, counts_copies=True)
-        if chosen.files == own.files or successors:
-            lost = own.rows - comparison.rows_of(found, source.frame).count() if successors else 0
+        if chosen.files == own.files:
+            return self._increment(found, chosen, None)
+        if successors or (own.shares_files and all(_have_one_size(listed[path], own.files[path]) for path in present)):
+            lost = own.rows - comparison.rows_of(found, source.frame).count()
             return self._increment(replace(found, rows=own.rows - lost, lost=lost), chosen, None)
         if own.shares_files:
             raise JobError(
@@ -86,7 +88,7 @@ class ByFiles(Finder):
 
     def _with_loaded_rows(self, changed: list[str], owners: dict[str, Entry], listed: dict[str, str]) -> list[str]:
         """Those that only have another time, as after a copy or a restore."""
-        alike = [path for path in changed if listed[path].split(":")[0] == owners[path].files[path].split(":")[0]]
+        alike = [path for path in changed if _have_one_size(listed[path], owners[path].files[path])]
 
         def has_only_loaded_rows(paths: list[str]) -> bool:
             source = self._open(slices.of_files(paths, listed))
@@ -125,6 +127,10 @@ class ByFiles(Finder):
                     f"incremental: {path} was rewritten or moved: new files have rows that {_batch(entry)} loaded "
                     f"from it. Restore the old files. {_BY_COLUMN}"
                 )
+
+
+def _have_one_size(stamp: str, other: str) -> bool:
+    return stamp.split(":")[0] == other.split(":")[0]
 
 
 def _batch(entry: Entry) -> str:
