@@ -218,15 +218,16 @@ def test_a_target_that_is_dropped_is_loaded_anew_and_one_with_the_rows_is_not(sa
     assert raw.gate.ids == ("1 3", "2")
 
 
-def test_a_reload_can_be_cleared_after_its_files_were_touched_or_archived(sail, tmp_path):
+def test_the_files_of_a_reload_may_be_touched_or_archived(sail, tmp_path):
     gate = Gate(sail, tmp_path, source={"path": tmp_path / "raw", "incremental": True})
     first, second = write_csv(tmp_path / "raw/a.csv", "1,5 2,0"), write_csv(tmp_path / "raw/b.csv", "3,5 4,0")
     gate.run(day(1))
     gate.target.drop()
     gate.run(day(2))
-    for change in (first.touch, first.unlink, second.unlink):
+    for number, change in enumerate((first.touch, first.unlink, second.unlink), 3):
         change()
         gate.run(day(2))
+        gate.run(day(number))
         assert gate.ids == ("1 3", "2 4")
 
 

@@ -92,7 +92,10 @@ class ByFiles(Finder):
 
         def has_only_loaded_rows(paths: list[str]) -> bool:
             source = self._open(slices.of_files(paths, listed))
-            loaded = self._series.parts.read({owners[path].part for path in paths})
+            holders = [owners[path] for path in paths]
+            if any(entry.shares_files for entry in holders):
+                holders = [entry for entry in self._series.entries() if entry.part]
+            loaded = self._series.parts.read({entry.part for entry in holders})
             hashes = source.frame.selectExpr(f"{matching.row_hash(source.frame)} AS content")
             return not hashes.join(loaded, "content", "left_anti").head()
 
