@@ -18,7 +18,7 @@ _OVERWRITES_SEARCHED = 400
 
 
 def refuse_to_remove(holder: Holder, source: Table, key: list[str]) -> None:
-    """For a write that is prepared. A batch may restate the very partitions of another, or about as many rows."""
+    """For a write that is prepared. A batch may restate the very partitions of another."""
     target, write, loads = holder.target, holder.write, holder.loads
     own = target.region
     if write.mode is not Mode.OVERWRITE_PARTITIONS or write.partitions or not (own and target.replaced.rows):
@@ -30,13 +30,13 @@ def refuse_to_remove(holder: Holder, source: Table, key: list[str]) -> None:
         for part, region in writers.items()
         if region.batch != own.batch and region.rows.keys() != own.rows.keys()
     }
-    old, new, lost = _compared(holder, replace(own, rows=shared), source, key) if shared else (0, 0, 0)
-    is_restated = old <= new <= old * 2
-    if lost * 2 > old and not is_restated:
+    old, lost = _compared(holder, replace(own, rows=shared), source, key) if shared else (0, 0)
+    if lost * 2 > old:
         raise JobError(
             f"Nothing was written: this batch would replace {amount(lost, 'row')} of another batch in "
             f"{write.location}, as when rows come late. State what it replaces with partitions (--partition), and "
-            "drop late rows with a rule. To keep them, use mode append or merge."
+            "drop late rows with a rule. To keep them, use mode append or merge. If the batch restates those rows, "
+            "give the suite a key by which to know them."
         )
 
 
@@ -49,7 +49,7 @@ def write_for_rerun(holder: Holder, source: Table, key: list[str], is_unchanged:
         return write
     own, *later = map(Region.from_stored, loads.overwrites(load.overwrite))
     left = reduce(Region.without, later, own)
-    lost = _compared(holder, left, source, key)[2] if own.fields and left.rows else 0
+    lost = _compared(holder, left, source, key)[1] if own.fields and left.rows else 0
     if not lost:
         return write
     if is_unchanged and left == own:
@@ -63,10 +63,10 @@ def write_for_rerun(holder: Holder, source: Table, key: list[str], is_unchanged:
     )
 
 
-def _compared(holder: Holder, region: Region, source: Table, key: list[str]) -> tuple[int, int, int]:
-    """In the region: the number of other batches' rows, of the source's, and of those that the source lacks."""
+def _compared(holder: Holder, region: Region, source: Table, key: list[str]) -> tuple[int, int]:
+    """In the region: the number of other batches' rows, and of those that the source lacks."""
     others = holder.target.read_without([holder.write], holder.loads)
     if others is None:
-        return 0, 0, 0
+        return 0, 0
     old, new = (rows.frame.where(regions.of_source_rows(region, rows, others) or "FALSE") for rows in (others, source))
-    return old.count(), new.count(), matching.without(replace(source, frame=old), [new], key).count()
+    return old.count(), matching.without(replace(source, frame=old), [new], key).count()

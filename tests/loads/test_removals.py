@@ -46,7 +46,7 @@ def test_a_late_row_does_not_replace_its_day(spark, tmp_path):
 def test_a_backfill_does_not_remove_the_late_rows_of_its_day(sail, tmp_path, kind):
     gate = Gate(sail, tmp_path, kind, source=tmp_path / "{ds}.csv", mode="overwrite_partitions", partition_by="day")
     write_csv(tmp_path / "2026-03-02.csv", "4,5,tue 5,5,mon", HEADER)
-    write_csv(tmp_path / "2026-03-01.csv", "1,5,mon 2,5,mon 3,5,mon", HEADER)
+    write_csv(tmp_path / "2026-03-01.csv", "1,5,mon 2,5,mon", HEADER)
     gate.run(day(2))
     gate.refuses("would replace 1 row of another batch", day(1))
     write_csv(tmp_path / "2026-03-01.csv", "1,5,mon 2,5,mon 3,5,mon 5,6,mon", HEADER)

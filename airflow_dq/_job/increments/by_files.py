@@ -68,7 +68,8 @@ class ByFiles(Finder):
         comparison, found = self._comparison(source), Found(own.part, own.rows, counts_copies=True)
         if chosen.files == own.files:
             return self._increment(found, chosen, None)
-        if successors or (own.shares_files and all(_have_one_size(listed[path], own.files[path]) for path in present)):
+        changed = [path for path in present if listed[path] != own.files[path]]
+        if successors or (own.shares_files and self._with_loaded_rows(changed, last, listed) == changed):
             lost = own.rows - comparison.rows_of(found, source.frame).count()
             return self._increment(replace(found, rows=own.rows - lost, lost=lost), chosen, None)
         if own.shares_files:

@@ -12,6 +12,7 @@ from tests.helpers import check_job, gate, ids, publish_job, rows_in, run, run_c
 from tests.servers import PASSWORD
 
 FIRST = [(1, 5, "mon"), (2, 5, "tue"), (3, 0, "tue")]
+RESTATED = [(1, 5, "mon"), (4, 7, "tue"), (3, 0, "tue")]  # SECOND has its Tuesday anew
 SECOND = [(4, 5, "tue"), (5, 5, None), (6, 0, "tue")]
 CORRECTED = [(4, 5, "tue"), (5, 5, None), (6, 1, "tue")]
 AFTERWARDS = {"append": [1, 2, 4, 5, 6], "overwrite": [4, 5, 6], "overwrite_partitions": [1, 4, 5, 6]}
@@ -33,7 +34,7 @@ def assert_mode(spark, folder, mode, target, quarantine, read, **options):
             **options,
         )
 
-    load("first", FIRST)
+    load("first", RESTATED if mode == "overwrite_partitions" else FIRST)
     load("second", SECOND)
     assert read(quarantine) == [3, 6]
     load("second", CORRECTED)
