@@ -63,13 +63,14 @@ class ByFiles(Finder):
         present = [path for path in own.files if path in listed and last[path] is own]
         renamed = {batch_of_file(path) for path in own.files if path not in present} - {None}
         successors = [path for path in listed if batch_of_file(path) in renamed]
+        changed = [path for path in present if listed[path] != own.files[path]]
+        are_only_touched = own.shares_files and self._with_loaded_rows(changed, last, listed) == changed
         chosen = slices.of_files([*present, *successors], listed)
         source = self._open(chosen)
         comparison, found = self._comparison(source), Found(own.part, own.rows, counts_copies=True)
         if chosen.files == own.files:
             return self._increment(found, chosen, None)
-        changed = [path for path in present if listed[path] != own.files[path]]
-        if successors or (own.shares_files and self._with_loaded_rows(changed, last, listed) == changed):
+        if successors or are_only_touched:
             lost = own.rows - comparison.rows_of(found, source.frame).count()
             return self._increment(replace(found, rows=own.rows - lost, lost=lost), chosen, None)
         if own.shares_files:
