@@ -4,6 +4,8 @@ import os
 import re
 from typing import Any
 
+from airflow_dq._core.errors import SuiteError
+
 _SCHEME = re.compile(r"([A-Za-z][\w+.-]+):(?=/)|(jdbc|urn|arn|x-[\w+.-]+):", re.IGNORECASE)
 # A cluster may add file systems, so a path may have any scheme but these. An Asset needs one of _FILE_SYSTEMS.
 _NO_FILES = re.compile(
@@ -46,9 +48,13 @@ def require_file_system(path: str) -> None:
         raise ValueError(f"an address that starts with {scheme}: is no path on a file system. {_NAME_A_TABLE}")
 
 
-def is_table_name(path: str) -> bool:
-    """Such as silver.orders or lake.db.t.branch_audit, but not orders.parquet or ./silver.orders."""
-    return bool(_DOTTED_NAME.fullmatch(path)) and not _FORMAT_SUFFIX.fullmatch(path)
+def require_no_table_name(path: str, address: str, role: str) -> None:
+    """Refuse to make a folder called silver.orders. `address` is where the path leads."""
+    if _DOTTED_NAME.fullmatch(path) and not _FORMAT_SUFFIX.fullmatch(path) and not os.path.isdir(address):
+        raise SuiteError(
+            f"{role}: '{path}' looks like a table's name, but is given as a path. For the table, write "
+            f"{{'table': '{path}'}}, or --{role}-table in a command. For a folder, write ./{path}"
+        )
 
 
 def _scheme(address: str) -> str:
