@@ -10,6 +10,19 @@ from airflow_dq._core.errors import InvalidRule, suggestion
 from airflow_dq._core.tokens import PLACEHOLDER
 
 _JINJA = re.compile(r"\{\{\s*[A-Za-z_][^{}]*\}\}|\{%.*%\}")
+_RAW = re.compile(r"\{%\s*raw\s*%\}(.*?)\{%\s*endraw\s*%\}", re.DOTALL)
+_RAW_OR_VARIABLE = re.compile(f"{_RAW.pattern}|{PLACEHOLDER.pattern}", re.DOTALL)
+
+
+def verbatim(text: str) -> str:
+    """How a suite holds this very text, whatever braces are in it."""
+    if not (is_template(text) or _JINJA.search(text)):
+        return text
+    return "{% raw %}" + text.replace("endraw", "end{% endraw %}{% raw %}raw") + "{% endraw %}"
+
+
+def is_template(text: str) -> bool:
+    return bool(PLACEHOLDER.search(text) or _RAW.search(text))
 
 
 def value_of(name: str, variables: Mapping[str, object]) -> object:
@@ -27,16 +40,18 @@ def as_text(value: object) -> str:
 
 def refuse_jinja(text: str) -> None:
     """It would be taken literally."""
-    if found := _JINJA.search(PLACEHOLDER.sub("", text)):
+    if found := _JINJA.search(PLACEHOLDER.sub("", _RAW.sub("", text))):
         raise InvalidRule(
             f"{found[0]} is not a variable, and Jinja is not rendered here. Write {{{{ name }}}}, and pass its value "
-            "in variables or with --var"
+            "in variables or with --var. If it is plain text, put it between {% raw %} and {% endraw %}"
         )
 
 
 def in_text(text: str, variables: Mapping[str, object], escape: Callable[[str], str] = str) -> str:
     refuse_jinja(text)
-    return PLACEHOLDER.sub(lambda found: escape(as_text(value_of(found[1], variables))), text)
+    return _RAW_OR_VARIABLE.sub(
+        lambda found: found[1] if found[2] is None else escape(as_text(value_of(found[2], variables))), text
+    )
 
 
 def in_name(text: str, variables: Mapping[str, object]) -> str:

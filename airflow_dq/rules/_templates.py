@@ -37,7 +37,7 @@ class TakesVariables:
 def _validate(value: Any, handler: Any, info: Any) -> Any:
     if isinstance(value, str) and info.context != _FILLED:
         variables.refuse_jinja(value)
-        if PLACEHOLDER.search(value):
+        if variables.is_template(value):
             return Template(value)
     return handler(value)
 
