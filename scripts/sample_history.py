@@ -70,7 +70,8 @@ def fill(store: HistoryStore, folder: Path) -> None:
                     day,
                 )
         until, reason = datetime.now(UTC) + timedelta(3), "The registry sends the missing years on Monday"
-        _waivers.waive(store, "planes", "year_known", until=until, reason=reason, user="admin")
+        since = compiler.instant(max(days))
+        _waivers.waive(store, "planes", "year_known", since=since, until=until, reason=reason, user="admin")
         planes = Suite(**PLANES, source={"path": "planes.csv", "options": {"nullValue": "NA"}})
         gate.run(planes, EXAMPLES / "data/planes.csv", max(days))
         with suppress(SuiteError):

@@ -1,14 +1,12 @@
 """The routes that change something. Each needs the permission to edit the DAG, and a form of our own."""
 
 import hmac
-from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Form, HTTPException, Request
 from fastapi.responses import RedirectResponse
 
 from airflow_dq._airflow import monitoring
-from airflow_dq._core.errors import SuiteError
 from airflow_dq._ui import questions, render
 from airflow_dq._ui.access import CurrentVisitor, Visitor, require_to_act, require_to_see
 from airflow_dq.history import _acceptances, _approvals, _waivers
@@ -40,16 +38,20 @@ def _back_to(view: str) -> RedirectResponse:
 
 
 @router.post("/waive")
-def waive(visitor: CurrentVisitor, check: Id, rule: Text, until: Text, reason: Text = "", back: Text = "") -> object:
+def waive(
+    visitor: CurrentVisitor, check: Id, rule: Text, until: Text, since: Text = "", reason: Text = "", back: Text = ""
+) -> object:
     store = monitoring.configured()
     entry = _editable(store, visitor, check)
     _waivers.require_among(entry.suite, rule, [result.name for result in entry.report.rules])
     ending = _waivers.end_time(until, "Until")
-    if ending <= datetime.now(UTC):
-        raise SuiteError(f"Until: {until} is past. Give a later time, or a duration such as 3d.")
+    start = _waivers.start_time(since.strip(), "Since", ending)
+    halt = entry if _waivers.has_halted(entry, rule) else None
     # Other DAGs may run the same suite, and nobody lifts the halts of a DAG that they may not edit.
     dag_id = None if visitor.may_edit_all(store.dag_ids(suite=entry.suite)) else entry.dag_id
-    _waivers.waive(store, entry.suite, rule, until=ending, reason=reason, user=visitor.name, dag_id=dag_id)
+    _waivers.waive(
+        store, entry.suite, rule, until=ending, reason=reason, user=visitor.name, dag_id=dag_id, since=start, halt=halt
+    )
     return _back_to(back)
 
 

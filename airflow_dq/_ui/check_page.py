@@ -41,6 +41,12 @@ class Check:
         return self.question == questions.ANSWERED or bool(is_publishing)
 
     @property
+    def waived(self) -> list[str]:
+        """The rules that would not halt if this check ran again now."""
+        entry = self.entry
+        return [one.waiver.rule for one in self.waivers if one.waiver.covers(entry.dataset, entry.dag_id, entry.at)]
+
+    @property
     def in_airflow(self) -> dict[str, str]:
         entry = self.entry
         if not (entry.dag_id and entry.run_id and entry.task_id):

@@ -37,6 +37,7 @@ def of_acceptance(one: _acceptances.Acceptance) -> Decided:
 
 
 def of_waiver(one: _waivers.Waiver) -> Iterator[Decided]:
-    yield Decided(one.at, one.waived_by, f"waived {one.rule} until {time(one.until)}", one.reason)
+    action = f"waived {one.rule} until {time(one.until)}, for checks since {time(one.since)}"
+    yield Decided(one.at, one.waived_by, action, one.reason)
     if one.ended_at and one.ended_by:
         yield Decided(one.ended_at, one.ended_by, f"ended the waiver of {one.rule}")

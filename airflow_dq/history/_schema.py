@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "5"
+REVISION = "6"
 VERSION_TABLE = "dq_alembic_version"
 _MIGRATION_LOCK = 0x6471  # "dq"
 _WRITTEN_LATER = "a later release of airflow-provider-dq has written to it. Upgrade this one"
@@ -59,7 +59,7 @@ WAIVERS = sa.Table(
     CHECKS.metadata,
     sa.Column("id", sa.Integer, primary_key=True),
     *(sa.Column(name, sa.Text) for name in ("suite", "rule", "dataset", "dag_id", "waived_by", "reason", "ended_by")),
-    *(sa.Column(name, UtcTime) for name in ("at", "until", "ended_at")),
+    *(sa.Column(name, UtcTime) for name in ("at", "since", "until", "ended_at")),
 )
 APPROVALS = sa.Table(
     "dq_approvals",

@@ -1,4 +1,4 @@
-"""Keeps the waivers: who lifted which rule's halt, when, until when, and why."""
+"""Keeps the waivers: who lifted which rule's halt, for which checks, until when, and why."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -8,11 +8,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from airflow_dq._core import report
+from airflow_dq._core import policy, report
 from airflow_dq._core.errors import SuiteError, suggestion
-from airflow_dq._core.plan import Plan
+from airflow_dq._core.plan import Plan, RulePlan
 from airflow_dq._suite.compiler import instant
-from airflow_dq.history._schema import WAIVERS
+from airflow_dq.history._attention import RECENT
+from airflow_dq.history._entries import Entry
+from airflow_dq.history._schema import CHECKS, WAIVERS
 from airflow_dq.history._store import HistoryStore
 from airflow_dq.rules._fields import duration_of
 
@@ -30,7 +32,8 @@ class Waiver:
     waived_by: str
     reason: str
     at: datetime
-    until: datetime
+    since: datetime  # the date of the earliest check that it covers
+    until: datetime  # by the clock, whatever a check's date is
     ended_by: str | None = None
     ended_at: datetime | None = None
 
@@ -38,14 +41,32 @@ class Waiver:
     def is_in_force(self) -> bool:
         return self.ended_at is None and self.until > datetime.now(UTC)
 
-    def covers(self, dataset: str, dag_id: str | None) -> bool:
-        return self.dataset in (None, dataset) and self.dag_id in (None, dag_id)
+    def covers(self, dataset: str, dag_id: str | None, date: datetime) -> bool:
+        is_in_scope = self.dataset in (None, dataset) and self.dag_id in (None, dag_id)
+        return self.is_in_force and is_in_scope and date >= self.since
 
 
 def end_time(given: str, argument: str) -> datetime:
     """A time, or a duration from now."""
-    with suppress(ValueError):
-        return (datetime.now(UTC) + duration_of(given)).replace(microsecond=0)
+    until = _time(given, argument, direction=1)
+    if until <= datetime.now(UTC):
+        raise SuiteError(f"{argument}: {given} is past. Give a later time, or a duration such as 3d.")
+    return until
+
+
+def start_time(given: str | None, argument: str, until: datetime) -> datetime | None:
+    """A time, or a duration before now."""
+    if not given:
+        return None
+    since = _time(given, argument, direction=-1)
+    if since >= until:
+        raise SuiteError(f"{argument}: {given} is not before the waiver's end. Give an earlier time.")
+    return since
+
+
+def _time(given: str, argument: str, direction: int) -> datetime:
+    with suppress(ValueError, OverflowError):
+        return (datetime.now(UTC) + direction * duration_of(given)).replace(microsecond=0)
     return instant(given, argument)
 
 
@@ -82,25 +103,58 @@ def waive(
     user: str,
     dataset: str | None = None,
     dag_id: str | None = None,
+    since: datetime | None = None,
+    halt: Entry | None = None,
 ) -> Waiver:
-    """It ends an earlier waiver of the same scope, so the newest `until` holds even if it is sooner."""
+    """It ends an earlier waiver of the same scope, so the newest `until` holds even if it is sooner.
+
+    Without `since`, it starts at `halt` or where the waiver that it replaces did, whichever is earlier.
+    """
     scope = {"suite": suite, "rule": rule, "dataset": dataset, "dag_id": dag_id}
     values: dict[str, Any] = {**scope, "waived_by": user, "reason": require_reason(reason), "until": until}
     values["at"] = datetime.now(UTC)
+    starts = [earlier.since for earlier in matching(store, **scope) if earlier.is_in_force]
+    starts += [halt.at] if halt else []
+    values["since"] = since or (min(starts) if starts else _start(store, suite, rule, dataset, dag_id))
     with store.transaction() as connection:
         connection.execute(_ending(user).where(*(WAIVERS.c[name] == value for name, value in scope.items())))
         inserted: Any = connection.execute(sa.insert(WAIVERS).values(**values))
     return Waiver(inserted.inserted_primary_key[0], **values)
 
 
+def _start(store: HistoryStore, suite: str, rule: str, dataset: str | None, dag_id: str | None) -> datetime:
+    """The date of the rule's newest halt, or else of the last check: the next run may well be dated before now."""
+    if halts := open_halts(store, suite, rule, dataset, dag_id):
+        return halts[-1].at
+    now = datetime.now(UTC)
+    last = store.entries(last=1, before=now, suite=suite, dataset=dataset, dag_id=dag_id)
+    return last[0].at if last else now
+
+
+def open_halts(store: HistoryStore, suite: str, rule: str, dataset: str | None, dag_id: str | None) -> list[Entry]:
+    """The rule's halts that ran lately, or that no check has followed. The oldest date first."""
+    given = {"suite": suite, "dataset": dataset, "dag_id": dag_id}
+    scope = [CHECKS.c[name] == value for name, value in given.items() if value is not None]
+    is_last = CHECKS.c.id.in_([entry.id for entry in store.latest(None, **given)])
+    is_open = is_last | (CHECKS.c.ran_at > datetime.now(UTC) - RECENT)
+    halted = store.where(*scope, CHECKS.c.verdict == "halt", is_open, most=_RECENT_CHECKS)
+    return sorted((entry for entry in halted if has_halted(entry, rule)), key=lambda entry: entry.at)
+
+
+def has_halted(entry: Entry, rule: str) -> bool:
+    point = entry.point(rule)
+    return point is not None and point.outcome == "halt"
+
+
 def end(store: HistoryStore, waivers: Collection[Waiver], user: str) -> None:
-    """From now on they lift nothing, whatever a check's time is."""
     with store.transaction() as connection:
         connection.execute(_ending(user).where(WAIVERS.c.id.in_([waiver.id for waiver in waivers])))
 
 
 def _ending(user: str) -> Any:
-    return sa.update(WAIVERS).where(WAIVERS.c.ended_at.is_(None)).values(ended_by=user, ended_at=datetime.now(UTC))
+    now = datetime.now(UTC)
+    is_in_force = WAIVERS.c.ended_at.is_(None) & (WAIVERS.c.until > now)
+    return sa.update(WAIVERS).where(is_in_force).values(ended_by=user, ended_at=now)
 
 
 def matching(store: HistoryStore, **equal: Any) -> list[Waiver]:
@@ -111,10 +165,40 @@ def matching(store: HistoryStore, **equal: Any) -> list[Waiver]:
 
 
 def for_check(store: HistoryStore, plan: Plan, dag_id: str | None) -> dict[str, report.Waiver]:
-    """By rule. Of several, the one that lasts longest."""
+    return covering(store, plan, dag_id, plan.now)
+
+
+def covering(store: HistoryStore, plan: Plan, dag_id: str | None, date: datetime) -> dict[str, report.Waiver]:
+    """By rule, for a check with this date in the history. Of several, the one that lasts longest."""
     waivers = sorted(matching(store, suite=plan.suite, ended_at=None), key=lambda waiver: waiver.until)
     return {
         one.rule: report.Waiver(one.waived_by, one.at.isoformat("T", "seconds"), one.until.isoformat(), one.reason)
         for one in waivers
-        if plan.now < one.until and one.covers(plan.dataset, dag_id)
+        if one.covers(plan.dataset, dag_id, date)
     }
+
+
+def require_still_lifted(store: HistoryStore | None, entry: int | None, plan: Plan, checked: report.Report) -> None:
+    """A publish may run long after its check, as when it is cleared. An approval stands in for every waiver."""
+    lifted = [result for rule, result in zip(plan.rules, checked.rules, strict=True) if _was_lifted(rule, result)]
+    if not lifted or checked.approval:
+        return
+    if store and entry and (found := store.entries(last=1, id=entry)):
+        waived = set(covering(store, plan, found[0].dag_id, found[0].at))
+    else:
+        waived = {one.name for one in lifted if one.waiver and instant(one.waiver.until) > datetime.now(UTC)}
+    if ended := [result.name for result in lifted if result.name not in waived]:
+        raise SuiteError(
+            f"Nothing was written: rule '{ended[0]}' halts these rows, and its waiver has ended since the check. "
+            "Repair the source or waive the rule anew, and run the check again."
+        )
+
+
+def _was_lifted(rule: RulePlan, result: report.RuleResult) -> bool:
+    if not result.waiver:
+        return False
+    if result.incident and rule.on_incident == "halt":
+        return True
+    if rule.per:  # the report lacks the groups' counts, so any failed group may have halted
+        return not result.passed and (rule.action == "halt" or rule.halt_above is not None)
+    return policy.outcome_of_counts(rule, result.evaluated, result.violations) == "halt"

@@ -40,7 +40,9 @@ def told(folder):
 def test_each_owner_hears_of_its_own_rules_unless_they_are_waived(airflow, tmp_path, monkeypatch):
     monkeypatch.setenv("AIRFLOW__API__BASE_URL", "http://127.0.0.1:1/airflow/")
     until = datetime.now(UTC) + timedelta(1)
-    _waivers.waive(airflow.history._store, "orders", "many", until=until, reason="r", user="kim")
+    _waivers.waive(
+        airflow.history._store, "orders", "many", since=until - timedelta(9), until=until, reason="r", user="kim"
+    )
     airflow.run(GATE, SUITE=SUITE, HERE=tmp_path, SOURCE=write_rows(tmp_path / "in.parquet", [(1, 0, "tue")]))
     sales, others = told(tmp_path)
     assert [alert[:2] + alert[3:] for alert in (sales, others)] == [

@@ -90,23 +90,28 @@ def check(dq, day):
     return done.exit_code, json.loads(done.stdout)
 
 
-def test_a_waiver_lifts_a_halt_until_its_time_or_until_it_is_ended(dq, tmp_path):
-    assert check(dq, "2026-03-01")[0] == 1
-    dq("waive orders positive --until 2026-03-03 --history h.db --user kim --reason", "A known 'fault'")
+def test_a_waiver_lifts_its_halt_and_older_ones_on_request_until_it_is_ended(dq, cli, tmp_path):
+    assert [check(dq, day)[0] for day in ("2026-03-02", "2026-03-01")] == [1, 1]
+    waive = "waive orders positive --until 2999-03-03 --history h.db --user kim --reason"
+    said = dq(waive, "A known 'fault'")
+    assert "in checks dated 2026-03-02 00:00 UTC or later" in said.stdout
+    assert "add --since 2026-03-01T00:00:00Z" in said.stderr
     code, report = check(dq, "2026-03-02")
     waiver = report["rules"][0].pop("waiver")
     assert (code, report["verdict"], report["rules"][0]["violations"], ids(tmp_path / "bad")) == (0, "drop", 20, BAD)
     assert (waiver["user"], waiver["until"], waiver["reason"]) == (
         "kim",
-        "2026-03-03T00:00:00+00:00",
+        "2999-03-03T00:00:00+00:00",
         "A known 'fault'",
     )
-    code, report = check(dq, "2026-03-03")
-    assert (code, report["rules"][0]["waiver"], report["rules"][0]["segments"][0]["value"]) == (1, None, "mon")
+    older = "check orders.yaml --history h.db --at 2026-03-01"  # on Apache Spark
+    assert cli(older).returncode == 1
+    dq(waive, "r", "--since", "2026-03-01T00:00:00Z")
+    assert cli(older).returncode == 0
     dq("waive orders positive --end --history h.db --user lee")
     assert check(dq, "2026-03-02")[0] == 1
     shown = dq("history orders --history h.db").stdout
-    assert "kim waived positive until 2026-03-03 00:00 UTC" in shown
+    assert "kim waived positive until 2999-03-03 00:00 UTC, for checks since 2026-03-02" in shown
     assert "lee ended the waiver of positive" in shown
 
 
@@ -117,6 +122,8 @@ def test_a_waiver_lifts_a_halt_until_its_time_or_until_it_is_ended(dq, tmp_path)
         ("orders positiv --until 1d --reason r", "Did you mean 'positive'"),
         ("orders.yaml positiv --until 1d --reason r", "Did you mean 'positive'"),
         ("orders positive --until soon --reason r", "--until: 'soon' is no time"),
+        ("orders positive --until 2020-01-01 --reason r", "is past"),
+        ("orders positive --until 1d --since 2999-01-01 --reason r", "not before the waiver's end"),
         ("orders positive --until 1d", "needs --reason"),
         ("orders positive --until 1d --reason=", "reason is empty"),
         ("orders positive --end", "has no waiver"),

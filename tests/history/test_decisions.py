@@ -6,12 +6,15 @@ from types import SimpleNamespace
 import pytest
 import sqlalchemy as sa
 
-from airflow_dq import SuiteError, check
+from airflow_dq import SuiteError, _pipeline, check
+from airflow_dq._core.jobs import CheckJob, Destination, ResolvedLocation
+from airflow_dq._core.measurements import Measurements, RuleMeasurement
 from airflow_dq._suite import compiler
 from airflow_dq.history import History, _attention, _expected, _results, _waivers
 from airflow_dq.history._bands import Reading
 from airflow_dq.history._detectors import rate
-from airflow_dq.history._schema import CHECKS
+from airflow_dq.history._entries import Origin
+from airflow_dq.history._schema import CHECKS, WAIVERS
 from airflow_dq.rules import ValueRule
 from tests.helpers import BUILT_IN, suite
 from tests.history.test_store import FILLED, START, record, table, url, usual  # noqa: F401
@@ -24,8 +27,21 @@ def history(url):  # noqa: F811
     return History(url)
 
 
-def waive(history, day, **scope):
-    return _waivers.waive(history._store, "test", "filled", until=START + timedelta(day), reason="r", user="u", **scope)
+HALTING = FILLED | {"action": "halt", "coverage": 1}
+
+
+def waive(history, **more):
+    until = datetime.now(UTC) + timedelta(hours=1)
+    return _waivers.waive(history._store, "test", "filled", until=until, reason="r", user="u", **more)
+
+
+def expire(history):
+    with history._store.transaction() as connection:
+        connection.execute(WAIVERS.update().values(until=datetime.now(UTC)))
+
+
+def lifted(history, days, **keys):
+    return [day for day in days if record(history, day, rule=HALTING, **keys).verdict != "halt"]
 
 
 @pytest.mark.parametrize(
@@ -41,7 +57,7 @@ def waive(history, day, **scope):
 )
 def test_a_waived_drop_rule_drops_and_any_other_warns(sail, tmp_path, rule, keys, outcome, verdict, dropped):
     history = History(tmp_path / "h.db")
-    waive(history, 1)
+    waive(history, since=START)
     report = check(table(sail, 300), suite(FILLED | {"coverage": 1} | rule, **keys), history=history, now=START)
     (result,) = report.rules
     assert (result.outcome, report.verdict, report.rows_dropped) == (outcome, verdict, dropped)
@@ -49,20 +65,89 @@ def test_a_waived_drop_rule_drops_and_any_other_warns(sail, tmp_path, rule, keys
 
 
 def test_a_waiver_holds_for_its_scope_and_the_newest_replaces_the_last(history):
-    halting = FILLED | {"action": "halt", "coverage": 1}
-    waive(history, 9, dag_id="another")
-    waive(history, 9, dataset="eu")
-    waive(history, 5, dataset="eu")
-    verdicts = [record(history, day, rule=halting, dataset=name).verdict for name in ("eu", "us") for day in (4, 5)]
-    assert verdicts == ["warn", "halt", "halt", "halt"]
-    assert record(history, 4, rule=halting, dataset="eu", name="other").verdict == "halt"
+    waive(history, since=START, dag_id="another")
+    waive(history, since=START, dataset="eu")
+    waive(history, since=START + timedelta(5), dataset="eu")
+    assert [lifted(history, [4, 5], dataset=name) for name in ("eu", "us")] == [[5], []]
+    assert lifted(history, [5], dataset="eu", name="other") == []
+
+
+def test_a_waiver_covers_the_checks_from_its_halt_until_the_clock_ends_it(history):
+    assert lifted(history, [5, 2]) + lifted(history, [8], dataset="us") == []
+    record(history, 6, bad=0, rule=HALTING)
+    waive(history, dataset="test")
+    assert lifted(history, [2, 4, 5, 7, 9999]) == [5, 7, 9999]
+    waive(history, dataset="test")  # to prolong it is not to widen it
+    assert lifted(history, [2, 4, 5]) == [5]
+    expire(history)
+    assert lifted(history, [2, 5, 7]) == []
+
+
+def test_a_waiver_before_any_halt_starts_at_the_last_check_or_else_now(history):
+    assert datetime.now(UTC) - waive(history, dataset="new").since < timedelta(minutes=1)
+    record(history, 1, rule=HALTING)
+    with history._store.transaction() as connection:
+        connection.execute(CHECKS.update().values(ran_at=START))  # that halt is long forgotten
+    record(history, 5, bad=0, rule=HALTING)
+    waive(history)
+    assert lifted(history, [1, 4, 6]) == [6]
+
+
+def checked(history, day, bad, rule=HALTING):
+    """As a task does it: its rules go by the clock, and its entry has the run's date."""
+    job = CheckJob(compiler.plan_of(suite(rule), [], {}, None), ResolvedLocation("path", "/orders"), {})
+    runner = SimpleNamespace(measure=lambda job: Measurements(10, 0, {"filled": RuleMeasurement(10, bad)}))
+    return _pipeline.check(runner, job, history._store, Origin(str(day), START + timedelta(day), "dag"))
+
+
+def test_a_cleared_run_is_covered_by_its_own_date(history):
+    checked(history, 5, bad=1)
+    waive(history)
+    assert [checked(history, day, bad=1).report.verdict for day in (4, 5)] == ["halt", "warn"]
+
+
+def test_a_publish_needs_the_waiver_that_lifted_its_halt(history):
+    class Wrote(Exception):
+        pass
+
+    def write(job):
+        raise Wrote
+
+    def publish(check):
+        to = Destination(ResolvedLocation("path", "/out"), "append", "b")
+        _pipeline.publish(SimpleNamespace(publish=write), check, to, history._store)
+
+    waive(history, since=START)
+    bad, good = checked(history, 1, bad=1), checked(history, 2, bad=0)
+    expire(history)
+    with pytest.raises(SuiteError, match="'filled' halts these rows, and its waiver has ended"):
+        publish(bad)
+    with pytest.raises(Wrote):
+        publish(good)
+    waive(history, since=START)
+    with pytest.raises(Wrote):
+        publish(bad)
+
+
+@pytest.mark.parametrize(("was_rerun", "covered"), [(False, [5, 6]), (True, [4, 5, 6])])
+def test_a_waiver_of_an_earlier_release_starts_at_its_halt(url, was_rerun, covered):  # noqa: F811
+    history = usual(url, [3, 4])
+    lifted(history, [5])
+    waive(history)
+    if was_rerun:
+        lifted(history, [5])
+    with history._store.transaction() as connection:
+        connection.exec_driver_sql("ALTER TABLE dq_waivers DROP COLUMN since")
+        connection.exec_driver_sql("UPDATE dq_alembic_version SET version_num = '5'")
+    assert lifted(History(url), [3, 4, 5, 6]) == covered
 
 
 def test_waived_days_do_not_become_the_baseline(history):
     rule = FILLED | {"on_incident": "halt"}
     usual(history._store.url)
-    waive(history, 40)
+    waive(history)
     assert {record(history, day, 300, rule=rule).verdict for day in range(10, 40)} == {"warn"}
+    expire(history)
     assert record(history, 40, 300, rule=rule).verdict == "halt"
 
 
@@ -81,7 +166,6 @@ def test_an_error_stands_beside_the_last_verdict_until_a_rerun_settles_it(sail, 
 
 def test_an_engines_own_error_is_recorded_without_its_words(tmp_path):
     from airflow_dq import _no_verdict
-    from airflow_dq.history._entries import Origin
 
     store = History(tmp_path / "h.db")._store
     with pytest.raises(KeyError), _no_verdict.recorded(store, suite(FILLED), {}, Origin.outside_airflow(START)):
@@ -145,9 +229,7 @@ def concerns(history, later=timedelta(0)):
 def test_attention_goes_by_when_checks_ran(history):
     usual(history._store.url, range(10, 20))
     assert concerns(history) == []
-    halting = FILLED | {"action": "halt", "coverage": 1}
-    for day in (1, 2):
-        record(history, day, rule=halting)
+    lifted(history, [1, 2])
     record(history, 20)
     assert concerns(history) == [("halt", [3, 2])]
     record(history, 1)

@@ -177,6 +177,20 @@ def test_a_page_says_when_its_report_has_expired(site):
     assert "The full report has expired" in site.text("/check", id=entry)
 
 
+def test_the_page_of_a_halt_offers_a_waiver_unless_one_covers_it(site):
+    entries = [site.check(day, bad=30) for day in (1, 2, 3)]
+
+    def offers():
+        return ['action="waive"' in site.get("/check", id=entry).text for entry in entries]
+
+    site.post("/waive", **actions(entries[1])["/waive"])
+    assert offers() == [True, False, False]
+    assert "for checks since 2026-01-03 00:00 UTC" in site.text("/")
+    site.post("/waive", **actions(entries[2])["/waive"], since="2026-01-02")
+    assert offers() == [False, False, False]
+    assert "Waived by editor" in site.text("/check", id=site.check(1, bad=30))
+
+
 def test_waiving_ending_and_accepting(site):
     for day in range(10):
         site.check(day)

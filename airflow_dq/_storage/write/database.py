@@ -220,8 +220,6 @@ class DatabaseTarget(TableTarget):
         """It fails if the lock was lost, and nobody can take the lock until it ends."""
         self._database.execute(
             self._ledger.keep_sql(self._lock.name),
-            # The first release's writers take turns by this.
-            f"SELECT pg_advisory_xact_lock(hashtext({quote_text(self._table.lower())}))",
             *changes,
             self._ledger.put_sql(_COMMITTED, self._staging.attempt),
             *(f"DROP TABLE {table}" for table in self._staging_tables),
