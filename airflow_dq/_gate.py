@@ -5,13 +5,14 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from airflow.providers.standard.operators.empty import EmptyOperator
-from airflow.sdk import DAG, TaskGroup, TriggerRule
+from airflow.sdk import DAG, BaseOperator, TaskGroup, TriggerRule
 
 from airflow_dq._airflow.alerts import Notifiers
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._suite import destination
 from airflow_dq._suite.model import SuiteArgument
 from airflow_dq.operators import HaltOperator, PolicyBranchOperator, SparkCheckOperator, SparkPublishOperator
+from airflow_dq.operators._done import AnnounceTask
 from airflow_dq.operators._own_target import follow_inputs_of
 from airflow_dq.rules._fields import duration_of
 
@@ -113,7 +114,11 @@ def quality_gate(
     )
     check >> policy >> [*paths, asking]
     paths += [approved] if approved else []
-    done = EmptyOperator(task_id="done", **joining, **inside, **_given(outlets=outlets if target is None else None))
+    done: BaseOperator
+    if target is None and outlets:
+        done = AnnounceTask(task_id="done", check_task_id=check.task_id, outlets=outlets, **joining, **inside)
+    else:
+        done = EmptyOperator(task_id="done", **joining, **inside)
     if target is None:
         done << paths
     else:

@@ -6,11 +6,12 @@ from typing import Any
 
 from airflow.sdk import BaseSensorOperator, Context, PokeReturnValue
 
-from airflow_dq._airflow import reports, workers
+from airflow_dq._airflow import events, reports, workers
 from airflow_dq._airflow.check_task import CheckTask
 from airflow_dq._airflow.spark_task import TaskRunner, task_error
 from airflow_dq._core.errors import JobError, SourceMissing, SuiteError
 from airflow_dq._core.policy import SEVERITY, decide
+from airflow_dq._core.report import Report
 from airflow_dq._suite.compiler import instant
 
 __all__ = ["FreshnessSensor", "QualitySensor", "SuitePassedSensor"]
@@ -52,6 +53,8 @@ class QualitySensor(BaseSensorOperator, CheckTask):
         reports.push_counts(context["ti"], report)
         reports.log(self.log, report)
         is_ready = report.verdict == "pass" or (self.allow_warn and report.verdict == "warn" and report.rows > 0)
+        if is_ready:
+            events.announce(self, context, events.extras(report))
         return PokeReturnValue(is_ready, report.to_dict(records=False))
 
 
@@ -125,8 +128,8 @@ class SuitePassedSensor(BaseSensorOperator):
         wanted = {"suite": self.suite, "dataset": self.dataset, "dag_id": self.external_dag_id}
         if self.since:
             return {**wanted, "since": instant(self.since, "since").isoformat(), "verdicts": self.verdicts}
-        events = (event for found in context.get("triggering_asset_events", {}).values() for event in found)
-        runs = [[event.source_dag_id, event.source_run_id] for event in events if event.source_run_id]
+        causes = (event for found in context.get("triggering_asset_events", {}).values() for event in found)
+        runs = [[event.source_dag_id, event.source_run_id] for event in causes if event.source_run_id]
         return {**wanted, **periods.of_run(self.dag, context["dag_run"]), "runs": runs, "verdicts": self.verdicts}
 
     def poke(self, context: Context) -> PokeReturnValue:
@@ -144,11 +147,12 @@ class SuitePassedSensor(BaseSensorOperator):
         except SuiteError as error:
             raise (error if self.soft_fail else task_error(error)) from None
         if not self.deferrable:
-            return super().execute(context)
+            return self._resume(context, super().execute(context))
         if not (found := self.poke(context)):
             trigger = HistoryTrigger(self._wanted(context), self.poke_interval)
             self.defer(trigger=trigger, method_name="_resume", timeout=timedelta(seconds=self.timeout))
-        return found.xcom_value
+        return self._resume(context, found.xcom_value)
 
     def _resume(self, context: Context, event: dict[str, Any]) -> dict[str, Any]:
+        events.announce(self, context, events.extras(Report.from_dict(event)))
         return event

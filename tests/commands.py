@@ -2,8 +2,8 @@
 
 import io
 import shlex
-import signal
 import sys
+import traceback
 from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
 from subprocess import CompletedProcess
 from unittest.mock import patch
@@ -16,7 +16,7 @@ from tests.helpers import session_settings
 def takes_an_engine(words):
     from typer.main import get_command
 
-    from airflow_dq._cli.app import app
+    from airflow_dq._cli.commands import app
 
     command = get_command(app).commands.get(words[0]) if words else None
     return command is not None and any(parameter.name == "engine" for parameter in command.params)
@@ -24,18 +24,15 @@ def takes_an_engine(words):
 
 def run_here(words, folder):
     """The exit code and the output of the entry point. On Apache Spark it would end the shared session: use `cli`."""
-    from airflow_dq._cli.app import main
+    from airflow_dq._cli.commands import run
 
     out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
-    on_sigterm = signal.getsignal(signal.SIGTERM)
     with chdir(folder), patch.object(sys, "argv", ["airflow-dq", *words]), redirect_stdout(out), redirect_stderr(err):
         try:
-            main()
-            code = 0
-        except SystemExit as ending:
-            code = ending.code or 0
-        finally:
-            signal.signal(signal.SIGTERM, on_sigterm)
+            code = run()
+        except Exception:  # as the entry point does
+            traceback.print_exc()
+            code = 2
     return CompletedProcess(words, code, out.buffer.getvalue().decode(), err.buffer.getvalue().decode())
 
 

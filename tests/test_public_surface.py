@@ -8,7 +8,7 @@ from pathlib import Path
 import typer
 from pydantic import BaseModel
 
-from airflow_dq._cli.app import app
+from airflow_dq._cli.commands import app
 from airflow_dq._core import report
 from airflow_dq._inline.streams import Stream
 

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import airflow_dq as dq
 from airflow_dq import _pipeline
-from airflow_dq._cli.app import app
+from airflow_dq._cli.commands import app
 from airflow_dq._core.measurements import Measurements, RuleMeasurement
 from airflow_dq._core.report import Report
 from airflow_dq._suite import compiler

@@ -28,8 +28,8 @@ class CheckTask(SuiteTask):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.source = as_template(source)
-        self.references = as_template(references or {})
+        self.source = as_template(source, "source")
+        self.references = as_template(references or {}, "references")
         self.now = now
         self._refuse_what_cannot_run()
 

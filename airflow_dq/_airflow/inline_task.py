@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import get_current_context
 
-from airflow_dq._airflow import alerts, metrics, reports
+from airflow_dq._airflow import alerts, bundles, events, metrics, reports
 from airflow_dq._airflow.work import WorkLocation
 from airflow_dq._compat import AirflowFailException
+from airflow_dq._core.jobs import ResolvedLocation
 from airflow_dq._core.report import Halted, Report
 from airflow_dq._core.totals import Totals
 from airflow_dq._launch.launcher import Launcher
@@ -47,6 +48,11 @@ class InlineTask:
     def is_running(self, function: object) -> bool:
         return getattr(self.context["task"], "python_callable", None) is function
 
+    def require_lasting(self, written: dict[str, ResolvedLocation | None]) -> None:
+        folder = Path(self.context["dag"].fileloc).absolute().parent
+        for role, location in written.items():
+            bundles.require_lasting(role, location, folder, self.context)
+
     def without_retries(self, halt: Halted) -> Halted:
         return HaltedTask(halt.report)
 
@@ -70,6 +76,8 @@ class InlineTask:
         self._totals = self._totals + latest if self._totals else latest
         total = self._totals.report
         reports.push_counts(self.context["ti"], total)
+        if not rows_removed:  # the function is the whole task, so the task's outlets are about this check
+            events.announce(self.context["task"], self.context, events.extras(total))
         document = {**total.to_dict(records=False), "rows_removed": rows_removed}
         if renamed := {name: own for name, own in self._totals.rule_names.items() if name != own}:
             document["own_rule_names"] = renamed

@@ -17,6 +17,7 @@ from airflow_dq._core.measurements import Measurements
 from airflow_dq._launch import connections
 from airflow_dq._launch.launcher import Launcher
 from airflow_dq._launch.work_files import JobFolder
+from airflow_dq._suite.addresses import without_assets
 from airflow_dq._suite.location import for_spark
 
 _Result = TypeVar("_Result")
@@ -96,7 +97,7 @@ class SparkTask(BaseOperator):
             raise ValueError(f"engine='sail' runs inside the task, but conn_id='{conn_id}' elsewhere. Pass one.")
         self.conn_id = conn_id
         self.engine = engine
-        self.work_dir = as_template(work_dir)
+        self.work_dir = as_template(work_dir, "work_dir")
         self.spark_options = SparkOptions({name: as_template(given.get(name)) for name in SUBMIT_OPTIONS})
         self._stop: Callable[[], object] | None = None
 
@@ -199,8 +200,9 @@ class TaskRunner:
         return self.task._run(self.context, lambda scratch: replace(job, scratch=scratch), Published)
 
 
-def as_template(value: Any) -> Any:
-    """A path object as text, so that Jinja renders it and Airflow can store it."""
+def as_template(value: Any, role: str = "location") -> Any:
+    """A path object or an Asset as text, so that Jinja renders it and Airflow can store it."""
+    value = without_assets(value, role)
     if isinstance(value, dict):
         return {key: as_template(item) for key, item in value.items()}
     return str(value) if isinstance(value, os.PathLike) or type(value).__name__ == "ObjectStoragePath" else value

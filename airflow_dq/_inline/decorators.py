@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._core.totals import Totals
-from airflow_dq._suite import destination
+from airflow_dq._suite import addresses, destination
 from airflow_dq._suite.model import Suite, SuiteArgument, suite_of
 
 if TYPE_CHECKING:
@@ -152,6 +152,9 @@ def expectations(
         raise SuiteError("Write @expectations(...) with brackets.")
     options = {"quarantine": quarantine, "references": references, "variables": variables}
     options |= {"history": history, "dataset": dataset, "work_dir": work_dir}
+    options |= {
+        role: addresses.without_assets(options[role], role) for role in ("quarantine", "references", "work_dir")
+    }
 
     def change(below: _Declared) -> _Declared:
         if below.options:

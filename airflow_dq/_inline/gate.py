@@ -63,6 +63,8 @@ class InlineGate:
         self._quarantine = options.quarantine and destination.writable(
             options.quarantine, "quarantine", self._folder, suite._with_default_values(options.variables)
         )
+        if self.task:
+            self.task.require_lasting({"target": target, "quarantine": self._quarantine})
         self._scratch = absolute(for_spark(str(options.work_dir)), self._folder) if options.work_dir else ""
         self._frames = {name: rows for name, rows in (options.references or {}).items() if isinstance(rows, DataFrame)}
         self._written = [location for location in (target, self._quarantine) if location]

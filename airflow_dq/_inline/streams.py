@@ -18,7 +18,7 @@ from airflow_dq._engine.backends import failures
 from airflow_dq._inline.gate import InlineGate, Options
 from airflow_dq._job import runner
 from airflow_dq._storage.environment import SparkEnvironment
-from airflow_dq._suite import destination
+from airflow_dq._suite import addresses, destination
 from airflow_dq._suite.location import absolute
 from airflow_dq._suite.model import Suite, SuiteArgument, suite_of
 
@@ -88,6 +88,7 @@ class Stream:
     def _writer(
         self, target: Any, checkpoint: str | os.PathLike[str], partition_by: str | Sequence[str] | None
     ) -> tuple[DataStreamWriter, InlineGate]:
+        checkpoint = addresses.without_assets(checkpoint, "checkpoint")
         env, folder = SparkEnvironment(self._rows.sparkSession), absolute(os.fspath(checkpoint), Path.cwd())
         variables = self._suite._with_default_values(self._options.variables)
         location = None if callable(target) else destination.writable(target, "target", Path.cwd(), variables)

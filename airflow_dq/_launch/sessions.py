@@ -108,12 +108,18 @@ def _sail(conf: Mapping[str, str]) -> Iterator[SparkSession]:
     with environment(settings):
         try:
             from pysail.spark import SparkConnectServer
-        except ImportError:
+
+            server = SparkConnectServer(ip="127.0.0.1")
+            server.start()
+        except ModuleNotFoundError:
             raise JobError(
                 'The engine sail is not installed. Install airflow-provider-dq with its extra "sail".'
             ) from None
-        server = SparkConnectServer(ip="127.0.0.1")
-        server.start()
+        except BaseException as error:
+            # A panic is no Exception, and its class cannot be imported.
+            if not isinstance(error, ImportError) and type(error).__name__ != "PanicException":
+                raise
+            raise JobError(f"Sail did not start: {error}") from None
     try:
         assert server.listening_address
         with _connect(f"sc://127.0.0.1:{server.listening_address[1]}", conf) as spark:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from airflow_dq._core.errors import SuiteError
@@ -17,9 +18,10 @@ _FILE_SYSTEMS = re.compile(
     r"s3[an]?|gc?s|abfss?|wasbs?|adl|s?(web)?hdfs|viewfs|dbfs|oss|cosn?|obs|oci|swift|ofs|o3fs|alluxio|lakefs"
 )
 _LOCAL_FILE = re.compile(r"(file:(//(localhost)?)?)?/(?!/)")
-_DOTTED_NAME = re.compile(r"([\w$-]+|`[^`]+`)(\.([^\W\d][\w$-]*|`[^`]+`))+")
+_DOTTED_NAME = re.compile(r"([\w$:-]+|`[^`]+`)(\.([^\W\d][\w$@-]*|`[^`]+`))+")
+_ICEBERG_SELECTOR = re.compile(r"#(branch|tag|snapshot_id|at_timestamp)_[^/]*$")
 _FORMAT_SUFFIX = re.compile(
-    r"[^.]+(\.(parquet|parq|pq|orc|avro|csv|tsv|txt|json|jsonl|ndjson|delta|iceberg))(\.\w+)?|.*\.(parquet|csv|json)",
+    r".*\.(parquet|parq|pq|orc|avro|csv|tsv|txt|json|jsonl|ndjson)(\.(gz|bz2|zst|lz4|snappy))?|[^.]+\.(delta|iceberg)",
     re.IGNORECASE,
 )
 _NAME_A_TABLE = "Name a table as {'table': 'db.name'}, or one in a database as {'jdbc': {'conn_id': ..., 'table': ...}}"
@@ -35,12 +37,22 @@ def of_asset(value: Any) -> Any:
     if not is_asset(value):
         return value
     way_on = f"Give a path or a location here, and the asset in inlets or outlets. {_NAME_A_TABLE}"
-    if not isinstance(value, os.PathLike):
+    if not hasattr(value, "__fspath__"):
         raise ValueError(f"an {type(value).__name__} does not say where rows are. {way_on}")
-    uri = os.fspath(value)
+    uri = value.uri
     if "?" in uri or not (_LOCAL_FILE.match(uri) or _FILE_SYSTEMS.fullmatch(_scheme(uri))):
-        raise ValueError(f"the URI of the asset '{value.name}' is no absolute path on a file system. {way_on}")  # type: ignore[attr-defined]
+        raise ValueError(f"the URI of the asset '{value.name}' is no absolute path on a file system. {way_on}")
     return uri
+
+
+def without_assets(value: Any, role: str) -> Any:
+    """A location, or a dict of them, with each Asset's URI in its place."""
+    if isinstance(value, Mapping):
+        return {key: without_assets(inner, role) for key, inner in value.items()}
+    try:
+        return of_asset(value)
+    except ValueError as cause:
+        raise SuiteError(f"{role}: {cause}") from None
 
 
 def require_file_system(path: str) -> None:
@@ -50,10 +62,15 @@ def require_file_system(path: str) -> None:
 
 def require_no_table_name(path: str, address: str, role: str) -> None:
     """Refuse to make a folder called silver.orders. `address` is where the path leads."""
-    if _DOTTED_NAME.fullmatch(path) and not _FORMAT_SUFFIX.fullmatch(path) and not os.path.isdir(address):
+    if os.path.isdir(address):
+        return
+    if _ICEBERG_SELECTOR.search(path):
+        raise SuiteError(f"{role}: {path} names a part of an Iceberg table. Name a branch as db.table.branch_name")
+    if _DOTTED_NAME.fullmatch(path) and not _FORMAT_SUFFIX.fullmatch(path):
+        flag = "--table" if role == "table" else f"--{role}-table"
         raise SuiteError(
             f"{role}: '{path}' looks like a table's name, but is given as a path. For the table, write "
-            f"{{'table': '{path}'}}, or --{role}-table in a command. For a folder, write ./{path}"
+            f"{{'table': '{path}'}}, or {flag} in a command. For a folder, write ./{path}"
         )
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseOperatorLink, Context
 
 from airflow_dq import _no_verdict, _pipeline
-from airflow_dq._airflow import addresses, alerts, lineage, metrics, reports, workers
+from airflow_dq._airflow import addresses, alerts, events, lineage, metrics, reports, workers
 from airflow_dq._airflow.check_task import CheckTask
 from airflow_dq._airflow.spark_task import SparkTask, TaskRunner, task_error
 from airflow_dq._core import wire
@@ -92,6 +92,7 @@ class SparkCheckOperator(CheckTask):
         names = lineage.names_of(job.source, checked.table_folder, self.spark_options.values.get("conf", {}), report)
         self._lineage = lineage.CheckedDataset(names, report)
         reports.push_counts(context["ti"], report)
+        events.announce(self, context, events.extras(report))
         report_path = keep_report(self, checked, history, context)
         self.log.info("The full report, with sample records, is %s", report_path)
         document = {**report.to_dict(records=False), "report_path": report_path, "history_entry": checked.entry}

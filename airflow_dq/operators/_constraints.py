@@ -26,7 +26,7 @@ class DeltaConstraintsOperator(SuiteTask):
 
     def __init__(self, *, table: Any, dry_run: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.table = as_template(table)
+        self.table = as_template(table, "table")
         self._is_dry_run = dry_run  # dry_run is a method of every operator
 
     def execute(self, context: Context) -> dict[str, Any]:

@@ -10,11 +10,12 @@ from airflow.sdk import Context
 from jinja2 import TemplateError
 
 from airflow_dq import _no_verdict, _pipeline
-from airflow_dq._airflow import alerts, lineage, reports, workers
+from airflow_dq._airflow import alerts, events, lineage, reports, workers
 from airflow_dq._airflow.check_task import scheduled_time
 from airflow_dq._airflow.spark_task import SparkTask, TaskRunner, task_error
 from airflow_dq._airflow.suite_task import rendered
 from airflow_dq._compat import AirflowFailException
+from airflow_dq._core import policy
 from airflow_dq._core.errors import JobError, SuiteError
 from airflow_dq._core.jobs import CheckJob, CheckJobs, Failure, Measured
 from airflow_dq._core.report import ERROR, Report
@@ -98,6 +99,8 @@ class SparkMonitorOperator(SparkTask):
         self._alert(context)
         if failed := [f"{report.suite} ({report.verdict})" for report in found if report.verdict in ("halt", ERROR)]:
             raise AirflowFailException(f"{len(failed)} of {len(found)} suites failed: {', '.join(failed)}.")
+        suites = {report.suite: events.extras(report) for report in found}
+        events.announce(self, context, {"verdict": policy.worst(report.verdict for report in found), "suites": suites})
 
     def _check_all(self, context: Context) -> dict[str, str]:
         """Return the paths of the full reports. A suite that reaches no verdict does not stop the others."""

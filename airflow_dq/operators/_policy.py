@@ -3,7 +3,7 @@ from typing import Any
 
 from airflow.sdk import BaseOperator, Context, TriggerRule
 
-from airflow_dq._airflow import alerts, reports
+from airflow_dq._airflow import alerts, events, reports
 from airflow_dq._compat import AirflowFailException, AirflowSkipException, BaseBranchOperator
 from airflow_dq._core.errors import suggestion
 from airflow_dq._core.report import Halted, Report
@@ -137,6 +137,7 @@ class PolicyBranchOperator(BaseBranchOperator):
         # Pushed first, because skipping ends the task by raising.
         context["ti"].xcom_push("verdict", report.verdict)
         context["ti"].xcom_push("outcomes", {rule.name: rule.outcome for rule in report.rules})
+        events.announce(self, context, events.extras(report))
         self.log.info("The verdict of suite %s is %s", report.suite, report.verdict)
         asking = reports.followers(self.dag.get_task(reports.full_id(self, self.check_task_id)), "_asks_for_approval")
         alerts.notify(self.notifiers, report, context, asking[0].remark if asking else "")

@@ -2,18 +2,19 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
-from airflow.sdk import Asset, Context
+from airflow.sdk import Context
 
 from airflow_dq import _pipeline
-from airflow_dq._airflow import reports
+from airflow_dq._airflow import bundles, events, reports
 from airflow_dq._airflow.check_task import is_literal
 from airflow_dq._airflow.spark_task import SUBMIT_OPTIONS, SparkOptions, SparkTask, TaskRunner, as_template, task_error
 from airflow_dq._compat import AirflowFailException
 from airflow_dq._core import driver_protocol, fragments, policy, wire
 from airflow_dq._core.errors import JobError, SuiteError
-from airflow_dq._core.jobs import Decision, Destination, Published
+from airflow_dq._core.jobs import Decision, Destination, Published, ResolvedLocation
 from airflow_dq._core.report import Halted, Report
 from airflow_dq._suite import destination, merging
 from airflow_dq._suite import partitions as stated_partitions
@@ -63,15 +64,13 @@ class SparkPublishOperator(SparkTask):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        if isinstance(target, Asset):
-            self.outlets = [*(outlet for outlet in self.outlets if outlet != target), target]
-            target = target.uri
+        self.outlets = events.with_target(self.outlets, target)
         destination.require_mode(mode)
         self.check_task_id = reports.task_id_of(check_task_id)
-        self.target = as_template(target)
+        self.target = as_template(target, "target")
         self.mode = mode
         self.partition_by = partition_by
-        self.quarantine = as_template(quarantine)
+        self.quarantine = as_template(quarantine, "quarantine")
         self.discard = discard
         self.batch_id = batch_id
         self.allow_empty = allow_empty
@@ -92,9 +91,9 @@ class SparkPublishOperator(SparkTask):
             for column, given in self.partitions.items():
                 if not any(map(_is_late, stated_partitions.values_of(given))):
                     stated_partitions.texts_of(column, given)
-        if self.quarantine is not None and is_literal(self.quarantine):
-            destination.writable(self.quarantine, "quarantine", self._folder)
-        location = destination.writable(self.target, "target", self._folder) if is_literal(self.target) else None
+        if self.quarantine is not None:
+            known_place(self.quarantine, "quarantine", self._folder)
+        location = known_place(self.target, "target", self._folder)
         knows_its_partitions = not location or location.kind == "table" or location.format == "iceberg"
         has_columns = self.partition_by or self.partitions is not None
         if self.mode == "overwrite_partitions" and not (has_columns or knows_its_partitions):
@@ -190,7 +189,7 @@ class SparkPublishOperator(SparkTask):
         **rendered: Any,
     ) -> Destination:
         """It is given the templated arguments, because the check renders them too."""
-        return destination.destination_of(
+        writing = destination.destination_of(
             **rendered,
             mode=self.mode,
             batch=None if batch_id is None else str(batch_id),
@@ -205,23 +204,17 @@ class SparkPublishOperator(SparkTask):
             now=now,
             run=reports.invocation(context),
         )
+        bundles.require_lasting("target", writing.target, self._folder, context)
+        bundles.require_lasting("quarantine", writing.quarantine, self._folder, context)
+        return writing
 
     def _announce(self, context: Context, report: Report, published: Published) -> None:
         from airflow_dq import _display
 
         if not published.target_written:
             self.outlets = []  # Airflow emits an event for each outlet of a task that succeeds
-        for asset in (outlet for outlet in self.outlets if isinstance(outlet, Asset)):
-            context["outlet_events"][asset].extra = {
-                "suite": report.suite,
-                "verdict": report.verdict,
-                "batch": published.batch,
-                "rows": report.rows,
-                "rows_kept": published.rows_kept,
-                "rows_dropped": published.rows_dropped,
-                "anomaly_counts": {rule.name: rule.violations for rule in report.rules},
-                **_display.replaced(published),
-            }
+        written = {name: getattr(published, name) for name in ("batch", "rows_kept", "rows_dropped")}
+        events.announce(self, context, {**events.extras(report), **written, **_display.replaced(published)})
 
     @property
     def _arguments_of_check(self) -> Mapping[str, Any]:
@@ -258,6 +251,16 @@ class SparkPublishOperator(SparkTask):
         if wire.digest(decision.check.plan) != report.plan:
             raise JobError(f"{file} belongs to another plan than the check's report. Clear the check task.")
         return decision
+
+
+def known_place(given: Any, role: str, folder: Path) -> ResolvedLocation | None:
+    """Where a task will write, as far as that is known when the DAG is parsed. Raise `SuiteError` if it cannot."""
+    if not is_literal(given):
+        return None
+    location = destination.writable(given, role, folder)
+    if "{" not in location.address:  # a template may well give an absolute path
+        bundles.require_lasting(role, location, folder)
+    return location
 
 
 def _is_late(value: Any) -> bool:

@@ -5,15 +5,15 @@ from typing import Any
 
 from airflow.sdk import Context
 
-from airflow_dq._airflow import workers
-from airflow_dq._airflow.check_task import is_literal
+from airflow_dq._airflow import bundles, events, workers
 from airflow_dq._airflow.spark_task import as_template, task_error
 from airflow_dq._airflow.suite_task import SuiteTask
 from airflow_dq._compat import AirflowSkipException
 from airflow_dq._core.errors import JobError, QuarantineMissing, SuiteError
 from airflow_dq._core.jobs import Replayed, ReplayJob
-from airflow_dq._suite import destination, merging
+from airflow_dq._suite import merging
 from airflow_dq._suite.replay import mode_of, replay_job
+from airflow_dq.operators._publish import known_place
 
 
 class ReplayOperator(SuiteTask):
@@ -23,7 +23,7 @@ class ReplayOperator(SuiteTask):
 
     :param suite: As for `SparkCheckOperator`, like `references`, `variables`, `now` and the Spark arguments.
     :param quarantine: Where the gate puts dropped rows. (templated)
-    :param target: Where the gate puts kept rows. (templated)
+    :param target: Where the gate puts kept rows. An `Asset` gets an event when rows have moved. (templated)
     :param source: The gate's `source`, if it was given one. It is not read: its format, options and schema
         say what the quarantined text means. (templated)
     :param batch_id: One batch or several. Default: all of the suite's. (templated)
@@ -61,10 +61,12 @@ class ReplayOperator(SuiteTask):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.quarantine = as_template(quarantine)
-        self.target = as_template(target)
-        self.source = as_template(source)
-        self.references = as_template(references or {})
+        self._own_outlets = self.outlets
+        self.outlets = events.with_target(self.outlets, target)
+        self.quarantine = as_template(quarantine, "quarantine")
+        self.target = as_template(target, "target")
+        self.source = as_template(source, "source")
+        self.references = as_template(references or {}, "references")
         self.now = now
         self.batch_id = batch_id
         self.partition_by = partition_by
@@ -72,10 +74,12 @@ class ReplayOperator(SuiteTask):
         self.mode = mode_of(mode, merge_order, delete_when)
         self.merge_order = merge_order
         self.delete_when = delete_when
+        known_place(self.quarantine, "quarantine", self._folder)
+        location = known_place(self.target, "target", self._folder)
         if self.mode == "merge":
             merging.require_key(self.suite.key)
-            if is_literal(self.target):
-                merging.require_table(destination.writable(self.target, "target", self._folder))
+            if location:
+                merging.require_table(location)
 
     def execute(self, context: Context) -> dict[str, Any]:
         from airflow_dq import _display
@@ -97,6 +101,7 @@ class ReplayOperator(SuiteTask):
                 merge_order=self.merge_order,
                 delete_when=self.delete_when,
             )
+            bundles.require_lasting("target", job.target, self._folder, context)
             if any(place.kind == "table" for place in (job.target, job.quarantine)):
                 workers.require_shared_work_dir("A catalog's table may have its ledger in the work location", self)
             job = replace(job, work_dir=self._work_root)
@@ -108,7 +113,12 @@ class ReplayOperator(SuiteTask):
         self.log.info("%s", "\n".join(_display.replayed(replayed, job)))
         if replayed.remaining and not job.dry_run:
             self._note_in_history(job, replayed)
-        return replayed.to_dict()
+        counts = replayed.to_dict()
+        if job.dry_run or not counts["rows_moved"]:
+            self.outlets = self._own_outlets  # the target is as it was
+        told = {name: counts[name] for name in ("rows_moved", "rows_remaining")}
+        events.announce(self, context, {"suite": job.plan.suite, **told})
+        return counts
 
     def _note_in_history(self, job: ReplayJob, replayed: Replayed) -> None:
         from airflow_dq._airflow import monitoring

@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from airflow_dq import SuiteError
-from airflow_dq._cli.app import app
+from airflow_dq._cli.commands import app
 from airflow_dq._launch import sessions
 from tests import manual
 from tests.helpers import ids, write_rows

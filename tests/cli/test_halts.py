@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from airflow_dq import SuiteError
-from airflow_dq._cli.app import app
+from airflow_dq._cli.commands import app
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import RowsJob
 from tests import manual

@@ -81,6 +81,10 @@ def test_a_branch_that_the_target_names_confirms_its_own_commit(iceberg):
     iceberg.target = {"table": f"{iceberg.name}.branch_audit"}
     iceberg.publish(ROWS, "overwrite")
     assert iceberg.kept == [2]
+    for absent in (f"{iceberg.name}.branch_audti", f"{iceberg.name}_2.branch_audit"):
+        iceberg.target = {"table": absent}
+        with pytest.raises(JobError, match="does not exist"):
+            iceberg.publish(ROWS, "overwrite")
     iceberg.target = {"table": "lake.sales.branch_offices"}
     iceberg.publish(ROWS, "overwrite")
 

@@ -47,6 +47,8 @@ class Holder:
             return True
         except PermissionError:  # another user's
             pass
+        with suppress(OSError):  # an orphan stays a zombie in a container without an init process
+            return Path(f"/proc/{self.pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"Z")
         return False
 
     def is_retry_of(self, other: Holder) -> bool:

@@ -19,6 +19,7 @@ from airflow_dq._storage.write.partitions import PartitionField
 _NAME_PART = r"(?:\w+|`(?:[^`]|``)+`)"
 TABLE_NAME = rf"{_NAME_PART}(?:\.{_NAME_PART})*"
 _TRANSFORM = re.compile(rf"(\w+)\((?:\d+, )?({TABLE_NAME})(?:, \d+)?\)")
+_BRANCH = re.compile(rf"(?:{_NAME_PART}\.){{3,}}`?(?:branch|tag)_[^.]+")
 _ICEBERG_CATALOG = "org.apache.iceberg.spark.SparkCatalog"
 
 
@@ -68,6 +69,10 @@ def format_of_new_table(env: SparkEnvironment, name: str, stated: str | None) ->
 
 def require_database(env: SparkEnvironment, table: str) -> None:
     catalog, database = _catalog_and_database(env, table)
+    if _BRANCH.fullmatch(table) and not env.spark.catalog.databaseExists(database):
+        raise JobError(
+            f"{table} names a branch or a tag of {database}, which does not exist. Create the table and its branch."
+        )
     # In Iceberg's Hadoop catalog a database is only a folder, which comes with its first table.
     if env.spark.conf.get(f"spark.sql.catalog.{catalog}.type", None) == "hadoop" or not database:
         return
