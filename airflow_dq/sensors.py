@@ -153,6 +153,6 @@ class SuitePassedSensor(BaseSensorOperator):
             self.defer(trigger=trigger, method_name="_resume", timeout=timedelta(seconds=self.timeout))
         return self._resume(context, found.xcom_value)
 
-    def _resume(self, context: Context, event: dict[str, Any]) -> dict[str, Any]:
+    def _resume(self, context: Context, event: Any) -> Any:
         events.announce(self, context, events.extras(Report.from_dict(event)))
         return event
