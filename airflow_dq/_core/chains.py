@@ -16,21 +16,26 @@ _BOUNDARIES = {
 
 
 def conjuncts(condition: str) -> list[str]:
-    """The conditions that AND joins at the top, each of which every chosen row meets."""
+    """Conditions that AND joins at the top, each of which every chosen row meets.
+
+    A column may be called `case` or `end`. So any OR keeps the whole together, and nothing is cut between
+    the first CASE and the last END.
+    """
     top = tokens.read(condition)
     while len(top) == 1 and top[0].kind == "group":
         top = top[0].inner
+    keys = [token.key for token in top]
+    if "or" in keys:
+        return [condition]
+    first = min((n for n, key in enumerate(keys) if key in ("case", "[")), default=len(keys))
+    last = max((n for n, key in enumerate(keys) if key in ("end", "]")), default=0)
     parts: list[list[Token]] = [[]]
-    open_cases = open_betweens = 0
-    for token in top:
-        open_cases += (token.key == "case") - (token.key == "end")
-        if token.key == "or" and not open_cases:
-            return [condition]
-        if token.key == "and" and not (open_cases or open_betweens):
+    open_betweens = 0
+    for position, token in enumerate(top):
+        if token.key == "and" and not (open_betweens or first < position < last):
             parts.append([])
             continue
-        if not open_cases:
-            open_betweens += (token.key == "between") - (token.key == "and")
+        open_betweens = max(open_betweens + (token.key == "between") - (token.key == "and"), 0)
         parts[-1].append(token)
     return [tokens.write(part) for part in parts]
 

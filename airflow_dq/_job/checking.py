@@ -13,7 +13,7 @@ from airflow_dq._core.jobs import OWN_TARGET, CheckJob, ResolvedLocation
 from airflow_dq._core.measurements import Fingerprints, Measurements, RuleMeasurement
 from airflow_dq._core.plan import Plan
 from airflow_dq._core.report import Report
-from airflow_dq._engine import diagnosis, segments
+from airflow_dq._engine import diagnosis, other_formats, segments
 from airflow_dq._engine.backends import failures
 from airflow_dq._engine.bind.binder import bind
 from airflow_dq._engine.bind.bound import BoundSuite
@@ -84,6 +84,8 @@ def measure_batch(
     """As `measure`, with the segments of a halt, and with the profile and the groups that a history keeps."""
     require_private_columns(bound)
     measured, bound = measure(bound, job.with_fingerprints, job.may_be_approved)
+    plan = bound.plan.with_halts_lifted(measured.rules) if job.may_be_approved else bound.plan
+    other_formats.refuse(bound, measured.rules, policy.drops(plan, measured.rules))
     profile = profiling.of_batch(bound.data, bound.plan, measured.rows) if bound.plan.watch else None
     rules = {
         name: replace(found, groups=found.groups and replace(found.groups, rows=None))

@@ -16,7 +16,14 @@ from airflow_dq._engine import tables
 from airflow_dq._engine.backends import failures, java_patterns
 from airflow_dq._engine.backends.dialects import Dialect
 from airflow_dq._engine.bind import key_types, value_tests
-from airflow_dq._engine.bind.bound import BoundKeyRule, BoundRowRule, BoundRule, BoundSuite, BoundTableRule
+from airflow_dq._engine.bind.bound import (
+    BoundCondition,
+    BoundKeyRule,
+    BoundRowRule,
+    BoundRule,
+    BoundSuite,
+    BoundTableRule,
+)
 from airflow_dq._engine.bind.columns import NESTED, Value
 from airflow_dq._engine.bind.dataset import Dataset, Fragment, Table
 from airflow_dq._engine.tables.base import CheckContext
@@ -88,7 +95,7 @@ class _Binder:
             self.plan,
             self.data,
             key,
-            row_rules=[rule for rule in rules if type(rule) is BoundRowRule],
+            row_rules=[rule for rule in rules if isinstance(rule, BoundRowRule) and not isinstance(rule, BoundKeyRule)],
             key_rules=[rule for rule in rules if isinstance(rule, BoundKeyRule)],
             table_rules=[rule for rule in rules if isinstance(rule, BoundTableRule)],
             user_sql=self.user_sql,
@@ -186,7 +193,8 @@ class _Binder:
         fragment = self._fragment(shape.sql, rule.plan, "sql")
         holds = sql.is_true(fragment.sql) if shape.nulls_fail else fragment.sql
         test = sql.any_of(filter(None, [fragment.unconvertible, f"NOT {holds}"]))
-        bound = BoundRowRule(rule.plan, rule.scope, rule.per, self.data.dialect, fragment.values, test)
+        dialect, unconvertible = self.data.dialect, fragment.unconvertible
+        bound = BoundCondition(rule.plan, rule.scope, rule.per, dialect, fragment.values, test, unconvertible)
         self.user_sql.append((f"{rule.plan.label}: sql", bound.violation))
         if fragment.needs_own_column or self._is_long(fragment):
             self.hoisted_tests.add(rule.name)

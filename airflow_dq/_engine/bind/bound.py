@@ -46,6 +46,13 @@ class BoundRowRule(BoundRule):
 
 
 @dataclass(frozen=True)
+class BoundCondition(BoundRowRule):
+    """A row rule that is the user's own SQL."""
+
+    unconvertible: str | None  # TRUE where it cannot read a value
+
+
+@dataclass(frozen=True)
 class BoundKeyRule(BoundRowRule):
     """A row rule that also compares the row's key with those of other rows."""
 

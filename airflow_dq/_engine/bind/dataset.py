@@ -17,7 +17,7 @@ from airflow_dq._core.tokens import Token
 from airflow_dq._engine import backends
 from airflow_dq._engine.backends import failures
 from airflow_dq._engine.backends.dialects import Dialect
-from airflow_dq._engine.bind import conversions, mentions, profiles, text_typing
+from airflow_dq._engine.bind import conversions, keywords, mentions, profiles, text_typing
 from airflow_dq._engine.bind.columns import TEXT, Names, Value, path_sql
 from airflow_dq._engine.bind.conversions import TextFormat
 from airflow_dq._engine.bind.mentions import Mention
@@ -200,12 +200,19 @@ class Dataset:
         """All that rules can name: the source's columns and the computed ones."""
         return [self.value(sql.name(name)) for name in self._names.exact]
 
+    def with_quoted_keywords(self, text: str) -> str:
+        """The user's SQL, in which a column such as `end` has backticks."""
+        top = tokens.read(text)
+        keywords.quote_columns(top, self._column)
+        return tokens.write(top)
+
     def study(self, texts: Iterable[str], role: str = "condition") -> None:
         """Profile the text columns that these fragments compare, in one scan."""
         if self.table.from_text:
             self.profiles(column for text in texts for column in self._columns_to_profile(text, role))
 
     def _columns_to_profile(self, text: str, role: str) -> list[str]:
+        text = self.with_quoted_keywords(text)
         is_by_row = _is_by_row(text, role)
         return [
             mention.column
@@ -216,7 +223,8 @@ class Dataset:
     def _sufficient_spelling(self, mention: Mention, is_by_row: bool) -> Spelling | None:
         """A spelling can stand for a profile, unless the column is misread: the error needs the real counts."""
         spelling = self._spellings.get(mention.column)
-        return spelling if is_by_row and spelling and mention.usage in ("open", spelling.family) else None
+        usage = "time" if mention.usage == "day" else mention.usage
+        return spelling if is_by_row and spelling and usage in ("open", spelling.family) else None
 
     def _profile(self, mention: Mention, is_by_row: bool) -> Profile:
         spelling = self._sufficient_spelling(mention, is_by_row)
@@ -231,6 +239,7 @@ class Dataset:
 
     def fragment(self, text: str, role: str = "condition") -> Fragment:
         """`Typing` lists the roles."""
+        text = self.with_quoted_keywords(text)
         top = tokens.read(text)
         named = [m.column for m in mentions.find(top, self._column) if not m.in_subquery]
         values = [self.value(column) for column in dict.fromkeys(named)]
@@ -243,6 +252,8 @@ class Dataset:
             self._add_shared()
             conditions += typing.unconvertible
             readings, has_text_numbers = list(dict.fromkeys(typing.readings)), typing.has_numbers
+        elif role == "where":
+            conditions += filter(None, map(_lost_by_engine, self._text_mentions(top)))
         chains.balance(top)
         for token in tokens.flatten(top):
             if token.kind == "self":
@@ -287,7 +298,14 @@ class Dataset:
 
 def _is_by_row(text: str, role: str) -> bool:
     """Whether profiles only choose its branches. Elsewhere they choose a type, which must fit the values closely."""
-    return role in ("condition", "filter") and not fragments.sees_other_rows(text)
+    return role in text_typing.CONDITIONS and not fragments.sees_other_rows(text)
+
+
+def _lost_by_engine(mention: Mention) -> str | None:
+    """TRUE for text that the engine cannot convert for a comparison. Outside ANSI mode, it would take it for NULL."""
+    kind = {"number": "DOUBLE", "time": "TIMESTAMP", "day": "TIMESTAMP"}.get(mention.usage)
+    text = sql.name(mention.column)
+    return _unconvertible(text, f"try_cast({text} AS {kind})") if kind and not mention.stays_text else None
 
 
 def _with_generated(frame: DataFrame, columns: dict[str, str]) -> DataFrame:

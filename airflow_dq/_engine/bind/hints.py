@@ -22,6 +22,7 @@ class Hint(NamedTuple):
 
 _DIGITS = "[+-]?[0-9][0-9.,]*"
 _SERIAL = "[1-7][0-9]{4}([.,][0-9]+)?"  # the days since 1900
+_WITH_COMMA = "[+-]?[0-9][0-9. ']*,[0-9][0-9,.]*"
 _CURRENCY = "[$€£¥₹]"
 # The first that fits is given.
 HINTS = [
@@ -34,7 +35,7 @@ HINTS = [
     ),
     Hint(
         "number",
-        "[+-]?[0-9][0-9. ']*,[0-9][0-9,.]*",
+        _WITH_COMMA,
         'Some numbers hold a comma: if it is the decimal mark, set the option decimal: ",". If it separates '
         "thousands, remove it in computed",
     ),
@@ -68,7 +69,9 @@ HINTS = [
         "Some numbers have full-width digits: save them with the digits 0 to 9, or translate them in computed",
     ),
 ]
-SERIAL = [hint.pattern for hint in HINTS].index(_SERIAL)
+SERIAL, DECIMAL_COMMA = map([hint.pattern for hint in HINTS].index, (_SERIAL, _WITH_COMMA))
+# For text that looks like none of those.
+OPTIONS = "Set the source's option decimal, dateFormat, timestampFormat or nullValue, or convert the column in computed"
 
 _Slip = tuple[Callable[[str], str], str]  # what mends it, and its name
 _FROM_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}

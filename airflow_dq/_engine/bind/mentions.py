@@ -82,16 +82,22 @@ class Mention:
     in_subquery: bool
     partner: str | None = None  # the column that it is compared with
     is_ordered: bool = False  # whether that is by <, and not by =
+    stays_text: bool = False  # whether it is compared with text, or given to a function such as try_cast
 
 
 def find(siblings: list[Token], column_of: ColumnOf, caller: str = "", in_subquery: bool = False) -> Iterator[Mention]:
     """`caller` is the function whose arguments `siblings` are."""
     place = _Place(siblings, caller, column_of)
+    in_reach = column_of
     for position, token in enumerate(siblings):
         before = at(siblings, position - 1)
-        yield from find(token.inner, column_of, before.key, in_subquery or token.is_query)
+        if at(siblings, position + 1).key == "->":
+            in_reach = _without(token.inner or [token], column_of)
+        elif token.key == ",":
+            in_reach = column_of
+        yield from find(token.inner, in_reach, before.key, in_subquery or token.is_query)
         place.pass_over(token)
-        column = column_of(token)
+        column = in_reach(token)
         if column is None or _is_syntax(siblings, position, caller):
             continue
         # In a subquery, `t.qty` is a column of the table t. Elsewhere it is a field of the struct t.
@@ -101,7 +107,21 @@ def find(siblings: list[Token], column_of: ColumnOf, caller: str = "", in_subque
         first = position - 2 if is_qualified else position
         usage, partner = place.usage(first, position)
         is_ordered = bool({at(siblings, first - 1).key, at(siblings, position + 1).key} & ORDERS)
-        yield Mention(column, usage, siblings[first : position + 1], in_subquery, partner, is_ordered)
+        stays_text = caller.startswith("try_") or _is_beside_text(siblings, first, position)
+        yield Mention(column, usage, siblings[first : position + 1], in_subquery, partner, is_ordered, stays_text)
+
+
+def _without(parameters: list[Token], column_of: ColumnOf) -> ColumnOf:
+    """In `n -> n > 0`, n is no column, even if there is one of that name."""
+    hidden = {token.identifier.lower() for token in parameters}
+    return lambda token: None if token.identifier.lower() in hidden else column_of(token)
+
+
+def _is_beside_text(siblings: list[Token], first: int, last: int) -> bool:
+    right = at(siblings, last + 2 + (at(siblings, last + 1).key == "not"))
+    is_left = at(siblings, first - 2).kind == "string" and at(siblings, first - 3).key not in _TIME_TYPES
+    is_compared_with_left = at(siblings, first - 1).key in EQUALS | ORDERS
+    return at(right.inner or [right], 0).kind == "string" or (is_left and is_compared_with_left)
 
 
 def _is_syntax(siblings: list[Token], position: int, caller: str) -> bool:
@@ -113,7 +133,6 @@ def _is_syntax(siblings: list[Token], position: int, caller: str) -> bool:
         token.key in _RESERVED
         or after.kind == "group"  # year(x)
         or after.kind == "string"  # date '2026-03-01'
-        or after.key == "->"  # x -> x > 0
         or before.kind in ("number", "string")  # interval 1 day
         or before.key in ("as", "::")  # x::date
     )

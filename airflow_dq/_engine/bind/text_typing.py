@@ -22,13 +22,14 @@ from pyspark.sql import types
 from airflow_dq._core import sql, tokens
 from airflow_dq._core.errors import InvalidRule
 from airflow_dq._core.tokens import Token
-from airflow_dq._engine.bind import clauses, conversions, equality, mentions, text_values
+from airflow_dq._engine.bind import clauses, conversions, equality, hints, mentions, text_values
 from airflow_dq._engine.bind.columns import TIMES
 from airflow_dq._engine.bind.conversions import TextFormat
 from airflow_dq._engine.bind.mentions import Mention
 from airflow_dq._engine.bind.profiles import Profile
 
-PROFILED = ("number", "time", "sort", "open")  # the usages that need a column's profile
+PROFILED = ("number", "time", "day", "sort", "open")  # the usages that need a column's profile
+CONDITIONS = ("condition", "filter", "where")  # the roles of a fragment that gives TRUE or FALSE
 _MAX_MIXTURES = 32
 _MAX_LENGTH = 1_000_000
 _FEW_MENTIONS = 16  # in a fragment with more, each conversion is computed once, in a column of its own
@@ -61,14 +62,15 @@ class TextColumns:
 
 
 class Typing:
-    """Rewrites one fragment. Its `role` is "condition", "filter", "value" or "order"."""
+    """Rewrites one fragment. Its `role` is one of CONDITIONS, "value" or "order"."""
 
     def __init__(self, top: list[Token], found: list[Mention], columns: TextColumns, role: str) -> None:
         self._columns, self._format, self._role = columns, columns.text_format, role
         self._mentions = {id(mention.tokens[0]): mention for mention in found}
         self._texts = {key: f"try_cast({tokens.write(m.tokens)} AS STRING)" for key, m in self._mentions.items()}
         # A fragment that also reads the column as text, as in `qty = 'n/a' OR qty > 0`, handles the rest itself.
-        self._handled = {mention.column for mention in found if mention.usage in ("text", "item")}
+        # A where must still account for each value that it leaves out.
+        self._handled = {m.column for m in found if m.usage in ("text", "item") and role != "where"}
         self.unconvertible: list[str] = []  # the conditions under which a value cannot be read
         self.readings: list[str] = []
         self.has_numbers = False
@@ -78,7 +80,7 @@ class Typing:
         self._has_lambda = any(token.key == "->" for token in tokens.flatten(top))
         if found:
             clauses.mark(top)
-            top[:] = self._rewritten(top, is_condition=role in ("condition", "filter"))
+            top[:] = self._rewritten(top, is_condition=role in CONDITIONS)
 
     def _rewritten(self, clause: list[Token], is_condition: bool) -> list[Token]:
         own = list(self._own_tokens(clause))
@@ -148,6 +150,8 @@ class Typing:
 
     def _usage(self, mention: Mention, clause: list[Token], keys: set[str], is_bare: bool, is_condition: bool) -> str:
         """What the whole condition adds to the tokens next to the mention."""
+        if mention.usage == "day" and (self._format.date_format or self._format.timestamp_format):
+            return "time"
         if mention.usage != "open":
             return mention.usage
         if len(clause) == 1 and clause[0] is mention.tokens[0] and (is_condition or self._role == "order"):
@@ -172,12 +176,24 @@ class Typing:
         if kind := (declared if is_declared else _FIXED_TYPES.get(usage)):
             self._convert(mention, kind)
         elif usage == "day":
-            _replace(mention, text_values.with_hyphens(text))
+            self._keep_as_day(mention)
         elif usage == "group":
             self._put(mention, self._once(mention, equality.canonical(text, self._format)))
         elif usage in PROFILED:
             return False
         return True
+
+    def _keep_as_day(self, mention: Mention) -> None:
+        """It stays text, so a date in another format would equal no day."""
+        text = self._text(mention)
+        self._require_readable(mention, ("time",))
+        _replace(mention, text_values.with_hyphens(text))
+        if self._role == "where" and self._columns.profile(mention).hinted["time"]:
+            self.unconvertible.append(f"{hints.position(text, 'time')} IS NOT NULL")
+
+    def _require_readable(self, mention: Mention, wanted: tuple[str, ...]) -> None:
+        if self._role != "where":  # which answers for each row, and may rule out those in another format
+            _require_readable(mention.column, self._columns.profile(mention), wanted, self._role == "filter")
 
     def _text(self, mention: Mention) -> str:
         return self._texts[id(mention.tokens[0])]
@@ -209,7 +225,7 @@ class Typing:
         choices = {}
         for mention in found:
             profile, wanted = self._columns.profile(mention), _wanted(mention.usage)
-            _require_readable(mention.column, profile, wanted, self._role == "filter")
+            self._require_readable(mention, wanted)
             if len(wanted) > 1:
                 choices[mention.column] = [family for family in allowed if profile.count(family)]
         if mixes and math.prod(len(present) or 2 for present in choices.values()) <= _MAX_MIXTURES:

@@ -7,19 +7,27 @@ from urllib.parse import unquote
 
 from pyspark.sql import types
 
-from airflow_dq._core import chains, sql
+from airflow_dq._core import chains, sql, tokens
 from airflow_dq._core.errors import InvalidRule, JobError, SuiteError
 from airflow_dq._core.jobs import ResolvedLocation
 from airflow_dq._core.slices import COMMITS, FILES
 from airflow_dq._engine.backends import failures
 from airflow_dq._engine.backends.file_io import NULL_PARTITION
-from airflow_dq._engine.bind.dataset import Dataset, Table
+from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs.layout import Listing
-from airflow_dq._storage.read import partition_types, slices, text_files
+from airflow_dq._storage.read import partition_types, slices, text_files, where
 
 _NUMBER = "_dq_partition"
 _NEXT_VALUE, _NEXT_PARTITION = "\x1f", "\x1e"
+# The words that a condition on partitions may hold besides their columns and functions. Any other may be a column of
+# the files, which could mean something else here: `user` would be the name of the session's user.
+_PLAIN_WORDS = {"and", "or", "not", "in", "between", "is", "null", "true", "false", "like", "ilike", "rlike", "div"}
+_PLAIN_WORDS |= {"case", "when", "then", "else", "end", "distinct", "from", "as", "string", "int", "bigint"}
+_PLAIN_WORDS |= {"date", "timestamp", "timestamp_ntz", "interval"}
+_PLAIN_WORDS |= {
+    f"{unit}{plural}" for unit in ("year", "month", "week", "day", "hour", "minute") for plural in ("", "s")
+}
 
 
 def rows(table: Table, location: ResolvedLocation) -> Table:
@@ -29,21 +37,12 @@ def rows(table: Table, location: ResolvedLocation) -> Table:
         table.require_all_rows(table.frame.count())
     table = replace(table, expected_rows=None)
     try:
-        table = _where(table, location.where) if location.where else table
+        table = where.selected(table, location.where) if location.where else table
     except InvalidRule as cause:
         raise SuiteError(f"where of {location}: {cause}") from None
     except failures.SPARK_ERRORS as error:
         raise SuiteError(f"where of {location}: {failures.in_analysis(error)}.") from None
     return slices.rows(table, location) if location.slice else table
-
-
-def _where(table: Table, condition: str) -> Table:
-    """A text file's columns are read as in a rule's filter. Any other condition reaches the engine as it is."""
-    data = Dataset(table)
-    chosen = data.fragment(condition).sql
-    frame = data.frame.where(chosen).select(*map(sql.name, table.frame.columns))
-    _ = frame.schema  # some engines look at the condition only now
-    return replace(table, frame=frame)
 
 
 def files(env: SparkEnvironment, listing: Listing, location: ResolvedLocation, is_text: bool) -> Listing:
@@ -62,7 +61,8 @@ def files(env: SparkEnvironment, listing: Listing, location: ResolvedLocation, i
         return listing
     partitions = _as_table(env, listing, list(by_partition), location, is_text)
     for condition in chains.conjuncts(location.where) if location.where else []:
-        partitions = _if_it_applies(partitions, replace(location, where=condition, slice=None))
+        if _names_only(condition, listing.partitions):
+            partitions = _if_it_applies(partitions, replace(location, where=condition, slice=None))
     partitions = _if_it_applies(partitions, replace(location, where=None))
     try:
         numbers = sorted(number for (number,) in partitions.frame.select(_NUMBER).collect())
@@ -74,6 +74,14 @@ def files(env: SparkEnvironment, listing: Listing, location: ResolvedLocation, i
     # Where no partition is selected, one file still tells the columns.
     chosen = [file for number in numbers for file in groups[number]] or listing.files[-1:]
     return Listing(listing.root, chosen, is_whole_folder=False, among=listing)
+
+
+def _names_only(condition: str, columns: list[str]) -> bool:
+    known = {*_PLAIN_WORDS, *(name.lower() for name in columns)}
+    return all(
+        siblings[position].identifier.lower() in {"", *known} or tokens.at(siblings, position + 1).kind == "group"
+        for siblings, position, _ in tokens.walk(tokens.read(condition))
+    )
 
 
 def _as_table(
@@ -93,7 +101,7 @@ def _as_table(
 
 
 def _if_it_applies(partitions: Table, location: ResolvedLocation) -> Table:
-    """A condition that names another column than a partition's says nothing about partitions."""
+    """A condition that cannot be run on every partition's values rules none out."""
     try:
         return rows(partitions, location)
     except (SuiteError, JobError, *failures.SPARK_ERRORS):

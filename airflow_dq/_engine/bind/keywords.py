@@ -1,0 +1,42 @@
+"""Tells a column that is called `end`, `case` or `order` from the keyword, so that no rewrite mistakes it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from airflow_dq._core import sql
+from airflow_dq._core.tokens import NOTHING, Token, at
+
+_BEFORE_OPERAND = {"and", "or", "not", "case", "when", "then", "else", "between", "like", "ilike", "rlike", "regexp"}
+_BEFORE_OPERAND |= {"div", "select", "distinct", "from", "where", "having", "on", "by"}
+_AFTER_OPERAND = {"and", "or", "not", "is", "in", "between", "like", "ilike", "rlike", "regexp", "div", "collate"}
+_AFTER_OPERAND |= {"when", "then", "else", "end", "as", "asc", "desc", "nulls", "from", "where", "group", "having"}
+_AFTER_OPERAND |= {"order", "limit", "rows", "range"}
+_NEVER_BARE = {"not", "select", "distinct", "from"}  # each can stand before -1, as a column can
+# Spark takes each of these for a column where it expects a value.
+_KEYWORDS = {*_BEFORE_OPERAND, *_AFTER_OPERAND, "over", "partition", "window", "interval", "current", "preceding"}
+_KEYWORDS |= {"following", "join", "inner", "left", "right", "full", "cross", "union", "except", "intersect", "qualify"}
+
+
+def quote_columns(siblings: list[Token], is_column: Callable[[Token], object]) -> None:
+    """Put backticks around each keyword that stands for a column or a field, in place and at any depth."""
+    expects_operand = True
+    for position, token in enumerate(siblings):
+        quote_columns(token.inner, is_column)
+        before = at(siblings, position - 1)
+        is_bare_column = expects_operand and token.key not in _NEVER_BARE and _is_operand(siblings, position)
+        if token.key in _KEYWORDS and (before.key == "." or (is_bare_column and is_column(token))):
+            token.kind, token.text = "quoted", sql.name(token.text)
+        if token.key == "*":
+            expects_operand = not expects_operand  # as in SELECT * FROM, or as in a * b
+        elif token.key != "not":  # which changes nothing, as in NOT a, and as in a NOT IN
+            expects_operand = token.key in _BEFORE_OPERAND or (token.kind == "symbol" and token.key != "]")
+
+
+def _is_operand(siblings: list[Token], position: int) -> bool:
+    before, word, after = (at(siblings, position + step) for step in (-1, 0, 1))
+    if before.key == "case":
+        return word.key != "when"
+    if word.key == "case" and (after.key == "when" or (after.key == "end" and before.key not in ("then", "else"))):
+        return False
+    return after is NOTHING or after.kind == "symbol" or after.key in _AFTER_OPERAND

@@ -1,0 +1,51 @@
+"""Applies a location's `where` to its rows. It leaves out no row because it could not read a value."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from airflow_dq._core import chains, sql
+from airflow_dq._core.errors import InvalidRule
+from airflow_dq._core.messages import amount
+from airflow_dq._engine.bind import hints
+from airflow_dq._engine.bind.columns import TEXT
+from airflow_dq._engine.bind.dataset import Dataset, Fragment, Table
+
+
+def selected(table: Table, condition: str) -> Table:
+    """A text file's columns are read as in a rule's filter. Any other condition reaches the engine as it is."""
+    data = Dataset(table)
+    texts = chains.conjuncts(data.with_quoted_keywords(condition))
+    data.study(texts, "where")
+    parts = [data.fragment(text, "where") for text in texts]
+    is_chosen = sql.all_of(part.sql for part in parts)
+    # A filter could also name the columns that an earlier step has left out, and a SELECT cannot.
+    _ = data.frame.selectExpr(f"{is_chosen} AS __dq_chosen").schema
+    _refuse_unreadable(data, parts)
+    frame = data.frame.where(is_chosen).select(*map(sql.name, table.frame.columns))
+    _ = frame.schema  # some engines look at the condition only now
+    return replace(table, frame=frame)
+
+
+def _refuse_unreadable(data: Dataset, parts: list[Fragment]) -> None:
+    """A row does no harm if another part of the condition rules it out, or if it is chosen anyway."""
+    converting = [part for part in parts if part.unconvertible]
+    if not converting:
+        return
+    rows = data.frame.where(sql.all_of(part.sql for part in parts if not part.unconvertible))
+    # Where the engine would convert, it must not get as far as a value on which it throws.
+    is_chosen = sql.all_of(part.sql for part in converting) if data.table.from_text else "FALSE"
+    may_hold = (sql.first_that_applies({str(part.unconvertible): "TRUE"}, otherwise=part.sql) for part in converting)
+    is_unreadable = sql.any_of(str(part.unconvertible) for part in converting)
+    undecided = sql.all_of([is_unreadable, *may_hold, f"NOT {sql.is_true(is_chosen)}"])
+    texts = [value for part in converting for value in part.values if value.text or isinstance(value.type, TEXT)]
+    fixes = [f"{hints.aggregate(value, None, 'TRUE')} AS fix{n}" for n, value in enumerate(texts)]
+    count, *found = rows.where(undecided).selectExpr("count(*) AS n", *fixes).collect()[0]
+    if count:
+        hinted = {value.name: fix for value, fix in zip(texts, found) if fix is not None}
+        names = list(hinted or dict.fromkeys(value.name for value in texts)) or ["a column"]
+        fix = hints.sentence(next(iter(hinted.values()), None)) or f". {hints.OPTIONS}"
+        raise InvalidRule(
+            f"it cannot read {' or '.join(names)} in {amount(count, 'row')}, which would go unchecked{fix}. "
+            "To leave such rows out, say so first, as in qty <> 'n/a' AND qty > 0."
+        )
