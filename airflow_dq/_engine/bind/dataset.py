@@ -17,7 +17,7 @@ from airflow_dq._core.tokens import Token
 from airflow_dq._engine import backends
 from airflow_dq._engine.backends import failures
 from airflow_dq._engine.backends.dialects import Dialect
-from airflow_dq._engine.bind import conversions, keywords, mentions, profiles, text_typing
+from airflow_dq._engine.bind import conversions, keywords, mentions, nested_names, profiles, text_typing
 from airflow_dq._engine.bind.columns import TEXT, Names, Value, path_sql
 from airflow_dq._engine.bind.conversions import TextFormat
 from airflow_dq._engine.bind.mentions import Mention
@@ -200,9 +200,9 @@ class Dataset:
         """All that rules can name: the source's columns and the computed ones."""
         return [self.value(sql.name(name)) for name in self._names.exact]
 
-    def with_quoted_keywords(self, text: str) -> str:
-        """The user's SQL, in which a column such as `end` has backticks."""
-        top = tokens.read(text)
+    def with_clear_names(self, text: str) -> str:
+        """The user's SQL, with backticks around a column such as `end`, and around each part of a nested name."""
+        top = tokens.read(nested_names.as_paths(text, self._names))
         keywords.quote_columns(top, self._column)
         return tokens.write(top)
 
@@ -212,7 +212,7 @@ class Dataset:
             self.profiles(column for text in texts for column in self._columns_to_profile(text, role))
 
     def _columns_to_profile(self, text: str, role: str) -> list[str]:
-        text = self.with_quoted_keywords(text)
+        text = self.with_clear_names(text)
         is_by_row = _is_by_row(text, role)
         return [
             mention.column
@@ -239,7 +239,7 @@ class Dataset:
 
     def fragment(self, text: str, role: str = "condition") -> Fragment:
         """`Typing` lists the roles."""
-        text = self.with_quoted_keywords(text)
+        text = self.with_clear_names(text)
         top = tokens.read(text)
         named = [m.column for m in mentions.find(top, self._column) if not m.in_subquery]
         values = [self.value(column) for column in dict.fromkeys(named)]

@@ -15,7 +15,7 @@ from airflow_dq._engine.bind.dataset import Dataset, Fragment, Table
 def selected(table: Table, condition: str) -> Table:
     """A text file's columns are read as in a rule's filter. Any other condition reaches the engine as it is."""
     data = Dataset(table)
-    texts = chains.conjuncts(data.with_quoted_keywords(condition))
+    texts = chains.conjuncts(data.with_clear_names(condition))
     data.study(texts, "where")
     parts = [data.fragment(text, "where") for text in texts]
     is_chosen = sql.all_of(part.sql for part in parts)
