@@ -71,7 +71,7 @@ def prepare(job: CheckJob, history: "HistoryStore | None", origin: "Origin | Non
     from airflow_dq.history._entries import Origin
 
     origin = origin or Origin.outside_airflow(plan.now)
-    waivers = _waivers.for_check(history, plan, origin.dag_id)
+    waivers = _waivers.covering(history, plan, origin.dag_id, origin.at)
     plan = plan.with_halts_lifted(waivers)
     claim = _slices.claim(history, job, origin) if job.source.incremental and not job.with_fingerprints else None
     job = replace(job, plan=plan).on_slice(claim.slice if claim else None)
@@ -127,6 +127,10 @@ def publish(runner: Runner, checked: Checked, destination: Destination, history:
     """Write the very rows that were checked. Raise `Halted` on a halt."""
     require_publishable(checked.report, destination)
     require_mode_for(checked.decision.check.source, destination)
+    if any(rule.waiver for rule in checked.report.rules):
+        from airflow_dq.history import _waivers
+
+        _waivers.require_still_lifted(history, checked.entry, checked.decision.check.plan, checked.report)
     if not history or checked.entry is None:
         return runner.publish(PublishJob(checked.decision, destination))
     from airflow_dq.history import _quarantines, _released

@@ -10,7 +10,6 @@ from airflow_dq._core.wire import serializable
 
 ERROR = "error"  # in the history, in place of the verdict and the outcomes of a check that reached none
 DIMENSIONS = ("completeness", "uniqueness", "validity", "integrity", "freshness")
-_ADDED_LATER = ("dimension", "segments", "waiver")
 
 
 @serializable
@@ -162,11 +161,6 @@ class Report:
             del document["watch"], document["changes"]
         if not self.approval:
             del document["approval"]
-        # What the first release wrote comes back as it was.
-        document["rules"] = [
-            {key: value for key, value in rule.items() if rule["dimension"] or key not in _ADDED_LATER}
-            for rule in document["rules"]
-        ]
         return document
 
     def to_json(self) -> str:

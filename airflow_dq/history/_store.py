@@ -24,7 +24,8 @@ from airflow_dq.history._entries import BACKFILLED, Entry, Origin, Point
 from airflow_dq.history._schema import CHECKS
 
 _REPORT_COLUMNS = [CHECKS.c.document, CHECKS.c.changes]
-_ENTRY_COLUMNS = [c for c in CHECKS.c if c.name not in ("key", "document", "changes", "group_rows", "profile")]
+_NOT_IN_ENTRIES = ("key", "document", "changes", "group_rows", "profile", "private")
+_ENTRY_COLUMNS = [column for column in CHECKS.c if column.name not in _NOT_IN_ENTRIES]
 _MIGRATING = threading.Lock()  # Alembic's context is a global
 _POSTGRES_DRIVER = "psycopg2" if sa.__version__.startswith("1.") else "psycopg"  # Airflow 3.1 may run on 1.4
 

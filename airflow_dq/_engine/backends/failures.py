@@ -9,6 +9,9 @@ from typing import TypeVar
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 
+from airflow_dq._core import headings
+from airflow_dq._core.errors import JobError, SuiteError
+
 _Part = TypeVar("_Part")
 SPARK_ERRORS = (PySparkException, Py4JJavaError)
 _ERROR_CLASS = re.compile(r"\[([A-Z][A-Z_0-9]{4,}(?:\.[A-Z_0-9]+)*)\] ?(.*)")
@@ -28,6 +31,20 @@ _HARMLESS_TEXT = re.compile(
     r"(FATAL: .*|No suitable driver.*|ERROR: (relation|column|schema|permission) .*|.*is not a Parquet file|"
     r".*Connection refused.*|.*\(os error \d+\)|Parquet error: .*|[Tt]able (or view )?not found.*)"
 )
+# A column's name may be a row's value, and a struct's key too.
+_KNOWN_NAMES = re.compile(
+    r"(?:\.? Did you mean (?:one of the following\? )?|\.? Valid fields are |(?<=`) in (?=`))(?P<known>.*)"
+)
+_QUOTED_NAME = re.compile(r"[`'\"]([^`'\"]+)[`'\"]")
+# Sail's errors have no class. After these openings, its words up to the first thing that could be a value are safe.
+_OPENING = re.compile(r"(?!Execution)((?:[A-Z]\w*(?: \w+){0,2} error|This feature is not implemented): )+[A-Za-z ]*")
+
+
+def lines_of(error: Exception) -> list[str]:
+    """What to say of any error of a job."""
+    if isinstance(error, SuiteError):
+        return error.problems
+    return [str(error) if isinstance(error, (JobError, OSError)) else f"The Spark job failed: {while_running(error)}"]
 
 
 def culprits(parts: list[_Part], attempt: Callable[[list[_Part]], object]) -> Iterator[tuple[_Part, Exception]]:
@@ -46,7 +63,13 @@ def culprits(parts: list[_Part], attempt: Callable[[list[_Part]], object]) -> It
 def in_analysis(error: Exception) -> str:
     """For an error raised before any row was read, whose words are safe and useful."""
     message = str(error).strip().split("\n")[0]
-    return re.sub(r"\s*(SQLSTATE: \w+|; line \d+ pos \d+).*", "", message)[:500].rstrip(";. ")
+    message = re.sub(r"\s*(SQLSTATE: \w+|; line \d+ pos \d+).*", "", message)
+    if re.search("UNRESOLVED_|FIELD_NOT_FOUND|No field named", message) and (listed := _KNOWN_NAMES.search(message)):
+        message, known = message[: listed.start()].rstrip("."), _QUOTED_NAME.findall(listed["known"])
+        wanted = _QUOTED_NAME.findall(message)
+        if wanted and (nearest := headings.misspelt(wanted[-1], known)):
+            message += f". The nearest name is `{nearest}`"
+    return message[:500].rstrip(";. ")
 
 
 def while_running(error: Exception) -> str:
@@ -66,8 +89,8 @@ def while_running(error: Exception) -> str:
             kind, words = thrown[-1]
             causes.append(f"{kind}: {words[:300]}" if _HARMLESS_JAVA.search(kind) else kind)
     if not causes:
-        # Sail's errors have no class: keep the words before the first thing that could be a value.
-        opening = re.split(r"""['"\[({=]|\d|\bgot\b|\bvalue\b""", lines[0] if lines else "")[0]
-        return f"{type(error).__name__}: {opening.strip(' :')[:200]}" if ":" in opening else type(error).__name__
+        opening = _OPENING.match(lines[0] if lines else "")
+        words = re.split(r"\b(?:got|value|found)\b", opening[0])[0].strip(" :")[:200] if opening else ""
+        return f"{type(error).__name__}: {words}" if words else type(error).__name__
     causes = list(dict.fromkeys(causes))
     return "; ".join(causes if len(causes) <= 3 else [causes[0], *causes[-2:]])

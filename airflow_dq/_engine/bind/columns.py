@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from pyspark.sql import types
 
-from airflow_dq._core import sql
+from airflow_dq._core import headings, sql
 from airflow_dq._core.errors import InvalidRule, suggestion
 from airflow_dq._engine.bind.conversions import TextFormat
 from airflow_dq._engine.bind.spellings import Spelling
@@ -77,13 +77,18 @@ class Names:
     def get(self, name: str) -> types.StructField | None:
         return self.exact.get(name) or self._by_lower_case.get(name.lower())
 
-    def resolve(self, name: str, owner: str) -> tuple[list[str], types.DataType]:
-        """Return the path to a column or nested field, and its type."""
+    def resolve(self, name: str, owner: str, lists_names: bool = False) -> tuple[list[str], types.DataType]:
+        """Return the path to a column or nested field, and its type. `lists_names` says that they are no values."""
         found = self._find(name.split("."))
         if found is None and "`" in name:
             found = self._find([quoted.replace("``", "`") or bare for quoted, bare in _PATH_PART.findall(name)])
         if found is None:
-            raise InvalidRule(f"{owner} has no column '{name}'. {suggestion(name, self._known_names(), 'columns')}")
+            # A struct's keys can be data, so they are never listed.
+            is_plain = lists_names and not headings.misspelt(name, self._known_names())
+            hint = (
+                suggestion(name, self.exact, "columns") if is_plain else headings.suggestion(name, self._known_names())
+            )
+            raise InvalidRule(f"{owner} has no column '{name}'. {hint}")
         return found
 
     def _known_names(self) -> list[str]:

@@ -1,0 +1,116 @@
+"""What follows from a private column: which other things show its values, and what stands in their place."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+import re
+from collections.abc import Collection, Iterable, Mapping
+
+from airflow_dq._core import fragments, tokens
+from airflow_dq._core.messages import PRIVATE
+from airflow_dq._core.plan import RulePlan, is_among, is_private
+from airflow_dq._core.shapes import Statistic, WholeTable
+
+_COUNTS = ("count", "distinct_count")
+_STEP = math.log(1.05)
+_DIGESTED = re.compile("#[0-9a-f]{6}")
+_STRUCT = re.compile(r"(?i)struct<.*>")
+_STRUCT_IN_TEXT = re.compile(r"(?i)\bstruct<(.*>|.*)|\bStruct\([\"\[].*")  # a message may be cut off
+_END_OF_KEY = r"(?='? (?:has|is|differs) |' \(|'[.?]|$)"
+
+
+def with_computed(private: Iterable[str], computed: Mapping[str, str]) -> list[str]:
+    """The private columns, and those that are computed from them."""
+    found = list(private)
+    for name, fragment in computed.items() if found else []:
+        if _reads_unnamed_columns(fragment) or any(is_private(used, found) for used in fragments.names(fragment)):
+            found.append(name)
+    return found
+
+
+def _reads_unnamed_columns(fragment: str) -> bool:
+    """As struct(*) does. A subquery can give the dataset's columns other names."""
+    for siblings, position, _ in tokens.walk(tokens.read(fragment)):
+        token, before = siblings[position], tokens.at(siblings, position - 1)
+        if token.kind == "self" or token.caller == "identifier":
+            return True
+        if token.kind == "group" and token.caller != "count" and token.inner and token.inner[0].key == "*":
+            return True
+        if token.key == "*" and before.key in (",", ".", "distinct", "all", "select"):
+            return True
+    return False
+
+
+def has_private_figure(rule: RulePlan, private: Collection[str]) -> bool:
+    """Whether what a whole-table rule finds can be a private value. A sum can: its other rows may be 0."""
+    shape = rule.shape
+    if not isinstance(shape, WholeTable):
+        return False
+    statistics = [one for one in shape.arguments.values() if isinstance(one, Statistic)]
+    columns = [column for one in statistics if one.function not in _COUNTS for column in one.columns]
+    columns += shape.columns if shape.check in ("freshness", "no_gaps") else []
+    return any(is_private(column, private) for column in columns)
+
+
+def magnitude(figure: object) -> list[int] | None:
+    """A number to within 5%, which is enough to find an incident: its sign, its step, and whether it is whole."""
+    if not isinstance(figure, (int, float)) or not math.isfinite(figure):
+        return None
+    step = round(math.log(abs(figure)) / _STEP) if figure else 0
+    return [(figure > 0) - (figure < 0), step, int(isinstance(figure, int))]
+
+
+def roughly(stored: list[int]) -> float:
+    """A number of this magnitude."""
+    sign, step, is_whole = stored
+    number = sign * math.exp(step * _STEP)
+    return round(number) if is_whole else number
+
+
+def digest(text: str) -> str:
+    """By this a value is recognised when it is met again."""
+    return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+
+def field_name(path: str, private: Collection[str], stated: Collection[str] = ()) -> str:
+    """With a digest for each key inside a private column, since keys can be data. What the suite states stays."""
+    if not is_among(path, private):
+        return path
+    kept = max(name.count(".") + 1 for name in [*private, *stated] if is_among(path, [name]))
+    return _digested(path, kept)
+
+
+def field_identity(path: str) -> str:
+    """The same for a field whether or not `field_name` has hidden it."""
+    return _digested(path.lower(), 1)
+
+
+def _digested(path: str, kept: int) -> str:
+    parts = path.split(".")
+    hidden = (part if _DIGESTED.fullmatch(part) else f"#{digest(part.lower())[:6]}" for part in parts[kept:])
+    return ".".join([*parts[:kept], *hidden])
+
+
+def type_name(name: str) -> str:
+    """Of a private column, whose structs' keys can be data."""
+    return _STRUCT.sub(lambda found: found[0] if "struct<#" in found[0] else f"struct<#{digest(found[0])[:6]}>", name)
+
+
+def in_path(path: str, private: Collection[str]) -> str:
+    """Without the values in the names of private partitions' folders."""
+    for name in private:
+        folder = rf"(?i)(?<![^/\s:])({re.escape(name.replace('`', ''))}(?:_[a-z]+)?)=(?:[^/\n]*(?=/)|[^/\s]*)"
+        path = re.sub(folder, rf"\1={PRIVATE}", path)
+    return path
+
+
+def in_message(message: str, private: Collection[str], stated: Collection[str] = ()) -> str:
+    """An error names files, types and fields, and in those partition values and keys. `stated` is in lower case."""
+    if not private:
+        return message
+    message = _STRUCT_IN_TEXT.sub("struct<...>", in_path(message, private))
+    for name in private:
+        field = rf"(?im)(?<![\w/.])({re.escape(name.replace('`', ''))}(?:\[\])*\.)\S.*?{_END_OF_KEY}"
+        message = re.sub(field, lambda found: found[0] if found[0].lower() in stated else found[1] + PRIVATE, message)
+    return message
