@@ -11,7 +11,7 @@ from airflow_dq._cli import history, places, running, terminal
 from airflow_dq._core.errors import SuiteError, suggestion
 from airflow_dq._core.jobs import Backfilled, BackfillJob
 from airflow_dq._core.messages import amount, some
-from airflow_dq._suite import compiler
+from airflow_dq._suite import compiler, usage
 from airflow_dq._suite.model import Suite
 
 _MAX_DAYS = 400
@@ -77,11 +77,13 @@ def backfill(
     suite = compiler.with_dataset(Suite.load(suite_file), dataset)
     if not suite.watch:
         raise SuiteError(f"Suite '{suite.name}' watches no column, so there is nothing to backfill. Add watch: all.")
+    values = terminal.variables(variables)
+    usage.require_used([suite], values, {}, source, table)
     check = compiler.check_job(
         suite.model_copy(update={"rules": []}),
         source=places.one_of("source", source, table),
         references={},
-        variables=terminal.pairs(variables, "--var"),
+        variables=values,
         now=None,
         folder=Path.cwd(),
     )

@@ -11,6 +11,7 @@ from airflow_dq import _display
 from airflow_dq._cli import running, terminal
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._core.jobs import Synced
+from airflow_dq._suite import usage
 from airflow_dq._suite.constraints import constraint_job
 from airflow_dq._suite.model import Suite
 
@@ -28,10 +29,12 @@ def constraints(
     """Bring a Delta table's CHECK constraints in line with the suite's halt rules."""
     if (path is None) == (table is None):
         raise SuiteError("Name the Delta table either by its path or with --table, and not both.")
+    suite, values = Suite.load(suite_file), terminal.variables(variables)
+    usage.require_used([suite], values, {}, path, table)
     job = constraint_job(
-        Suite.load(suite_file),
+        suite,
         table=path or {"table": table},
-        variables=terminal.pairs(variables, "--var"),
+        variables=values,
         dry_run=dry_run,
         folder=Path.cwd(),
     )

@@ -12,7 +12,7 @@ from airflow_dq import _display
 from airflow_dq._cli import history, places, running, terminal
 from airflow_dq._core.jobs import Replayed
 from airflow_dq._core.messages import amount
-from airflow_dq._suite import destination
+from airflow_dq._suite import destination, usage
 from airflow_dq._suite.model import Suite
 from airflow_dq._suite.replay import replay_job
 
@@ -51,14 +51,18 @@ def replay(
 ) -> None:
     """Check quarantined rows again, and move those that now pass to the target."""
     suite = Suite.load(suite_file)
+    values, named = terminal.variables(variables), terminal.pairs(references, "--ref")
+    usage.require_used(
+        [suite], values, named, source, table, target, target_table, quarantine, quarantine_table, delete_when
+    )
     with places.naming_flags():
         job = replay_job(
             suite,
             quarantine=places.required("quarantine", quarantine, quarantine_table),
             target=places.required("target", target, target_table),
             source=places.one_of("source", source, table),
-            references=terminal.pairs(references, "--ref"),
-            variables=terminal.pairs(variables, "--var"),
+            references=named,
+            variables=values,
             now=at,
             batches=batch,
             partition_by=partition_by,

@@ -13,7 +13,7 @@ from airflow_dq._core import messages
 from airflow_dq._core.errors import SuiteError, suggestion
 from airflow_dq._core.jobs import RowsJob
 from airflow_dq._core.measurements import Measurements
-from airflow_dq._suite import compiler
+from airflow_dq._suite import compiler, usage
 from airflow_dq._suite.location import absolute, for_spark
 from airflow_dq._suite.model import Suite
 from airflow_dq.rules._base import RowRule
@@ -44,11 +44,13 @@ def rows(
         raise SuiteError(f"Rule '{rule}' judges the whole table, so no single row breaks it. Run airflow-dq check.")
     if _NOT_WRITTEN.search(output):
         raise SuiteError("--output: give a folder, or a file that ends in .csv, .tsv, .json, .jsonl or .parquet.")
+    values, named = terminal.variables(variables), terminal.pairs(references, "--ref")
+    usage.require_used([suite], values, named, source, table)
     check = compiler.check_job(
         suite.model_copy(update={"rules": [known[rule]], "watch": None, "dataset": None, "max_dropped": None}),
         source=places.one_of("source", source, table),
-        references=terminal.pairs(references, "--ref"),
-        variables=terminal.pairs(variables, "--var"),
+        references=named,
+        variables=values,
         now=at,
         folder=Path.cwd(),
     )

@@ -14,6 +14,7 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
 from airflow_dq._core.errors import SuiteError
+from airflow_dq._core.variable_values import Written, written
 
 HALT, NO_VERDICT = 1, 2
 _SECONDS_BETWEEN_LINES = 10
@@ -55,6 +56,10 @@ def pairs(given: list[str] | None, flag: str) -> dict[str, str]:
             raise SuiteError(f"{flag} takes NAME=VALUE, once for each name. Correct '{name}'.")
         found[name] = value
     return found
+
+
+def variables(given: list[str] | None) -> dict[str, Written]:
+    return {name: written(text) for name, text in pairs(given, "--var").items()}
 
 
 @contextmanager

@@ -14,7 +14,9 @@ from airflow_dq._core import chains, sql, tokens
 from airflow_dq._core.errors import InvalidRule
 from airflow_dq._core.shapes import Ordering
 from airflow_dq._core.tokens import Token, at
+from airflow_dq._core.variable_values import typed
 from airflow_dq._core.variables import in_text, refuse_jinja, value_of
+from airflow_dq._core.variables_in_sql import spread_lists
 
 MAX_LENGTH = 100_000
 MAX_OPERATORS = 1_000
@@ -199,12 +201,13 @@ def substitute(fragment: str, variables: Mapping[str, object], now: datetime) ->
 
     With region = "EU", `region = {{ region }} AND file LIKE '{{ region }}%'` compares with 'EU' and 'EU%'.
     """
+    fragment, variables = spread_lists(fragment, variables)
     top = tokens.read(fragment)
     for siblings, position, _ in tokens.walk(top):
         token = siblings[position]
         if token.kind == "variable":
             # Spaces keep the literal from running into its neighbours.
-            token.text = sql.literal(value_of(token.variable_name, variables)) + " "
+            token.text = sql.literal(typed(value_of(token.variable_name, variables))) + " "
             token.spaced = True
         elif token.kind == "string":
             _fill_string(token, variables)
@@ -215,8 +218,8 @@ def substitute(fragment: str, variables: Mapping[str, object], now: datetime) ->
 
 def _fill_string(string: Token, variables: Mapping[str, object]) -> None:
     filled = in_text(string.string_value, variables)
-    # Spark would expand `${name}`, which `sql.text` escapes.
-    if filled != string.string_value or "${" in string.text:
+    # Spark would expand `${name}`, and Sail and Spark 3.5 would leave out a doubled quote. `sql.text` escapes both.
+    if filled != string.string_value or "${" in string.text or string.text[-1] * 2 in string.text[1:-1]:
         string.text = sql.text(filled)
 
 

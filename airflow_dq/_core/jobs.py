@@ -33,6 +33,7 @@ class ResolvedLocation:
     incremental: str | bool | None = None  # a column, or True for new files or commits
     lookback: str | None = None  # a number, or a number of seconds and an s
     slice: Slice | None = None  # without one, an incremental source is read whole
+    inherited_options: list[str] = field(default_factory=list)  # stated for the location that this one overrides
 
     def __str__(self) -> str:
         if self.kind == "jdbc":

@@ -111,6 +111,18 @@ class Plan:
     dataset: str = ""
     watch: WatchPlan | None = None
     private: list[str] = field(default_factory=list)  # with the computed columns that are made from them
+    # Text that a variable put where a column could be meant, and the words that name that variable.
+    possible_names: dict[str, str] = field(default_factory=dict)
+
+    def names_taken_for_text(self, columns: Iterable[str]) -> list[str]:
+        """A problem for each such text that is one of these columns, or a field of one."""
+        known = [*columns, *self.computed]
+        return [
+            f"{variable} is the name of a column, but SQL would take it for text. For the text, put the variable in "
+            "single quotes. For the column, write its name, or in an included file put the variable in backticks."
+            for text, variable in self.possible_names.items()
+            if is_among(text, known)
+        ]
 
     @property
     def references(self) -> list[str]:

@@ -1,11 +1,10 @@
-"""Fills in the `{{ name }}` of a suite's values, paths and names. `fragments` does so for a rule's SQL."""
+"""Fills in the `{{ name }}` of a suite's values, paths and names. `variables_in_sql` knows their places in SQL."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
 
-from airflow_dq._core import sql, tokens
 from airflow_dq._core.errors import InvalidRule, suggestion
 from airflow_dq._core.tokens import PLACEHOLDER
 
@@ -47,52 +46,33 @@ def refuse_jinja(text: str) -> None:
         )
 
 
-def in_text(text: str, variables: Mapping[str, object], escape: Callable[[str], str] = str) -> str:
+def replaced(text: str, write: Callable[[str], str | None], keeps_raw: bool) -> str:
+    """`write` gives a variable's text by its name, or None to leave it."""
+
+    def written(found: re.Match[str]) -> str:
+        if found[2] is None:
+            return found[0] if keeps_raw else found[1]
+        new = write(found[2])
+        return found[0] if new is None else new
+
+    return _RAW_OR_VARIABLE.sub(written, text)
+
+
+def in_text(
+    text: str, variables: Mapping[str, object], escape: Callable[[str], str] = str, partly: bool = False
+) -> str:
+    """`partly` leaves other variables, and Jinja, for later."""
+    if partly:
+        return replaced(text, lambda name: escape(as_text(variables[name])) if name in variables else None, True)
     refuse_jinja(text)
-    return _RAW_OR_VARIABLE.sub(
-        lambda found: found[1] if found[2] is None else escape(as_text(value_of(found[2], variables))), text
-    )
+    return replaced(text, lambda name: escape(as_text(value_of(name, variables))), False)
 
 
-def in_name(text: str, variables: Mapping[str, object]) -> str:
-    return in_text(text, variables, _name)
-
-
-def in_query(query: str, variables: Mapping[str, object], is_spark: bool) -> str:
-    """A variable becomes a literal, or where it stands for a name, a name. The rest stays as it is written."""
-    refuse_jinja(query)
-    escape = _for_spark if is_spark else _for_database
-    pieces = []
-    for kind, start, end in tokens.spans(query):
-        text = query[start:end]
-        if kind == "string" and (text[0] == "'" or (is_spark and text[0] == '"')):
-            text = in_text(text, variables, escape)
-        elif kind in ("string", "quoted") or (kind == "variable" and _is_part_of_name(query, start, end)):
-            text = in_name(text, variables)
-        elif kind == "variable":
-            value = value_of(text[2:-2].strip(), variables)
-            is_number = isinstance(value, (int, float)) and not isinstance(value, bool)
-            text = sql.literal(value) if is_spark else f"({value})" if is_number else f"'{escape(as_text(value))}'"
-        pieces.append(text)
-    return "".join(pieces)
-
-
-def _is_part_of_name(query: str, start: int, end: int) -> bool:
-    follows_name = re.search(r"(?i)([\w.]|\b(from|join)\s+)\Z", query[max(start - 100, 0) : start])
-    return bool(follows_name or re.match(r"[\w.]", query[end : end + 1]))
+def in_name(text: str, variables: Mapping[str, object], partly: bool = False) -> str:
+    return in_text(text, variables, _name, partly)
 
 
 def _name(text: str) -> str:
     if not re.fullmatch(r"[\w.]+", text):
         raise InvalidRule("a variable in the name of a table or column may hold only letters, digits, _ and points")
     return text
-
-
-def _for_spark(text: str) -> str:
-    return sql.text(text)[1:-1].replace('"', "\\u0022")
-
-
-def _for_database(text: str) -> str:
-    if "\\" in text:  # which starts an escape in some databases, and not in others
-        raise InvalidRule("a variable in a database's query cannot hold a backslash")
-    return text.replace("'", "''")

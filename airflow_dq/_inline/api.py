@@ -13,7 +13,7 @@ from airflow_dq._core.report import Report
 from airflow_dq._inline.frames import GIVEN, FrameRunner, Split
 from airflow_dq._inline.surroundings import history_store
 from airflow_dq._storage.environment import SparkEnvironment
-from airflow_dq._suite import compiler
+from airflow_dq._suite import compiler, usage
 from airflow_dq._suite.model import Suite
 
 if TYPE_CHECKING:
@@ -67,9 +67,10 @@ def _check(
 ) -> tuple[FrameRunner, _pipeline.Checked]:
     if df.isStreaming:
         raise SuiteError("This DataFrame is a stream. Use split_stream for it.")
+    suite, now = compiler.with_dataset(Suite.model_validate(suite), dataset), compiler.instant(now)
+    usage.require_used([suite], variables, {})
     # Only the caller's DataFrames are read, never the locations that the suite states.
-    suite = Suite.model_validate(suite).model_copy(update={"references": {}})
-    suite, now = compiler.with_dataset(suite, dataset), compiler.instant(now)
+    suite = suite.model_copy(update={"references": {}})
     store, origin = history_store(history, suite), None
     if store:
         from airflow_dq.history._entries import Origin

@@ -16,6 +16,7 @@ from airflow_dq._core.errors import InvalidRule, SuiteError, suggestion
 from airflow_dq._core.jobs import OWN_TARGET, CheckJob, Destination, ResolvedLocation
 from airflow_dq._core.plan import Plan, RulePlan, WatchPlan, is_private
 from airflow_dq._core.variables import in_text
+from airflow_dq._core.variables_in_sql import possible_names
 from airflow_dq._suite import definitions, problems
 from airflow_dq._suite.defaults import Defaults
 from airflow_dq._suite.location import Location
@@ -23,6 +24,8 @@ from airflow_dq._suite.model import Suite
 from airflow_dq.rules import _templates
 from airflow_dq.rules._base import RowRule, Rule, Run
 from airflow_dq.rules._fields import exactly
+
+_SQL_OF_RULES = ("sql", "filter", "reference_filter", "order_by")
 
 
 def instant(now: date | str | None, argument: str = "now") -> datetime:
@@ -50,7 +53,7 @@ def require_names(
             found.append(f"{owner}: {cause}")
     if found:
         raise SuiteError(*found)
-    plan_of(without_variables(suite), references, blank, now)
+    plan_of(without_variables(suite).model_copy(update={"variables": {}}), references, blank, now)
 
 
 def without_variables(suite: Suite) -> Suite:
@@ -65,15 +68,18 @@ def plan_of(
 ) -> Plan:
     run = Run(suite._with_default_values(variables), instant(now))
     found = missing_references(suite, references)
-    rules, computed = [], {}
+    rules, computed, in_doubt = [], {}, dict(suite._file.possible_names if suite._file else {})
     for name, fragment in suite.computed.items():
         try:
             computed[name] = run.substitute(fragment)
+            in_doubt |= _possible_names(f"computed column '{name}'", [fragment], run.variables)
         except InvalidRule as cause:
             found.append(f"computed column '{name}': {cause}")
     for rule in suite.rules:
         try:
             rules.append(rule_plan(rule, suite, run))
+            stated = [rule._written_sql, *(getattr(rule, key, None) for key in _SQL_OF_RULES)]
+            in_doubt |= _possible_names(_label(rule, suite), stated, run.variables)
         except InvalidRule as cause:
             found.append(f"{_label(rule, suite)}: {cause}")
     if found:
@@ -96,7 +102,13 @@ def plan_of(
         dataset=dataset,
         watch=WatchPlan(watch.columns, watch.exclude, watch.on_incident or suite.on_incident) if watch else None,
         private=_private(suite),
+        possible_names=in_doubt,
     )
+
+
+def _possible_names(owner: str, stated: list[Any], variables: Mapping[str, object]) -> dict[str, str]:
+    found = (possible_names(fragment, variables) for fragment in stated if isinstance(fragment, str))
+    return {text: f"{owner}: the variable '{name}'" for names in found for text, name in names.items()}
 
 
 def _private(suite: Suite) -> list[str]:
@@ -154,8 +166,7 @@ def rule_plan(stated: Rule, suite: Suite, run: Run) -> RulePlan:
     rule = _templates.filled(stated, run.variables)
     coverage = halt_above = max_violations = None
     if isinstance(rule, RowRule):
-        max_violations = rule.max_violations if rule._states_max_violations else None
-        coverage, halt_above = rule.coverage, rule.halt_above
+        coverage, halt_above, max_violations = rule.coverage, rule.halt_above, rule.max_violations
         if max_violations == 0:
             coverage = Decimal(1)
         elif coverage is None:
@@ -226,7 +237,10 @@ def resolve_location(
     if isinstance(given, ResolvedLocation):
         return given
     if given is not None:
-        return resolved(location_of(given, role)._overriding(stated), variables, folder, role, now)
+        own = location_of(given, role)
+        merged = own._overriding(stated)
+        inherited = [name for name in merged.options if name not in own.options]
+        return replace(resolved(merged, variables, folder, role, now), inherited_options=inherited)
     if stated is None:
         raise SuiteError(f"Suite '{suite.name}' has no {role}. State one in the suite, or pass one.")
     return resolved(stated, variables, suite._folder or folder, role, now)
@@ -273,6 +287,10 @@ def check_job(
     plan = plan_of(suite, {*suite.references, *references, *own}, variables, now)
     locations = resolve_references(suite, plan, references, variables, folder)
     stated = suite.source._resolved(folder) if suite.source else None
+    places = [source, suite.source, *references.values(), *suite.references.values()]
+    with naming("where"):
+        conditions = [problems.keys_of(place).get("where") for place in places]
+        plan = replace(plan, possible_names=plan.possible_names | _possible_names("where", conditions, variables))
     source = resolve_location(suite, source, suite.source, variables, folder, "source", plan.now)
     job = CheckJob(plan, source, locations, with_fingerprints, stated)
     return with_destination(job, destination) if destination else job

@@ -8,7 +8,10 @@ from airflow_dq._core import fragments
 from airflow_dq._core.plan import RulePlan
 from airflow_dq.rules._base import RowRule, Rule
 
-_NO_PART_OF_THE_COUNT = {"name", "action", "coverage", "halt_above", "on_incident", "description", "owner", "examples"}
+_NO_PART_OF_THE_COUNT = {
+    *("name", "action", "coverage", "halt_above", "on_incident"),
+    *("description", "owner", "examples", "dimension"),
+}
 
 
 def computed_columns_of(rule: RulePlan, computed: Mapping[str, str]) -> dict[str, str]:
@@ -38,8 +41,7 @@ def legacy_digest(rule: Rule, computed: Mapping[str, str]) -> str:
 
 
 def _keys(rule: Rule) -> str:
-    left_out = _NO_PART_OF_THE_COUNT | ({"dimension"} if rule._states_dimension else set())
-    left_out |= {"max_violations"} if isinstance(rule, RowRule) and rule._states_max_violations else set()
+    left_out = _NO_PART_OF_THE_COUNT | ({"max_violations"} if isinstance(rule, RowRule) else set())
     keys = rule.model_dump(mode="json", exclude_defaults=True, exclude=left_out)
     return json.dumps([rule.kind, keys], sort_keys=True, ensure_ascii=False)
 

@@ -9,6 +9,7 @@ from typing import Any
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._core.jobs import MODES, Destination, Invocation, ResolvedLocation
 from airflow_dq._core.variables import in_text
+from airflow_dq._suite import addresses
 from airflow_dq._suite.compiler import location_of, naming, resolved
 from airflow_dq._suite.merging import merge_of
 from airflow_dq._suite.model import Suite
@@ -90,7 +91,11 @@ def new_batch(origin: str) -> str:
 
 def writable(given: Any, role: str, folder: Path, variables: Mapping[str, object] | None = None) -> ResolvedLocation:
     """Without `variables`, templates are left for Airflow to render."""
-    location = resolved(location_of(given, role), variables, folder, role)
+    stated = location_of(given, role)
+    location = resolved(stated, variables, folder, role)
+    if stated.path:
+        path = stated.path if variables is None else in_text(stated.path, variables)
+        addresses.require_no_table_name(path, location.address, role)
     if location.kind == "query" or "query" in location.options or location.schema or location.where:
         stray = "where" if location.where else "a query or schema"
         raise SuiteError(f"{role}: {stray} describes what is read. Give a path or a table alone.")

@@ -1,11 +1,7 @@
 """Reads a YAML 1.2 or JSON suite file into plain values, with the line of each."""
 
 import json
-import re
-from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import date, datetime
-from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +10,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import ReaderError
 
 from airflow_dq._core.errors import Problem, SuiteError
+from airflow_dq._core.variable_values import scalar_of
 
 MAX_BYTES = 2_000_000
 MAX_NODES = 250_000  # counted with aliases expanded
@@ -21,9 +18,7 @@ MAX_DEPTH = 20
 
 # The keys and list positions that lead to a value, such as ("rules", 2, "min").
 Address = tuple[str | int, ...]
-_KEYWORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
-# Digits after a leading zero stay text: 01234 is a postcode, not 1234.
-_NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]{0,307})(\.[0-9]*)?|(\.[0-9]+))([eE][-+]?[0-9]{1,4})?")
+_NULLS = ("null", "Null", "NULL", "~", "")
 
 
 @dataclass
@@ -36,12 +31,16 @@ class Document:
     included: list[Path] = field(default_factory=list)
     # With includes, where an entry such as ("rules", 2) was written.
     borrowed: dict[Address, tuple["Document", Address]] = field(default_factory=dict)
+    included_variables: set[str] = field(default_factory=set)  # that included files use or declare
+    fixed: dict[str, Any] = field(default_factory=dict)  # the defaults that they took for names and actions
+    possible_names: dict[str, str] = field(default_factory=dict)  # as in a plan, for the variables of includes
 
     def problem(self, address: Address, message: str) -> Problem:
         """At the line of a value or, if the file lacks that value, of the nearest one that would contain it."""
-        if address[:2] in self.borrowed:
-            file, entry = self.borrowed[address[:2]]
-            return file.problem((*entry, *address[2:]), message)
+        for depth in (2, 1):
+            if address[:depth] in self.borrowed:
+                file, entry = self.borrowed[address[:depth]]
+                return file.problem((*entry, *address[depth:]), message)
         while address and address not in self.lines:
             address = address[:-1]
         return Problem(message, str(self.path), self.lines.get(address, 1)) if self.path else Problem(message)
@@ -183,13 +182,4 @@ def _scalar(event: events.ScalarEvent) -> Any:
         return json.loads(json.dumps(text))
     if event.style or event.tag:
         return text
-    if text.lower() in _KEYWORDS and text in (text.lower(), text.upper(), text.capitalize()):
-        return _KEYWORDS[text.lower()]
-    if number := _NUMBER.fullmatch(text):
-        return Decimal(text) if any(number.groups()) else int(text)
-    with suppress(ValueError):
-        if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
-            return date.fromisoformat(text)
-        if re.match(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d", text):
-            return datetime.fromisoformat(text)
-    return text
+    return None if text in _NULLS else scalar_of(text)

@@ -11,10 +11,13 @@ from pydantic import BeforeValidator, ConfigDict, Field, StrictBool, field_valid
 
 from airflow_dq._core import secrets, sql, variables
 from airflow_dq._core.jobs import ResolvedLocation
+from airflow_dq._core.variables_in_sql import in_query
+from airflow_dq._suite import addresses
 from airflow_dq.rules._base import Model
 from airflow_dq.rules._fields import duration_of
 
 _KINDS = ("path", "table", "query", "jdbc")
+_OF_ONE_DATABASE = ("url", "driver", "dbtable", "query")
 _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
 # A name with a colon is a login and its password. It stays in the address, which is then refused.
 _CONNECTION = re.compile(r"(?P<scheme>s3[an]?|gc?s|abfss?|wasbs?|adl|hdfs|file)://(?P<conn_id>[^/@:]+)@(?P<host>[^/]*)")
@@ -30,6 +33,7 @@ def _option_text(value: Any) -> Any:
 
 
 def _path_text(value: Any) -> Any:
+    value = addresses.of_asset(value)
     # Airflow's ObjectStoragePath is not path-like, but str() gives its URI.
     return str(value) if isinstance(value, os.PathLike) or hasattr(value, "protocol") else value
 
@@ -101,6 +105,8 @@ class Location(Model):
             raise ValueError(f"give exactly one of {', '.join(_KINDS)}. Found: {', '.join(given) or 'none'}")
         if self.lookback and not isinstance(self.incremental, str):
             raise ValueError("lookback works only with a column in incremental")
+        if self.path:
+            addresses.require_file_system(self.path)
         if self.path and lacks_azure_account(self.path):
             raise ValueError(NAME_THE_ACCOUNT)
         location = self._resolved(Path())
@@ -140,19 +146,21 @@ class Location(Model):
                 return value
             is_table = key in ("table", "dbtable")
             if key == "query" or (is_table and "(" in value):  # a database's table can be a query in brackets
-                return variables.in_query(value, given, is_spark=not self.jdbc)
+                return in_query(value, given, is_spark=not self.jdbc)
             return variables.in_name(value, given) if is_table else variables.in_text(value, given)
 
         return {key: filled(key, value) for key, value in self.model_dump(exclude_none=True).items()}
 
     def _overriding(self, stated: "Location | None") -> "Location":
-        """A path given in place of the suite's own keeps all else that the suite states of it."""
-        if not (self.path and stated and stated.path):
+        """A location given in place of the suite's own keeps all else that the suite states of it."""
+        if not stated:
             return self
+        # A database's options are for its driver, and some name what is read.
+        options = {name: value for name, value in stated.options.items() if name.lower() not in _OF_ONE_DATABASE}
         merged = {
-            "format": self.format or stated.format,
+            "format": self.format or (stated.format if self.path and stated.path else None),
             "columns": self.columns or stated.columns,
-            "options": stated.options | self.options,
+            "options": ({} if stated.jdbc and not self.jdbc else options) | self.options,
             "where": self.where or stated.where,
             "incremental": stated.incremental if self.incremental is None else self.incremental,
             "lookback": stated.lookback if self.incremental is None else self.lookback,

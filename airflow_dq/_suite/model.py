@@ -10,6 +10,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, PrivateAttr, SerializeAsAny, ValidationError, model_validator
 
 from airflow_dq._core.errors import SuiteError, suggestion
+from airflow_dq._core.variable_values import like
 from airflow_dq._suite import defaults, document, includes, problems
 from airflow_dq._suite.defaults import Defaults
 from airflow_dq._suite.includes import Includes
@@ -131,7 +132,9 @@ class Suite(Model):
         return self
 
     def _with_default_values(self, variables: Mapping[str, object] | None) -> dict[str, object]:
-        return {**self.variables, **(variables or {})}
+        """A default also sets the type of a run's value."""
+        values = {**self.variables, **(variables or {})}
+        return values | {name: like(default, values[name], name) for name, default in self.variables.items()}
 
     def _origin(self, rule: Rule, *inside: str | int) -> str:
         """The "file:line: " that starts a message about a rule or a part of it. It is empty if there is no file."""

@@ -66,6 +66,8 @@ class Rule(Model, ABC):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        if cls.model_fields["dimension"].default not in (None, *DIMENSIONS):
+            raise TypeError(f"{cls.__name__} has a field dimension, which is a key of every rule. Rename the field.")
         kind = cls.model_fields["kind"].default
         if not isinstance(kind, str) or "kind" not in inspect.get_annotations(cls):
             return
@@ -80,13 +82,13 @@ class Rule(Model, ABC):
         return []
 
     @property
-    def _states_dimension(self) -> bool:
-        """A user's own kind may be older than this key, and mean something else by it, such as a vector's length."""
-        return self.dimension in DIMENSIONS
+    def _written_sql(self) -> str | None:
+        """The SQL that a user's own kind gives, which none of its keys holds."""
+        return None
 
     @property
     def _dimension(self) -> str:
-        return str(self.dimension) if self._states_dimension else self._default_dimension
+        return self.dimension or self._default_dimension
 
     @abstractmethod
     def _shape(self, run: Run) -> Shape:
@@ -110,12 +112,6 @@ class RowRule(Rule):
     halt_above: Share | None = None
     nulls: Literal["pass", "fail"] | None = None
     max_violations: RowTotal | None = None
-
-    @property
-    def _states_max_violations(self) -> bool:
-        """A user's own kind may be older than this key, and mean something else by it."""
-        declaring = (kind for kind in type(self).__mro__ if "max_violations" in inspect.get_annotations(kind))
-        return self.max_violations is not None and next(declaring) is RowRule
 
     @property
     def _nulls_fail(self) -> bool:

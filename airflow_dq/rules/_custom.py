@@ -1,7 +1,8 @@
 """The bases of users' own kinds. They give SQL, so the cluster needs none of their code."""
 
+import inspect
 from abc import abstractmethod
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import model_validator
 
@@ -31,6 +32,14 @@ class ValueRule(_WritesSql, ColumnRule):
     value_type: ClassVar[str | None] = None
     """A Spark type to which values are converted first. One that cannot be converted is a violation."""
 
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        if "max_violations" in inspect.get_annotations(cls):  # it would let rows fail, whatever it was meant for
+            raise TypeError(
+                f"{cls.__name__} has a field max_violations, which is a key of row rules. Rename the field."
+            )
+        super().__pydantic_init_subclass__(**kwargs)
+
     @abstractmethod
     def condition(self, value: str) -> str:
         """Spark SQL that is TRUE for a good value. `value` is SQL for that value. `nulls` decides about NULL."""
@@ -46,9 +55,13 @@ class ValueRule(_WritesSql, ColumnRule):
         plain_type(self.value_type or "string")
         return self
 
+    @property
+    def _written_sql(self) -> str:
+        return self.condition(shapes.VALUE)
+
     def _shape(self, run: Run) -> shapes.Shape:
         value_type = self.value_type and plain_type(self.value_type)
-        return self._values(shapes.Holds(value_type, run.substitute(self.condition(shapes.VALUE))))
+        return self._values(shapes.Holds(value_type, run.substitute(self._written_sql)))
 
     def _problem(self) -> str:
         return self._describe(_wording.joined(self.columns, "or"), f"is {self.problem()}")
@@ -75,11 +88,15 @@ class QueryRule(_WritesSql, Ungrouped, Rule):
         return self
 
     @property
+    def _written_sql(self) -> str:
+        return without_semicolon(self.query())
+
+    @property
     def _references(self) -> list[str]:
-        return fragments.references_of(without_semicolon(self.query()))
+        return fragments.references_of(self._written_sql)
 
     def _shape(self, run: Run) -> shapes.Shape:
-        query = run.substitute(without_semicolon(self.query()))
+        query = run.substitute(self._written_sql)
         return shapes.WholeTable(
             "query",
             {"query": query, "references": self._references, "max_rows": self.max},

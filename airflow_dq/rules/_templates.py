@@ -1,6 +1,5 @@
 """Keys whose value may be a variable, as in `min: "{{ floor }}"`. They are validated once it is filled in."""
 
-import ast
 import re
 from collections.abc import Mapping
 from typing import Any, TypeVar
@@ -11,6 +10,7 @@ from pydantic_core import core_schema
 from airflow_dq._core import sql, variables
 from airflow_dq._core.errors import InvalidRule
 from airflow_dq._core.tokens import PLACEHOLDER
+from airflow_dq._core.variable_values import members, typed
 
 _Model = TypeVar("_Model", bound=BaseModel)
 _FILLED = {"filled": True}
@@ -68,18 +68,17 @@ def filled(model: _Model, given: Mapping[str, object]) -> _Model:
 
 def _filled(key: str, value: Any, given: Mapping[str, object]) -> Any:
     if isinstance(value, list):
-        items = [_value_of(item, given) for item in value]
-        return [inner for item in items for inner in (item if isinstance(item, list | tuple) else [item])]
+        return [member for item in value for member in _members(item, given, stands_alone=len(value) == 1)]
     if not isinstance(value, Template):
         return value
     if key == "pattern" and not PLACEHOLDER.fullmatch(value):  # in a part of a pattern, it is text to match
         return variables.in_text(value, given, sql.as_pattern)
-    found = _value_of(value, given)
     if key == "values":
-        return _as_list(found)
+        return _as_list(value, given)
+    found = _value_of(value, given)
     # The command and Jinja give only text.
     is_count = key in ("min", "max", "max_violations") and isinstance(found, str) and re.fullmatch("[0-9]{1,18}", found)
-    return int(found) if is_count else found
+    return int(found) if is_count else str(found) if isinstance(found, str) else found
 
 
 def _value_of(value: Any, given: Mapping[str, object]) -> Any:
@@ -95,10 +94,15 @@ def _value_of(value: Any, given: Mapping[str, object]) -> Any:
     return found
 
 
-def _as_list(value: object) -> object:
-    if not isinstance(value, str):
-        return value
-    try:
-        return ast.literal_eval(value)
-    except (ValueError, SyntaxError, RecursionError):
-        raise InvalidRule('values: its variable must be a list. As text, write one as ["a", "b"]') from None
+def _as_list(template: Template, given: Mapping[str, object]) -> list[object]:
+    found = members(_value_of(template, given), template.strip("{} "), stands_alone=True)
+    if found is None:
+        raise InvalidRule('values: its variable must be a list. As text, write one as ["a", "b"]')
+    return found
+
+
+def _members(item: Any, given: Mapping[str, object], stands_alone: bool) -> list[Any]:
+    found = _value_of(item, given)
+    alone = PLACEHOLDER.fullmatch(item) if isinstance(item, Template) else None
+    several = members(found, alone[1], stands_alone) if alone else None
+    return [typed(found)] if several is None else several

@@ -90,8 +90,8 @@ def test_moving_a_rule_keeps_its_history(load):
     before = plans(load(head + "rules: " + rules % ((", filter: id > 0",) * 2)))
     shared = "defaults: {filter: id > 0, owner: o}\nrules: " + rules % ("", "")
     with_variables = shared.replace("1.5", '"{{ low }}"').replace("9.5", "{{ high }}")
-    for text in (shared, with_variables):
-        after = plans(load(head + "include: [{path: a.yaml, variables: {low: 1.5, high: 9.5}}]", a=text))
+    for text, passed in ((shared, ""), (with_variables, "low: 1.5, high: 9.5")):
+        after = plans(load(head + "include: [{path: a.yaml, variables: {" + passed + "}}]", a=text))
         assert [rule.definition for rule in after.values()] == [rule.definition for rule in before.values()]
     assert plans(load(head + "rules: " + rules % ("", "")))["e"].definition != before["e"].definition
 

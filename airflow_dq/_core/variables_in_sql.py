@@ -1,0 +1,161 @@
+"""What a variable means by its place in SQL: a value, the members of a list, or a name."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from typing import NamedTuple
+
+from airflow_dq._core import sql, tokens
+from airflow_dq._core.errors import InvalidRule
+from airflow_dq._core.tokens import PLACEHOLDER, at
+from airflow_dq._core.variable_values import members, typed
+from airflow_dq._core.variables import as_text, in_name, in_text, refuse_jinja, value_of
+
+_BEFORE_LIST = ("in", "any", "some", "all")
+_BEFORE_TEXT = ("=", "==", "<>", "!=", "<=>", "like", "ilike", "rlike", "regexp", "in", "interval")
+# Functions that take text: as their first argument, or after it.
+_TEXT_FIRST = ("date_trunc", "date_part", "datepart", "concat_ws", *_BEFORE_LIST)
+_TEXT_LATER = ("array_contains", "contains", "startswith", "endswith", "trunc", "element_at", *_BEFORE_LIST)
+# SQL has no empty list. After any value, also NULL, this is FALSE, and it binds as IN does.
+_IN_NO_LIST = " <=> NULL <=> NULL "
+# Of a value that is given, this says nothing.
+NULL_TEST = re.compile(rf"(?i)\s*{PLACEHOLDER.pattern}\s+is\s+(not\s+)?null\s*")
+
+
+class _Span(NamedTuple):
+    text: str
+    start: int
+    end: int
+
+
+def spread_lists(text: str, variables: Mapping[str, object], is_spark: bool = True) -> tuple[str, Mapping[str, object]]:
+    """Turn `IN ({{ ids }})` into `IN ({{ ids__0 }}, {{ ids__1 }})`, and add those variables."""
+    if "{{" not in text:
+        return text, variables
+    spread = dict(variables)
+    return _spread(text, spread, is_spark), spread
+
+
+def _spread(text: str, variables: dict[str, object], is_spark: bool) -> str:
+    spans = [_Span(text[start:end], start, end) for kind, start, end in tokens.spans(text) if kind != "space"]
+    pieces, done = [], 0
+    for position, word in enumerate(spans):
+        if word.start < done or word.text.lower() not in _BEFORE_LIST:
+            continue
+        stated, end = _list_at(text, spans, position + 1)
+        found = [_members_of(one, variables, stands_alone=len(stated) == 1) for one in stated]
+        if all(one is None for one in found):
+            continue
+        listed = []
+        for one, several in zip(stated, found):
+            listed += [_spread(one, variables, is_spark)] if several is None else several
+        if listed:
+            pieces += [text[done : word.end], f" ({', '.join(listed)})"]
+        elif not is_spark or word.text.lower() != "in":
+            raise InvalidRule(f"{stated[0]} is an empty list, which SQL does not allow here")
+        elif spans[position - 1].text.lower() == "not":
+            pieces += [text[done : spans[position - 1].start], f"{_IN_NO_LIST}<=> FALSE "]
+        else:
+            pieces += [text[done : word.start], _IN_NO_LIST]
+        done = end
+    return "".join([*pieces, text[done:]])
+
+
+def _list_at(text: str, spans: list[_Span], first: int) -> tuple[list[str], int]:
+    """The members of the list that starts there, and its end. A variable needs no brackets."""
+    if first < len(spans) and PLACEHOLDER.fullmatch(spans[first].text):
+        return [spans[first].text], spans[first].end
+    stated, depth, start = [], 0, first + 1
+    for position in range(first, len(spans)):
+        span = spans[position]
+        depth += {"(": 1, ")": -1}.get(span.text, 0)
+        if position == first and depth != 1:
+            break
+        if depth == 0 or (depth == 1 and span.text == ","):
+            stated.append(text[spans[start].start : spans[position - 1].end])
+            start = position + 1
+        if depth == 0:
+            return stated, span.end
+    return [], 0
+
+
+def _members_of(stated: str, variables: dict[str, object], stands_alone: bool) -> list[str] | None:
+    quote = stated[0] if stated.startswith(("'", '"')) else ""
+    alone = PLACEHOLDER.fullmatch(stated.strip(quote))
+    if not alone or alone[1] not in variables:
+        return None
+    found = members(variables[alone[1]], alone[1], stands_alone and not quote)
+    if found is None:
+        return None
+    named = {f"{alone[1]}__{number}": member for number, member in enumerate(found)}
+    variables.update(named)
+    return [quote + "{{ " + name + " }}" + quote for name in named]
+
+
+def bare_variables(fragment: str) -> Iterator[tuple[str, bool]]:
+    """Each variable outside quotes, and whether text is what usually stands there, as in `country = {{ home }}`."""
+    for siblings, position, caller in tokens.walk(tokens.read(fragment)):
+        if siblings[position].kind == "variable":
+            before = at(siblings, position - 1).key
+            is_argument = caller in _TEXT_FIRST if position == 0 else before == "," and caller in _TEXT_LATER
+            yield siblings[position].variable_name, before in _BEFORE_TEXT or is_argument
+
+
+def possible_names(fragment: str, variables: Mapping[str, object]) -> dict[str, str]:
+    """The variables that are text where a column could be meant, by that text. Only the data can tell."""
+    found = {}
+    for name, is_text in bare_variables(fragment) if "{{" in fragment else []:
+        if not is_text and isinstance(value := typed(variables.get(name)), str) and value:
+            if NULL_TEST.fullmatch(fragment):
+                raise InvalidRule(f"the variable '{name}' is text, which is never NULL. Write the column's name")
+            found[value] = name
+    return found
+
+
+def in_query(query: str, variables: Mapping[str, object], is_spark: bool, partly: bool = False) -> str:
+    """A variable becomes a literal, or where it stands for a name, a name. The rest stays as it is written.
+
+    `partly` leaves other variables, and Jinja, for later.
+    """
+    if not partly:
+        refuse_jinja(query)
+    query, variables = spread_lists(query, variables, is_spark)
+    escape = _for_spark if is_spark else _for_database
+    pieces = []
+    for kind, start, end in tokens.spans(query):
+        text = query[start:end]
+        if kind == "string" and (text[0] == "'" or (is_spark and text[0] == '"')):
+            if is_spark:  # Sail and Spark 3.5 would leave out a doubled quote
+                doubled, quote = rf"(\\.)|{text[0] * 2}", _for_spark(text[0])
+                text = text[0] + re.sub(doubled, lambda found: found[1] or quote, text[1:-1]) + text[0]  # noqa: B023
+            text = in_text(text, variables, escape, partly)
+        elif kind in ("string", "quoted") or (kind == "variable" and _is_part_of_name(query, start, end)):
+            text = in_name(text, variables, partly)
+        elif kind == "variable" and not (partly and text[2:-2].strip() not in variables):
+            value = value_of(text[2:-2].strip(), variables)
+            text = sql.literal(typed(value)) if is_spark else _literal_for_database(value)
+        pieces.append(text)
+    return "".join(pieces)
+
+
+def _is_part_of_name(query: str, start: int, end: int) -> bool:
+    follows_name = re.search(r"(?i)([\w.]|\b(from|join)\s+)\Z", query[max(start - 100, 0) : start])
+    return bool(follows_name or re.match(r"[\w.]", query[end : end + 1]))
+
+
+def _for_spark(text: str) -> str:
+    return sql.text(text)[1:-1].replace('"', "\\u0022")
+
+
+def _literal_for_database(value: object) -> str:
+    number = typed(value)
+    is_number = isinstance(number, (int, float, Decimal)) and not isinstance(number, bool)
+    return f"({number})" if is_number else f"'{_for_database(as_text(value))}'"
+
+
+def _for_database(text: str) -> str:
+    if "\\" in text:  # which starts an escape in some databases, and not in others
+        raise InvalidRule("a variable in a database's query cannot hold a backslash")
+    return text.replace("'", "''")
