@@ -34,7 +34,7 @@ def explain(
     """Show the scans, shuffles and SQL that a check will cost, without running a rule."""
     from airflow_dq._engine import explain
     from airflow_dq._engine.bind.binder import bind
-    from airflow_dq._job import checking, own_target
+    from airflow_dq._job import checking, discretion, own_target
 
     suite = Suite.load(suite_file)
     values = suite._with_default_values(terminal.pairs(variables, "--var"))
@@ -62,7 +62,7 @@ def explain(
     with running.environment_for(engine, conf, job) as env, terminal.progress(f"Opening {job.source}"):
 
         def look() -> "tuple[list[Step], list[str]]":
-            with checking.opened(env, job, rereads=False) as (rows, others):
+            with discretion.keeping_private(job.plan), checking.opened(env, job, rereads=False) as (rows, others):
                 bound = bind(job.plan, rows, {**others, **own_target.references(env, job, rows)})
                 text = [_ON_TEXT, *(f"   {line}" for line in explain.readings(bound))]
                 return explain.steps(job.plan, bound), text if rows.from_text else []

@@ -69,6 +69,7 @@ class RuleMeasurement:
     finding: str = ""
     hint: str = ""  # a likely cause of the violations, such as dates in another format
     segments: list[Segment] = field(default_factory=list)
+    magnitude: list[int] | None = None  # in place of an `observed` that is private
 
 
 @serializable

@@ -77,7 +77,8 @@ def field_name(path: str, private: Collection[str], stated: Collection[str] = ()
     """With a digest for each key inside a private column, since keys can be data. What the suite states stays."""
     if not is_among(path, private):
         return path
-    kept = max(name.count(".") + 1 for name in [*private, *stated] if is_among(path, [name]))
+    known, parts = {name.lower().replace("`", "") for name in [*private, *stated]}, path.lower().split(".")
+    kept = max((length for length in range(1, len(parts) + 1) if ".".join(parts[:length]) in known), default=1)
     return _digested(path, kept)
 
 

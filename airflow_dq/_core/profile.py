@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any
 
+from airflow_dq._core import privacy
+from airflow_dq._core.plan import is_among, is_private
 from airflow_dq._core.wire import serializable
 
 # The shares at which quantiles are kept. Stored profiles depend on them.
@@ -27,6 +30,12 @@ class ColumnProfile:
     shapes: dict[str, int] = field(default_factory=dict)  # the most frequent, such as A-9 for NL-204
     shapes_cutoff: int = 0
 
+    def without_values(self) -> ColumnProfile:
+        """Quantiles are values too, so of numbers only their digits before the point are counted."""
+        counts = {"commonest": max(self.values.values(), default=0), **self.counts}
+        lengths = self.lengths or sorted(float(len(f"{abs(number):.0f}")) for number in self.numbers)
+        return replace(self, counts=counts, numbers=[], lags=[], lengths=lengths, values={}, values_cutoff=0)
+
 
 @serializable
 @dataclass(frozen=True)
@@ -41,6 +50,20 @@ class BatchProfile:
         seconds = round(delay.total_seconds())
         columns = {name: replace(one, lags=[lag + seconds for lag in one.lags]) for name, one in self.columns.items()}
         return replace(self, columns=columns)
+
+    def without_values_of(self, private: Collection[str], stated: Collection[str] = ()) -> BatchProfile:
+        """A field inside a private column keeps its name only if that is among `stated`."""
+        schema = {
+            name: privacy.type_name(kind) if is_private(name, private) else kind for name, kind in self.schema.items()
+        }
+        columns = {name: one.without_values() if is_among(name, private) else one for name, one in self.columns.items()}
+        return replace(self, schema=schema, columns=columns).renamed(
+            lambda name: privacy.field_name(name, private, stated)
+        )
+
+    def renamed(self, new: Callable[[str], str]) -> BatchProfile:
+        schema = {new(name): kind for name, kind in self.schema.items()}
+        return replace(self, schema=schema, columns={new(name): one for name, one in self.columns.items()})
 
     def to_dict(self) -> dict[str, Any]:
         columns = {name: {k: v for k, v in vars(column).items() if v} for name, column in self.columns.items()}

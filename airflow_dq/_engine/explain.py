@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 
-from airflow_dq._core.messages import amount
-from airflow_dq._core.plan import Plan, RulePlan
+from pyspark.sql import types
+
+from airflow_dq._core.messages import PRIVATE, amount
+from airflow_dq._core.plan import Plan, RulePlan, is_private
 from airflow_dq._core.shapes import Compared, Condition, Cost, Holds, InRange, Not, OneOf, Test, Values
 from airflow_dq._engine.bind.bound import BoundSuite
-from airflow_dq._engine.bind.columns import TEXT, Value
+from airflow_dq._engine.bind.columns import TEXT, Value, types_in
 from airflow_dq._engine.keys import suspects
 from airflow_dq._engine.scan import planner, row_rules
 from airflow_dq._engine.tables import measuring
@@ -39,7 +41,24 @@ def steps(plan: Plan, bound: BoundSuite | None) -> list[Step]:
         scans = ["the source", *(f"reference {name}" for name in references)]
         shuffles = [f"the suspect rows, for {rule.name}" for rule in key_rules]
         found.append(Step("Only if there are suspect keys: judge their rows", scans, shuffles, is_certain=False))
-    return found
+    return _without_private_keys(found, bound) if bound else found
+
+
+def _without_private_keys(found: list[Step], bound: BoundSuite) -> list[Step]:
+    """The SQL that compares a struct as a whole names its keys, which can be data."""
+    named = {name for rule in bound.plan.rules for name in rule.mentioned_names}
+    named |= {part for name in named for part in name.split(".")}
+    kinds = [
+        kind for one in bound.data.values if is_private(one.name, bound.plan.private) for kind in types_in(one.type)
+    ]
+    keys = {name for kind in kinds if isinstance(kind, types.StructType) for name in kind.names}
+    quoted = [f"`{key.replace('`', '``')}`" for key in keys if key.lower() not in named]
+    return [
+        replace(
+            step, sql={name: PRIVATE if any(key in text for key in quoted) else text for name, text in step.sql.items()}
+        )
+        for step in found
+    ]
 
 
 def readings(bound: BoundSuite) -> list[str]:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from pyspark.sql import DataFrame
 
-from airflow_dq._core import fragments, messages, sql
+from airflow_dq._core import fragments, headings, messages, sql
 from airflow_dq._core.measurements import RuleMeasurement
 from airflow_dq._core.plan import RulePlan, is_private
 from airflow_dq._core.report import Segment
@@ -76,7 +76,8 @@ def _columns(bound: BoundSuite, rule: RulePlan) -> list[Value]:
         if name.lower() in own:
             own |= fragments.names(fragment)
     fields = watched.fields(bound.data, plan)
-    usable = [value for value in fields if isinstance(value.type, PLAIN)]
+    doubtful = headings.doubtful(bound.data.table.written_order, bound.data.frame.columns, plan)
+    usable = [value for value in fields if isinstance(value.type, PLAIN) and value.name not in doubtful]
     return [value for value in usable if not is_private(value.name, [*own, *plan.private])][:_MAX_COLUMNS]
 
 

@@ -13,7 +13,7 @@ from airflow_dq._engine.bind.binder import bind
 from airflow_dq._engine.bind.bound import BoundSuite
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._engine.split import kept_and_dropped
-from airflow_dq._job import checking, own_target, publishing
+from airflow_dq._job import checking, discretion, own_target, publishing
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.read import sources
 
@@ -38,21 +38,24 @@ class FrameRunner:
         self._env, self._rows, self._references, self._scratch = env, rows, references, scratch
 
     def bind(self, job: CheckJob) -> BoundSuite:
-        references = {
-            name: Table(self._references[name]) if location == GIVEN else sources.read(self._env, location)
-            for name, location in job.references.items()
-        }
-        source = Table(self._rows)
-        return bind(job.plan, source, {**references, **own_target.references(self._env, job, source)})
+        with discretion.keeping_private(job.plan):
+            references = {
+                name: Table(self._references[name]) if location == GIVEN else sources.read(self._env, location)
+                for name, location in job.references.items()
+            }
+            source = Table(self._rows)
+            return bind(job.plan, source, {**references, **own_target.references(self._env, job, source)})
 
     def measure(self, job: CheckJob) -> Measurements:
-        measured, self._bound = checking.measure_batch(self.bind(job), job)
+        bound = self.bind(job)
+        with discretion.keeping_private(job.plan):
+            measured, self._bound = checking.measure_batch(bound, job)
         return measured
 
     def publish(self, job: PublishJob) -> Published:
-        return publishing.publish_bound(
-            self._env, self._bound, replace(job, scratch=self._scratch, work_dir=self._scratch)
-        )
+        job = replace(job, scratch=self._scratch, work_dir=self._scratch)
+        with discretion.keeping_private(self._bound.plan):
+            return publishing.publish_bound(self._env, self._bound, job)
 
     def split(self, checked: _pipeline.Checked) -> Split:
         """Hand the kept and dropped rows to the caller. Raise `Halted` on a halt."""

@@ -14,7 +14,7 @@ from airflow_dq._engine.bind import conversions
 from airflow_dq._engine.bind.binder import bind
 from airflow_dq._engine.bind.columns import TEXT, Value
 from airflow_dq._engine.watch import profiling
-from airflow_dq._job import checking
+from airflow_dq._job import checking, discretion
 from airflow_dq._storage.environment import SparkEnvironment
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
@@ -23,10 +23,12 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 def backfill(env: SparkEnvironment, job: BackfillJob) -> Backfilled:
     with checking.opened(env, CheckJob(job.plan, job.source, {}), rereads=True) as (source, _):
         bound = bind(job.plan, source, {})
-        checking.require_private_columns(bound)
+        discretion.require_private_columns(bound)
         data = bound.data
         try:
             by = data.value(job.by)
+            if by.is_private:
+                raise InvalidRule(f"{by.name} is private, and the history would show its days. Name another column.")
             day = _day(by)
         except InvalidRule as cause:
             raise SuiteError(f"--by: {cause}") from None

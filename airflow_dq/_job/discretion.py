@@ -1,4 +1,4 @@
-"""The one gate through which the errors of a suite with private columns leave a job."""
+"""A job's duties to private columns: it knows them all, and no error leaves it with one of their values."""
 
 from __future__ import annotations
 
@@ -6,9 +6,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from airflow_dq._core import headings, privacy
-from airflow_dq._core.errors import JobError, SuiteError
+from airflow_dq._core.errors import InvalidRule, JobError, SuiteError
 from airflow_dq._core.plan import Plan
 from airflow_dq._engine.backends import failures
+from airflow_dq._engine.bind.bound import BoundSuite
+from airflow_dq._engine.bind.columns import Names
+
+
+def require_private_columns(bound: BoundSuite) -> None:
+    """A misspelt name would protect nothing. An empty file may have no columns at all."""
+    references = [Names(table.frame.schema) for table in bound.references.values()]
+    for name in bound.plan.private if bound.data.source else []:
+        try:
+            bound.data.value(name)
+        except InvalidRule as cause:
+            if not any(columns.has(name) for columns in references):
+                raise SuiteError(f"private: {cause}") from None
 
 
 def silence_failed_queries() -> None:

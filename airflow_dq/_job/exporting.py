@@ -29,7 +29,6 @@ def export(env: SparkEnvironment, job: RowsJob) -> Measurements:
         raise JobError(f"{job.output} exists already. Remove it, or name another output.")
     with checking.opened(env, job.check, rereads=True) as (source, references):
         bound = bind(job.check.plan, source, references)
-        checking.require_private_columns(bound)
         measured, bound = checking.measure(bound)
         ((name, found),) = measured.rules.items()
         if found.violations:

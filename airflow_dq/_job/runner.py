@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -23,8 +22,9 @@ from airflow_dq._core.jobs import (
     Result,
     RowsJob,
 )
+from airflow_dq._core.plan import Plan
 from airflow_dq._engine.backends import failures
-from airflow_dq._job import backfilling, checking, constraining, exporting, publishing, replaying
+from airflow_dq._job import backfilling, checking, constraining, discretion, exporting, publishing, replaying
 from airflow_dq._storage import connectors
 from airflow_dq._storage.environment import SparkEnvironment
 
@@ -41,35 +41,29 @@ _WORK: dict[type, Callable[[SparkEnvironment, Any], Result]] = {
 
 def run(env: SparkEnvironment, job: Job, hidden: Collection[str] = ()) -> Result:
     if isinstance(job, CheckJobs):
-        return Measured([safely(env, partial(checking.check, env, check), hidden) for check in job.checks])
-    return safely(env, lambda: _WORK[type(job)](env, job), hidden)
+        return Measured([safely(env, partial(checking.check, env, one), hidden, one.plan) for one in job.checks])
+    check = job.decision.check if isinstance(job, PublishJob) else job.check if isinstance(job, RowsJob) else job
+    return safely(env, lambda: _WORK[type(job)](env, job), hidden, check.plan)
 
 
-def safely(env: SparkEnvironment, work: Callable[[], _Result], hidden: Iterable[str] = ()) -> _Result | Failure:
-    # These log each failed query with the value that made it fail.
-    with suppress(ImportError):  # Spark 3.5 has none
-        from pyspark.logger import PySparkLogger
-
-        for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
-            PySparkLogger.getLogger(name).disabled = True
+def safely(
+    env: SparkEnvironment, work: Callable[[], _Result], hidden: Iterable[str] = (), plan: Plan | None = None
+) -> _Result | Failure:
+    discretion.silence_failed_queries()
     try:
-        try:
-            return work()
-        except failures.SPARK_ERRORS as error:
-            connectors.raise_if_missing(env.spark, error)
-            raise
+        with discretion.keeping_private(plan):
+            try:
+                return work()
+            except failures.SPARK_ERRORS as error:
+                connectors.raise_if_missing(env.spark, error)
+                raise
     except Exception as error:
         passwords = (v for options in env.credentials.values() for k, v in options.items() if secrets.is_secret(k))
         return failure(error, [*hidden, *passwords])
 
 
 def failure(error: Exception, hidden: list[str]) -> Failure:
-    if isinstance(error, SuiteError):
-        lines = error.problems
-    elif isinstance(error, (JobError, OSError)):
-        lines = [str(error)]
-    else:
-        lines = [f"The Spark job failed: {failures.while_running(error)}"]
+    lines = failures.lines_of(error)
     is_explained = isinstance(error, SourceMissing) or (
         isinstance(error, (SuiteError, JobError)) and not error.__cause__
     )

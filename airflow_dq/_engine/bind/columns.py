@@ -79,9 +79,7 @@ class Names:
 
     def resolve(self, name: str, owner: str, lists_names: bool = False) -> tuple[list[str], types.DataType]:
         """Return the path to a column or nested field, and its type. `lists_names` says that they are no values."""
-        found = self._find(name.split("."))
-        if found is None and "`" in name:
-            found = self._find([quoted.replace("``", "`") or bare for quoted, bare in _PATH_PART.findall(name)])
+        found = self._path_to(name)
         if found is None:
             # A struct's keys can be data, so they are never listed.
             is_plain = lists_names and not headings.misspelt(name, self._known_names())
@@ -89,6 +87,15 @@ class Names:
                 suggestion(name, self.exact, "columns") if is_plain else headings.suggestion(name, self._known_names())
             )
             raise InvalidRule(f"{owner} has no column '{name}'. {hint}")
+        return found
+
+    def has(self, name: str) -> bool:
+        return self._path_to(name) is not None
+
+    def _path_to(self, name: str) -> tuple[list[str], types.DataType] | None:
+        found = self._find(name.split("."))
+        if found is None and "`" in name:
+            return self._find([quoted.replace("``", "`") or bare for quoted, bare in _PATH_PART.findall(name)])
         return found
 
     def _known_names(self) -> list[str]:

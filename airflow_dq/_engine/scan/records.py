@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from datetime import date
 
 from pyspark.sql import types
@@ -18,6 +19,8 @@ from airflow_dq._engine.scan.sampling import Sample, plain
 
 def of(rule: BoundRowRule, key: list[Value], samples: list[Sample]) -> list[Record]:
     records = []
+    private = {value.name for value in rule.values if value.is_private}  # a rule can make one so, by its reference
+    key = [replace(value, is_private=True) if value.name in private else value for value in key]
     for sample in samples:
         shown = [(value.name, plain(value, text)) for value, text in zip([*key, *rule.values], sample)]
         wanted = _incomparable(rule, sample)

@@ -19,14 +19,15 @@ from airflow_dq._engine.tables.base import CheckContext, Figures, Finding, Table
 from airflow_dq._engine.tables.statistics import NOUNS, Calculation, readings_of
 
 _RELATIONS = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
-_OF_MANY_ROWS = ("count", "distinct_count", "sum", "mean")
 
 
 class AggregateCheck(TableCheck, name="aggregate"):
+    observes_values = True
+
     def __init__(self, context: CheckContext, statistic: Statistic, limits: dict[str, Any]) -> None:
         self._counts_rows = statistic.column is None
         self._noun = NOUNS.get(statistic.function, statistic.function)
-        self.shows_value = statistic.function not in _OF_MANY_ROWS
+        self._shown = context.shown
         reading = "time" if any(isinstance(limit, date) for limit in limits.values()) else "number"
         if reading not in (possible := readings_of(statistic, context.data)):
             raise InvalidRule(f"the {self._noun} is a {possible[0]}, and the bound is not")
@@ -51,10 +52,13 @@ class AggregateCheck(TableCheck, name="aggregate"):
         if number is None:
             return Finding(True, None, result.obstacle)
         missed = [_distance(number, limit) for op, limit in self._limits.items() if not _RELATIONS[op](number, limit)]
-        return Finding(bool(missed), result.observed, f"the {self._noun} is {result}", _rank(max(missed, default=0)))
+        text = f"the {self._noun} is {self._shown(result)}"
+        return Finding(bool(missed), result.observed, text, _rank(max(missed, default=0)))
 
 
 class ReconcilesCheck(TableCheck, name="reconciles"):
+    observes_values = True
+
     def __init__(
         self,
         context: CheckContext,
@@ -66,7 +70,7 @@ class ReconcilesCheck(TableCheck, name="reconciles"):
     ) -> None:
         self._tolerance, self._reference_name = tolerance, reference
         self._noun = NOUNS.get(ours.function, ours.function)
-        self.shows_value = ours.function not in _OF_MANY_ROWS
+        self._shown = context.shown
         data, other = context.data, context.references[reference]
         readings = [reading for reading in readings_of(ours, data) if reading in readings_of(theirs, other)]
         if not readings:
@@ -104,7 +108,7 @@ class ReconcilesCheck(TableCheck, name="reconciles"):
         if isinstance(theirs.number, Fraction):  # no tolerance bridges an infinity
             units = {"number": Fraction(1), "share": abs(theirs.number), "seconds": Fraction(10**6)}
             differs = distance > Fraction(self._tolerance.amount) * units[self._tolerance.unit]
-        text = f"the {self._noun} is {ours}, and {theirs} in {self._reference_name}"
+        text = f"the {self._noun} is {self._shown(ours)}, and {self._shown(theirs)} in {self._reference_name}"
         return Finding(differs, ours.observed, text, _rank(distance))
 
 

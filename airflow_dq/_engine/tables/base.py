@@ -11,7 +11,9 @@ from typing import Any
 
 from pyspark.sql import DataFrame, types
 
+from airflow_dq._core import privacy
 from airflow_dq._core.errors import InvalidRule
+from airflow_dq._core.messages import PRIVATE
 from airflow_dq._core.plan import RulePlan
 from airflow_dq._core.report import Record
 from airflow_dq._engine import backends
@@ -29,7 +31,7 @@ CHECKS: dict[str, Callable[..., TableCheck]] = {}
 class Finding:
     violated: bool
     observed: int | float | str | None
-    text: str  # such as "the sum is 12"
+    text: str  # such as "the sum is 12". Each value in it has passed `CheckContext.shown`
     distance: float = float("inf")  # how far from passing it is; failed groups are ranked by this
 
 
@@ -41,6 +43,10 @@ class CheckContext:
     data: Dataset
     references: Mapping[str, Dataset]
     now: datetime
+
+    def shown(self, figure: object) -> str:
+        """How a finding's text quotes something that may be a row's value."""
+        return PRIVATE if privacy.has_private_figure(self.rule, self.data.private) else str(figure)
 
     def paired_with(self, name: str, condition: str | None) -> tuple[str, DataFrame]:
         """SQL for the GROUP of the source's rows, and the reference's rows that meet the condition, with theirs."""
@@ -76,7 +82,7 @@ class TableCheck(ABC):
     """
 
     group: str | None = None  # SQL for a row's GROUP, if the check has its own
-    shows_value = False  # whether its finding may be the value of one row, as a maximum is
+    observes_values = False  # whether `observed` is taken from the columns' values, or only counts something
 
     def __init_subclass__(cls, name: str) -> None:
         CHECKS[name] = cls

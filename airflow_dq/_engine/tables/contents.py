@@ -6,8 +6,9 @@ import re
 
 from pyspark.sql import DataFrame, types
 
-from airflow_dq._core import messages
+from airflow_dq._core import headings, messages, privacy
 from airflow_dq._core.errors import InvalidRule
+from airflow_dq._core.plan import is_private
 from airflow_dq._core.shapes import Scalar
 from airflow_dq._engine import backends
 from airflow_dq._engine.bind import conversions, hints, numbers, ranges
@@ -49,7 +50,11 @@ class SchemaCheck(TableCheck, name="schema"):
                 found.append(path[0])
                 self._compare(name, path, kind, wanted, exact)
         if not allows_extras:
-            self._faults += [f"{name} is extra" for name in schema.names if name not in found]
+            given = context.data.table.written_order
+            doubtful = [] if headings.are_confirmed(given, columns) else given
+            self._faults += [
+                f"{headings.by_position(name, doubtful)} is extra" for name in schema.names if name not in found
+            ]
         orders = (
             [name for name in order if name in found] for order in (schema.names, context.data.table.written_order)
         )
@@ -89,7 +94,10 @@ class SchemaCheck(TableCheck, name="schema"):
                 "time" if isinstance(readable, TIMES) else "number",
             )
         elif not fits:
-            self._faults.append(f"{name} is {kind.simpleString()}, not {wanted}")
+            actual = (
+                privacy.type_name(kind.simpleString()) if is_private(name, self._data.private) else kind.simpleString()
+            )
+            self._faults.append(f"{name} is {actual}, not {wanted}")
 
     def measures(self, scope: str) -> dict[str, Measure]:
         found = {}

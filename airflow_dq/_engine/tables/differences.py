@@ -6,7 +6,8 @@ import json
 
 from pyspark.sql import DataFrame
 
-from airflow_dq._core import messages, sql
+from airflow_dq._core import headings, messages, sql
+from airflow_dq._core.errors import InvalidRule
 from airflow_dq._core.report import Record
 from airflow_dq._engine import backends
 from airflow_dq._engine.bind import equality
@@ -30,6 +31,11 @@ class SameRowsCheck(TableCheck, name="same_rows"):
         self._rule, self._reference_name, self._max_differences = context.rule, reference, max_differences
         self._surplus = "(min(sign) + max(sign)) DIV 2" if distinct else "sum(sign)"
         data = context.data
+        theirs = context.references[reference].frame.columns
+        if not (columns or headings.are_confirmed(data.table.written_order, theirs)):
+            raise InvalidRule(
+                f"reference '{reference}' has none of the source's columns. See whether both files start with a header"
+            )
         names = [*key, *(columns or [value.name for value in data.source])]
         self._ours = list({value.name: value for value in map(data.value, names)}.values())
         self._theirs = [context.references[reference].value(value.name) for value in self._ours]

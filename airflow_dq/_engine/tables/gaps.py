@@ -27,7 +27,7 @@ class NoGapsCheck(TableCheck, name="no_gaps"):
     """
 
     def __init__(self, context: CheckContext, column: str, seconds: int | None, zone: str) -> None:
-        self._zone = zone
+        self._zone, self._shown = zone, context.shown
         self._value = context.data.value(column)
         self._length = (seconds or 0) * 10**6
         self._by_calendar = self._length % _DAY == 0
@@ -106,7 +106,8 @@ class NoGapsCheck(TableCheck, name="no_gaps"):
         span, missing = figures["span"], figures["span"] - figures["found"]
         if not missing:
             return Finding(False, 0, f"each of {span:,} periods has a row")
-        text = f"there is no row in {missing:,} of {span:,} periods, the first being {self._first_gap(figures)}"
+        first = self._shown(self._first_gap(figures))
+        text = f"there is no row in {missing:,} of {span:,} periods, the first being {first}"
         return Finding(True, missing, text, missing)
 
     def _first_gap(self, figures: Figures) -> str:

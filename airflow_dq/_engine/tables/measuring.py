@@ -9,12 +9,12 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
+from airflow_dq._core import privacy
 from airflow_dq._core.measurements import GroupMeasurement, Groups, RuleMeasurement
-from airflow_dq._core.plan import is_private
 from airflow_dq._engine.bind.bound import BoundSuite, BoundTableRule, Counts
 from airflow_dq._engine.scan import groups
 from airflow_dq._engine.scan.counting import Measure
-from airflow_dq._engine.tables.base import Figures, Finding, measured
+from airflow_dq._engine.tables.base import Figures, measured
 
 _ROWS = "__dq_rows"
 _WHOLE_TABLE = ""  # the one group of a rule without `per`
@@ -49,8 +49,10 @@ def measure(bound: BoundSuite, rule: BoundTableRule, evaluated: int, shared: Map
         by_group = _groups(bound, rule, figures)
         result = RuleMeasurement(evaluated, int(bool(by_group.violating)), groups=by_group)
     else:
-        finding = _finding(bound, rule, evaluated, figures[_WHOLE_TABLE])
+        finding = rule.check.finding(evaluated, figures[_WHOLE_TABLE])
         result = RuleMeasurement(evaluated, int(finding.violated), observed=finding.observed, finding=finding.text)
+        if _observes_private(bound, rule):
+            result = replace(result, observed=None, magnitude=privacy.magnitude(finding.observed))
     if result.violations and max_records:
         return replace(result, records=rule.check.records(_rows_in_scope(bound, rule), max_records))
     return result
@@ -60,17 +62,15 @@ def _rows_in_scope(bound: BoundSuite, rule: BoundTableRule) -> DataFrame:
     return groups.with_group_column(bound.data.frame.where(rule.scope or "TRUE"), rule)
 
 
-def _finding(bound: BoundSuite, rule: BoundTableRule, evaluated: int, figures: Figures) -> Finding:
-    found = rule.check.finding(evaluated, figures)
-    is_secret = any(is_private(column, bound.plan.private) for column in rule.plan.shape.column_names())
-    if is_secret and rule.check.shows_value and found.observed is not None:
-        return replace(found, observed=None, text="what was found is private")
-    return found
+def _observes_private(bound: BoundSuite, rule: BoundTableRule) -> bool:
+    return rule.check.observes_values and privacy.has_private_figure(rule.plan, bound.plan.private)
 
 
 def _groups(bound: BoundSuite, rule: BoundTableRule, figures: Mapping[str, Figures]) -> Groups:
     rows = {group: found.get(_ROWS, 0) for group, found in figures.items()}
-    findings = {group: _finding(bound, rule, rows[group], found) for group, found in figures.items()}
+    findings = {group: rule.check.finding(rows[group], found) for group, found in figures.items()}
+    if _observes_private(bound, rule):
+        findings = {group: replace(finding, observed=None) for group, finding in findings.items()}
     violating = [group for group, finding in findings.items() if finding.violated]
     violating.sort(key=lambda group: (-findings[group].distance, group))
     worst = [

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Row
 
 from airflow_dq._core import chains, fragments, messages, sql, tokens
 from airflow_dq._core.plan import is_private
 from airflow_dq._core.report import Record
+from airflow_dq._engine.backends import failures
 from airflow_dq._engine.bind import conversions, mentions, nested_names, text_typing
 from airflow_dq._engine.bind.columns import TEXT, Names, Value
 from airflow_dq._engine.bind.conversions import TextFormat
@@ -74,10 +76,12 @@ class QueryCheck(TableCheck, name="query"):
         with as_invalid_rule("sql"):
             self._schema = self._violations(context.data.frame).schema
 
-    def _violations(self, rows: DataFrame) -> DataFrame:
+    def _violations(self, rows: DataFrame, without: Collection[str] = ()) -> DataFrame:
         named = [f"{sql.name(name)} AS (SELECT * FROM {{r{n}}})" for n, name in enumerate(self._reference_names)]
         opening = f"WITH {', '.join(named)} " if named else ""
         frames: dict[str, Any] = {"rows": rows.selectExpr(*self._columns), **self._references}
+        if without:
+            frames = {name: _emptied(frame, without) for name, frame in frames.items()}
         return rows.sparkSession.sql(f"{opening}SELECT * FROM ({self._statement}) __dq_violations", **frames)
 
     def measures(self, scope: str) -> dict[str, Measure]:
@@ -95,23 +99,54 @@ class QueryCheck(TableCheck, name="query"):
         found = figures["n"]
         return Finding(found > self._max_rows, found, f"the query returns {messages.amount(found, 'row')}")
 
-    def _is_private(self, column: str) -> bool:
-        """A query can give a private value any name, so only columns that it passes on from the source are shown."""
-        private = self._data.private
-        if not private:
-            return False
-        names_one = any(name.lower().replace("`", "").split(".")[0] in self._named for name in private)
-        is_passed_on = column.lower() in {value.name.lower() for value in self._data.source}
-        return names_one or is_private(column, private) or not is_passed_on
-
     def records(self, rows: DataFrame, most: int) -> list[Record]:
         values = [
-            Value(field.name, f"c{n}", field.dataType, TextFormat(), is_private=self._is_private(field.name))
+            Value(self._name(n, field.name), f"c{n}", field.dataType, TextFormat(), is_private=self._hides(field.name))
             for n, field in enumerate(self._schema)
         ]
-        violations = self._violations(rows).toDF(*(value.sql for value in values))
-        shown = violations.selectExpr(*(f"{sampling.as_text(value)} AS {value.sql}" for value in values))
-        return [
-            messages.for_record(self._rule, {}, {v.name: sampling.plain(v, text) for v, text in zip(values, row)})
-            for row in shown.orderBy(*shown.columns).head(most)
-        ]
+        found = self._first(self._violations(rows), values, most)
+        # Through * or a list of aliases, a query can give a private value any name. So a value is shown only if the
+        # query gives it without the private columns too.
+        is_checked = self._data.private and not all(value.is_private for value in values)
+        harmless = self._without_private_columns(rows, values, most) if is_checked else found
+        known = {cell for row in harmless for cell in enumerate(row)}
+        records = []
+        for row in found:
+            shown = {
+                value.name: sampling.plain(value if cell in known else replace(value, is_private=True), cell[1])
+                for value, cell in zip(values, enumerate(row))
+            }
+            records.append(messages.for_record(self._rule, {}, shown))
+        return records
+
+    def _first(self, violations: DataFrame, values: list[Value], most: int) -> list[Row]:
+        texts = [f"{sampling.as_text(value)} AS {value.sql}" for value in values]
+        shown = violations.toDF(*(value.sql for value in values)).selectExpr(*texts)
+        return shown.orderBy(*(value.sql for value in sorted(values, key=lambda one: one.is_private))).head(most)
+
+    def _without_private_columns(self, rows: DataFrame, values: list[Value], most: int) -> list[Row]:
+        try:
+            return self._first(self._violations(rows, without=self._data.private), values, most)
+        except failures.SPARK_ERRORS:  # it needs them, so nothing that it returns is shown
+            return []
+
+    def _hides(self, column: str) -> bool:
+        private = self._data.private
+        names_one = any(name.lower().replace("`", "").split(".")[0] in self._named for name in private)
+        return bool(private) and (names_one or is_private(column, private) or not self._is_passed_on(column))
+
+    def _is_passed_on(self, column: str) -> bool:
+        return column.lower() in {value.name.lower() for value in self._data.source}
+
+    def _name(self, position: int, column: str) -> str:
+        """PIVOT makes names of values, and `struct.*` of keys."""
+        is_known = not self._data.private or column.lower() in self._named or self._is_passed_on(column)
+        return column if is_known else f"column {position + 1}"
+
+
+def _emptied(rows: DataFrame, columns: Collection[str]) -> DataFrame:
+    """With NULL in these columns."""
+    quoted = {name: sql.name(name) for name in rows.columns}
+    return rows.selectExpr(
+        *(f"IF(FALSE, {text}, NULL) AS {text}" if is_private(name, columns) else text for name, text in quoted.items())
+    )

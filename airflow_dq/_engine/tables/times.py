@@ -14,11 +14,11 @@ from airflow_dq._engine.tables.base import CheckContext, Figures, Finding, Table
 class FreshnessCheck(TableCheck, name="freshness"):
     """The newest value must not be before `earliest`. Values after `latest` are taken for mistakes and ignored."""
 
-    shows_value = True
+    observes_values = True
 
     def __init__(self, context: CheckContext, column: str, zone: str, earliest: datetime, latest: datetime) -> None:
         self._now, self._zone, self._earliest, self._latest = context.now, zone, earliest, latest
-        self._value = context.data.value(column)
+        self._value, self._shown = context.data.value(column), context.shown
         self._zoned, self._zoneless = ranges.moments(self._value)
 
     def measures(self, scope: str) -> dict[str, Measure]:
@@ -47,5 +47,7 @@ class FreshnessCheck(TableCheck, name="freshness"):
             return Finding(True, None, text + hint)
         newest = max(moments)
         age = timedelta(seconds=round(abs((now - newest).total_seconds())))
-        text = f"the newest value is {newest.isoformat()}, {age} {'old' if newest <= now else 'ahead'}"
+        text = "the newest value is " + self._shown(
+            f"{newest.isoformat()}, {age} {'old' if newest <= now else 'ahead'}"
+        )
         return Finding(newest < self._earliest, newest.isoformat(), text + hint, age.total_seconds())

@@ -9,7 +9,7 @@ from pyspark.sql import types
 
 from airflow_dq._core import sql
 from airflow_dq._core.errors import SuiteError
-from airflow_dq._core.plan import Plan, is_among
+from airflow_dq._core.plan import Plan
 from airflow_dq._engine.bind import conversions
 from airflow_dq._engine.bind.columns import TEXT, Value
 from airflow_dq._engine.bind.dataset import Dataset
@@ -27,7 +27,6 @@ class Watched:
     kind: str
     value: str  # SQL that is cheap to hash
     cell: str  # SQL for the short text that a sampled row brings
-    is_private: bool
 
 
 def fields(data: Dataset, plan: Plan) -> list[Value]:
@@ -59,7 +58,7 @@ def watched(values: list[Value], plan: Plan) -> list[Watched]:
             f"watch: {len(chosen):,} columns and fields are more than the limit of {MAX_COLUMNS:,}. "
             "Choose some with columns or exclude."
         )
-    return [Watched(value.name, *_reading(value), is_among(value.name, plan.private)) for value in chosen]
+    return [Watched(value.name, *_reading(value)) for value in chosen]
 
 
 def _reading(value: Value) -> tuple[str, str, str]:

@@ -9,7 +9,6 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime, timezone
 from itertools import accumulate
 from typing import Optional, TypeVar
@@ -54,14 +53,6 @@ def summary(kind: str, cells: Cells, now: datetime, decimal: str = ".") -> Colum
     if kind == "boolean":
         return ColumnProfile(counts, values=values)
     return ColumnProfile(counts)
-
-
-def without_values(profile: ColumnProfile) -> ColumnProfile:
-    """For a private column. Quantiles are values too, so of numbers only their digits before the point are counted."""
-    counts = {**profile.counts, "commonest": max(profile.values.values(), default=0)}
-    digits = sorted(float(len(f"{abs(number):.0f}")) for number in profile.numbers)
-    lengths = profile.lengths or digits
-    return replace(profile, counts=counts, numbers=[], lags=[], lengths=lengths, values={}, values_cutoff=0)
 
 
 def _of_numbers(values: Mapping[str, int], counts: dict[str, int], now: datetime) -> ColumnProfile:
