@@ -22,7 +22,7 @@ from airflow_dq._storage.write.delta_constraints import DeltaConstraints
 
 def sync(env: SparkEnvironment, job: ConstraintJob) -> Synced:
     constraints = DeltaConstraints(env, job.table)
-    bound = bind(job.plan, sources.read(env, job.table), {}, env.backend.portable_dialect)
+    bound = bind(job.plan, sources.read_target(env, job.table), {}, env.backend.portable_dialect)
     prefix = f"dq_{short_hash(job.plan.suite)[:8]}_"
     left_out = dict(job.left_out)
     wanted = {}

@@ -11,10 +11,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from airflow_dq._core import fragments
+from airflow_dq._core import fragments, privacy
 from airflow_dq._core.errors import InvalidRule, SuiteError, suggestion
 from airflow_dq._core.jobs import OWN_TARGET, CheckJob, Destination, ResolvedLocation
-from airflow_dq._core.plan import Plan, RulePlan, WatchPlan, is_private
+from airflow_dq._core.plan import Plan, RulePlan, WatchPlan
 from airflow_dq._core.variables import in_text
 from airflow_dq._core.variables_in_sql import possible_names
 from airflow_dq._suite import definitions, problems
@@ -101,7 +101,7 @@ def plan_of(
         on_incident=suite.on_incident,
         dataset=dataset,
         watch=WatchPlan(watch.columns, watch.exclude, watch.on_incident or suite.on_incident) if watch else None,
-        private=_private(suite),
+        private=privacy.with_computed(suite.private, computed),
         possible_names=in_doubt,
     )
 
@@ -109,15 +109,6 @@ def plan_of(
 def _possible_names(owner: str, stated: list[Any], variables: Mapping[str, object]) -> dict[str, str]:
     found = (possible_names(fragment, variables) for fragment in stated if isinstance(fragment, str))
     return {text: f"{owner}: the variable '{name}'" for names in found for text, name in names.items()}
-
-
-def _private(suite: Suite) -> list[str]:
-    """A column that is computed from a private one is private too."""
-    private = list(suite.private)
-    for name, fragment in suite.computed.items() if private else []:
-        if any(is_private(used, private) for used in fragments.names(fragment)):
-            private.append(name)
-    return private
 
 
 @contextmanager

@@ -33,7 +33,7 @@ class BatchSummary:
 
 def read(env: SparkEnvironment, location: ResolvedLocation) -> Table:
     try:
-        table = sources.read(env, location)
+        table = sources.read_target(env, location)
     except SourceMissing as error:
         raise QuarantineMissing(str(error)) from error
     missing = [name for name in COLUMNS if name not in table.frame.columns]

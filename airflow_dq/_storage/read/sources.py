@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 from pyspark.sql import DataFrame, types
 
@@ -17,7 +18,8 @@ from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs import layout
 from airflow_dq._storage.fs.layout import Listing
 from airflow_dq._storage.fs.stores import Store
-from airflow_dq._storage.read import columnar_files, commits, csv_files, json_files, selection, slices
+from airflow_dq._storage.read import columnar_files, commits, csv_files, json_files, reader_options, selection, slices
+from airflow_dq._storage.write import catalog
 from airflow_dq._storage.write.batches import BATCH_COLUMNS
 
 _NOT_FOUND = re.compile(
@@ -46,6 +48,11 @@ def read(env: SparkEnvironment, location: ResolvedLocation) -> Table:
         raise SourceMissing(f"{location} does not exist.") from error
 
 
+def read_target(env: SparkEnvironment, location: ResolvedLocation) -> Table:
+    """Its options were stated for a writer, so a reader takes only those that it knows."""
+    return read(env, replace(location, inherited_options=list(location.options)))
+
+
 def read_for_gate(env: SparkEnvironment, location: ResolvedLocation) -> Table:
     table = read(env, location)
     return table.with_same_rows(without_marks(table.frame))
@@ -68,11 +75,16 @@ def _added_by_commits(env: SparkEnvironment, location: ResolvedLocation) -> Tabl
 
 def _read_rows(env: SparkEnvironment, location: ResolvedLocation) -> DataFrame:
     if location.kind == "jdbc":
-        return jdbc.read(env, location)
+        return jdbc.read(env, reader_options.checked(env, location, "jdbc"))
     if location.kind == "table":
-        return env.spark.read.options(**location.options).table(location.address)
-    _require_select(location.address)
-    return env.spark.sql(location.address)
+        has_options = location.options and re.fullmatch(catalog.TABLE_NAME, location.address)
+        if has_options and (table := catalog.describe(env, location.address)):
+            location = reader_options.checked(env, location, table.format)
+        rows = env.spark.read.options(**location.options).table(location.address)
+    else:
+        _require_select(location.address)
+        rows = env.spark.sql(reader_options.checked(env, location, "query").address)
+    return columnar_files.with_types(rows, _struct(env.parse_schema(location.schema)), str(location))
 
 
 def _require_select(query: str) -> None:
@@ -112,6 +124,8 @@ def _read_path(env: SparkEnvironment, location: ResolvedLocation) -> Table:
     if not listing.files:
         return read_listed(env, location, listing, format)
     format, listing = format or listing.format, slices.files(listing, location)
+    location = reader_options.checked(env, location, format)
+    _refuse_subfolders(location, listing)
     chosen = selection.files(env, listing, location, is_text=format in layout.TEXT_FORMATS)
     _refuse_empty_files(store, chosen, format)
     table = read_listed(env, location, chosen, format)
@@ -147,12 +161,25 @@ def _read_unlisted(env: SparkEnvironment, location: ResolvedLocation, format: st
             f"{location} does not exist on the machine that runs this task. The task validates {format} files "
             "itself, so put them where both it and the Spark server can read them."
         )
-    rows = env.spark.read.format(format).options(**location.options).load(env.uri(location.address))
+    options = reader_options.checked(env, location, format).options
+    rows = env.spark.read.format(format).options(**options).load(env.uri(location.address))
     return Table(columnar_files.with_types(rows, _struct(env.parse_schema(location.schema)), str(location)))
 
 
 def _struct(columns: dict[str, types.DataType]) -> types.StructType:
     return types.StructType([types.StructField(name, kind) for name, kind in columns.items()])
+
+
+def _refuse_subfolders(location: ResolvedLocation, listing: Listing) -> None:
+    """A folder is always read with its subfolders, so that no file goes unchecked."""
+    is_off = _lower_case_options(location).get("recursivefilelookup", "").lower() == "false"
+    if is_off and listing.root == location.address:
+        for file in listing.files:
+            if any("=" not in folder for folder in file.split("/")[:-1]):
+                raise JobError(
+                    f"{location} has files in subfolders, such as {file}, and recursiveFileLookup: false does not "
+                    f"leave them out. Give a pattern such as {location}/*.{layout.extension(file)}, or remove the option."
+                )
 
 
 def _refuse_empty_files(store: Store, listing: Listing, format: str | None) -> None:
