@@ -10,7 +10,7 @@ from airflow_dq._core.chains import conjuncts
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.read import sources
 from airflow_dq._suite import compiler
-from tests.helpers import POSITIVE, ROOT, check_job, check_place, gate, rows_in, run_check
+from tests.helpers import POSITIVE, ROOT, check_job, check_place, gate, rows_in, run_check, session_settings
 from tests.servers import PASSWORD
 
 DAYS = ["2026-03-01", "2026-03-02", "2026-03-03"]
@@ -90,7 +90,9 @@ def test_a_wrong_condition_is_named(spark, tmp_path, where, cause):
     [
         ("(a AND b BETWEEN 1 AND 2 AND (c OR d))", ["a", "b BETWEEN 1 AND 2", "(c OR d)"]),
         ("a AND b OR c", ["a AND b OR c"]),
-        ("CASE WHEN a AND b OR c THEN d END AND NOT e", ["CASE WHEN a AND b OR c THEN d END", "NOT e"]),
+        ("CASE WHEN a AND b THEN d END AND NOT e", ["CASE WHEN a AND b THEN d END", "NOT e"]),
+        ("a AND window.end > 5 OR b", ["a AND window.end > 5 OR b"]),
+        ("CASE WHEN end AND a AND b THEN c END", ["CASE WHEN end AND a AND b THEN c END"]),
     ],
 )
 def test_conjuncts(condition, parts):
@@ -134,3 +136,40 @@ def test_jdbc_reads_in_parallel_between_bounds_that_it_finds(orders, jdbc):
     options = {"partitionColumn": "odd name", "numPartitions": 3}
     report, queries = orders(POSITIVE, {"kind": "unique", "column": "id"}, jdbc=jdbc, options=options)
     assert (report.rows, sum('WHERE "Odd Name"' in query for query in queries)) == (1000, 3)
+
+
+def rows_chosen(spark, source, where):
+    return check_place(spark, {**source, "where": where}).rows
+
+
+@pytest.mark.parametrize("format", ["parquet", "csv"])
+def test_a_column_of_the_files_rules_out_no_partition_whatever_it_is_called(spark, tmp_path, format):
+    for day in DAYS:
+        (tmp_path / f"day={day}").mkdir()
+        rows = pandas.DataFrame({"qty": [1, 2], "id": [1, 2], "n": [5, 5], "user": ["ann", "bo"], "end": [1, 9]})
+        getattr(rows, f"to_{format}")(tmp_path / f"day={day}/a.{format}", index=False)
+    expected = {"id > 0 AND n = 5 AND user = 'ann'": 3, "day = '2026-03-01' AND end > 5 OR qty < end": 3}
+    assert {where: rows_chosen(spark, {"path": tmp_path}, where) for where in expected} == expected
+
+
+def test_a_value_that_it_cannot_read_is_an_error_unless_the_row_is_ruled_out(spark, tmp_path):
+    (tmp_path / "a.csv").write_text("qty,day,shop\n1,2026-03-01,a\n2,2026-03-01,a\nn/a,01.03.2026,b\n")
+    source = {"path": tmp_path / "a.csv"}
+    for where, cause in {
+        "day >= DATE '2026-03-01'": "cannot read day in 1 row.*dateFormat",
+        "day = '2026-03-01'": "cannot read day in 1 row.*dateFormat",
+        "if(qty > 0, 'in', 'out') = 'in'": "cannot read qty in 1 row.*nullValue",
+    }.items():
+        with pytest.raises(SuiteError, match=cause):
+            rows_chosen(spark, source, where)
+    expected = {"qty <> 'n/a' AND qty > 1": 1, "qty > 0 AND shop = 'a'": 2, "shop = 'b' OR qty > 1": 2}
+    assert {where: rows_chosen(spark, source, where) for where in expected} == expected
+    assert rows_chosen(spark, source | {"options": {"dateFormat": "dd.MM.yyyy"}}, "day = '2026-03-01'") == 3
+
+
+def test_so_is_text_that_spark_would_take_for_null_outside_ansi_mode(apache, tmp_path):
+    pandas.DataFrame({"qty": [1, 2], "day": ["2026-03-01", "01.03.2026"]}).to_parquet(tmp_path / "a.parquet")
+    with session_settings(apache, {"spark.sql.ansi.enabled": "false"}):
+        with pytest.raises(SuiteError, match="cannot read day in 1 row"):
+            rows_chosen(apache, {"path": tmp_path}, "day >= DATE '2026-03-01'")
+        assert rows_chosen(apache, {"path": tmp_path}, "qty = 1 AND day >= DATE '2026-03-01'") == 1
