@@ -59,8 +59,12 @@ def _hides_arrow_types(env: SparkEnvironment) -> bool:
 
 
 def _by_spark(env: SparkEnvironment, listing: Listing, leaves: tuple[str, ...]) -> Layout:
-    env.spark.conf.set(NANOS_AS_LONG, "true")  # for the rest of the job, because Spark 3.5 reads by it too
-    stored = files.schema_inside(env, listing.paths[:1], "parquet", {})
+    before = env.spark.conf.get(NANOS_AS_LONG, "false")
+    env.spark.conf.set(NANOS_AS_LONG, "true")
+    try:
+        stored = files.schema_inside(env, listing.paths[:1], "parquet", {})
+    finally:  # the session may be the user's own
+        env.spark.conf.set(NANOS_AS_LONG, before)
     longs = iter(leaf.lower().split("\t")[-1] for leaf in leaves if _READ_AS_BIGINT.search(leaf))
 
     def meant(kind: types.DataType) -> types.DataType:
