@@ -46,6 +46,7 @@ class Table:
     declared_text: list[str] = field(default_factory=list)  # the columns that are declared to hold text
     omits_nulls: bool = False  # as JSON may, so that a row without a column has NULL there
     remarks: list[str] = field(default_factory=list)  # on its files, for the messages of rules that find violations
+    repeated: dict[str, str] = field(default_factory=dict)  # the second column of each heading that a file repeats
     # Of the columns whose every value has one. `replace` forgets them, because other rows may be spelled otherwise.
     spellings: dict[str, Spelling] = field(default_factory=dict, init=False)
 
