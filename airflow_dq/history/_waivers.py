@@ -164,10 +164,6 @@ def matching(store: HistoryStore, **equal: Any) -> list[Waiver]:
         return [Waiver(**row) for row in connection.execute(query.order_by(WAIVERS.c.id)).mappings()]
 
 
-def for_check(store: HistoryStore, plan: Plan, dag_id: str | None) -> dict[str, report.Waiver]:
-    return covering(store, plan, dag_id, plan.now)
-
-
 def covering(store: HistoryStore, plan: Plan, dag_id: str | None, date: datetime) -> dict[str, report.Waiver]:
     """By rule, for a check with this date in the history. Of several, the one that lasts longest."""
     waivers = sorted(matching(store, suite=plan.suite, ended_at=None), key=lambda waiver: waiver.until)

@@ -13,8 +13,9 @@ SUITE = {"name": "s", "rules": [POSITIVE]}
 
 
 @pytest.fixture
-def ways(airflow_database, tmp_path):
+def ways(airflow, tmp_path):
     """Each argument that takes a location, as a function of it."""
+    airflow.load(airflow.write("pass"))  # so that Airflow sets up its logging as for the other tests
     from airflow.sdk import DAG
 
     from airflow_dq import operators, quality_gate, sensors
