@@ -24,7 +24,7 @@ def quote_columns(siblings: list[Token], is_column: Callable[[Token], object]) -
     for position, token in enumerate(siblings):
         quote_columns(token.inner, is_column)
         before = at(siblings, position - 1)
-        is_bare_column = expects_operand and token.key not in _NEVER_BARE and _is_operand(siblings, position)
+        is_bare_column = expects_operand and token.key not in _NEVER_BARE and _is_operand(siblings, position, is_column)
         if token.key in _KEYWORDS and (before.key == "." or (is_bare_column and is_column(token))):
             token.kind, token.text = "quoted", sql.name(token.text)
         if token.key == "*":
@@ -33,10 +33,15 @@ def quote_columns(siblings: list[Token], is_column: Callable[[Token], object]) -
             expects_operand = token.key in _BEFORE_OPERAND or (token.kind == "symbol" and token.key != "]")
 
 
-def _is_operand(siblings: list[Token], position: int) -> bool:
+def _is_operand(siblings: list[Token], position: int, is_column: Callable[[Token], object]) -> bool:
     before, word, after = (at(siblings, position + step) for step in (-1, 0, 1))
     if before.key == "case":
         return word.key != "when"
-    if word.key == "case" and (after.key == "when" or (after.key == "end" and before.key not in ("then", "else"))):
+    if word.key == "case" and (after.key == "when" or (is_column(after) and _next_part(siblings, position + 2) == "when")):
         return False
     return after is NOTHING or after.kind == "symbol" or after.key in _AFTER_OPERAND
+
+
+def _next_part(siblings: list[Token], start: int) -> str:
+    """The next keyword of a CASE. In `CASE end WHEN`, it shows that `end` is what is compared."""
+    return next((token.key for token in siblings[start:] if token.key in ("case", "when", "then", "else")), "")

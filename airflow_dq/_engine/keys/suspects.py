@@ -69,7 +69,12 @@ def has_suspect_hash(rule: BoundKeyRule, parts: list[str]) -> str:
     if not are_few(rule):
         return "TRUE"
     listed = ", ".join(f"{found}L" for found in rule.suspect_hashes or [])
-    return f"{_hash(_block(rule.key, parts))} IN ({listed})" if listed else "FALSE"
+    if not listed:
+        return "FALSE"
+    is_listed = f"{_hash(_block(rule.key, parts))} IN ({listed})"
+    # Sail crashes on the hash of a conversion that is NULL in every row.
+    lost = [f"{part} IS NULL" for part in parts if "try_cast" in part]
+    return sql.first_that_applies({sql.any_of(lost): "TRUE"}, otherwise=is_listed) if lost else is_listed
 
 
 def is_compared(rule: BoundKeyRule) -> str:
