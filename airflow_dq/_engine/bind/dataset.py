@@ -10,7 +10,7 @@ from functools import partial
 
 from pyspark.sql import DataFrame, types
 
-from airflow_dq._core import chains, fragments, sql, tokens
+from airflow_dq._core import chains, fragments, headings, sql, tokens
 from airflow_dq._core.errors import JobError, SuiteError
 from airflow_dq._core.plan import is_private
 from airflow_dq._core.tokens import Token
@@ -42,7 +42,7 @@ class Table:
     text_format: TextFormat = field(default_factory=TextFormat)
     expected_rows: int | None = None
     staying: DataFrame | None = None  # of the gate's own target, the rows that the publish will not replace
-    written_order: list[str] = field(default_factory=list)  # of JSON's keys, which become columns in sorted order
+    written_order: list[str] = field(default_factory=list)  # the names that a text file gives its columns
     declared_text: list[str] = field(default_factory=list)  # the columns that are declared to hold text
     omits_nulls: bool = False  # as JSON may, so that a row without a column has NULL there
     remarks: list[str] = field(default_factory=list)  # on its files, for the messages of rules that find violations
@@ -75,8 +75,14 @@ class Fragment:
 
 class Dataset:
     def __init__(
-        self, table: Table, owner: str = "the source", dialect: Dialect | None = None, private: Collection[str] = ()
+        self,
+        table: Table,
+        owner: str = "the source",
+        dialect: Dialect | None = None,
+        private: Collection[str] = (),
+        stated: Collection[str] = (),
     ) -> None:
+        """`stated` are the columns that the suite names. One of them shows that a file's header is not a row."""
         self.table = table
         self.private = private
         self.owner = owner
@@ -88,6 +94,7 @@ class Dataset:
         # SQL for each of the source's own columns, which outputs keep even where one is shadowed.
         self.source = [Value(f.name, sql.name(f.name), f.dataType, table.text_format) for f in schema.fields]
         self._names = Names(schema)
+        self._lists_names = headings.are_confirmed(table.written_order, stated)
         self._declared = dict(table.declared)
         self._unconvertible: dict[str, str] = {}
         self._profiles: dict[str, Profile] = {}
@@ -102,7 +109,7 @@ class Dataset:
         return replace(found, is_private=True) if is_private(found.name, self.private) else found
 
     def _value(self, name: str) -> Value:
-        path, kind = self._names.resolve(name, self.owner)
+        path, kind = self._names.resolve(name, self.owner, self._lists_names)
         column, text_format = path_sql(path), self.table.text_format
         if path[0] in self._declared:
             kind = self._declared[path[0]]
