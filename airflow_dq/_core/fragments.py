@@ -248,5 +248,9 @@ def names(fragment: str) -> set[str]:
 
 
 def sees_other_rows(fragment: str) -> bool:
-    """Whether it holds a subquery or a window function."""
-    return any(token.is_query or token.key == "over" for token in tokens.flatten(tokens.read(fragment)))
+    """Whether it holds a subquery or a window function. A column may be called `over`."""
+    for siblings, position, _ in tokens.walk(tokens.read(fragment)):
+        token, before = siblings[position], at(siblings, position - 1)
+        if token.is_query or (token.key == "over" and (before.kind == "group" or before.key == "nulls")):
+            return True
+    return False

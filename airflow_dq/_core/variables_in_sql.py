@@ -18,8 +18,10 @@ _BEFORE_TEXT = ("=", "==", "<>", "!=", "<=>", "like", "ilike", "rlike", "regexp"
 # Functions that take text: as their first argument, or after it.
 _TEXT_FIRST = ("date_trunc", "date_part", "datepart", "concat_ws", *_BEFORE_LIST)
 _TEXT_LATER = ("array_contains", "contains", "startswith", "endswith", "trunc", "element_at", *_BEFORE_LIST)
-# SQL has no empty list. After any value, also NULL, this is FALSE, and it binds as IN does.
-_IN_NO_LIST = " <=> NULL <=> NULL "
+_BEFORE_CONDITION = {
+    *("and", "or", "not", "when", "then", "else", "case", "where", "on", "having", "qualify"),
+    *("select", "distinct", "by", ",", "->"),
+}
 # Of a value that is given, this says nothing.
 NULL_TEST = re.compile(rf"(?i)\s*{PLACEHOLDER.pattern}\s+is\s+(not\s+)?null\s*")
 
@@ -38,9 +40,12 @@ def spread_lists(text: str, variables: Mapping[str, object], is_spark: bool = Tr
     return _spread(text, spread, is_spark), spread
 
 
+def _spans(text: str) -> list[_Span]:
+    return [_Span(text[start:end], start, end) for kind, start, end in tokens.spans(text) if kind != "space"]
+
+
 def _spread(text: str, variables: dict[str, object], is_spark: bool) -> str:
-    spans = [_Span(text[start:end], start, end) for kind, start, end in tokens.spans(text) if kind != "space"]
-    pieces, done = [], 0
+    spans, written, done = _spans(text), "", 0
     for position, word in enumerate(spans):
         if word.start < done or word.text.lower() not in _BEFORE_LIST:
             continue
@@ -52,15 +57,32 @@ def _spread(text: str, variables: dict[str, object], is_spark: bool) -> str:
         for one, several in zip(stated, found):
             listed += [_spread(one, variables, is_spark)] if several is None else several
         if listed:
-            pieces += [text[done : word.end], f" ({', '.join(listed)})"]
-        elif not is_spark or word.text.lower() != "in":
-            raise InvalidRule(f"{stated[0]} is an empty list, which SQL does not allow here")
-        elif spans[position - 1].text.lower() == "not":
-            pieces += [text[done : spans[position - 1].start], f"{_IN_NO_LIST}<=> FALSE "]
+            written += f"{text[done : word.end]} ({', '.join(listed)})"
+        elif is_spark and word.text.lower() == "in":
+            written = _in_no_list(written + text[done : word.start])
         else:
-            pieces += [text[done : word.start], _IN_NO_LIST]
+            raise InvalidRule(f"{stated[0]} is an empty list, which SQL does not allow here")
         done = end
-    return "".join([*pieces, text[done:]])
+    return written + text[done:]
+
+
+def _in_no_list(before: str) -> str:
+    """SQL has no empty list. So the condition whose left side ends `before` becomes FALSE, or after NOT, TRUE."""
+    spans = _spans(before)
+    is_negated = bool(spans) and spans[-1].text.lower() == "not"
+    end = start = len(spans) - is_negated
+    depth, words = 0, []
+    while start:
+        word, is_field = spans[start - 1].text.lower(), start > 1 and spans[start - 2].text == "."
+        depth += {")": 1, "]": 1, "(": -1, "[": -1}.get(word, 0)
+        words += [word] if depth == 0 and not is_field else []
+        if depth < 0 or (depth == 0 and word in _BEFORE_CONDITION and not is_field):
+            break
+        start -= 1
+    if start == end or ("end" in words and "case" in (span.text.lower() for span in spans)):
+        raise InvalidRule("the list after IN is empty, and what stands before IN is not clear. Put that in brackets")
+    left = before[spans[start].start : spans[end - 1].end]
+    return f"{before[: spans[start].start]} (({left}) IS NULL {'OR TRUE' if is_negated else 'AND FALSE'}) "
 
 
 def _list_at(text: str, spans: list[_Span], first: int) -> tuple[list[str], int]:

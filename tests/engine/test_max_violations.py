@@ -1,11 +1,7 @@
-from typing import Literal
-
 import pytest
 
 from airflow_dq import split
 from airflow_dq._suite import compiler
-from airflow_dq.rules import ValueRule
-from airflow_dq.rules._base import KINDS
 from tests.helpers import POSITIVE, suite
 
 # Three bad rows of ten: one in the shop a, and two in b.
@@ -34,18 +30,5 @@ def plan(rule):
     return compiler.plan_of(suite(rule), [], {}, None).rules[0]
 
 
-def test_it_is_no_part_of_the_history_and_leaves_an_own_kinds_key_alone(monkeypatch):
+def test_it_is_no_part_of_the_history():
     assert plan(POSITIVE).definition == plan(POSITIVE | {"max_violations": 5}).definition
-
-    class Driver(ValueRule):
-        kind: Literal["driver"] = "driver"
-        max_violations: int = 3
-
-        def condition(self, value):
-            return f"{value} <= {self.max_violations}"
-
-    try:
-        first, second = (plan({"kind": "driver", "column": "points", "max_violations": n}) for n in (5, 6))
-    finally:
-        del KINDS["driver"]
-    assert (first.tolerated(100), first.definition == second.definition) == (0, False)

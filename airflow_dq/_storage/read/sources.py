@@ -178,7 +178,7 @@ def _refuse_subfolders(location: ResolvedLocation, listing: Listing) -> None:
             if any("=" not in folder for folder in file.split("/")[:-1]):
                 raise JobError(
                     f"{location} has files in subfolders, such as {file}, and recursiveFileLookup: false does not "
-                    f"leave them out. Give a pattern such as {location}/*.{layout.extension(file)}, or remove the option."
+                    "leave them out. Give a pattern such as folder/*.csv, or remove the option."
                 )
 
 
