@@ -15,7 +15,7 @@ from airflow_dq._core.shapes import Compared, Condition, Holds, Lookup, Not, Pat
 from airflow_dq._engine import tables
 from airflow_dq._engine.backends import failures, java_patterns
 from airflow_dq._engine.backends.dialects import Dialect
-from airflow_dq._engine.bind import key_types, value_tests
+from airflow_dq._engine.bind import key_types, repeated_headings, value_tests
 from airflow_dq._engine.bind.bound import (
     BoundCondition,
     BoundKeyRule,
@@ -43,6 +43,7 @@ class _Use:
 def bind(plan: Plan, table: Table, references: Mapping[str, Table], dialect: Dialect | None = None) -> BoundSuite:
     if table.frame.sparkSession.conf.get("spark.sql.parser.escapedStringLiterals", "false") == "true":
         raise SuiteError("Rules cannot be quoted under spark.sql.parser.escapedStringLiterals. Set it to false.")
+    repeated_headings.refuse_in(plan, table.repeated)
     data = Dataset(table, dialect=dialect, private=plan.private)
     if plan.uses_lambdas or _has_tolerances(plan) or _names_nested_columns(plan, data):
         data.frame = data.backend.for_lambdas(data.frame)

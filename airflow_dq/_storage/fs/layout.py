@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from urllib.parse import unquote
 
@@ -20,6 +20,8 @@ _FORMATS = {
 }
 _COMPRESSION = re.compile(r"\.(gz|bz2|zst|lz4|snappy|deflate)$")
 _VERSION_IN_CATALOG = re.compile(r"\d{5,}-[\w-]+(\.gz)?\.metadata\.json")
+# Hidden files that are named like data: writers' notes, our own unfinished copies, and those of macOS.
+_NO_DATA = re.compile(r"(?i)_(success|started|committed|manifest|(common_)?metadata)([._-].*)?|\.(_|dq-).*|.*\.crc")
 PATTERN = re.compile(r"[*?\[]")
 
 
@@ -77,6 +79,10 @@ class Listing:
         return [f"{self.root}/{file}" for file in self.files]
 
     @property
+    def has_plain_subfolders(self) -> bool:
+        return any("=" not in folder for file in self.files for folder in file.split("/")[:-1])
+
+    @property
     def partitions(self) -> list[str]:
         layouts = {tuple(partition_columns(file)): file for file in self.files}
         if len(layouts) > 1:
@@ -116,18 +122,39 @@ def listing(store: Store, path: str, name_pattern: str | None = None) -> Listing
     kind = store.kind(path)
     if kind == "file":
         root, _, name = path.rpartition("/")
+        if is_hidden(name):
+            raise _hidden_file(path, "Rename it.")
         return Listing(root, [name], is_whole_folder=False)
     if kind == "folder":
-        root, files = path, list(store.files(path))
+        root, files = path, list(store.files(path, hidden_files=True))
     elif wildcard := PATTERN.search(path):
         root = path[: wildcard.start()].rpartition("/")[0]
         files = _matches(store, root, path[len(root) + 1 :].split("/"))
     else:
         return None
-    chosen = [file for file in files if fnmatchcase(file.rpartition("/")[2], name_pattern or "*")]
+    hidden = {file for file in files if is_hidden(file.rpartition("/")[2])}
+    matching = [file for file in files if fnmatchcase(file.rpartition("/")[2], name_pattern or "*")]
+    found = Listing(root, [file for file in matching if file not in hidden], is_whole_folder=False)
+    _refuse_hidden_data(found, [file for file in matching if file in hidden])
     # Spark reads a folder's key=value subfolders, and silently skips any other.
-    has_plain_subfolders = any("=" not in folder for file in chosen for folder in file.split("/")[:-1])
-    return Listing(root, chosen, is_whole_folder=kind == "folder" and chosen == files and not has_plain_subfolders)
+    is_all = len(found.files) + len(hidden) == len(files)
+    return replace(found, is_whole_folder=kind == "folder" and is_all and not found.has_plain_subfolders)
+
+
+def _refuse_hidden_data(shown: Listing, hidden: list[str]) -> None:
+    """A hidden file is data if it is of the same kind as those that are read, or if there are no others."""
+    kinds = {format_of(file) or extension(file) for file in shown.files} - {""}
+    for file in hidden:
+        name = file.rpartition("/")[2]
+        kind = format_of(name) or extension(name)
+        is_data = kind in kinds if shown.files else bool(format_of(name) or (kind and name.startswith("_")))
+        if is_data and not _NO_DATA.fullmatch(name):
+            fix = f"Rename it or, if it is not data, leave it out with a pattern such as [!_.]*.{extension(name)}*"
+            raise _hidden_file(f"{shown.root}/{file}", f"{fix} in the path or in the option pathGlobFilter.")
+
+
+def _hidden_file(path: str, fix: str) -> JobError:
+    return JobError(f"{path} is hidden from Spark, as is any file whose name starts with an underscore or a dot. {fix}")
 
 
 def _matches(store: Store, folder: str, patterns: list[str]) -> list[str]:
@@ -135,11 +162,11 @@ def _matches(store: Store, folder: str, patterns: list[str]) -> list[str]:
     pattern, *deeper = patterns
     found = []
     for name, is_folder in sorted(store.names(folder).items()):
-        if is_hidden(name) or not fnmatchcase(name, pattern):
+        if not fnmatchcase(name, pattern) or (is_folder and is_hidden(name) and not is_hidden(pattern)):
             continue
         if is_folder:
             inner = f"{folder}/{name}"
-            files = _matches(store, inner, deeper) if deeper else store.files(inner)
+            files = _matches(store, inner, deeper) if deeper else store.files(inner, hidden_files=True)
             found += [f"{name}/{file}" for file in files]
         elif not deeper:
             found.append(name)

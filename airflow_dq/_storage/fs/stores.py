@@ -98,13 +98,20 @@ class Store(ABC):
         """Like `children`, but empty where there is no such folder."""
         return self.children(folder) if self.kind(folder) == "folder" else {}
 
-    def files(self, folder: str, hidden: bool = False) -> Iterator[str]:
-        """The relative paths of the files under a folder. `hidden` includes those that Spark skips."""
+    def files(self, folder: str, hidden: bool = False, hidden_files: bool = False) -> Iterator[str]:
+        """The relative paths of the files under a folder.
+
+        `hidden` includes those that Spark skips, and `hidden_files` does so without entering hidden folders.
+        """
         found, level = [], [""]
         while level:
             listings, deeper = self.each(lambda inner: self.names(f"{folder}/{inner}".removesuffix("/")), level), []
             for inner, names in zip(level, listings):
-                shown = [(name, is_folder) for name, is_folder in names.items() if hidden or not is_hidden(name)]
+                shown = [
+                    (name, is_folder)
+                    for name, is_folder in names.items()
+                    if hidden or (hidden_files and not is_folder) or not is_hidden(name)
+                ]
                 deeper += [f"{inner}{name}/" for name, is_folder in shown if is_folder]
                 found += [f"{inner}{name}" for name, is_folder in shown if not is_folder]
             level = deeper

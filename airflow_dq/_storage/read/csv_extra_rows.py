@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-_NUMBER = re.compile(r" *[+-]?[0-9][0-9.,]* *")
+from airflow_dq._storage.read.csv_dialect import NUMBER
+
 _TOTAL = re.compile(r" *(grand |sub)?(totals?|sum):? *", re.I)
 _FIX = "and was checked as data. If it is not data, remove it"
 
@@ -14,13 +15,13 @@ def of_units(records: list[list[str]]) -> str:
     first, *others = records or [[]]
     filled = [position for position, text in enumerate(first) if text.strip()]
     below = [[fields[position] for fields in others if "".join(fields[position : position + 1])] for position in filled]
-    has_words = bool(filled) and not any(_NUMBER.fullmatch(text) for text in first)
-    is_above_numbers = all(len(texts) > 1 and all(map(_NUMBER.fullmatch, texts)) for texts in below)
+    has_words = bool(filled) and not any(NUMBER.fullmatch(text) for text in first)
+    is_above_numbers = all(len(texts) > 1 and all(map(NUMBER.fullmatch, texts)) for texts in below)
     return f"The row below the header looks like a row of units, {_FIX}" if has_words and is_above_numbers else ""
 
 
 def of_totals(last: list[str]) -> str:
     """A remark if a file's last record starts with a word such as Total."""
     label, *others = [text for text in last if text.strip()] or [""]
-    is_total = _TOTAL.fullmatch(label) and any(map(_NUMBER.fullmatch, others))
+    is_total = _TOTAL.fullmatch(label) and any(map(NUMBER.fullmatch, others))
     return f"The last row looks like a row of totals, {_FIX}" if is_total else ""

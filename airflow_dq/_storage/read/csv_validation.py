@@ -33,11 +33,13 @@ _Numbered = tuple[int, list[str]]
 class CsvFindings:
     """What validation has learnt about all files of a source."""
 
-    names: list[str] | None = None  # None until a record is seen, and empty without a header
-    width: int = 0
+    names: list[str] | None = None  # up to the last that is not empty. None until a record is seen
+    width: int = 0  # the most fields that a header or a record has
+    filled: int = 0  # those up to the last that has a name or a value
     rows: int = 0
     parsed: int = 0  # in this process, also of the files that it left to the executors
     before_data: list[list[str]] = field(default_factory=list)  # titles, and a header that is not the first record
+    headers: list[list[str]] = field(default_factory=list)  # the others
     has_blank_rows: bool = False
     has_quoted_line_breaks: bool = False
     line_ends: set[str] = field(default_factory=set)
@@ -75,8 +77,7 @@ def validate(env: SparkEnvironment, listing: Listing, dialect: CsvDialect, only_
 
 def _header_is_text(found: CsvFindings, position: int) -> bool:
     """Whether each file's header is sure to be among the lines that depart from this column's spelling."""
-    name = found.names[position] if found.names else ""
-    return name != f"_c{position}" and bool(name.strip(spellings.CHARACTERS))
+    return bool(found.names and found.names[position].strip(spellings.CHARACTERS))
 
 
 def _last_record(store: Store, path: str, dialect: CsvDialect) -> list[str]:
@@ -100,6 +101,9 @@ class _FileValidator:
         self._line_number = 0
         self._line = ""
         self._last_record: list[str] = []
+        # The fields of the file's first line, and of each record. They differ where only one ends in a separator.
+        self._header_width = 0
+        self._width = 0
 
     def validate(self, only_head: bool, most: int | None) -> bool:
         """Return False, and count no row, if more than `most` records follow the head and the executors can go on."""
@@ -107,18 +111,22 @@ class _FileValidator:
         records = self._records()
         before_data, head = self._read_head(records)
         if head:
-            self._refuse_another_dialect(head)
-            self._note_columns(head[0].fields)
+            self._note_columns([record for record in head if not _is_blank(record.fields)], only_head)
             if self._dialect.header:
                 before_data.append(head.pop(0).fields)
         skipped_by_spark = 1 if self._dialect.header else 0
         if len(before_data) > skipped_by_spark:
             self._found.before_data += before_data
+        else:
+            self._found.headers += before_data
         self._count(head)
         self._found.remarks.add(csv_extra_rows.of_units([record.fields for record in head]))
         if only_head:
+            self._found.filled = self._found.width  # any later record may fill a field
             return True
-        may_stop = most is not None and len(before_data) == skipped_by_spark  # they cannot tell a title from a record
+        # The executors cannot tell a title from a record, nor whether a last field is ever filled.
+        is_plain = len(before_data) == skipped_by_spark and self._header_width == self._width == self._found.filled
+        may_stop = most is not None and is_plain
         self._count(islice(records, most) if may_stop else records)
         self._found.parsed += self._found.rows - rows_before
         if may_stop and next(records, None):
@@ -138,39 +146,53 @@ class _FileValidator:
             skipped.append(fields)
         return skipped, []
 
-    def _refuse_another_dialect(self, head: list[Record]) -> None:
-        filled = [record for record in head if not _is_blank(record.fields)]
-        if problems := csv_dialect.mismatches(filled, self._dialect):
-            raise JobError(f"{self._path}: {'; and '.join(problems)}.")
-
-    def _note_columns(self, first_record: list[str]) -> None:
+    def _note_columns(self, head: list[Record], only_head: bool) -> None:
+        found, first = self._found, head[0].fields
+        self._header_width = self._width = len(first)
         names = []
         if self._dialect.header:
-            names = [name.strip() or f"_c{number}" for number, name in enumerate(first_record)]
-        if self._found.names is None:
-            self._found.names = names
-            self._found.width = len(first_record)
-            self._found.spellings = ColumnSpellings(len(first_record))
-        elif [name.lower() for name in names] != [name.lower() for name in self._found.names]:
+            csv_dialect.refuse_title(self._path, head, self._dialect)
+            names = [name.strip() for name in first[: csv_dialect.filled_width(first)]]
+            # All records must then be alike: one extra field here and there is a separator inside a value.
+            if head[1:] and len(head[1].fields) >= len(names) and not any(map(str.strip, head[1].fields[len(first) :])):
+                self._width = len(head[1].fields)
+        if found.names is None:
+            found.names, found.width, found.filled = names, len(first), len(names)
+            found.spellings = ColumnSpellings(len(names or first))
+        elif [name.lower() for name in names] != [name.lower() for name in found.names]:
             raise JobError(
                 f"{self._path} has a different header from the files before it. "
                 "Give all files the same header, or check them as separate sources."
             )
+        if not self._dialect.header:
+            self._header_width = self._width = found.width
+        if only_head and not self._header_width == self._width == found.width:
+            raise JobError(f"{self._path}: only some lines end in a separator. Remove the option proofread to read it.")
+        found.width = max(found.width, self._header_width, self._width)
 
     def _count(self, records: Iterable[_Numbered]) -> None:
-        found = self._found
+        found, width = self._found, self._width
         for line, fields in records:
             if _is_blank(fields):
                 found.has_blank_rows = True
-            elif len(fields) == found.width:
-                found.rows += 1
-                found.spellings.note(fields)
-                self._last_record = fields
-            else:
-                raise JobError(
-                    f"{self._path}, line {line}: the record has {len(fields)} fields, not {found.width}. "
-                    "Repair it, or check the options sep, quote and skipRows."
-                )
+                continue
+            if len(fields) != width:
+                raise self._wrong_width(line, len(fields), width)
+            if width > min(found.filled, self._header_width):
+                filled = csv_dialect.filled_width(fields)
+                if filled > self._header_width:
+                    raise self._wrong_width(line, filled, self._header_width)
+                found.filled = max(found.filled, filled)
+            found.rows += 1
+            found.spellings.note(fields)
+            self._last_record = fields
+
+    def _wrong_width(self, line: int, found: int, expected: int) -> JobError:
+        like = " like the first record" if expected != self._header_width else ""
+        return JobError(
+            f"{self._path}, line {line}: the record has {found} fields, not {expected}{like}. "
+            "Repair it, or check the options sep, quote, skipRows and ignoreLeadingWhiteSpace."
+        )
 
     def _lines(self) -> Iterator[str]:
         separator, comment = self._dialect.separator, self._dialect.comment

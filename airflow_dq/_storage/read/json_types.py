@@ -6,6 +6,7 @@ leaves out a field that is always {}, and takes `Email` for `email`.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -21,6 +22,11 @@ MAX_SCREENED_PLACES = 1000  # a pattern for more could overflow an executor's st
 SURE_DIGITS = 15  # a double holds every number that has no more
 
 
+def shown(key: str) -> str:
+    """For messages. A key that is more than words, such as an address or a number, may be data."""
+    return key if re.fullmatch(r"(?:[^\W\d]| ){1,40}\d{0,2}", key) else "*"
+
+
 class Number(str):
     """A JSON number, as it is written."""
 
@@ -31,7 +37,7 @@ class Number(str):
 class Place:
     """What the records hold at one place, such as their top or `order.lines[].price`."""
 
-    name: str
+    name: str  # for messages
     found_at: str  # the file and line
     declared: types.DataType | None = None
     kinds: set[type] = field(default_factory=set)
@@ -64,7 +70,7 @@ class Place:
                 self.element.note(inner, where)
 
     def _new_field(self, key: str, where: str) -> Place:
-        name = f"{self.name}.{key}" if self.name else key
+        name = f"{self.name}.{shown(key)}" if self.name else shown(key)
         if len(self.fields) == MAX_FIELDS:
             raise JobError(
                 f"{where}: {self.name or 'the records'} has over {MAX_FIELDS:,} different keys, which is the limit. "

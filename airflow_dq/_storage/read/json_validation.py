@@ -13,7 +13,7 @@ from airflow_dq._engine.backends.file_io import is_utf8
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs.layout import Listing
 from airflow_dq._storage.read import json_screening, nesting, screening
-from airflow_dq._storage.read.json_types import Number, Place
+from airflow_dq._storage.read.json_types import Number, Place, shown
 from airflow_dq._storage.read.text_files import open_text, require_known_compression, wrong_encoding
 
 RECORDS_HERE = 50_000  # parsing this many takes less time than starting a query
@@ -130,7 +130,7 @@ def _validate_document(document: str, path: str, line: int, is_multiline: bool, 
         raise JobError(f"{where}: it is nested over {nesting.MAX_DEPTH} deep, which is the limit.") from None
     except ValueError as error:
         raise JobError(f"{where}: malformed JSON ({error}).") from None
-    found.has_arrays |= isinstance(value, list)
+    found.has_arrays |= isinstance(value, list) and bool(value)
     may_be_deep = document.count("{") + document.count("[") > nesting.MAX_DEPTH
     has_surrogates = _SURROGATE.search(document)
     for record in value if isinstance(value, list) else [value]:
@@ -153,7 +153,7 @@ def _refuse_depth(record: dict[str, Any], where: str) -> None:
             if not level:
                 break
         else:
-            raise JobError(f"{where}: {key} is nested over {nesting.MAX_DEPTH} deep, which is the limit.")
+            raise JobError(f"{where}: {shown(key)} is nested over {nesting.MAX_DEPTH} deep, which is the limit.")
 
 
 def _refuse_half_characters(record: dict[str, Any], where: str) -> None:
@@ -162,6 +162,6 @@ def _refuse_half_characters(record: dict[str, Any], where: str) -> None:
             json.dumps([key, value], ensure_ascii=False).encode()
         except UnicodeError:
             raise JobError(
-                f"{where}: {key!a} holds half of a character, such as \\ud83d, which Spark would turn into '?'. "
+                f"{where}: '{shown(key)}' holds half of a character, such as \\ud83d, which Spark would turn into '?'. "
                 "Repair the program that cut the text."
             ) from None

@@ -14,10 +14,12 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from difflib import get_close_matches
 from typing import IO, Any
 
 from pyspark.sql import DataFrame, types
 
+from airflow_dq._core import headings
 from airflow_dq._core.errors import JobError, suggestion
 from airflow_dq._core.jobs import ResolvedLocation
 from airflow_dq._engine.backends.file_io import is_utf8
@@ -28,23 +30,58 @@ from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs import layout
 from airflow_dq._storage.fs.stores import Store
 
+_OF_BOTH = "encoding charset lineSep multiLine mode proofread decimal dateFormat timestampFormat"
+_OF_FOLDERS = "pathGlobFilter recursiveFileLookup"
+_OF_CSV = """sep delimiter quote escape comment header skipRows nullValue inferSchema ignoreLeadingWhiteSpace
+    ignoreTrailingWhiteSpace"""
+# With these, Spark chooses the types.
+JSON_INFERENCE = ["primitivesAsString", "prefersDecimal", "inferTimestamp", "dropFieldIfAllNull"]
+# With these, Spark reads what is not JSON.
+JSON_LENIENCE = """allowComments allowSingleQuotes allowUnquotedFieldNames allowNumericLeadingZeros
+    allowNonNumericNumbers allowUnquotedControlChars allowBackslashEscapingAnyCharacter""".split()  # noqa: SIM905
+_OPTIONS = {
+    "csv": f"{_OF_CSV} {_OF_BOTH} {_OF_FOLDERS}".split(),
+    "json": [*f"{_OF_BOTH} {_OF_FOLDERS}".split(), *JSON_INFERENCE, *JSON_LENIENCE],
+}
+
 
 class TextOptions:
     """A location's options, whose names ignore case."""
 
     def __init__(self, location: ResolvedLocation) -> None:
+        self._location = location
         self.given = {name.lower(): value for name, value in location.options.items()}
         if self.get("mode", "failfast").lower() != "failfast":
             raise JobError(f"{location}: a malformed record is never skipped or padded. Remove the option mode.")
         decimal_mark = self.get("decimal", ".")
         if decimal_mark not in (".", ","):
             raise JobError(f'{location}: the option decimal must be "." or ",".')
-        self.encoding = self.get("encoding", self.get("charset", "UTF-8"))
+        self.encoding = self.either("encoding", "charset", "UTF-8")
         self.validates = self.flag("proofread", default=True)
         self.text_format = TextFormat(decimal_mark, self.given.get("dateformat"), self.given.get("timestampformat"))
 
     def get(self, name: str, default: str) -> str:
         return self.given.get(name.lower(), default)
+
+    def either(self, name: str, synonym: str, default: str) -> str:
+        value = self.get(name, self.get(synonym, default))
+        if self.get(synonym, value) != value:
+            raise JobError(f"{self._location}: the options {name} and {synonym} mean the same. Remove one.")
+        return value
+
+    def among(self, names: list[str]) -> dict[str, str]:
+        return {name: self.given[name.lower()] for name in names if name.lower() in self.given}
+
+    def require_used(self, format: str) -> None:
+        """Spark ignores an option that it does not know. An inherited one may be for another format, or a writer."""
+        location, known = self._location, _OPTIONS[format.lower()]
+        for name in location.options:
+            nearest = get_close_matches(name.lower(), [option.lower() for option in known], n=1, cutoff=0.85)
+            if nearest != [name.lower()] and (nearest or name not in location.inherited_options):
+                hint = suggestion(name, known, "options")
+                raise JobError(f"{location}: the {format} option '{name}' is unknown. {hint}")
+        if self.get("lineSep", "\n") not in ("\n", "\r\n", "\r"):
+            raise JobError(f"{location}: the option lineSep must be a line end. No other character ends a record.")
 
     def flag(self, name: str, default: bool = False) -> bool:
         value = self.get(name, str(default)).lower()
@@ -74,7 +111,7 @@ def text_table(
     for name, kind in declared.items():
         column = columns.get(name)
         if column is None:
-            hint = suggestion(name, frame.columns, "columns")
+            hint = headings.suggestion(name, frame.columns)
             raise JobError(f"{location} has no column '{name}', which its schema names. {hint}")
         if isinstance(column.dataType, TEXT) and not isinstance(kind, TEXT):
             column_types[column.name] = kind

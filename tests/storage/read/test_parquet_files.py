@@ -39,6 +39,7 @@ def test_nanoseconds_as_pandas_writes_them(spark, tmp_path):
         rows = published(spark, tmp_path, tmp_path / "in.parquet")
     assert [row["local"] for row in rows] == [TEN, datetime(1969, 7, 1, 1), None]
     assert (rows[0]["instant"], rows[0]["small"]) == (TEN.replace(tzinfo=UTC), 200)
+    assert spark.conf.get("spark.sql.legacy.parquet.nanosAsLong", "false") == "false", "the session may be the user's"
 
 
 def test_a_time_finer_than_a_microsecond_is_cut_only_on_request(spark, tmp_path):

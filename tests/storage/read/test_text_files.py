@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from airflow_dq._core.errors import JobError, SourceMissing, SuiteError
+from airflow_dq._core.errors import JobError, SourceMissing
 from tests.helpers import POSITIVE, check_place, counts, gate, rows_in
 
 CLEAN = 'id,zip,qty,cap,note\n1,01234,9,10,"say ""hi"", ok"\n2,99999,lots,5,\n3,00001,12,11,Zoë\n'
@@ -24,7 +24,6 @@ REFUSED = {
     "title and semicolons": (f"Orders of March\n{SEMICOLONS}".encode(), "set the option skipRows: 1"),
     "title": (f"Orders of March\n{CLEAN}".encode(), "set the option skipRows: 1"),
     "padded title": (f"Orders of March,,,,\n{CLEAN}".encode(), "set the option skipRows: 1"),
-    "spaces after commas": (b"id, zip, qty, cap\n1, 01234, 9, 10\n", "Set the option ignoreLeadingWhiteSpace"),
     "windows-1252": (CLEAN.encode("cp1252"), "Set the option encoding"),
     "UTF-16": (CLEAN.encode("utf-16"), "Set the option encoding"),
     "short record": (f"{CLEAN}4,1,2\n".encode(), "line 5: the record has 3 fields, not 5"),
@@ -96,7 +95,7 @@ def test_a_kept_value_that_does_not_fit_the_schema_is_never_lost(sail, tmp_path)
 
 def test_local_numbers_and_dates(spark, tmp_path):
     content = "id;qty;day\n1;1,5;31.01.2026\n2;-0,5;01.03.2026\n"
-    rules = [POSITIVE, {"kind": "range", "column": "day", "min": "2026-02-01"}]
+    rules = [{**rule, "action": "warn"} for rule in (POSITIVE, {"kind": "range", "column": "day", "min": "2026-02-01"})]
     unset = check_place(spark, saved(tmp_path, content, options={"sep": ";"}), *rules)
     assert "decimal" in unset.rules[0].message
     assert "dateFormat" in unset.rules[1].message
@@ -116,7 +115,7 @@ def test_a_thousands_comma_is_named(sail, tmp_path):
         ("id\tnote\n1\ta,b\n", 2),
         ("id;n\n1,5;2,5\n", 2),
         ("id\na;b\nc;d\n", 1),
-        ("id,a|b|c\n1,x|y|z\n", 2),
+        ("id,a|b\n1,x|y\n2,z\n", 2),
     ],
 )
 def test_the_separator_is_found(sail, tmp_path, content, columns):
@@ -129,8 +128,6 @@ def test_header_case_and_a_header_alone(sail, tmp_path):
     assert check_place(sail, saved(tmp_path, "id,qty\n")).verdict == "warn"
     with pytest.raises(SourceMissing, match="no header and no rows"):
         check_place(sail, saved(tmp_path, ""))
-    with pytest.raises(SuiteError, match="several columns called 'qty'"):
-        check_place(sail, saved(tmp_path, "qty,qty\n1,2\n"))
 
 
 def test_files_with_different_headers_are_refused(sail, tmp_path):
