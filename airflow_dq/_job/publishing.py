@@ -12,12 +12,13 @@ from airflow_dq._core import policy, sql
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import OWN_TARGET, Decision, Published, PublishJob
 from airflow_dq._core.messages import amount
+from airflow_dq._core.plan import is_among
 from airflow_dq._engine import split
 from airflow_dq._engine.bind.binder import bind
 from airflow_dq._engine.bind.bound import BoundSuite
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._engine.scan import fingerprint
-from airflow_dq._job import checking, late_rows, own_target
+from airflow_dq._job import checking, late_rows, no_records, own_target
 from airflow_dq._job.batching import Batching, IncrementalBatching
 from airflow_dq._job.holdings import Holder, Holdings, writes_of
 from airflow_dq._job.identity import identifying_columns
@@ -60,6 +61,8 @@ class _Publish:
 
     def from_source(self) -> Published:
         env, check, decision = self._env, self._check, self._decision
+        if decision.fingerprints == no_records.FINGERPRINTS:
+            return self._without_records()
         if check.increment:
             self._batching = batching = IncrementalBatching(env, self._job, self._lock(), check.increment)
             if batch := batching.loaded_as():
@@ -68,6 +71,28 @@ class _Publish:
         else:
             source = sources.read_for_gate(env, check.source)
         return self.run(*self._resources.enter_context(checking.opened(env, check, bool(decision.drops), source)))
+
+    def _without_records(self) -> Published:
+        """There are no columns to write. But allow_empty removes rows, for which the target's own columns serve."""
+        check, target = self._check, self._target
+        if not no_records.is_such(self._env, check.source):
+            raise JobError(f"{check.source} changed after the check. {_CHECK_AGAIN}")
+        if target is None:
+            return Published(0, 0, False, batch=self._destination.batch)
+        holder = self._lock().target
+        may_remove = self._destination.allow_empty and not check.source.incremental
+        own = holder.target.read_without([], holder.loads) if may_remove else None
+        if own is None:
+            remark = f"The source has no records, so nothing was written to {target.write.location}"
+            return Published(0, 0, False, batch=self._destination.batch, remark=remark)
+        no_rows = sources.without_marks(own.frame).limit(0)
+        if merge := target.write.merge:  # which notes the columns that each suite brings
+            brought = holder.loads.state.merged_columns.get(target.write.suite) or merge.key
+            no_rows = no_rows.select(*(sql.name(name) for name in no_rows.columns if is_among(name, brought)))
+            target.rename(replace(target.write, merge=replace(merge, delete_when=merge.delete_when and "FALSE")))
+        self._check = check = replace(check, plan=no_records.without_rules(check.plan))
+        self._decision = replace(self._decision, check=check, drops={})
+        return self.run(Table(no_rows), {})
 
     def run(self, source: Table, references: Mapping[str, Table], bound: BoundSuite | None = None) -> Published:
         check, fingerprints = self._check, self._decision.fingerprints

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, types
 
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.messages import amount
@@ -43,6 +43,10 @@ class Target(ABC):
     def has_marks(self) -> bool:
         """Whether it has the columns _dq_suite and _dq_batch, as a table that was appended to or merged does."""
         return False
+
+    def fixed_columns(self) -> types.StructType | None:
+        """The columns of a table, which are none until it is made. None for a folder, which takes new ones."""
+        return None
 
     def table_id(self) -> str:
         """What tells it from an earlier table of the same name. Empty if it has no such id, or does not exist."""

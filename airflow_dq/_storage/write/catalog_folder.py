@@ -15,7 +15,7 @@ from airflow_dq._storage.ledger.lock import Lock
 from airflow_dq._storage.ledger.state import State
 from airflow_dq._storage.write import catalog, column_types, partitions, stated_partitions
 from airflow_dq._storage.write.base import Target
-from airflow_dq._storage.write.batches import Mode, Write
+from airflow_dq._storage.write.batches import BATCH_COLUMNS, Mode, Write
 from airflow_dq._storage.write.folder import FolderTarget
 from airflow_dq._storage.write.staging import Staged
 
@@ -43,18 +43,24 @@ class CatalogTarget(FolderTarget):
         self._new_columns: list[types.StructField] = []
         stated_partitions.require_among(write, own)
 
-    def _existing_schema(self, state: State) -> types.StructType:
+    def fixed_columns(self) -> types.StructType:
         self._env.spark.catalog.refreshTable(self._name)
         return self._env.spark.table(self._name).schema
+
+    def _existing_schema(self, state: State) -> types.StructType:
+        return self.fixed_columns()
+
+    def _retyped(self, existing: types.StructType, staged: Staged) -> types.StructType:
+        return existing
 
     def _write_final_files(self, staged: Staged, existing: types.StructType | None) -> tuple[DataFrame, str]:
         assert existing, "a table has columns"
         if not self._write.is_quarantine:
-            column_types.refuse_new_columns(staged.rows, self._write, existing)
+            column_types.refuse_new_columns(staged.rows.drop(*self._lock.state.awaited), self._write, existing)
         rows, folder = super()._write_final_files(staged, existing)
-        if self._write.is_quarantine:
-            known = Names(existing)
-            self._new_columns = [column for column in rows.schema if not known.get(column.name)]
+        known = Names(existing)
+        added = [column for column in rows.schema if not known.get(column.name)]
+        self._new_columns = [c for c in added if self._write.is_quarantine or c.name not in BATCH_COLUMNS]
         return rows, folder
 
     def _file_without_rows(self, rows: DataFrame, final_folder: str) -> dict[str, str]:
@@ -81,6 +87,9 @@ class NewCatalogTarget(Target):
         self._refuse_merge()
         self._require_partitions_for_mode()
         stated_partitions.require_among(write, self.partition_by)
+
+    def fixed_columns(self) -> types.StructType:
+        return types.StructType()
 
     def has_rows(self) -> bool:
         return False

@@ -68,6 +68,11 @@ def refuse_new_columns(
         return
     existing_columns = Names(existing)
     new = [name for name in rows.columns if not existing_columns.get(name) and name not in BATCH_COLUMNS]
+    if len(new) > max(1, len(rows.columns) / 2):  # a row may have been taken for the header
+        raise JobError(
+            f"Nothing was written: {write.location} lacks {len(new)} of the batch's columns. "
+            f"See whether the source's first line is its header. {fix}"
+        )
     if new:
         raise JobError(f"Nothing was written: {write.location} has no column {', '.join(new)}. {fix}")
 
@@ -115,7 +120,10 @@ def _misfit(column: types.StructField, wanted: types.StructField, count: int, wr
     limit = length_of(declared_type(wanted))
     kind = wanted.dataType.simpleString() if limit is None else f"text of at most {limit:,} characters"
     found = f" The source has {column.dataType.simpleString()}." if limit is None else ""
+    fix = "Drop such rows with a rule, or change the type."
+    if write.omits_nulls and column.name not in write.declared:
+        fix += " JSON states no types, so a new target takes those of its first batch, unless schema states them."
     return (
         f"Nothing was written: {column.name} must be {kind} for {write.location}, and "
-        f"{count:,} of its values do not fit.{found} Drop such rows with a rule, or change the type."
+        f"{count:,} of its values do not fit.{found} {fix}"
     )

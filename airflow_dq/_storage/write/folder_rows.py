@@ -5,15 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
 from pyspark.sql import DataFrame, types
 
 from airflow_dq._core import sql
 from airflow_dq._core.errors import JobError
 from airflow_dq._engine.backends import Feature, failures
+from airflow_dq._engine.backends.file_io import replace_columns
 from airflow_dq._engine.bind.columns import Names
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._storage import files
+from airflow_dq._storage.columns import casts
+from airflow_dq._storage.columns.json_retyping import Retyping
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs import layout, partition_folders
 from airflow_dq._storage.fs.layout import Listing
@@ -41,6 +45,7 @@ class FolderRows:
         # Without any rows left, one file still tells the columns.
         listing = Listing(self._path, chosen or existing[:1], is_whole_folder=chosen == existing)
         location = replace(self._write.location, kind="path", address=self._path)
+        location = replace(location, inherited_options=list(location.options))  # they were stated for a writer
         table = sources.read_listed(self._env, location, listing, self._format)
         return table if chosen else replace(table, frame=table.frame.limit(0))
 
@@ -62,6 +67,26 @@ class FolderRows:
         if self._format == "avro" and (found := avro_files.schema_for(self._env, listing, types.StructType())):
             return found
         return files.merged_schema(self._env, listing, self._format)
+
+    def retyped(self, existing: types.StructType, chosen: list[str], rows: DataFrame) -> types.StructType:
+        """The columns of these files, with the types that a batch of JSON shows them to need."""
+
+        @cache
+        def stored() -> DataFrame:
+            table = self.read(chosen, chosen)
+            assert table, "files have told the columns"
+            return self._env.backend.for_lambdas(table.frame)
+
+        rows = self._env.backend.for_lambdas(rows)
+        return Retyping(rows, self._write.declared, stored, only_shapes=self._format == "json").schema(existing)
+
+    def rewrite_as(self, chosen: list[str], old: types.StructType, new: types.StructType, folder: str) -> str:
+        """Save the rows of these files of one partition again, in types that change none of their values."""
+        root = f"{self._path}/{contents.folder_of(chosen[0])}".rstrip("/")
+        listing = Listing(root, list(map(contents.name_of, chosen)), is_whole_folder=False)
+        rows = files.load(self._env, listing, self._format, {}, old)
+        converted = {c.name: casts.cast(sql.name(c.name), old[c.name].dataType, c.dataType, None).value for c in new}
+        return self.save(replace_columns(self._env.backend.for_lambdas(rows), converted), folder, [])
 
     def align(self, rows: DataFrame, existing: types.StructType | None, partition_by: list[str]) -> DataFrame:
         """The rows with the folder's columns, and the partition columns as its folders spell them."""

@@ -139,7 +139,7 @@ class LakeTarget(TableTarget):
     def _convert(self, rows: DataFrame) -> DataFrame:
         schema = self._schema if self.exists and not self._replaces_schema() else None
         if not self._has_option("mergeschema") and not self._write.is_quarantine:
-            column_types.refuse_new_columns(rows.drop(winners.DELETES), self._write, schema)
+            self._refuse_new_columns(rows, schema)
         return column_types.convert(rows, self._write, schema, self.format)
 
     def _fit(self, rows: DataFrame) -> DataFrame:

@@ -16,13 +16,13 @@ from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.ledger.loads import Loads
 from airflow_dq._storage.ledger.lock import Lock
-from airflow_dq._storage.write import merging, partitions, regions, stated_partitions
+from airflow_dq._storage.write import column_types, merging, partitions, regions, stated_partitions
 from airflow_dq._storage.write.base import Commit, Target
 from airflow_dq._storage.write.batches import BATCH_COLUMNS, Mode, Write
 from airflow_dq._storage.write.partitions import Key, PartitionField, Replaced, SqlDialect
 from airflow_dq._storage.write.regions import Region
 from airflow_dq._storage.write.staging import Staged
-from airflow_dq._storage.write.winners import Winners
+from airflow_dq._storage.write.winners import DELETES, Winners
 
 BATCH_FIELDS = [PartitionField(name) for name in BATCH_COLUMNS]
 
@@ -69,6 +69,9 @@ class TableTarget(Target):
     @property
     def has_marks(self) -> bool:
         return self.exists and set(BATCH_COLUMNS) <= set(self._schema.names)
+
+    def fixed_columns(self) -> types.StructType:
+        return self._schema if self.exists and not self._replaces_schema() else types.StructType()
 
     def has_rows(self) -> bool:
         return self.exists and self._has_any("TRUE")
@@ -234,6 +237,9 @@ class TableTarget(Target):
         total, self._count, replaced = merger.count(changes)
         self.replaced = Replaced(replaced)
         return self._merge(changes.drop(merging.MATCHED), winners.key, total) if total else None
+
+    def _refuse_new_columns(self, rows: DataFrame, schema: types.StructType | None) -> None:
+        column_types.refuse_new_columns(rows.drop(DELETES, *self._lock.state.awaited), self._write, schema)
 
     def _for_overwrite(self, rows: DataFrame) -> DataFrame:
         """An overwrite adds no column, but it fills in the batch's marks where the table has them."""

@@ -18,7 +18,7 @@ from airflow_dq._storage.ledger.holder import Holder
 from airflow_dq._storage.ledger.loads import Loads
 from airflow_dq._storage.ledger.lock import Lock, read_state
 from airflow_dq._storage.ledger.state import State
-from airflow_dq._storage.write import partitions, staging
+from airflow_dq._storage.write import awaited_columns, partitions, staging
 from airflow_dq._storage.write.base import Target
 from airflow_dq._storage.write.batches import Write
 from airflow_dq._storage.write.staging import Staged, StagingFolder
@@ -167,9 +167,20 @@ class Writer:
 
     def prepare(self, count: int) -> None:
         assert self._staged, "stage() comes first"
-        rows, columns = self._staged
         lock = self.lock()
+        if self.write.omits_nulls and not self.write.is_quarantine:
+            self._leave_out_untyped_fields(count, lock.state)
+        rows, columns = self._staged
         self.target.prepare(lock, Staged(rows, count, self._staging, columns))
+
+    def _leave_out_untyped_fields(self, count: int, state: State) -> None:
+        assert self._staged, "stage() comes first"
+        (rows, columns), table = self._staged, self.target.fixed_columns()
+        if table is not None and (untyped := awaited_columns.left_out(rows, count, self.write, table, state)):
+            self._staged = rows.drop(*untyped), columns
+            if self.target.stages_beside_files:  # the staged files may be published as they are
+                self._staging.rows_path = f"{self._staging.path}/typed"
+                self._staged = self._staging.save(*self._staged, "typed"), columns
 
     def set_up(self) -> None:
         self.target.set_up()

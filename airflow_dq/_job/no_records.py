@@ -1,0 +1,58 @@
+"""Checks a JSON source that holds no record, such as `[]` on a quiet day. It has no rows, and no known columns."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from airflow_dq._core import sql
+from airflow_dq._core.errors import SuiteError
+from airflow_dq._core.jobs import CheckJob, ResolvedLocation
+from airflow_dq._core.measurements import Fingerprints, Measurements, RuleMeasurement
+from airflow_dq._core.plan import Plan
+from airflow_dq._engine.bind.binder import bind
+from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._job import checking, own_target
+from airflow_dq._storage.environment import SparkEnvironment
+from airflow_dq._storage.read import sources
+from airflow_dq._storage.read.json_files import NoRecords
+
+FINGERPRINTS = Fingerprints(0, "no records", {})  # by which the publish knows such a check
+
+
+def check_any(env: SparkEnvironment, job: CheckJob) -> Measurements:
+    """As `checking.check`, for any source. A `schema` need not name every column that the rules do."""
+    try:
+        return checking.check(env, job)
+    except (NoRecords, SuiteError) as error:
+        if not ((job.source.schema or isinstance(error, NoRecords)) and is_such(env, job.source)):
+            raise
+    return _measure(env, job)
+
+
+def is_such(env: SparkEnvironment, location: ResolvedLocation) -> bool:
+    if location.kind != "path":
+        return False
+    try:
+        sources.read(env, replace(location, schema=None, where=None, slice=None))
+    except NoRecords:
+        return True
+    return False
+
+
+def without_rules(plan: Plan) -> Plan:
+    watch = plan.watch and replace(plan.watch, columns=[], exclude=[])
+    return replace(plan, rules=[], computed={}, key=[], private=[], watch=watch)
+
+
+def _measure(env: SparkEnvironment, job: CheckJob) -> Measurements:
+    """No record breaks a rule on rows or on columns. Rules on the whole table run, as on a CSV file's header alone."""
+    running = [rule for rule in job.plan.rules if rule.judges_table and rule.kind != "schema"]
+    names = sorted(set().union(*(rule.mentioned_names for rule in running))) or ["none"]
+    no_rows = env.spark.range(0).selectExpr(*(f"CAST(NULL AS STRING) AS {sql.name(name)}" for name in names))
+    reduced = replace(job, plan=replace(without_rules(job.plan), rules=running), with_fingerprints=False)
+    with checking.opened(env, reduced, False, Table(no_rows, from_text=True)) as (source, references):
+        references = {**references, **own_target.references(env, reduced, source)}
+        measured = checking.measure_batch(bind(reduced.plan, source, references), reduced)[0]
+    nothing = RuleMeasurement(evaluated=0, violations=0, finding="the source has no records")
+    rules = {rule.name: measured.rules.get(rule.name, nothing) for rule in job.plan.rules}
+    return replace(measured, rules=rules, fingerprints=FINGERPRINTS if job.with_fingerprints else None)

@@ -1,0 +1,107 @@
+"""JSON states no columns and no types, so one day's batch tells little about the next."""
+
+import json
+
+import pytest
+
+from airflow_dq._core.errors import JobError
+from airflow_dq._core.jobs import ResolvedLocation
+from airflow_dq._storage.environment import SparkEnvironment
+from airflow_dq._storage.read import sources
+from tests.helpers import POSITIVE, check_place, counts, gate, ids, rows_in
+
+HAS_ID = {"kind": "not_null", "column": "id"}
+MONDAY = {"id": 1, "day": "a", "refund": None, "n": None, "price": 5, "tags": [], "extra": {}, "to": {"zip": None}}
+TUESDAY = {"id": 2, "day": "b", "refund": {"x": 5}, "n": 7, "price": 2.5, "tags": [1], "extra": {"x": [1]}}
+TUESDAY["to"] = {"zip": [1.5]}
+
+
+def publish(spark, folder, batch, records, target, mode="append", rule=HAS_ID, schema=None, **writing):
+    (folder / f"{batch}.json").write_text("\n".join(map(json.dumps, records)) or "[]")
+    source = {"path": str(folder / f"{batch}.json"), "schema": schema}
+    return gate(spark, folder, source, target, mode, rule, batch=batch, **writing)
+
+
+def stored(spark, target, *columns):
+    location = ResolvedLocation("table" if isinstance(target, str) else "path", str(target))
+    rows = sources.read(SparkEnvironment(spark), location).frame.orderBy("id").select(*columns).collect()
+    return [list(row.asDict(recursive=True).values()) for row in rows]
+
+
+@pytest.mark.parametrize("schema", [None, "price DOUBLE"])
+def test_a_quiet_day_has_no_rows_and_rules_on_the_whole_table_still_run(spark, tmp_path, schema):
+    (tmp_path / "a.json").write_text("[ ]\n")
+    rules = [
+        {"kind": "expression", "name": "nested", "sql": "size(tags) > to.zip", "per": "day"},
+        {"kind": "unique", "columns": ["id"]},
+        {"kind": "schema", "columns": {"id": "bigint"}, "action": "halt"},
+    ]
+    source = {"path": str(tmp_path), "schema": schema, "where": "id > 0"}
+    report = check_place(spark, source, *rules, on_empty="pass", key=["id"], private=["to"])
+    assert (report.verdict, report.rows) == ("pass", 0)
+    assert check_place(spark, source, POSITIVE, {"kind": "row_count", "min": 1, "action": "halt"}).verdict == "halt"
+
+
+def test_a_quiet_day_among_others(spark, tmp_path):
+    for day, content in enumerate(['{"qty": -1}', "[]"]):
+        (tmp_path / f"day={day}").mkdir()
+        (tmp_path / f"day={day}/a.json").write_text(content)
+    assert counts(check_place(spark, tmp_path)) == [1]
+    assert check_place(spark, {"path": str(tmp_path), "where": "day = 1"}).rows == 0
+
+
+def test_a_quiet_day_removes_rows_only_if_that_is_allowed(spark, tmp_path):
+    target = tmp_path / "out"
+    assert not publish(spark, tmp_path, "sun", [], target).target_written
+    publish(spark, tmp_path, "mon", [{"id": 1}], target)
+    publish(spark, tmp_path, "mon", [], target, "overwrite")
+    assert ids(target) == [1]
+    publish(spark, tmp_path, "mon", [], target, allow_empty=True, quarantine=tmp_path / "bad")
+    assert ids(target) == []
+
+
+def test_a_folder_takes_the_types_that_later_values_show(spark, tmp_path):
+    target, by_day = tmp_path / "out", {"partition_by": ["day"]}
+    publish(spark, tmp_path, "mon", [MONDAY], target, **by_day)
+    publish(spark, tmp_path, "tue", [TUESDAY], target, **by_day)
+    assert rows_in(target) == [{**MONDAY, "extra": {"x": None}}, TUESDAY]
+    publish(spark, tmp_path, "mon", [{**MONDAY, "id": 3}], target, **by_day)
+    assert ids(target) == [2, 3]
+
+
+def test_a_stored_value_keeps_its_type(sail, tmp_path):
+    target = tmp_path / "out"
+    publish(sail, tmp_path, "mon", [{"id": 1, "code": "5", "big": 2**53 + 1}], target)
+    publish(sail, tmp_path, "tue", [{"id": 2, "code": 6}], target)
+    assert stored(sail, target, "code") == [["5"], ["6"]]
+    with pytest.raises(JobError, match=r"big must be bigint .* unless schema states them"):
+        publish(sail, tmp_path, "wed", [{"id": 3, "big": 0.5}], target)
+
+
+def test_a_json_folder_takes_an_object_where_it_had_null(spark, tmp_path):
+    for batch, record in (("mon", MONDAY), ("tue", TUESDAY)):
+        publish(spark, tmp_path, batch, [record], tmp_path / "out.json")
+    assert stored(spark, tmp_path / "out.json", "refund", "price", "tags") == [[None, 5, []], [{"x": 5}, 2.5, [1]]]
+
+
+@pytest.mark.parametrize("mode", ["append", "merge"])
+def test_a_delta_table_gets_a_field_with_its_first_value(sail, tmp_path, mode):
+    target, writing = {"path": str(tmp_path / "out"), "format": "delta"}, {"key": "id", "schema": "id BIGINT"}
+    publish(sail, tmp_path, "sun", [], target, mode, **writing)
+    for batch, refund in enumerate([None, None, {"x": 5}, None]):
+        publish(sail, tmp_path, f"b{batch}", [{"id": batch, "refund": refund}], target, mode, **writing)
+    publish(sail, tmp_path, "b1", [], target, mode, key="id", allow_empty=True)
+    assert [row for row in stored(sail, tmp_path / "out", "id", "refund") if row[0] != 1] == [
+        [0, None],
+        [2, {"x": 5}],
+        [3, None],
+    ]
+    with pytest.raises(JobError, match="has no column other"):
+        publish(sail, tmp_path, "new", [{"id": 9, "other": 1}], target, mode, **writing)
+
+
+def test_a_catalog_table_gets_a_field_with_its_first_value(apache, tmp_path):
+    for batch, refund in enumerate([None, {"x": 5}]):
+        publish(apache, tmp_path, f"b{batch}", [{"id": batch, "refund": refund}], {"table": "json_refunds"})
+    assert stored(apache, "json_refunds", "refund") == [[None], [{"x": 5}]]
+    apache.sql("DROP TABLE json_refunds")
