@@ -88,12 +88,12 @@ def _data_lines(lines: Iterable[str], dialect: CsvDialect) -> Iterable[str]:
 
 
 def has_spaces_after_separators(lines: Iterable[str], dialect: CsvDialect) -> bool:
-    """Whether a space follows every separator in a file's first lines, outside quotes and but for empty fields."""
-    data = (line for line in _data_lines(lines, dialect) if not SEPARATOR_LINE.fullmatch(line))
-    text, separator, quote = "".join(islice(data, HEAD_RECORDS)), dialect.separator, dialect.quote
-    outside_quotes = quote.join(text.split(quote)[::2]) if quote else text
-    fields = [field for line in outside_quotes.splitlines() for field in line.split(separator)[1:] if field]
-    return any(map(str.strip, fields)) and all(field.startswith(" ") for field in fields)
+    """Whether a space follows each separator in a file's first lines, unless a quote or an empty field does."""
+    data = (line for line in _data_lines(lines, dialect) if line.strip() and not SEPARATOR_LINE.fullmatch(line))
+    text = "".join(islice(data, HEAD_RECORDS))
+    outside_quotes = "".join(text.split(dialect.quote)[::2]) if dialect.quote else text
+    after = [list(filter(None, line.split(dialect.separator)[1:])) for line in outside_quotes.splitlines()]
+    return any(after[:1]) and all(field.startswith(" ") for fields in after for field in fields)
 
 
 def parser(lines: Iterable[str], separator: str, dialect: CsvDialect, strict: bool) -> Iterable[list[str]]:

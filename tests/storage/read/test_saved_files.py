@@ -16,6 +16,7 @@ CSV = {
     "all lines do": ("id;item;\r\n1;bolt, M5;\r\n2;;\r\n", {}, CLEAN),
     "only the header does": ('id,item,\n1,"bolt, M5"\n2,\n', {}, CLEAN),
     "spaces after separators": ('\ufeff"id", "item", \r\n1, "bolt, M5", \r\n\r\n2, , \r\n', {}, CLEAN),
+    "no space before a quote": ('id, item\n1,"bolt, M5"\n2, \n', {}, CLEAN),
     "spaces that stay": ("id, n\n1, 2\n", {"ignoreLeadingWhiteSpace": "false"}, [{"id": "1", "n": " 2"}]),
     "spaces in quotes": ('id,n\n 1, " a ""b"""\n', {"ignoreLeadingWhiteSpace": "true"}, [{"id": "1", "n": ' a "b"'}]),
     "a comma in quotes": ('id;"net, EUR"\n1;"2,5"\n', {}, [{"id": "1", "net, EUR": "2,5"}]),
