@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from airflow_dq._core import sql
-from airflow_dq._core.errors import SuiteError
+from airflow_dq._core.errors import JobError, SuiteError
 from airflow_dq._core.jobs import CheckJob, ResolvedLocation
 from airflow_dq._core.measurements import Fingerprints, Measurements, RuleMeasurement
 from airflow_dq._core.plan import Plan
@@ -13,6 +13,7 @@ from airflow_dq._engine.bind.binder import bind
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._job import checking, own_target
 from airflow_dq._storage.environment import SparkEnvironment
+from airflow_dq._storage.fs import layout
 from airflow_dq._storage.read import sources
 from airflow_dq._storage.read.json_files import NoRecords
 
@@ -30,12 +31,15 @@ def check_any(env: SparkEnvironment, job: CheckJob) -> Measurements:
 
 
 def is_such(env: SparkEnvironment, location: ResolvedLocation) -> bool:
-    if location.kind != "path":
+    format = layout.format_named(location.format) or layout.format_of(location.address)
+    if location.kind != "path" or format not in (None, "json"):
         return False
     try:
         sources.read(env, replace(location, schema=None, where=None, slice=None))
     except NoRecords:
         return True
+    except JobError:  # it may need its schema to be read
+        pass
     return False
 
 
@@ -55,4 +59,7 @@ def _measure(env: SparkEnvironment, job: CheckJob) -> Measurements:
         measured = checking.measure_batch(bind(reduced.plan, source, references), reduced)[0]
     nothing = RuleMeasurement(evaluated=0, violations=0, finding="the source has no records")
     rules = {rule.name: measured.rules.get(rule.name, nothing) for rule in job.plan.rules}
-    return replace(measured, rules=rules, fingerprints=FINGERPRINTS if job.with_fingerprints else None)
+    judged = job.source.slice
+    if judged and judged.is_open:  # it ends where it starts
+        judged = replace(judged, up_to=judged.after, is_open=False, files={})
+    return replace(measured, rules=rules, fingerprints=FINGERPRINTS if job.with_fingerprints else None, slice=judged)

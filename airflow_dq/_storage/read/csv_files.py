@@ -149,6 +149,8 @@ def _records(
 def _reader_options(
     env: SparkEnvironment, location: ResolvedLocation, dialect: CsvDialect, options: TextOptions, found: CsvFindings
 ) -> dict[str, str]:
+    if len(dialect.separator.encode()) > 1:
+        env.backend.require(Feature.READER_SETTINGS, "such as an option sep of several characters or outside ASCII")
     # Line by line, Spark can split a file among tasks, but only in UTF-8 and without quoted line breaks.
     may_have_unseen_line_breaks = not options.validates and options.flag("multiLine", default=True)
     is_multiline = found.has_quoted_line_breaks or may_have_unseen_line_breaks or not is_utf8(dialect.encoding)
@@ -163,8 +165,8 @@ def _reader_options(
     )
     return {
         "sep": dialect.separator,
-        "quote": dialect.quote,
-        "escape": dialect.escape,
+        "quote": dialect.quote or "\0",  # as Spark reads "", which Sail would take for the default
+        "escape": dialect.escape or "\0",
         "header": str(dialect.header).lower(),
         "multiLine": str(is_multiline).lower(),
         **({"comment": dialect.comment} if dialect.comment else {}),

@@ -105,3 +105,14 @@ def test_a_catalog_table_gets_a_field_with_its_first_value(apache, tmp_path):
         publish(apache, tmp_path, f"b{batch}", [{"id": batch, "refund": refund}], {"table": "json_refunds"})
     assert stored(apache, "json_refunds", "refund") == [[None], [{"x": 5}]]
     apache.sql("DROP TABLE json_refunds")
+
+
+@pytest.mark.parametrize("incremental", ["true", "id"])
+def test_an_incremental_source_may_start_with_a_quiet_day(cli, tmp_path, incremental):
+    (tmp_path / "in").mkdir()
+    suite = {"name": "feed", "source": {"path": "in", "incremental": incremental == "true" or "id"}, "rules": [HAS_ID]}
+    (tmp_path / "feed.yaml").write_text(json.dumps({**suite, "defaults": {"action": "halt"}, "watch": "all"}))
+    for day, (content, rows) in enumerate([("[]", "0 rows"), ('{"id": 1}', "1 row"), ("[]", "0 rows")]):
+        (tmp_path / f"in/{day}.json").write_text(content)
+        run = cli("check feed.yaml --history sqlite:///history.db --engine sail")
+        assert (run.returncode, f"({rows})" in run.stdout) == (0, True), run.stderr

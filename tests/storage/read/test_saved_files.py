@@ -27,6 +27,8 @@ CSV = {
         [{"_c0": "1", "a": "2", "A_3": "3", "a_2": "4", "_c4": "5"}],
     ),
     "a header that looks like a title": ("id,\na,b\n", {"skipRows": "0"}, [{"id": "a", "_c1": "b"}]),
+    "no quotes": ('id,n\n"1,2"\n', {"quote": ""}, [{"id": '"1', "n": '2"'}]),
+    "no escape": ('id,n\n"a""b",2\n', {"escape": ""}, [{"id": 'a"b', "n": "2"}]),
     "options": (
         "#note\nid|n\n'a|\\'b'|- \n",
         {"comment": "#", "quote": "'", "escape": "\\", "nullValue": "-", "ignoreTrailingWhiteSpace": "true"},
@@ -42,6 +44,7 @@ REFUSED = {
         ("id,name\n1,Ann,\n2,John,Ulm\n", {}, "line 3: the record has 3 fields, not 2"),
         ("id,name\n1,Ulm,\n", {"proofread": "false"}, "Remove the option proofread"),
         ("id,\nUlm,b\n", {}, "If it is the header, set skipRows: 0"),
+        ("id||n\n1||2\n", {"sep": "||"}, "Sail lacks .* sep of several characters"),
         ("id\n1~2\n", {"lineSep": "~"}, "lineSep must be a line end"),
         ("id\n1\n", {"sep": ",", "delimiter": ";"}, "mean the same"),
         ('id\n"Ulm\n2"\n', {"multiLine": "false"}, "Remove the option multiLine"),
