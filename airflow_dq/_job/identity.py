@@ -7,6 +7,8 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property
 
+from pyspark.sql import DataFrame
+
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import CheckJob, Destination, ResolvedLocation
 from airflow_dq._core.messages import amount
@@ -23,6 +25,7 @@ from airflow_dq._storage.ledger.state import from_stored
 
 _RERUNS_AFTER_UPGRADE = timedelta(days=7)
 _RUNS_REMEMBERED = 20
+_FIRST_OF_STREAM = re.compile(r"stream/[0-9a-f-]{36}/0")
 _BETWEEN = r"(?:[-_./]|/\w+=)?"  # the parts of a date in a path
 _ANY_DATE = re.compile(rf"(?<!\d)20\d\d{_BETWEEN}[01]\d{_BETWEEN}[0-3]\d(?!\d)")
 
@@ -121,7 +124,26 @@ class Identity:
             load = self._holdings.target.load(batch)
             if not load or load.dataset in (None, dataset) or (load.place, load.content) == (self.place, self.content):
                 break
+        if _FIRST_OF_STREAM.fullmatch(batch) and not (load or self._holdings.target.holds(batch)):
+            self._refuse_rows_of_other_streams()
         return batch
+
+    def _refuse_rows_of_other_streams(self) -> None:
+        """A stream that has lost its checkpoint starts again from its first row."""
+        shared = self._rows_stored_already()
+        if shared and 2 * shared >= min(self._rows, sum(rows.count() for rows in self._stored)):
+            raise JobError(
+                f"Nothing was written: this stream's checkpoint is new, but {self._to.target} or its quarantine has "
+                f"{amount(shared, 'row')} of it already. Restore the old checkpoint, start the stream after those "
+                "rows, or drop the target and the quarantine."
+            )
+
+    @cached_property
+    def _stored(self) -> list[DataFrame]:
+        return [*self._holdings.all_in_target(), *self._holdings.all_in_quarantine()]
+
+    def _rows_stored_already(self) -> int:
+        return self._rows - matching.without(self._source, self._stored).count() if self._stored else 0
 
     @cached_property
     def _new_id(self) -> str:
@@ -158,14 +180,14 @@ class Identity:
             raise self._cannot_tell(batch, f"has the rows of batch '{batch}' again, after others")
 
     def _refuse_rows_of_increments(self) -> None:
-        if self._to.mode == "append" and (self._loads.get(self._source_key) or {}).get("is_incremental"):
-            stored = [*self._holdings.all_in_target(), *self._holdings.all_in_quarantine()]
-            if shared := self._rows - matching.without(self._source, stored).count():
-                raise JobError(
-                    f"Nothing was written: an incremental gate has loaded {amount(shared, 'row')} of "
-                    f"{self._job.source} already. Make the source incremental, or set batch_id (--batch) to add "
-                    "them again."
-                )
+        if self._to.mode != "append" or not (self._loads.get(self._source_key) or {}).get("is_incremental"):
+            return
+        if shared := self._rows_stored_already():
+            raise JobError(
+                f"Nothing was written: an incremental gate has loaded {amount(shared, 'row')} of "
+                f"{self._job.source} already. Make the source incremental, or set batch_id (--batch) to add "
+                "them again."
+            )
 
     def _replaces(self, batch: str, *, is_here: bool, is_reused: bool = False, is_own_run: bool = False) -> bool:
         """Whether these rows are a new version of that batch, which has other rows. Stop if that cannot be told."""
@@ -236,10 +258,9 @@ class Identity:
             elif self._overlap(batch)[1] and self._replaces(batch, is_here=True, is_own_run=batch == run.batch):
                 return batch
         may_be_old = run.at.timestamp() < state.inherited_at + _RERUNS_AFTER_UPGRADE.total_seconds()
-        if self._to.mode == "append" and state.inherited_loads and may_be_old and self._rows:
-            stored = [*self._holdings.all_in_target(), *self._holdings.all_in_quarantine()]
-            if not matching.without(self._source, stored).head():
-                raise self._cannot_tell("", "has only rows that were published before the upgrade")
+        may_double = self._to.mode == "append" and state.inherited_loads and may_be_old and self._rows
+        if may_double and self._rows_stored_already() == self._rows:
+            raise self._cannot_tell("", "has only rows that were published before the upgrade")
         return None
 
     def _cannot_tell(self, batch: str, finding: str) -> JobError:

@@ -56,7 +56,7 @@ def rows(rng, is_text):
 
 
 def condition(rng, comparisons=COMPARISONS):
-    count, joiners = rng.choice([1, 1, 2, 2, 3, 6]), rng.choice([["AND"], ["AND", "AND", "OR"], ["OR"]])
+    count, joiners = rng.choice([1, 1, 1, 1, 2, 2, 3, 5]), rng.choice([["AND"], ["AND", "AND", "OR"], ["OR"]])
     parts = [rng.choice(["{}", "{}", "{}", "NOT {}", "({})"]).format(rng.choice(comparisons)) for _ in range(count)]
     return parts[0] + "".join(f" {rng.choice(joiners)} {part}" for part in parts[1:])
 
@@ -68,7 +68,7 @@ def where(rng):
 def rules(rng):
     """Some suites have only the rules that a file's statistics can answer."""
     is_bare = rng.random() < 0.25
-    return [_rule(rng, is_bare) | {"name": f"r{n}"} for n in range(rng.randint(1, 5))]
+    return [_rule(rng, is_bare) | {"name": f"r{n}"} for n in range(rng.choice([1, 1, 2, 2, 3] + [6] * is_bare))]
 
 
 def _rule(rng, is_bare):

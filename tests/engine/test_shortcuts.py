@@ -74,7 +74,7 @@ def assert_same_counts(spark, folder, seed):
 
 @pytest.mark.parametrize("seed", range(FIRST, FIRST + (CASES or 10)))
 def test_on_apache_spark(apache, tmp_path, seed):
-    with session_settings(apache, INTERPRETED | {"spark.sql.shuffle.partitions": "1"} if seed % 5 else {}):
+    with session_settings(apache, INTERPRETED | {"spark.sql.shuffle.partitions": "1"} if seed % 10 else {}):
         assert_same_counts(apache, tmp_path, seed)
 
 

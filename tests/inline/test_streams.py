@@ -54,6 +54,15 @@ def test_a_key_stays_unique_across_micro_batches(apache, tmp_path):
     assert (ids(tmp_path / "out"), ids(tmp_path / "bad")) == ([1, 2, 3], [2])
 
 
+def test_a_lost_checkpoint_doubles_nothing(apache, tmp_path):
+    land(tmp_path, [(1, 5, "a"), (2, 0, "a")])
+    stream = dq.split_stream(arrivals(apache, tmp_path), suite(POSITIVE), quarantine=tmp_path / "bad")
+    stream.run(tmp_path / "out", checkpoint=tmp_path / "lost")
+    with pytest.raises(JobError, match="checkpoint is new.*2 rows"):
+        stream.run(tmp_path / "out", checkpoint=tmp_path / "new")
+    assert (ids(tmp_path / "out"), ids(tmp_path / "bad")) == ([1], [2])
+
+
 @pytest.mark.stack
 def test_a_stream_that_is_killed_and_restarted_gives_the_batch_result(apache, tmp_path):
     land(tmp_path, *([(n, 5, "a"), (n, 5, "a"), (n + 10, 0, "a")] for n in (1, 2, 3)))

@@ -37,7 +37,9 @@ def _is_operand(siblings: list[Token], position: int, is_column: Callable[[Token
     before, word, after = (at(siblings, position + step) for step in (-1, 0, 1))
     if before.key == "case":
         return word.key != "when"
-    if word.key == "case" and (after.key == "when" or (is_column(after) and _next_part(siblings, position + 2) == "when")):
+    if word.key == "case" and (
+        after.key == "when" or (is_column(after) and _next_part(siblings, position + 2) == "when")
+    ):
         return False
     return after is NOTHING or after.kind == "symbol" or after.key in _AFTER_OPERAND
 
