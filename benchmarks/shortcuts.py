@@ -1,18 +1,27 @@
 """Times each shortcut against the plain way, in turn in one session. The tests use the same switches."""
 
 import argparse
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from unittest.mock import patch
 
+from pyspark.sql import SparkSession
+
+from airflow_dq import Suite
 from airflow_dq._core import chains
-from airflow_dq._engine.backends import dialects, spark
+from airflow_dq._engine.backends import dialects
+from airflow_dq._engine.backends import spark as backend
 from airflow_dq._engine.bind import numbers, profiles, text_typing, text_values
 from airflow_dq._engine.keys import suspects
 from airflow_dq._engine.scan import counting, planner, row_rules
-from airflow_dq._storage.read import selection
+from airflow_dq._job.checking import check
+from airflow_dq._launch.sessions import session
+from airflow_dq._storage.environment import SparkEnvironment
+from airflow_dq._storage.read import csv_spellings, csv_validation, json_validation, selection
+from airflow_dq._suite import compiler
+from benchmarks import workloads
 
 
 def _unguarded(**fields: object) -> counting.Scan:
@@ -31,13 +40,19 @@ SWITCHES = {
     "guard": [(row_rules, "Scan", _unguarded)],
     "merged ranges": [(planner, "merged", list)],
     "pushed filter": [(planner, "strategy", lambda *_, **__: planner.Strategy())],
+    "learnt patterns": [(planner, "tuned", lambda bound: bound)],
+    "bytes first": [(dialects.TunedDialect, "_count_bytes_first", lambda *_: None)],
     "samples apart": [(planner, "_FEW_RULES", 0)],
     "decimal bounds": [(dialects.TunedDialect, "decimal", dialects.Dialect.decimal)],
     "flat patterns": [(dialects.java_patterns, "flattened", str)],
     "flat chains": [(chains, "balance", lambda top: None)],
-    "unfused code": [(spark, "MAX_FUSED_LENGTH", 10**9)],
+    "unfused code": [(backend, "MAX_FUSED_LENGTH", 10**9)],
     "suspect keys": [(suspects, "narrowed", lambda bound, names: bound)],
+    "CSV screening": [(csv_validation, "RECORDS_HERE", 10**12)],
+    "JSON screening": [(json_validation, "RECORDS_HERE", 10**12)],
+    "noted spellings": [(csv_spellings, "_MAX_VALUES", 0)],
     "plain spellings": [
+        (csv_spellings, "_MAX_VALUES", 0),
         (text_values, "plain_reading", lambda *_: None),
         (profiles, "_spelling", lambda *_: "0"),
         (numbers, "is_short", lambda number: False),
@@ -49,9 +64,11 @@ SWITCHES = {
 AT_ANY_SIZE = [
     patch.object(planner, "LARGE_BYTES", 0),
     patch.object(chains, "_MAX_LINKS", 2),
-    patch.object(spark, "MAX_FUSED_LENGTH", 200),
+    patch.object(backend, "MAX_FUSED_LENGTH", 200),
     patch.object(suspects, "HOT_COPIES", 10),
     patch.object(text_typing, "_FEW_MENTIONS", 3),
+    patch.object(csv_validation, "RECORDS_HERE", 0),
+    patch.object(json_validation, "RECORDS_HERE", 1),
 ]
 
 
@@ -62,3 +79,66 @@ def without(*names: str) -> Iterator[None]:
             for switch in SWITCHES[name]:
                 patches.enter_context(patch.object(*switch))
         yield
+
+
+def _workloads(spark: SparkSession) -> dict[str, tuple[dict, list[dict], list[str]]]:
+    """For each, its source, its rules, and the shortcuts that are timed on it."""
+    folder = workloads.tables(1)
+    dirty, rules = spark.read.parquet(str(folder / "dirty")), workloads.ROW_RULES
+
+    def as_text(format: str, rows: int, days: int = 1) -> str:
+        place = workloads.DATA / f"{rows}_rows_of_{days}_days_as_{format}"
+        if not (place / "_SUCCESS").exists():
+            some = dirty.limit(rows).selectExpr("*", f"l_orderkey % {days} AS day").coalesce(1)
+            some.write.partitionBy("day").save(str(place), format, "overwrite", header=True)
+        return str(place)
+
+    simple = [rule for rule in rules if rule["kind"] in ("not_null", "range")]
+    unique = workloads.KEY_RULES[:1]
+    repeated = [{"kind": "matches", "column": "l_comment", "pattern": r"(\w|\s|[-.,;:!?])*"}]
+    of_rows = ["guard", "learnt patterns", "bytes first", "samples apart", "decimal bounds"]
+    return {
+        "rows": ({"path": folder / "dirty"}, rules, of_rows),
+        "simple": ({"path": folder / "clean"}, simple, ["pushed filter"]),
+        "wide": ({"path": folder / "dirty"}, workloads.WIDE_RULES, ["merged ranges"]),
+        "unique": ({"path": folder / "dirty"}, unique, ["suspect keys"]),
+        "pattern": ({"path": folder / "dirty", "where": "l_orderkey < 10e5"}, repeated, ["flat patterns"]),
+        "csv": ({"path": as_text("csv", 900_000)}, rules, ["CSV screening", "noted spellings", "plain spellings"]),
+        "json": ({"path": as_text("json", 240_000)}, rules, ["JSON screening"]),
+        "where": ({"path": as_text("csv", 300_000, 30), "where": "day = 7"}, rules, ["partitions"]),
+    }
+
+
+def race(spark: SparkSession, name: str, source: dict, rules: list[dict], switches: list[str], rounds: int) -> None:
+    suite = Suite.model_validate({"name": name, "defaults": {"action": "warn"}, "rules": rules})
+    arguments = {"references": {}, "variables": {}, "now": None, "with_fingerprints": False}
+    job = compiler.check_job(suite, source=source, folder=workloads.HERE, **arguments)
+    totals, counts = dict.fromkeys(["", *switches], 0.0), set()
+    for number in range(rounds + 1):  # the first warms up
+        for switch in totals:
+            started = time.perf_counter()
+            with without(*filter(None, [switch])):
+                counts.add(tuple(rule.violations for rule in check(SparkEnvironment(spark), job).rules.values()))
+            totals[switch] += (time.perf_counter() - started) * bool(number)
+    if len(counts) > 1:
+        raise SystemExit(f"{name}: a shortcut changes the counts: {counts}")
+    for switch in switches:
+        gain = 1 - totals[""] / totals[switch]
+        print(f"{name:<9}{switch:<17}{totals['']:6.1f} s with {totals[switch]:6.1f} s without {gain:5.0%}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="of rows, simple, wide, unique, pattern, csv, json and where")
+    parser.add_argument("--rounds", type=int, default=5)
+    given = parser.parse_args()
+    logging.disable(logging.ERROR)
+    conf = {"spark.master": "local[2]", "spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"}
+    with session("spark", conf | {"spark.ui.showConsoleProgress": "false"}) as spark:
+        for name, work in _workloads(spark).items():
+            if name in given.names or not given.names:
+                race(spark, name, *work, given.rounds)
+
+
+if __name__ == "__main__":
+    main()

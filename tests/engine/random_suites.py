@@ -52,7 +52,9 @@ def rows(rng, is_text):
     places = [{"p": rng.choice([0, 1, 1, 2, 10, None]), "q": rng.choice(DAYS)} for _ in range(2)] + [
         {"p": 1, "q": DAYS[0]}
     ]
-    return [{"k": n, **{name: value(name) for name in VALUES}, **places[n % 3]} for n in range(rng.choice([4, 24]))]
+    return [
+        {"k": n, **{name: value(name) for name in VALUES}, **places[n % 3]} for n in range(rng.choice([4, 24, 120]))
+    ]
 
 
 def condition(rng, comparisons=COMPARISONS):

@@ -43,7 +43,7 @@ def test_each_kind_names_the_option(spark, tmp_path, source):
 
 
 def test_so_does_a_column_that_the_schema_gives_a_type(spark, source):
-    with pytest.raises(SuiteError, match="day is in another format.*dateFormat"):
+    with pytest.raises(SuiteError, match=r"day is in another format.*dateFormat"):
         check_place(spark, source | {"schema": "day DATE"}, {"kind": "not_null", "column": "day"})
 
 

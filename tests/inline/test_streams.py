@@ -58,7 +58,7 @@ def test_a_lost_checkpoint_doubles_nothing(apache, tmp_path):
     land(tmp_path, [(1, 5, "a"), (2, 0, "a")])
     stream = dq.split_stream(arrivals(apache, tmp_path), suite(POSITIVE), quarantine=tmp_path / "bad")
     stream.run(tmp_path / "out", checkpoint=tmp_path / "lost")
-    with pytest.raises(JobError, match="checkpoint is new.*2 rows"):
+    with pytest.raises(JobError, match=r"checkpoint is new.*2 rows"):
         stream.run(tmp_path / "out", checkpoint=tmp_path / "new")
     assert (ids(tmp_path / "out"), ids(tmp_path / "bad")) == ([1], [2])
 
