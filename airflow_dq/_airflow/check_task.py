@@ -9,6 +9,7 @@ from airflow.sdk import Context
 
 from airflow_dq._airflow.spark_task import as_template
 from airflow_dq._airflow.suite_task import SuiteTask
+from airflow_dq._airflow.variables import require_used
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._core.jobs import OWN_TARGET, CheckJob, Destination
 from airflow_dq._suite import compiler
@@ -63,7 +64,8 @@ class CheckTask(SuiteTask):
 
     def _job(self, context: Context, *, with_fingerprints: bool = False, **changes: Any) -> CheckJob:
         """The job for the suite, with these of its keys changed."""
-        changes["source"] = self._rendered(self.suite.source, context) if self.source is None else self.suite.source
+        require_used(self, [self.suite])
+        changes["source"] = self._rendered(self.suite.source, context, self.source is not None)
         changes["references"] = self._stated_references(self.references, context)
         now = compiler.instant(self.now or scheduled_time(context))
         job = compiler.check_job(

@@ -6,6 +6,7 @@ from typing import Any
 from airflow.sdk import Context
 
 from airflow_dq._airflow.spark_task import SparkTask
+from airflow_dq._airflow.variables import with_types
 from airflow_dq._suite import compiler
 from airflow_dq._suite.location import Location
 from airflow_dq._suite.model import Suite, SuiteArgument, suite_of
@@ -22,16 +23,19 @@ class SuiteTask(SparkTask):
     def render_template(self, content: Any, context: Context, *arguments: Any, **keywords: Any) -> Any:
         if any(content is getattr(self, name, None) for name in ("source", "references")):
             context = _sparing_variables(context, self.suite, self.variables)
-        return super().render_template(content, context, *arguments, **keywords)
+        found = super().render_template(content, context, *arguments, **keywords)
+        return with_types(content, found) if content is self.variables else found
 
-    def _rendered(self, stated: Location | None, context: Context) -> Location | None:
-        return stated and rendered(self, stated, self.suite, self.variables, context)
+    def _rendered(self, stated: Location | None, context: Context, is_overridden: bool) -> Location | None:
+        """Of a location that is overridden, only the keys that still apply."""
+        if not (stated and is_overridden):
+            return stated and rendered(self, stated, self.suite, self.variables, context)
+        keys = {key: getattr(stated, key) for key in ("format", "columns", "options", "where", "incremental")}
+        context = _sparing_variables(context, self.suite, self.variables)
+        return stated.model_copy(update=self.render_template(keys, context))
 
     def _stated_references(self, overridden: Mapping[str, Any], context: Context) -> dict[str, Location | None]:
-        return {
-            name: stated if name in overridden else self._rendered(stated, context)
-            for name, stated in self.suite.references.items()
-        }
+        return {name: self._rendered(one, context, name in overridden) for name, one in self.suite.references.items()}
 
 
 def rendered(task: SparkTask, stated: Location, suite: Suite, variables: object, context: Context) -> Location:

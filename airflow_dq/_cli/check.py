@@ -13,7 +13,7 @@ from airflow_dq import _display, _no_verdict, _pipeline
 from airflow_dq._cli import check_many, places, reporting, running, terminal
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._core.jobs import Invocation
-from airflow_dq._suite import compiler, destination
+from airflow_dq._suite import compiler, destination, usage
 from airflow_dq._suite.model import Suite, files_of
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def check(
     work_dir: places.WorkDir = None,
 ) -> None:
     """Check a source and, with --target, publish it. Exits 0 on pass, warn and drop, 1 on halt, 2 on errors."""
-    given, now = terminal.pairs(variables, "--var"), compiler.instant(at)
+    given, now = terminal.variables(variables), compiler.instant(at)
     if len(suite_files) > 1 or Path(suite_files[0]).is_dir():
         of_one = [source, table, dataset, html, target, target_table, quarantine, quarantine_table, discard, mode]
         if any([*of_one, partition_by, allow_empty, target_format, merge_order, delete_when, partition]):
@@ -70,6 +70,8 @@ def check(
         run = check_many.Run(terminal.pairs(references, "--ref"), given, now, *_history(history, now, at, batch))
         raise typer.Exit(check_many.check(files_of(suite_files, Path()), run, engine, conf, as_json))
     suite, writing = compiler.with_dataset(Suite.load(suite_files[0]), dataset), None
+    others = [source, table, target, target_table, quarantine, quarantine_table, batch, partition, delete_when]
+    usage.require_used([suite], given, terminal.pairs(references, "--ref"), others)
     values = suite._with_default_values(given)
     kept = places.one_of("target", target, target_table, target_format)
     dropped = places.one_of("quarantine", quarantine, quarantine_table)

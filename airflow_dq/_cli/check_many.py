@@ -14,7 +14,7 @@ from airflow_dq._cli import reporting, running, terminal
 from airflow_dq._core.errors import JobError, SuiteError
 from airflow_dq._core.jobs import CheckJob, CheckJobs
 from airflow_dq._core.report import ERROR, Report
-from airflow_dq._suite import compiler
+from airflow_dq._suite import compiler, usage
 from airflow_dq._suite.model import Suite, require_distinct
 
 if TYPE_CHECKING:
@@ -45,6 +45,8 @@ class Run:
 def check(files: list[Path], run: Run, engine: str, conf: list[str] | None, as_json: bool) -> int:
     """Return the exit code. A suite that reaches no verdict does not stop the others."""
     suites, jobs = _loaded(files), {}
+    if len(suites) == len(files):  # a suite that is not valid may be the one that knows a name
+        usage.require_used(suites.values(), run.variables, run.references)
     reports: dict[str, Report] = {}
 
     def apart(suite: Suite) -> AbstractContextManager[None]:

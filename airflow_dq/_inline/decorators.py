@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._core.totals import Totals
-from airflow_dq._suite import addresses, destination
+from airflow_dq._suite import addresses, destination, usage
 from airflow_dq._suite.model import Suite, SuiteArgument, suite_of
 
 if TYPE_CHECKING:
@@ -73,6 +73,7 @@ def _call(checked: Any, declared: _Declared, suite: Suite, args: tuple[Any, ...]
     if rows.isStreaming:
         arguments = "@expectations(quarantine=...) and split_stream(..., discard=True)"
         return Stream(rows, suite, options, arguments, on_report=functools.partial(setattr, checked, "report"))
+    usage.require_used([suite], options.variables, options.references, options.quarantine, options.dataset)
     gate = InlineGate(suite, options)
     batch = declared.batch_id(*args, **kwargs) if callable(declared.batch_id) else declared.batch_id
     if not batch:

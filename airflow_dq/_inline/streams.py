@@ -18,7 +18,7 @@ from airflow_dq._engine.backends import failures
 from airflow_dq._inline.gate import InlineGate, Options
 from airflow_dq._job import runner
 from airflow_dq._storage.environment import SparkEnvironment
-from airflow_dq._suite import addresses, destination
+from airflow_dq._suite import addresses, destination, usage
 from airflow_dq._suite.location import absolute
 from airflow_dq._suite.model import Suite, SuiteArgument, suite_of
 
@@ -90,6 +90,8 @@ class Stream:
     ) -> tuple[DataStreamWriter, InlineGate]:
         checkpoint = addresses.without_assets(checkpoint, "checkpoint")
         env, folder = SparkEnvironment(self._rows.sparkSession), absolute(os.fspath(checkpoint), Path.cwd())
+        given = self._options
+        usage.require_used([self._suite], given.variables, given.references, target, given.quarantine, given.dataset)
         variables = self._suite._with_default_values(self._options.variables)
         location = None if callable(target) else destination.writable(target, "target", Path.cwd(), variables)
         options = replace(self._options, work_dir=self._options.work_dir or f"{folder}/_dq_staging")

@@ -6,6 +6,7 @@ from airflow.sdk import Context
 
 from airflow_dq._airflow.spark_task import as_template, task_error
 from airflow_dq._airflow.suite_task import SuiteTask
+from airflow_dq._airflow.variables import require_used
 from airflow_dq._core.errors import JobError, SuiteError
 from airflow_dq._core.jobs import Synced
 from airflow_dq._suite.constraints import constraint_job
@@ -33,6 +34,7 @@ class DeltaConstraintsOperator(SuiteTask):
         from airflow_dq import _display
 
         try:
+            require_used(self, [self.suite])
             job = constraint_job(
                 self.suite, table=self.table, variables=self.variables, dry_run=self._is_dry_run, folder=self._folder
             )

@@ -14,6 +14,7 @@ from airflow_dq._airflow import alerts, events, lineage, reports, workers
 from airflow_dq._airflow.check_task import scheduled_time
 from airflow_dq._airflow.spark_task import SparkTask, TaskRunner, task_error
 from airflow_dq._airflow.suite_task import rendered
+from airflow_dq._airflow.variables import require_used, with_types
 from airflow_dq._compat import AirflowFailException
 from airflow_dq._core import policy
 from airflow_dq._core.errors import JobError, SuiteError
@@ -85,6 +86,10 @@ class SparkMonitorOperator(SparkTask):
                 compiler.require_names(suite, suite.references, self.variables, None)
         return suites
 
+    def render_template(self, content: Any, *arguments: Any, **keywords: Any) -> Any:
+        found = super().render_template(content, *arguments, **keywords)
+        return with_types(content, found) if content is self.variables else found
+
     def execute(self, context: Context) -> None:
         self._reports, self._has_alerted = {}, False
         try:
@@ -104,6 +109,7 @@ class SparkMonitorOperator(SparkTask):
 
     def _check_all(self, context: Context) -> dict[str, str]:
         """Return the paths of the full reports. A suite that reaches no verdict does not stop the others."""
+        require_used(self, self.suites)
         history, origin = history_of(self, context)
         now = compiler.instant(self.now or scheduled_time(context))
 

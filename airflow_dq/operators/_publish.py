@@ -11,6 +11,7 @@ from airflow_dq import _pipeline
 from airflow_dq._airflow import bundles, events, reports
 from airflow_dq._airflow.check_task import is_literal
 from airflow_dq._airflow.spark_task import SUBMIT_OPTIONS, SparkOptions, SparkTask, TaskRunner, as_template, task_error
+from airflow_dq._airflow.variables import with_types
 from airflow_dq._compat import AirflowFailException
 from airflow_dq._core import driver_protocol, fragments, policy, wire
 from airflow_dq._core.errors import JobError, SuiteError
@@ -164,7 +165,8 @@ class SparkPublishOperator(SparkTask):
     def _destination_for(self, context: Context, decision: Decision) -> Destination:
         plan, variables = decision.check.plan, None
         if self.delete_when and fragments.varies(self.delete_when):
-            variables = self.render_template(self._arguments_of_check.get("variables"), context)
+            stated = self._arguments_of_check.get("variables")
+            variables = with_types(stated, self.render_template(stated, context))
             if suite := self._arguments_of_check.get("suite"):  # which a mapped check has not loaded yet
                 variables = suite_of(suite, self._folder)._with_default_values(variables)
         rendered = {name: getattr(self, name) for name in ("target", "quarantine", "batch_id", "partitions")}

@@ -8,6 +8,7 @@ from airflow.sdk import Context
 from airflow_dq._airflow import bundles, events, workers
 from airflow_dq._airflow.spark_task import as_template, task_error
 from airflow_dq._airflow.suite_task import SuiteTask
+from airflow_dq._airflow.variables import require_used
 from airflow_dq._compat import AirflowSkipException
 from airflow_dq._core.errors import JobError, QuarantineMissing, SuiteError
 from airflow_dq._core.jobs import Replayed, ReplayJob
@@ -85,6 +86,7 @@ class ReplayOperator(SuiteTask):
         from airflow_dq import _display
 
         try:
+            require_used(self, [self.suite])
             job = replay_job(
                 self.suite.model_copy(update={"references": self._stated_references(self.references, context)}),
                 quarantine=self.quarantine,

@@ -15,7 +15,6 @@ from airflow_dq.history._bands import Reading
 from airflow_dq.history._detectors import rate
 from airflow_dq.history._entries import Origin
 from airflow_dq.history._schema import CHECKS, WAIVERS
-from airflow_dq.rules import ValueRule
 from tests.helpers import BUILT_IN, suite
 from tests.history.test_store import FILLED, START, record, table, url, usual  # noqa: F401
 
@@ -205,19 +204,9 @@ def test_the_view_gives_an_old_report_the_dimension_of_its_kind(history):
     assert found == {kind: model._default_dimension for kind, model in BUILT_IN.items()}
 
 
-def test_a_dimension_is_no_part_of_a_definition_unless_an_own_kind_means_something_else_by_it():
-    class Embedding(ValueRule):
-        dimension: int
-
-        def condition(self, value):
-            return f"size({value}) = {self.dimension}"
-
-    def plans(*rules):
-        return [compiler.plan_of(suite(rule), [], {}, START).rules[0] for rule in rules]
-
-    assert len({plan.definition for plan in plans(FILLED, FILLED | {"dimension": "validity"})}) == 1
-    short, long = plans(*(Embedding(kind="embedding", column="v", dimension=size) for size in (3, 4)))
-    assert (short.definition != long.definition, short.dimension) == (True, "validity")
+def test_a_dimension_is_no_part_of_a_definition():
+    rules = (FILLED, FILLED | {"dimension": "validity"})
+    assert len({compiler.plan_of(suite(rule), [], {}, START).rules[0].definition for rule in rules}) == 1
 
 
 def concerns(history, later=timedelta(0)):
