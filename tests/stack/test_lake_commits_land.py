@@ -74,16 +74,13 @@ def test_old_rows_do_not_confirm_a_commit_that_iceberg_put_aside(iceberg, monkey
     assert iceberg.kept == [1]
 
 
-def test_a_branch_that_the_target_names_confirms_its_own_commit(iceberg):
+def test_a_branch_does_not_become_a_table_inside_its_table(iceberg):
     iceberg.sql(f"CREATE TABLE $table ({COLUMNS}) USING iceberg")
     iceberg.sql("INSERT INTO $table VALUES (1, 5, 'mon')")
     iceberg.sql("ALTER TABLE $table CREATE BRANCH audit")
-    iceberg.target = {"table": f"{iceberg.name}.branch_audit"}
-    iceberg.publish(ROWS, "overwrite")
-    assert iceberg.kept == [2]
-    for absent in (f"{iceberg.name}.branch_audti", f"{iceberg.name}_2.branch_audit"):
-        iceberg.target = {"table": absent}
-        with pytest.raises(JobError, match="does not exist"):
+    for part in (".branch_audit", ".branch_absent", ".audit", "_absent.branch_audit"):
+        iceberg.target = {"table": iceberg.name + part}
+        with pytest.raises(JobError, match="names a branch or another part"):
             iceberg.publish(ROWS, "overwrite")
     iceberg.target = {"table": "lake.sales.branch_offices"}
     iceberg.publish(ROWS, "overwrite")

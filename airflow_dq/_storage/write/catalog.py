@@ -69,9 +69,11 @@ def format_of_new_table(env: SparkEnvironment, name: str, stated: str | None) ->
 
 def require_database(env: SparkEnvironment, table: str) -> None:
     catalog, database = _catalog_and_database(env, table)
-    if _BRANCH.fullmatch(table) and not env.spark.catalog.databaseExists(database):
+    is_nested = "." in database and not env.spark.catalog.databaseExists(database)
+    if is_nested and (_BRANCH.fullmatch(table) or env.spark.catalog.tableExists(database)):
         raise JobError(
-            f"{table} names a branch or a tag of {database}, which does not exist. Create the table and its branch."
+            f"{table} names a branch or another part of the table {database}, and rows are published only to a "
+            "whole table. Name that table: the rows are checked before they are written."
         )
     # In Iceberg's Hadoop catalog a database is only a folder, which comes with its first table.
     if env.spark.conf.get(f"spark.sql.catalog.{catalog}.type", None) == "hadoop" or not database:
