@@ -44,6 +44,7 @@ CHECKS = sa.Table(
     sa.Column("ran_at", UtcTime),
     sa.Column("approval", sa.Integer),
     sa.Column("published", sa.JSON(none_as_null=True)),
+    sa.Column("private", sa.Text),  # a JSON list of the columns whose values the entry is known to lack
 )
 ACCEPTANCES = sa.Table(
     "dq_acceptances",

@@ -137,6 +137,7 @@ def test_a_waiver_of_an_earlier_release_starts_at_its_halt(url, was_rerun, cover
         lifted(history, [5])
     with history._store.transaction() as connection:
         connection.exec_driver_sql("ALTER TABLE dq_waivers DROP COLUMN since")
+        connection.exec_driver_sql("ALTER TABLE dq_checks DROP COLUMN private")
         connection.exec_driver_sql("UPDATE dq_alembic_version SET version_num = '5'")
     assert lifted(History(url), [3, 4, 5, 6]) == covered
 

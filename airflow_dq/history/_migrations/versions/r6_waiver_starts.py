@@ -1,4 +1,4 @@
-"""The date of the earliest check that a waiver covers."""
+"""The date of the earliest check that a waiver covers, and the private columns that each check is known to lack."""
 
 from datetime import timedelta
 from typing import Any
@@ -15,6 +15,7 @@ def _table(name: str, times: list[str], others: list[str]) -> Any:
 
 
 def upgrade() -> None:
+    op.add_column("dq_checks", sa.Column("private", sa.Text))
     op.add_column("dq_waivers", sa.Column("since", sa.DateTime))
     waivers = _table("dq_waivers", ["at", "since"], ["id", "suite", "rule", "dataset", "dag_id"])
     checks = _table("dq_checks", ["at", "ran_at"], ["id", "suite", "dataset", "dag_id"])
