@@ -75,7 +75,7 @@ class DatabaseTarget(TableTarget):
     def _convert(self, rows: DataFrame) -> DataFrame:
         schema = self._schema if self.exists else None
         if not self._write.is_quarantine:
-            column_types.refuse_new_columns(rows.drop(winners.DELETES), self._write, schema)
+            self._refuse_new_columns(rows, schema)
         return column_types.convert(rows, self._write, schema)
 
     def _rows_with_keys(self, keys: DataFrame, own: str) -> DataFrame:
