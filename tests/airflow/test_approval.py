@@ -11,6 +11,7 @@ import pytest
 
 from airflow_dq.history import _approvals
 from scripts import ui
+from tests.airflow.test_monitoring import asset_events
 from tests.dag_runs import is_airflow_3_1
 from tests.helpers import POSITIVE, ids, write_rows
 from tests.servers import PASSWORD, eventually, free_port
@@ -96,6 +97,14 @@ def test_an_approval_publishes_with_the_halts_lifted(airflow, here):
     (request,) = _approvals.matching(airflow.history._store)
     assert (request.answer, request.answered_by, request.reason) == ("approved", "kim", "It is real")
     assert entry.report.approval.user == "kim"
+
+
+def test_an_approved_gate_without_a_target_tells_the_lifted_verdict(airflow, here):
+    body = """quality_gate("g", suite=SUITE, source=f"{HERE}/in.parquet", report_only=True, approval="4h", **ENGINE,
+        outlets=[Asset(f"{HERE}/checked")])"""
+    with answering(True):
+        airflow.run(body, SUITE=SUITE, HERE=here)
+    assert [extra["verdict"] for extra in asset_events(here)] == ["drop"]
 
 
 def test_a_rejection_halts(airflow, here):
