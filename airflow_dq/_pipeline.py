@@ -67,9 +67,11 @@ def prepare(job: CheckJob, history: "HistoryStore | None", origin: "Origin | Non
                 "Give it a history (--history URL), or remove incremental."
             )
         return Prepared(job)
-    from airflow_dq.history import _released, _slices, _waivers
+    from airflow_dq.history import _forgetting, _released, _slices, _waivers
     from airflow_dq.history._entries import Origin
 
+    if plan.private:
+        _forgetting.private_values(history, plan)
     origin = origin or Origin.outside_airflow(plan.now)
     waivers = _waivers.covering(history, plan, origin.dag_id, origin.at)
     plan = plan.with_halts_lifted(waivers)
@@ -90,7 +92,8 @@ def conclude(runner: Runner, prepared: Prepared, measured: Measurements) -> Chec
     from airflow_dq.history import _comparison, _slices
 
     if measured.profile:  # times are compared with the entry's date, so that a late run or a rerun is no change
-        measured = replace(measured, profile=measured.profile.later_by(origin.at - plan.now))
+        profile = _comparison.without_unknown_headings(history, plan, measured.profile, origin)
+        measured = replace(measured, profile=profile.later_by(origin.at - plan.now))
     report = policy.decide(plan, measured, _comparison.trends(history, plan, measured, origin), prepared.waivers)
     report = _with_segments_of_incidents(runner, job, measured, report)
     awaits_publish = job.with_fingerprints and report.verdict != "halt"
@@ -141,6 +144,7 @@ def publish(runner: Runner, checked: Checked, destination: Destination, history:
         dropped = Quarantined(published.rows_dropped, published.dropped_by_rule)
         _quarantines.published(history, checked.entry, str(destination.quarantine), published.quarantined_as, dropped)
     history.mark_published(checked.entry, destination, published)
+    _released.forget_private_marks(history, checked.decision.check)
     return published
 
 

@@ -51,6 +51,10 @@ def by_position(name: str, headings: list[str]) -> str:
     return name
 
 
+def is_position(name: str) -> bool:
+    return bool(re.match(r"column \d", name))
+
+
 def misspelt(wrong: str, known: Iterable[str]) -> str | None:
     """The one that is so like the user's own word that showing it shows nothing new."""
     spellings = {name.lower(): name for name in known}

@@ -5,16 +5,19 @@ from __future__ import annotations
 import hashlib
 import math
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from urllib.parse import unquote
 
 from airflow_dq._core import fragments, tokens
 from airflow_dq._core.messages import PRIVATE
 from airflow_dq._core.plan import RulePlan, is_among, is_private
 from airflow_dq._core.shapes import Statistic, WholeTable
 
+DIGEST_LENGTH = 20
 _COUNTS = ("count", "distinct_count")
 _STEP = math.log(1.05)
 _DIGESTED = re.compile("#[0-9a-f]{6}")
+_PARTITION = re.compile(rf"(?<=/)([^/=]+)=(?!#[0-9a-f]{{{DIGEST_LENGTH}}}/)([^/]*)(?=/)")
 _STRUCT = re.compile(r"(?i)struct<.*>")
 _STRUCT_IN_TEXT = re.compile(r"(?i)\bstruct<(.*>|.*)|\bStruct\([\"\[].*")  # a message may be cut off
 _END_OF_KEY = r"(?='? (?:has|is|differs) |' \(|'[.?]|$)"
@@ -68,9 +71,13 @@ def roughly(stored: list[int]) -> float:
     return round(number) if is_whole else number
 
 
+def incident_message(is_incident: bool) -> str:
+    return "The observed value, which is private, is " + ("far from its usual one" if is_incident else "no incident")
+
+
 def digest(text: str) -> str:
     """By this a value is recognised when it is met again."""
-    return hashlib.sha256(text.encode()).hexdigest()[:20]
+    return hashlib.sha256(text.encode()).hexdigest()[:DIGEST_LENGTH]
 
 
 def field_name(path: str, private: Collection[str], stated: Collection[str] = ()) -> str:
@@ -98,20 +105,27 @@ def type_name(name: str) -> str:
     return _STRUCT.sub(lambda found: found[0] if "struct<#" in found[0] else f"struct<#{digest(found[0])[:6]}>", name)
 
 
-def in_path(path: str, private: Collection[str]) -> str:
-    """Without the values in the names of private partitions' folders."""
-    for name in private:
-        folder = rf"(?i)(?<![^/\s:])({re.escape(name.replace('`', ''))}(?:_[a-z]+)?)=(?:[^/\n]*(?=/)|[^/\s]*)"
-        path = re.sub(folder, rf"\1={PRIVATE}", path)
-    return path
+def file_name(path: str, private: Collection[str]) -> str:
+    """With a digest for the value of each private partition."""
+    return _with_digests(path, lambda column: is_private(unquote(column), private)) if private else path
+
+
+def file_identity(path: str) -> str:
+    """The same for a file whether or not `file_name` has hidden its partitions."""
+    return _with_digests(path, lambda column: True)
+
+
+def _with_digests(path: str, hides: Callable[[str], bool]) -> str:
+    return _PARTITION.sub(lambda found: f"{found[1]}=#{digest(found[2])}" if hides(found[1]) else found[0], path)
 
 
 def in_message(message: str, private: Collection[str], stated: Collection[str] = ()) -> str:
     """An error names files, types and fields, and in those partition values and keys. `stated` is in lower case."""
     if not private:
         return message
-    message = _STRUCT_IN_TEXT.sub("struct<...>", in_path(message, private))
-    for name in private:
-        field = rf"(?im)(?<![\w/.])({re.escape(name.replace('`', ''))}(?:\[\])*\.)\S.*?{_END_OF_KEY}"
+    message = _STRUCT_IN_TEXT.sub("struct<...>", message)
+    for name in (re.escape(name.replace("`", "")) for name in private):
+        message = re.sub(rf"(?i)(?<![^/\s:])({name}(?:_[a-z]+)?=)(?:[^/\n]*(?=/)|[^/\s]*)", rf"\1{PRIVATE}", message)
+        field = rf"(?im)(?<![\w/.])({name}(?:\[\])*\.)\S.*?{_END_OF_KEY}"
         message = re.sub(field, lambda found: found[0] if found[0].lower() in stated else found[1] + PRIVATE, message)
     return message

@@ -44,6 +44,7 @@ class BatchProfile:
     schema: dict[str, str]  # the type of each column and struct field, watched or not
     columns: dict[str, ColumnProfile]  # the watched ones
     backfilled_by: str | None = None  # the column that told the days apart, if a backfill made this
+    unconfirmed: list[str] = field(default_factory=list)  # a text file's headings, if the suite names none. Not stored
 
     def later_by(self, delay: timedelta) -> BatchProfile:
         """The profile that a check at another time would have made."""
@@ -67,7 +68,7 @@ class BatchProfile:
 
     def to_dict(self) -> dict[str, Any]:
         columns = {name: {k: v for k, v in vars(column).items() if v} for name, column in self.columns.items()}
-        return {**vars(self), "columns": columns}
+        return {"rows": self.rows, "schema": self.schema, "columns": columns, "backfilled_by": self.backfilled_by}
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> BatchProfile:

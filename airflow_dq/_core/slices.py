@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from airflow_dq._core import privacy
+from airflow_dq._core.plan import is_private
 from airflow_dq._core.wire import serializable
 
 FILES, COMMITS = "files", "commits"
@@ -22,6 +25,20 @@ class Slice:
     includes_after: bool = False
     files: dict[str, str] = field(default_factory=dict)  # with their stamps. Of an open slice, those to leave out
     notes: dict[str, Any] = field(default_factory=dict)  # by which the next check without a target finds late rows
+    is_hidden: bool = False  # whether digests stand for its marks, as in the history if those are private
+    is_rerun: bool = False  # of an open slice: it has its end, but its digests have yet to be looked up
+
+    def hidden(self, column: str, private: Collection[str]) -> Slice:
+        """As the history may keep it. The next check finds the marks and paths again among the source's."""
+        if self.kind == FILES:
+            files = {privacy.file_name(path, private): stamp for path, stamp in self.files.items()}
+            notes = {name: path and privacy.file_name(path, private) for name, path in self.notes.items()}
+            return replace(self, files=files, notes=notes)
+        if self.is_hidden or self.kind in (None, COMMITS) or not is_private(column, private):
+            return self
+        after, up_to = (None if mark is None else privacy.digest(mark) for mark in (self.after, self.up_to))
+        counts = [[privacy.digest(mark), *rest] for mark, *rest in self.notes.get("counts", [])]
+        return replace(self, after=after, up_to=up_to, notes={"counts": counts}, is_hidden=True)
 
     @property
     def is_empty(self) -> bool:

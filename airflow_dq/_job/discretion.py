@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from airflow_dq._core import headings, privacy
 from airflow_dq._core.errors import InvalidRule, JobError, SuiteError
+from airflow_dq._core.jobs import Published
+from airflow_dq._core.messages import PRIVATE
 from airflow_dq._core.plan import Plan
 from airflow_dq._engine.backends import failures
 from airflow_dq._engine.bind.bound import BoundSuite
@@ -22,6 +26,17 @@ def require_private_columns(bound: BoundSuite) -> None:
         except InvalidRule as cause:
             if not any(columns.has(name) for columns in references):
                 raise SuiteError(f"private: {cause}") from None
+
+
+def without_partition_values(published: Published, plan: Plan) -> Published:
+    shrunk = [replace(one, partition=_partition(one.partition, plan.private)) for one in published.shrunk]
+    return replace(published, shrunk=shrunk)
+
+
+def _partition(name: str, private: list[str]) -> str:
+    """A value may hold anything, so nothing stays from the first private one on."""
+    columns = "|".join(re.escape(column.replace("`", "")) for column in private)
+    return re.sub(rf"(?is)((?:^|[ (])(?:{columns})\)?=).*", rf"\1{PRIVATE}", name) if private else name
 
 
 def silence_failed_queries() -> None:

@@ -17,6 +17,7 @@ from airflow_dq._core.jobs import (
     Failure,
     Job,
     Measured,
+    Published,
     PublishJob,
     ReplayJob,
     Result,
@@ -43,7 +44,8 @@ def run(env: SparkEnvironment, job: Job, hidden: Collection[str] = ()) -> Result
     if isinstance(job, CheckJobs):
         return Measured([safely(env, partial(checking.check, env, one), hidden, one.plan) for one in job.checks])
     check = job.decision.check if isinstance(job, PublishJob) else job.check if isinstance(job, RowsJob) else job
-    return safely(env, lambda: _WORK[type(job)](env, job), hidden, check.plan)
+    result = safely(env, lambda: _WORK[type(job)](env, job), hidden, check.plan)
+    return discretion.without_partition_values(result, check.plan) if isinstance(result, Published) else result
 
 
 def safely(

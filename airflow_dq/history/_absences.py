@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from airflow_dq._core import messages
 from airflow_dq._core.measurements import GroupRows
-from airflow_dq._core.plan import Plan, RulePlan, is_private
+from airflow_dq._core.plan import Plan, RulePlan
 from airflow_dq._core.report import Group, Trend
 from airflow_dq.history import _shares, _wording
 from airflow_dq.history._bands import LEAST_RUNS, WINDOW
@@ -79,8 +79,6 @@ def with_groups(trend: Trend, rule: RulePlan, gone: list[Gone]) -> Trend:
 
 def listed(rule: RulePlan, gone: list[Gone], plan: Plan) -> list[Group]:
     """Those whose keys the history has."""
-    if any(is_private(column, plan.private) for column in rule.per):
-        return []
     return [
         Group(messages.for_group(key, f"it has no rows, and usually {rows:,.0f}"), key, 0, 0, rule.on_incident)
         for rows, key in gone[: plan.max_records]

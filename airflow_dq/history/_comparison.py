@@ -4,9 +4,11 @@ import math
 from dataclasses import replace
 from datetime import datetime
 
+from airflow_dq._core import headings, privacy
 from airflow_dq._core.measurements import GroupRows, Measurements
 from airflow_dq._core.plan import Plan, RulePlan
 from airflow_dq._core.policy import Trends
+from airflow_dq._core.profile import BatchProfile
 from airflow_dq._core.report import Group, Trend
 from airflow_dq.history import _absences, _bands, _detectors, _shares
 from airflow_dq.history._bands import Reading
@@ -41,27 +43,39 @@ def trends(store: HistoryStore, plan: Plan, measured: Measurements, origin: Orig
     return replace(found, changes=listed, watch_message=changes.summary(past, now, listed))
 
 
+def without_unknown_headings(store: HistoryStore, plan: Plan, profile: BatchProfile, origin: Origin) -> BatchProfile:
+    """A header of which neither the suite nor an earlier check knows a name may be a row."""
+    past = Baselines(store, plan, origin).profiles() if profile.unconfirmed else []
+    known = {name for earlier in past for name in earlier.profile.schema if not headings.is_position(name)}
+    if not known or headings.are_confirmed(profile.unconfirmed, known):
+        return profile
+    return profile.renamed(lambda name: headings.by_position(name, profile.unconfirmed))
+
+
 def _of_rule(rule: RulePlan, measured: Measurements, checks: list[Earlier], at: datetime, sigmas: float) -> Trend:
     points = [(check, point) for check in checks if (point := check.point(rule.name))]
     points = [(check, point) for check, point in points if check.acceptance or not point.is_excused]
     definitions = _definitions(rule, [point for _, point in points])
     series, found = [pair for pair in points if pair[1].definition in definitions], measured.rules[rule.name]
+    observed = privacy.roughly(found.magnitude) if found.magnitude else found.observed
     if not rule.judges_table:
         trend = _rate(rule.name, Share(at, found.violations, found.evaluated), series, sigmas)
-    elif isinstance(found.observed, int | float) and math.isfinite(found.observed):
+    elif isinstance(observed, int | float) and math.isfinite(observed):
         past = [
-            Reading(check.at, point.observed, point.evaluated, check.acceptance_of(rule.name))
+            Reading(check.at, point.number, point.evaluated, check.acceptance_of(rule.name))
             for check, point in series
-            if point.observed is not None
+            if point.number is not None
         ]
-        trend = _detectors.observed(Reading(at, found.observed, found.evaluated), past, sigmas)
+        trend = _detectors.observed(Reading(at, observed, found.evaluated), past, sigmas)
+        if found.magnitude and trend.baseline is not None:
+            trend = Trend(trend.incident, None, privacy.incident_message(trend.incident))
     else:
         trend = Trend(False, None, "The rule observed no number to compare")
     if rule.filter and measured.rows and not found.evaluated:
         scopes = [Share(c.at, point.evaluated, c.rows, c.acceptance_of(rule.name)) for c, point in series if c.rows]
         if message := _absences.of_filter(scopes, Share(at, 0, measured.rows), sigmas):
             return Trend(True, trend.baseline, message)
-    if trend.baseline is None and len(series) < len(points):
+    if trend.baseline is None and not found.magnitude and len(series) < len(points):
         return replace(trend, message=f"{trend.message} since the rule's definition changed")
     return trend
 

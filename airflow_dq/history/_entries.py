@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from airflow_dq._core import policy
+from airflow_dq._core import policy, privacy
 from airflow_dq._core.plan import RulePlan
 from airflow_dq._core.report import ERROR, Report, RuleResult
 
@@ -44,9 +44,10 @@ class Point(NamedTuple):
     observed: float | None = None  # of a whole-table rule, if that is a number
     halt_above: float | None = None
     is_excused: bool = False  # a waiver lifted its halt or silenced its incident, so it is no part of a baseline
+    magnitude: list[int] | None = None  # in place of an `observed` that is private. It is never shown
 
     @classmethod
-    def of(cls, rule: RulePlan, result: RuleResult) -> "Point":
+    def of(cls, rule: RulePlan, result: RuleResult, magnitude: list[int] | None = None) -> "Point":
         observed, rows = result.observed, max(result.evaluated, 1)
         would_halt = not result.passed and policy.outcome_of_counts(rule, result.evaluated, result.violations) == "halt"
         return cls(
@@ -61,7 +62,13 @@ class Point(NamedTuple):
             observed=observed if isinstance(observed, int | float) and math.isfinite(observed) else None,
             halt_above=None if rule.halt_above is None else float(rule.halt_above),
             is_excused=bool(result.waiver) and (would_halt or result.incident),
+            magnitude=magnitude,
         )
+
+    @property
+    def number(self) -> float | None:
+        """What a whole-table rule observed, for finding incidents."""
+        return privacy.roughly(self.magnitude) if self.magnitude else self.observed
 
     @property
     def stored(self) -> list[Any]:

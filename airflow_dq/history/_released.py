@@ -6,6 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from airflow_dq._core.jobs import CheckJob, Destination
+from airflow_dq._core.plan import is_private
 from airflow_dq._core.slices import ReleasedSlice, Slice
 from airflow_dq.history._schema import CHECKS, SLICES
 from airflow_dq.history._store import HistoryStore
@@ -25,6 +26,17 @@ def slices(store: HistoryStore, job: CheckJob) -> list[ReleasedSlice]:
         ReleasedSlice(one.batch, one.column, Slice(one.kind, one.after, one.up_to), one.rows if is_whole else None)
         for one in found
     ]
+
+
+def forget_private_marks(store: HistoryStore, job: CheckJob) -> None:
+    """After a publish, with which the target has taken them over."""
+    column = job.source.incremental
+    if isinstance(column, str) and is_private(column, job.plan.private):
+        series = [SLICES.c.suite == job.plan.suite, SLICES.c.dataset == job.plan.dataset, SLICES.c.publishes]
+        with store.transaction() as connection:
+            removed = connection.execute(sa.delete(SLICES).where(*series, SLICES.c.column == column.lower())).rowcount
+        if removed:
+            store.compact()
 
 
 def with_batches(store: HistoryStore, job: CheckJob, to: Destination) -> Destination:

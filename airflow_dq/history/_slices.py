@@ -7,7 +7,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -15,6 +15,7 @@ import sqlalchemy as sa
 
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import CheckJob
+from airflow_dq._core.plan import Plan
 from airflow_dq._core.slices import FILES, Slice
 from airflow_dq.history._entries import Origin
 from airflow_dq.history._schema import SLICES
@@ -52,12 +53,38 @@ def _claim(connection: sa.engine.Connection, job: CheckJob, origin: Origin) -> C
     if last is None or last.column != str(job.source.incremental).lower():
         return Claim(Slice(is_open=True))
     if own:
-        return Claim(Slice(own.kind, own.after, own.up_to, **(own.details or {})), own.id)
+        again = _slice_of(own)
+        return Claim(replace(again, is_open=True, is_rerun=True) if again.is_hidden else again, own.id)
     if origin.at < last.at <= datetime.now(UTC):  # later checks have judged whatever rows this one could have had
         return Claim(Slice())
     judged = connection.execute(series.where(SLICES.c.state != _HALTED, SLICES.c.kind == FILES).order_by(SLICES.c.id))
     files = {path: stamp for one in judged for path, stamp in one.details["files"].items()}
-    return Claim(Slice(last.kind, last.up_to, is_open=True, files=files, notes=(last.details or {}).get("notes", {})))
+    before = _slice_of(last)
+    return Claim(
+        Slice(last.kind, last.up_to, is_open=True, files=files, notes=before.notes, is_hidden=before.is_hidden)
+    )
+
+
+def _slice_of(stored: Any) -> Slice:
+    return Slice(stored.kind, stored.after, stored.up_to, **(stored.details or {}))
+
+
+def _columns_of(found: Slice) -> dict[str, Any]:
+    details = {name: getattr(found, name) for name in ("includes_after", "files", "notes", "is_hidden")}
+    return {"kind": found.kind, "after": found.after, "up_to": found.up_to, "details": details}
+
+
+def forget_marks(store: HistoryStore, plan: Plan) -> bool:
+    """Hide the marks and paths that have become private. Return whether there were any."""
+    query = sa.select(SLICES).where(SLICES.c.suite == plan.suite, sa.not_(SLICES.c.publishes))
+    with store.transaction() as connection:
+        found = [(one.id, _slice_of(one), one.column) for one in connection.execute(query)]
+    changed = {number: hidden for number, one, column in found if (hidden := one.hidden(column, plan.private)) != one}
+    if changed:
+        with store.transaction() as connection:
+            for number, hidden in changed.items():
+                connection.execute(sa.update(SLICES).where(SLICES.c.id == number).values(_columns_of(hidden)))
+    return bool(changed)
 
 
 def _place(job: CheckJob) -> str:
@@ -93,10 +120,8 @@ def keep(store: HistoryStore, job: CheckJob, origin: Origin, claimed: Claim, ent
             connection.execute(sa.delete(SLICES).where(*halted))
             values = {**series, "key": origin.key, "at": origin.at, "batch": origin.batch, "check_id": entry}
             values |= {"column": str(job.source.incremental).lower(), "state": state}
-            values["details"] = {name: getattr(judged, name) for name in ("includes_after", "files", "notes")}
-            connection.execute(
-                sa.insert(SLICES).values(**values, kind=judged.kind, after=judged.after, up_to=judged.up_to)
-            )
+            values |= _columns_of(judged.hidden(values["column"], job.plan.private))
+            connection.execute(sa.insert(SLICES).values(values))
 
 
 def finish(store: HistoryStore, entry: int) -> None:

@@ -1,5 +1,6 @@
 """Stores checks and answers queries about them. It judges nothing."""
 
+import json
 import os
 import threading
 from collections.abc import Collection, Iterator, Sequence
@@ -49,6 +50,20 @@ class HistoryStore:
             self._engine = self._engine or self._open()
             with self._engine.begin() as connection:
                 yield connection
+
+    @contextmanager
+    def erasing(self) -> Iterator[sa.engine.Connection]:
+        """A transaction that reads rows to overwrite them."""
+        with self.transaction() as connection:
+            if self.file:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def compact(self) -> None:
+        """SQLite's file keeps the bytes of what was overwritten. PostgreSQL vacuums by itself."""
+        if self.file:
+            with self._explaining_errors(), self._new_engine().connect() as connection:
+                connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql("VACUUM")
 
     @contextmanager
     def _explaining_errors(self) -> Iterator[None]:
@@ -140,8 +155,8 @@ class HistoryStore:
                     origin = Origin(day.at.isoformat(), day.at)
                     connection.execute(self._upsert({**asdict(origin), **values, "awaits_publish": False}))
                 elif number := checked[day.at.date()]:  # it was checked before the suite had `watch`
-                    profile = day.profile.to_dict()
-                    connection.execute(sa.update(CHECKS).where(CHECKS.c.id == number).values(profile=profile))
+                    values = {"profile": day.profile.to_dict(), "private": None}  # the two suites may differ
+                    connection.execute(sa.update(CHECKS).where(CHECKS.c.id == number).values(values))
         return sum(checked.get(day.at.date(), 0) is not None for day in days)
 
     def _upsert(self, values: dict[str, Any]) -> Any:
@@ -259,6 +274,10 @@ def of_dags(dags: Collection[str | None] | None, table: Any = CHECKS) -> "list[s
     return [named | table.c.dag_id.is_(None) if None in dags else named]
 
 
+def private_marker(columns: Collection[str]) -> str | None:
+    return json.dumps(sorted({name.lower() for name in columns})) if columns else None
+
+
 def _error_key(origin: Origin) -> str:
     return f"{ERROR}/{origin.key}"
 
@@ -274,6 +293,7 @@ def _failed_tries(report: Report, origin: Origin) -> Any:
 
 def _columns(plan: Plan, report: Report, measured: Measurements | None) -> dict[str, Any]:
     group_rows = measured.group_rows if measured else {}
+    magnitudes = {name: found.magnitude for name, found in measured.rules.items()} if measured else {}
     return {
         "suite": plan.suite,
         "dataset": plan.dataset,
@@ -286,10 +306,12 @@ def _columns(plan: Plan, report: Report, measured: Measurements | None) -> dict[
         "ran_at": datetime.now(UTC),
         **dict.fromkeys(("target", "quarantine", "published", "report_path", "approval")),
         "counts": {
-            rule.name: Point.of(rule, result).stored for rule, result in zip(plan.rules, report.rules, strict=True)
+            rule.name: Point.of(rule, result, magnitudes.get(rule.name)).stored
+            for rule, result in zip(plan.rules, report.rules, strict=True)
         },
         "document": report.to_dict(records=False),
         "changes": [asdict(change) for change in report.changes] or None,
         "group_rows": {grouping: vars(found) for grouping, found in group_rows.items()} or None,
+        "private": private_marker(plan.private),
         "profile": measured.profile.to_dict() if measured and measured.profile else None,
     }

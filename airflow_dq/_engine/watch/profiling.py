@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime
 
 from pyspark.sql import DataFrame
@@ -30,13 +31,15 @@ def of_parts(
 ) -> dict[int, BatchProfile]:
     """`part` is SQL for the number of a row's part. Each has so many `rows`, and is checked at its one of `times`."""
     assert plan.watch
-    doubtful = headings.doubtful(data.table.written_order, data.frame.columns, plan)
+    given = data.table.written_order
+    doubtful = headings.doubtful(given, data.frame.columns, plan)
+    unconfirmed = [] if doubtful or headings.are_confirmed(given, headings.stated_by(plan)) else given
     stated = [*plan.watch.columns, *plan.watch.exclude]
     profiles = {}
     for number, profile in _with_values(data, plan, frame, part, rows, times).items():
         # The keys of JSON can be data. So can a field of any other source that has no ordinary name.
         ordinary = [] if data.table.from_text else _ordinary_fields(profile)
-        profile = profile.without_values_of(plan.private, [*stated, *ordinary])
+        profile = replace(profile, unconfirmed=unconfirmed).without_values_of(plan.private, [*stated, *ordinary])
         profiles[number] = profile.renamed(lambda name: headings.by_position(name, doubtful))
     return profiles
 

@@ -1,7 +1,7 @@
 """`incremental: COLUMN`. The column only saves work: a row is new if its hash was not loaded, whatever its value.
 
 The rows from the *floor* on are compared one by one. Those before it are only counted and summed, and are compared
-too if those totals have changed.
+too if those totals have changed. Of a private column no value is noted, so it has no floor.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from dataclasses import asdict, replace
 from pyspark.sql import DataFrame
 
 from airflow_dq._core.errors import JobError
+from airflow_dq._core.plan import is_private
 from airflow_dq._core.slices import Increment, ReleasedSlice, Slice
 from airflow_dq._engine import backends
 from airflow_dq._job.increments.comparing import Comparison, Found
@@ -32,6 +33,11 @@ class ByColumn(Finder):
         self._restarts = progress.column != column or self._may_be_stored
         if self._restarts:
             progress.kind, progress.floor, progress.near = None, None, []
+        self._is_private = is_private(column, self._job.plan.private)
+        if self._is_private and progress.floor is not None:  # it has just become so
+            progress.floor, progress.near = None, list(map(asdict, _since_restart(self._series.entries())))
+        if self._is_private:
+            progress.near = [{**entry, "least": None, "greatest": None} for entry in progress.near]
         kind = progress.kind or next(iter(kinds), None)
         if kind is None and not self._whole.frame.head():
             return False
@@ -48,7 +54,7 @@ class ByColumn(Finder):
         # The totals are taken before the rows, so that a row which arrives meanwhile is in both or only in the rows.
         newest = marks.extremes(self._from(progress.floor, with_nulls=True))[3]
         floors = [progress.floor, newest and marks.looking_back(newest)]
-        floor = max(filter(None, floors), key=marks.order, default=None)
+        floor = None if self._is_private else max(filter(None, floors), key=marks.order, default=None)
         behind, behind_next = self._totals_before([progress.floor, floor])
         start, entries = progress.floor, [from_stored(Entry, entry) for entry in progress.near]
         near = list(entries)
@@ -77,7 +83,7 @@ class ByColumn(Finder):
             return replace(self._nothing, lost=own.rows)
         recent = _since_restart(entries)
         entries = recent if own in recent else [entry for entry in entries if entry not in recent]
-        has_marks = own.column == self._marks.column
+        has_marks = own.column == self._marks.column and not self._is_private
         rows = self._from(own.least if has_marks else None)
         found = self._compared.rerun(rows, entries, own)
         chosen = self._slice_of(own if has_marks else self._ranged(replace(own, part=found.part), rows))
@@ -90,8 +96,10 @@ class ByColumn(Finder):
                 "have changed since, so it cannot be run again. Drop the target to load it anew."
             )
         entry = replace(own, part=found.part, rows=found.rows)
+        entry = self._ranged(entry, rows) if self._is_private else entry
         near = [asdict(entry) if one["part"] == own.part else one for one in self._progress.near]
-        return self._increment(found, chosen, entry, revisits=revisits, progress={"near": near})
+        progress = {"near": near, "floor": self._progress.floor}
+        return self._increment(found, chosen, entry, revisits=revisits, progress=progress)
 
     def _from(self, mark: str | None, with_nulls: bool = False) -> DataFrame:
         if mark is None:
@@ -125,6 +133,8 @@ class ByColumn(Finder):
         return floor if first is None else str(first)
 
     def _ranged(self, entry: Entry, rows: DataFrame) -> Entry:
+        if self._is_private:
+            return replace(entry, least=None, greatest=None)
         _, least, greatest, _ = self._marks.extremes(self._compared.rows_of(Found(entry.part), rows))
         return replace(entry, least=least, greatest=greatest)
 
@@ -134,6 +144,8 @@ class ByColumn(Finder):
         return bool(self._marks.order(entry.greatest) >= self._marks.order(floor))
 
     def _slice_of(self, entry: Entry | None) -> Slice:
+        if entry and entry.greatest is None:  # it was loaded while the column was private
+            return Slice(self._marks.kind, is_open=True)
         return Slice(self._marks.kind, entry.least, entry.greatest, includes_after=True) if entry else Slice()
 
     def _revisits(self, found: Found, others: list[Entry]) -> bool:

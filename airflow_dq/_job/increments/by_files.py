@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 
 from pyspark.sql import DataFrame
 
+from airflow_dq._core import privacy
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.slices import Increment
 from airflow_dq._job.increments.comparing import Found
@@ -21,7 +22,7 @@ _BY_COLUMN = "For a source that is rewritten, name a column in place of true, su
 
 class ByFiles(Finder):
     def _new(self) -> Increment:
-        listed, entries = slices.stamps(self._env, self._job.source), self._series.entries()
+        listed, entries = self._listed(self._series.entries())
         known = {path: stamp for entry in entries for path, stamp in entry.files.items()}
         owners = {path: entry for entry in entries if entry.part for path in entry.files}
         changed = [path for path, stamp in listed.items() if path in owners and stamp != known[path]]
@@ -58,7 +59,9 @@ class ByFiles(Finder):
         return self._increment(found, chosen, entry, earlier_entries=list(map(asdict, earlier)), progress=progress)
 
     def _rerun(self, own: Entry, entries: list[Entry]) -> Increment:
-        listed = slices.stamps(self._env, self._job.source)
+        position = entries.index(own)
+        listed, entries = self._listed(entries)
+        own = entries[position]
         last = {path: entry for entry in entries if entry.part for path in entry.files}
         present = [path for path in own.files if path in listed and last[path] is own]
         renamed = {batch_of_file(path) for path in own.files if path not in present} - {None}
@@ -82,6 +85,20 @@ class ByFiles(Finder):
         if len(chosen.files) < len(own.files) or not found.rows:
             found = replace(found, lost=max(own.rows - found.rows, 1))
         return self._increment(found, chosen, replace(own, part=found.part, rows=found.rows, files=chosen.files))
+
+    def _listed(self, entries: list[Entry]) -> tuple[dict[str, str], list[Entry]]:
+        """The source's files with their stamps, and the entries. Both hide the partitions that are private today."""
+        private = self._job.plan.private
+        stamps = slices.stamps(self._env, self._job.source)
+        listed = {privacy.file_name(path, private): stamp for path, stamp in stamps.items()}
+        names = {privacy.file_identity(path): path for path in listed}
+
+        def today(path: str) -> str:
+            return names.get(privacy.file_identity(path)) or privacy.file_name(path, private)
+
+        return listed, [
+            replace(one, files={today(path): stamp for path, stamp in one.files.items()}) for one in entries
+        ]
 
     def _files_of_last_place(self, entries: list[Entry]) -> list[str]:
         """If the source has another address now, its folder may have been renamed."""

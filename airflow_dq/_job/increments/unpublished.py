@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from airflow_dq._core import privacy, sql
 from airflow_dq._core.jobs import ResolvedLocation
 from airflow_dq._core.slices import COMMITS, Slice
 from airflow_dq._engine.bind.dataset import Table
@@ -19,15 +20,34 @@ def closed(env: SparkEnvironment, location: ResolvedLocation) -> tuple[Slice, Ta
     assert location.slice is not None
     if location.incremental is not True:
         whole = sources.read(env, location)
-        found = _by_column(whole, location, location.slice)
+        last = _with_marks(whole, location, location.slice) if location.slice.is_hidden else location.slice
+        found = replace(last, is_open=False, is_rerun=False) if last.is_rerun else _by_column(whole, location, last)
         return found, slices.rows(whole, replace(location, slice=found))
     if now := commits.position(env, location):
-        last = location.slice.after if location.slice.notes.get("table") == now.table else None
-        found = Slice(COMMITS, last, now.commit or None, notes={"table": now.table})
+        commit = location.slice.after if location.slice.notes.get("table") == now.table else None
+        found = Slice(COMMITS, commit, now.commit or None, notes={"table": now.table})
     else:
-        listed, known = slices.stamps(env, location), location.slice.files
-        found = slices.of_files([path for path in listed if known.get(path) != listed[path]], listed)
+        listed = slices.stamps(env, location)
+        known = {privacy.file_identity(path): stamp for path, stamp in location.slice.files.items()}
+        new = [path for path, stamp in listed.items() if known.get(privacy.file_identity(path)) != stamp]
+        found = slices.of_files(new, listed)
     return found, sources.read(env, replace(location, slice=found))
+
+
+def _with_marks(whole: Table, location: ResolvedLocation, hidden: Slice) -> Slice:
+    """With the marks whose digests it has. Where the row of one is gone, it starts earlier or ends later."""
+    marks, counts = Marks(whole, location, hidden.kind), hidden.notes.get("counts", [])
+    wanted = sorted(filter(None, {hidden.after, hidden.up_to, *(step[0] for step in counts)}))
+    texts = whole.frame.selectExpr(f"{marks.as_mark(marks.sortable)} AS mark")
+    is_wanted = f"substring(sha2(mark, 256), 1, {privacy.DIGEST_LENGTH}) IN ({', '.join(map(sql.text, wanted))})"
+    found = [mark for (mark,) in texts.where(is_wanted).distinct().collect()] if wanted else []
+    known = {privacy.digest(mark): mark for mark in [*found, *map(marks.looking_back, found)]}
+    steps = [[known[mark], *rest] for mark, *rest in counts if mark in known]
+    after = known.get(hidden.after or "")
+    if after is None and steps and not hidden.is_rerun:
+        after = steps[-1][0]
+    up_to = hidden.up_to and (known.get(hidden.up_to) or marks.extremes(whole.frame)[2])
+    return replace(hidden, after=after, up_to=up_to, notes={"counts": steps}, is_hidden=False)
 
 
 def _by_column(whole: Table, location: ResolvedLocation, last: Slice) -> Slice:

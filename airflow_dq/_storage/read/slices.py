@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from airflow_dq._core import sql
+from airflow_dq._core import privacy, sql
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._core.jobs import ResolvedLocation
 from airflow_dq._core.slices import COMMITS, FILES, Slice
@@ -39,8 +39,9 @@ def files(listing: Listing, location: ResolvedLocation) -> Listing:
     found = location.slice
     if not found or found.is_open or found.kind != FILES:
         return listing
-    wanted = found.files or [found.notes.get("newest")]  # without any, one file still tells the columns
-    chosen = [file for file, path in zip(listing.files, listing.paths) if path in wanted]
+    named = found.files or [found.notes.get("newest") or ""]  # without any, one file still tells the columns
+    wanted = set(map(privacy.file_identity, named))
+    chosen = [file for file, path in zip(listing.files, listing.paths) if privacy.file_identity(path) in wanted]
     return Listing(listing.root, chosen or listing.files[-1:], is_whole_folder=False, among=listing)
 
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from functools import cache
 from typing import NamedTuple
 
+from airflow_dq._core import privacy
 from airflow_dq._core.errors import SuiteError, suggestion
 from airflow_dq._core.messages import amount, some
 from airflow_dq._core.plan import WatchPlan, is_among
@@ -32,6 +34,7 @@ def changes(watch: WatchPlan, past: Sequence[Profiled], now: Profiled) -> list[C
     _require_listed_columns(watch, past, now.profile)
     if not past:
         return []
+    past = _with_todays_names(past, now.profile)
     found = list(_of_schema(watch, past, now.profile))
     sigmas = _bands.sigmas_for(MEASURES_PER_COLUMN * len(now.profile.columns))
     series: dict[str, list[Seen]] = {name.lower(): [] for name in now.profile.columns}
@@ -53,6 +56,19 @@ def summary(past: Sequence[Profiled], now: Profiled, found: list[Change]) -> str
     if (runs := sum(bool(earlier.profile.rows) for earlier in past)) < _bands.LEAST_RUNS:
         return f"Watch has too little history to judge values: {runs} of {_bands.LEAST_RUNS} earlier runs"
     return f"Nothing changed in {amount(len(now.profile.columns), 'watched column')}"
+
+
+def _with_todays_names(past: list[Profiled], now: BatchProfile) -> list[Profiled]:
+    """A field of a private column is the same field whether a profile has its name or a digest."""
+    names = {privacy.field_identity(name): name for name in now.schema if "." in name}
+    if not names:
+        return past
+
+    @cache
+    def today(name: str) -> str:
+        return names.get(privacy.field_identity(name), name)
+
+    return [earlier._replace(profile=earlier.profile.renamed(today)) for earlier in past]
 
 
 def _require_listed_columns(watch: WatchPlan, past: Sequence[Profiled], now: BatchProfile) -> None:
