@@ -194,7 +194,8 @@ def test_no_command_shows_one(here):
     for line in ("accept s.yaml", "waive s.yaml drops --until 1d --reason r", "history"):
         here.run(f"{line} --history h.db")
     here.run("explain s.yaml", SMALL | {"rules": [{"kind": "unique", "column": "scores"}]})
-    here.run("check s.yaml --target target --quarantine quarantine --mode append --work-dir work", SMALL)
+    loading = SMALL | {"source": {"path": SMALL["source"], "incremental": "salary"}}
+    here.run("check s.yaml --target target --quarantine quarantine --mode append --work-dir work", loading)
     here.run("quarantine quarantine")
     here.run("replay s.yaml --quarantine quarantine --target target")
     here.run("constraints s.yaml target --dry-run", code=2)

@@ -8,9 +8,9 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from urllib.parse import unquote
 
-from airflow_dq._core import fragments, tokens
+from airflow_dq._core import fragments, headings, tokens
 from airflow_dq._core.messages import PRIVATE
-from airflow_dq._core.plan import RulePlan, is_among, is_private
+from airflow_dq._core.plan import Plan, RulePlan, is_among, is_private
 from airflow_dq._core.shapes import Statistic, WholeTable
 
 DIGEST_LENGTH = 20
@@ -43,6 +43,13 @@ def _reads_unnamed_columns(fragment: str) -> bool:
         if token.key == "*" and before.key in (",", ".", "distinct", "all", "select"):
             return True
     return False
+
+
+def words_of(plan: Plan) -> set[str]:
+    """In lower case, each name of a column or field that the suite itself holds. Showing one shows nothing."""
+    names = headings.stated_by(plan).union(*map(fragments.names, plan.computed.values()))
+    names = names.union(*(rule.mentioned_names for rule in plan.rules))
+    return names | {part for name in names for part in name.split(".")}
 
 
 def has_private_figure(rule: RulePlan, private: Collection[str]) -> bool:
@@ -103,6 +110,10 @@ def _digested(path: str, kept: int) -> str:
 def type_name(name: str) -> str:
     """Of a private column, whose structs' keys can be data."""
     return _STRUCT.sub(lambda found: found[0] if "struct<#" in found[0] else f"struct<#{digest(found[0])[:6]}>", name)
+
+
+def type_names(schema: Mapping[str, str], private: Collection[str]) -> dict[str, str]:
+    return {name: type_name(kind) if is_private(name, private) else kind for name, kind in schema.items()}
 
 
 def file_name(path: str, private: Collection[str]) -> str:

@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import Any
 
 from airflow_dq._core import privacy
-from airflow_dq._core.plan import is_among, is_private
+from airflow_dq._core.plan import is_among
 from airflow_dq._core.wire import serializable
 
 # The shares at which quantiles are kept. Stored profiles depend on them.
@@ -54,9 +54,7 @@ class BatchProfile:
 
     def without_values_of(self, private: Collection[str], stated: Collection[str] = ()) -> BatchProfile:
         """A field inside a private column keeps its name only if that is among `stated`."""
-        schema = {
-            name: privacy.type_name(kind) if is_private(name, private) else kind for name, kind in self.schema.items()
-        }
+        schema = privacy.type_names(self.schema, private)
         columns = {name: one.without_values() if is_among(name, private) else one for name, one in self.columns.items()}
         return replace(self, schema=schema, columns=columns).renamed(
             lambda name: privacy.field_name(name, private, stated)

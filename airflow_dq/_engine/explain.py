@@ -7,6 +7,7 @@ from datetime import date, datetime
 
 from pyspark.sql import types
 
+from airflow_dq._core import privacy
 from airflow_dq._core.messages import PRIVATE, amount
 from airflow_dq._core.plan import Plan, RulePlan, is_private
 from airflow_dq._core.shapes import Compared, Condition, Cost, Holds, InRange, Not, OneOf, Test, Values
@@ -46,8 +47,7 @@ def steps(plan: Plan, bound: BoundSuite | None) -> list[Step]:
 
 def _without_private_keys(found: list[Step], bound: BoundSuite) -> list[Step]:
     """The SQL that compares a struct as a whole names its keys, which can be data."""
-    named = {name for rule in bound.plan.rules for name in rule.mentioned_names}
-    named |= {part for name in named for part in name.split(".")}
+    named = privacy.words_of(bound.plan)
     kinds = [
         kind for one in bound.data.values if is_private(one.name, bound.plan.private) for kind in types_in(one.type)
     ]

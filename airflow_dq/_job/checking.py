@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from airflow_dq._core import policy, wire
-from airflow_dq._core.errors import InvalidRule, JobError, SuiteError
+from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import OWN_TARGET, CheckJob, ResolvedLocation
 from airflow_dq._core.measurements import Fingerprints, Measurements, RuleMeasurement
 from airflow_dq._core.plan import Plan
@@ -22,7 +22,7 @@ from airflow_dq._engine.keys import key_rules, suspects
 from airflow_dq._engine.scan import fingerprint, groups, planner, row_rules
 from airflow_dq._engine.tables import measuring
 from airflow_dq._engine.watch import profiling
-from airflow_dq._job import caching, own_target
+from airflow_dq._job import caching, discretion, own_target
 from airflow_dq._job.holdings import Holdings
 from airflow_dq._job.increments import reading, unpublished
 from airflow_dq._storage.environment import SparkEnvironment
@@ -82,7 +82,7 @@ def measure_batch(
     bound: BoundSuite, job: CheckJob, with_all_columns: Callable[[], BoundSuite] | None = None
 ) -> tuple[Measurements, BoundSuite]:
     """As `measure`, with the segments of a halt, and with the profile and the groups that a history keeps."""
-    require_private_columns(bound)
+    discretion.require_private_columns(bound)
     measured, bound = measure(bound, job.with_fingerprints, job.may_be_approved)
     plan = bound.plan.with_halts_lifted(measured.rules) if job.may_be_approved else bound.plan
     other_formats.refuse(bound, measured.rules, policy.drops(plan, measured.rules))
@@ -98,15 +98,6 @@ def measure_batch(
             found = segments.of_rules(with_all_columns() if with_all_columns else bound, halting)
             rules.update({name: replace(rules[name], segments=listed) for name, listed in found.items()})
     return replace(measured, rules=rules, profile=profile, group_rows=groups.for_history(bound, measured.rules)), bound
-
-
-def require_private_columns(bound: BoundSuite) -> None:
-    """A misspelt name would protect nothing. An empty file may have no columns at all."""
-    for name in bound.plan.private if bound.data.source else []:
-        try:
-            bound.data.value(name)
-        except InvalidRule as cause:
-            raise SuiteError(f"private: {cause}") from None
 
 
 def measure(

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+
+from pyspark.sql import types
 
 from airflow_dq._core import headings, privacy
 from airflow_dq._core.errors import InvalidRule, JobError, SuiteError
@@ -28,6 +30,16 @@ def require_private_columns(bound: BoundSuite) -> None:
                 raise SuiteError(f"private: {cause}") from None
 
 
+def without_keys(kind: types.DataType, named: Collection[str]) -> types.DataType:
+    """With only the fields that are named, since the keys of JSON can be data."""
+    if isinstance(kind, types.ArrayType):
+        return types.ArrayType(without_keys(kind.elementType, named))
+    if not isinstance(kind, types.StructType):
+        return kind
+    fields = [types.StructField(f.name, without_keys(f.dataType, named)) for f in kind if f.name.lower() in named]
+    return types.StructType(fields) if fields else types.MapType(types.StringType(), types.StringType())
+
+
 def without_partition_values(published: Published, plan: Plan) -> Published:
     shrunk = [replace(one, partition=_partition(one.partition, plan.private)) for one in published.shrunk]
     return replace(published, shrunk=shrunk)
@@ -40,11 +52,11 @@ def _partition(name: str, private: list[str]) -> str:
 
 
 def silence_failed_queries() -> None:
-    """These log each failed query with the value that made it fail."""
+    """These log each failed query with the value that made it fail. Airflow's set-up of logging switches them on."""
     with suppress(ImportError):  # Spark 3.5 has none
         from pyspark.logger import PySparkLogger
 
-        for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
+        for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger", "pyspark.sql.connect.logging"):
             PySparkLogger.getLogger(name).disabled = True
 
 

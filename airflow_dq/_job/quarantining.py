@@ -7,7 +7,7 @@ from datetime import datetime, timezone
 
 from pyspark.sql import DataFrame
 
-from airflow_dq._core import sql
+from airflow_dq._core import privacy, sql
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import PublishJob
 from airflow_dq._engine.bind.dataset import Table
@@ -61,7 +61,7 @@ class Quarantining:
             ledger=str(target.loads.entries) if target else "",
             table=target.loads.state.table if target else "",
             batch=target.write.batch if target else batch,
-            columns=dict(self._source.frame.dtypes),
+            columns=privacy.type_names(dict(self._source.frame.dtypes), self._job.decision.check.plan.private),
             omits_nulls=self._source.omits_nulls,
             merge=asdict(merge) if merge else None,
             fingerprints=[f"{count}:{fingerprint}", *(earlier.fingerprints if earlier else [])],

@@ -84,6 +84,8 @@ def _without_figures(
                 rule |= {"observed": None, "baseline": None, "incident_message": incident}
                 magnitude = point.magnitude or privacy.magnitude(point.observed)
                 counts[rule["name"]] = point._replace(observed=None, baseline=None, magnitude=magnitude).stored
+        elif rule["kind"] == "schema":  # it may quote a type
+            rule = {**rule, "message": privacy.in_message(rule["message"], plan.private)}
         rules.append(rule)
     return counts, {**document, "rules": rules}
 

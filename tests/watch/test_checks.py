@@ -2,8 +2,6 @@
 
 import json
 import shutil
-import sqlite3
-from contextlib import closing
 
 import pyarrow
 import pytest
@@ -97,24 +95,6 @@ def test_one_accepted_check_is_enough_and_accepts_nothing_else(sail, history, tm
     command("accept test --since 2026-02-04", tmp_path)
     report = check(frame(sail, without(in_cents(31), "games")), HALTING, history=history, now=at(31))
     assert {change.column for change in report.changes} == {"category"}
-
-
-def test_private_values_are_nowhere(spark, tmp_path):
-    rules = [
-        {"kind": "matches", "column": "email", "pattern": "x", "per": "category"},
-        {"kind": "unique", "column": "domain"},
-        {"kind": "expression", "name": "cheap", "sql": "pin < 0"},
-        {"kind": "aggregate", "name": "top", "function": "max", "column": "pin", "max": 1, "action": "warn"},
-    ]
-    keys = {"key": ["email"], "computed": {"domain": "substring(email, -11)"}, "watch": "all"}
-    private = suite(*rules, private=["email", "category", "pin"], **keys)
-    columns = orders(0, rows=20) | {"pin": [987654321] * 20}
-    report = check(frame(spark, columns), private, history=History(tmp_path / "h.db"), now=at(0))
-    with closing(sqlite3.connect(tmp_path / "h.db")) as database:
-        kept = report.to_json() + "".join(database.iterdump())
-    assert [value for value in ("example.org", "books", "987654321") if value in kept] == []
-    assert all(rule.violations for rule in report.rules)
-    assert ("(private)" in kept, "L-0000" in kept) == (True, True)
 
 
 def save_days(file, days):

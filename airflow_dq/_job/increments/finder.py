@@ -9,11 +9,13 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
-from airflow_dq._core import sql
+from airflow_dq._core import privacy, sql
 from airflow_dq._core.errors import SourceMissing
 from airflow_dq._core.jobs import CheckJob, ResolvedLocation
+from airflow_dq._core.plan import is_private
 from airflow_dq._core.slices import Increment, Slice
 from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._job import discretion
 from airflow_dq._job.holdings import Holdings
 from airflow_dq._job.identity import place_of, source_key
 from airflow_dq._job.increments.comparing import Comparison, Found
@@ -66,7 +68,11 @@ class Finder(ABC):
         found = self._new()
         if not (found.progress and self.source):
             return found
-        columns = {column.name: casts.type_sql(column.dataType) for column in self.source.frame.schema}
+        plan, columns = self._job.plan, {}
+        for column in self.source.frame.schema:
+            is_hidden = self.source.from_text and is_private(column.name, plan.private)
+            kind = discretion.without_keys(column.dataType, privacy.words_of(plan)) if is_hidden else column.dataType
+            columns[column.name] = casts.type_sql(kind)
         noted = {"columns": columns, "from_text": self.source.from_text, "other_load": self._last_whole_load}
         return replace(found, progress={**found.progress, **noted})
 
