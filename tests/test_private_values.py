@@ -239,6 +239,14 @@ def test_the_python_api_raises_nothing_that_shows_one(spark):
         assert (leaks_in("".join(traceback.format_exception(raised.value))), raised.value.__context__) == ([], None)
 
 
+def test_a_column_that_only_a_reference_has_can_be_private(spark):
+    rows = spark.sql("SELECT 'zqv' AS contact, 1 AS qty")
+    barred = {"barred": spark.sql("SELECT 'zqv' AS email")}
+    rule = {"kind": "not_exists_in", "column": "contact", "reference": "barred", "reference_columns": "email"}
+    report = check(rows, helpers.suite(rule, private=["email"], key=["contact"]), barred)
+    assert (report.rules[0].records[0].key, leaks_in(report.to_json())) == ({"contact": "(private)"}, [])
+
+
 def test_a_header_that_is_a_row_is_not_shown_even_where_nothing_is_private(here):
     here.write("in/a.csv", "7,zqv@example.org,7391584000\n8,b@example.org,5\n")
     here.write("in/words.csv", "zqva,zqvb\nann,smith\n")

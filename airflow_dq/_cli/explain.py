@@ -8,7 +8,7 @@ import typer
 from airflow_dq._cli import places, running, terminal
 from airflow_dq._core.jobs import OWN_TARGET, Destination
 from airflow_dq._core.plan import Plan
-from airflow_dq._suite import compiler, destination
+from airflow_dq._suite import compiler, destination, usage
 from airflow_dq._suite.model import Suite
 
 if TYPE_CHECKING:
@@ -37,7 +37,9 @@ def explain(
     from airflow_dq._job import checking, discretion, own_target
 
     suite = Suite.load(suite_file)
-    values = suite._with_default_values(terminal.pairs(variables, "--var"))
+    stated = terminal.variables(variables)
+    usage.require_used([suite], stated, terminal.pairs(references, "--ref"), source, table, target, target_table)
+    values = suite._with_default_values(stated)
     given, kept = places.one_of("source", source, table), places.one_of("target", target, target_table)
     if given is None and suite.source is None:
         plan = compiler.plan_of(suite, [name for rule in suite.rules for name in rule._references], values, None)

@@ -25,13 +25,13 @@ from airflow_dq._core.jobs import (
 )
 from airflow_dq._core.plan import Plan
 from airflow_dq._engine.backends import failures
-from airflow_dq._job import backfilling, checking, constraining, discretion, exporting, publishing, replaying
+from airflow_dq._job import backfilling, constraining, discretion, exporting, no_records, publishing, replaying
 from airflow_dq._storage import connectors
 from airflow_dq._storage.environment import SparkEnvironment
 
 _Result = TypeVar("_Result")
 _WORK: dict[type, Callable[[SparkEnvironment, Any], Result]] = {
-    CheckJob: checking.check,
+    CheckJob: no_records.check_any,
     PublishJob: publishing.publish,
     ReplayJob: replaying.replay,
     ConstraintJob: constraining.sync,
@@ -42,7 +42,7 @@ _WORK: dict[type, Callable[[SparkEnvironment, Any], Result]] = {
 
 def run(env: SparkEnvironment, job: Job, hidden: Collection[str] = ()) -> Result:
     if isinstance(job, CheckJobs):
-        return Measured([safely(env, partial(checking.check, env, one), hidden, one.plan) for one in job.checks])
+        return Measured([safely(env, partial(no_records.check_any, env, one), hidden, one.plan) for one in job.checks])
     check = job.decision.check if isinstance(job, PublishJob) else job.check if isinstance(job, RowsJob) else job
     result = safely(env, lambda: _WORK[type(job)](env, job), hidden, check.plan)
     return discretion.without_partition_values(result, check.plan) if isinstance(result, Published) else result

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 from pyspark.sql import types
 
-from airflow_dq._core import sql
+from airflow_dq._core import headings, sql
 from airflow_dq._core.errors import InvalidRule, SuiteError
-from airflow_dq._core.plan import Plan, RulePlan
+from airflow_dq._core.plan import Plan, RulePlan, is_private
 from airflow_dq._core.shapes import Compared, Condition, Holds, Lookup, Not, Pattern, Uniqueness, Values, WholeTable
 from airflow_dq._engine import tables
 from airflow_dq._engine.backends import failures, java_patterns
@@ -44,7 +44,7 @@ def bind(plan: Plan, table: Table, references: Mapping[str, Table], dialect: Dia
     if table.frame.sparkSession.conf.get("spark.sql.parser.escapedStringLiterals", "false") == "true":
         raise SuiteError("Rules cannot be quoted under spark.sql.parser.escapedStringLiterals. Set it to false.")
     repeated_headings.refuse_in(plan, table.repeated)
-    data = Dataset(table, dialect=dialect, private=plan.private)
+    data = Dataset(table, dialect=dialect, private=plan.private, stated=headings.stated_by(plan))
     if plan.uses_lambdas or _has_tolerances(plan) or _names_nested_columns(plan, data):
         data.frame = data.backend.for_lambdas(data.frame)
         references = {
@@ -220,6 +220,9 @@ class _Binder:
         theirs = self._values(shape.reference_columns, rule.plan.label, reference)
         if min(len(ours), len(theirs)) < len(shape.columns):
             return None
+        if not shape.wanted:  # a violating row holds one of the reference's values
+            hidden = [is_private(value.name, self.plan.private) for value in theirs]
+            ours = [replace(value, is_private=value.is_private or hides) for value, hides in zip(ours, hidden)]
         key, test = key_types.shared_key(ours, theirs, reference.frame, shape), key_types.incomplete(ours, shape)
         return BoundKeyRule(rule.plan, rule.scope, rule.per, self.data.dialect, ours, test, key, order_by=[])
 
