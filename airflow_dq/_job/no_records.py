@@ -51,12 +51,14 @@ def without_rules(plan: Plan) -> Plan:
 def _measure(env: SparkEnvironment, job: CheckJob) -> Measurements:
     """No record breaks a rule on rows or on columns. Rules on the whole table run, as on a CSV file's header alone."""
     running = [rule for rule in job.plan.rules if rule.judges_table and rule.kind != "schema"]
-    names = sorted(set().union(*(rule.mentioned_names for rule in running))) or ["none"]
+    plan = replace(without_rules(job.plan), rules=running, private=job.plan.private)  # a reference has values
+    private = {name.lower().replace("`", "") for name in plan.private}
+    names = sorted(private.union(*(rule.mentioned_names for rule in running))) or ["none"]
     no_rows = env.spark.range(0).selectExpr(*(f"CAST(NULL AS STRING) AS {sql.name(name)}" for name in names))
-    reduced = replace(job, plan=replace(without_rules(job.plan), rules=running), with_fingerprints=False)
+    reduced = replace(job, plan=plan, with_fingerprints=False)
     with checking.opened(env, reduced, False, Table(no_rows, from_text=True)) as (source, references):
         references = {**references, **own_target.references(env, reduced, source)}
-        measured = checking.measure_batch(bind(reduced.plan, source, references), reduced)[0]
+        measured = checking.measure_batch(bind(plan, source, references), reduced)[0]
     nothing = RuleMeasurement(evaluated=0, violations=0, finding="the source has no records")
     rules = {rule.name: measured.rules.get(rule.name, nothing) for rule in job.plan.rules}
     judged = job.source.slice

@@ -1,6 +1,7 @@
 """JSON states no types, so a folder's first batches may have given a field one that only stood in for the real one.
 
-That is text where it was NULL, a map where it was {}, and BIGINT where its numbers were whole.
+That is text where it was NULL, a map where it was {}, BIGINT where its numbers were whole, and a struct without the
+fields that were left out.
 """
 
 from __future__ import annotations
@@ -57,6 +58,9 @@ class Retyping:
                 own = known.get(field.name)
                 kind = self._type(at.field(field.name), field.dataType, own.dataType, False) if own else field.dataType
                 fields.append(types.StructField(field.name, kind))
+            stored = Names(theirs)
+            new = [] if self.only_shapes else [field for field in ours if not stored.get(field.name)]
+            fields += [field for field in new if _has(self.batch, at, f"{at.field(field.name).value} IS NOT NULL")]
             return types.StructType(fields)
         if isinstance(theirs, types.ArrayType) and isinstance(ours, types.ArrayType):
             return types.ArrayType(self._type(at.elements(), theirs.elementType, ours.elementType, False))

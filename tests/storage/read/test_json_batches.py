@@ -13,7 +13,7 @@ from tests.helpers import POSITIVE, check_place, counts, gate, ids, rows_in
 HAS_ID = {"kind": "not_null", "column": "id"}
 MONDAY = {"id": 1, "day": "a", "refund": None, "n": None, "price": 5, "tags": [], "extra": {}, "to": {"zip": None}}
 TUESDAY = {"id": 2, "day": "b", "refund": {"x": 5}, "n": 7, "price": 2.5, "tags": [1], "extra": {"x": [1]}}
-TUESDAY["to"] = {"zip": [1.5]}
+TUESDAY["to"] = {"zip": [1.5], "city": "Ulm"}
 
 
 def publish(spark, folder, batch, records, target, mode="append", rule=HAS_ID, schema=None, **writing):
@@ -42,6 +42,14 @@ def test_a_quiet_day_has_no_rows_and_rules_on_the_whole_table_still_run(spark, t
     assert check_place(spark, source, POSITIVE, {"kind": "row_count", "min": 1, "action": "halt"}).verdict == "halt"
 
 
+def test_a_quiet_day_keeps_a_references_values_private(sail, tmp_path):
+    (tmp_path / "a.json").write_text("[]")
+    (tmp_path / "b.json").write_text('{"pay": 98765}')
+    rule = {"kind": "query", "name": "paid", "sql": "SELECT pay FROM {{ ref.all }}", "action": "warn"}
+    report = check_place(sail, tmp_path / "a.json", rule, references={"all": str(tmp_path / "b.json")}, private=["pay"])
+    assert (report.rules[0].passed, "98765" in repr(report)) == (False, False)
+
+
 def test_a_quiet_day_among_others(spark, tmp_path):
     for day, content in enumerate(['{"qty": -1}', "[]"]):
         (tmp_path / f"day={day}").mkdir()
@@ -64,7 +72,7 @@ def test_a_folder_takes_the_types_that_later_values_show(spark, tmp_path):
     target, by_day = tmp_path / "out", {"partition_by": ["day"]}
     publish(spark, tmp_path, "mon", [MONDAY], target, **by_day)
     publish(spark, tmp_path, "tue", [TUESDAY], target, **by_day)
-    assert rows_in(target) == [{**MONDAY, "extra": {"x": None}}, TUESDAY]
+    assert rows_in(target) == [{**MONDAY, "extra": {"x": None}, "to": {"zip": None, "city": None}}, TUESDAY]
     publish(spark, tmp_path, "mon", [{**MONDAY, "id": 3}], target, **by_day)
     assert ids(target) == [2, 3]
 

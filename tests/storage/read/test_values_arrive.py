@@ -155,7 +155,7 @@ def test_a_json_schema_keeps_the_fields_that_it_does_not_name(sail, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("days", "expected"), [(["{}", '{"n": 1}'], [[], [("n", "1")]]), (['{"n": 1}', "{}"], [{"n": 1}, {"n": None}])]
+    ("days", "expected"), [(["{}", '{"n": 1}'], [{"n": None}, {"n": 1}]), (['{"n": 1}', "{}"], [{"n": 1}, {"n": None}])]
 )
 def test_an_object_that_is_empty_on_one_day_only(spark, tmp_path, days, expected):
     for id, meta in enumerate(days):
