@@ -52,8 +52,7 @@ def _measure(env: SparkEnvironment, job: CheckJob) -> Measurements:
     """No record breaks a rule on rows or on columns. Rules on the whole table run, as on a CSV file's header alone."""
     running = [rule for rule in job.plan.rules if rule.judges_table and rule.kind != "schema"]
     plan = replace(without_rules(job.plan), rules=running, private=job.plan.private)  # a reference has values
-    private = {name.lower().replace("`", "") for name in plan.private}
-    names = sorted(private.union(*(rule.mentioned_names for rule in running))) or ["none"]
+    names = _stand_ins(env, job, plan)
     no_rows = env.spark.range(0).selectExpr(*(f"CAST(NULL AS STRING) AS {sql.name(name)}" for name in names))
     reduced = replace(job, plan=plan, with_fingerprints=False)
     with checking.opened(env, reduced, False, Table(no_rows, from_text=True)) as (source, references):
@@ -65,3 +64,14 @@ def _measure(env: SparkEnvironment, job: CheckJob) -> Measurements:
     if judged and judged.is_open:  # it ends where it starts
         judged = replace(judged, up_to=judged.after, is_open=False, files={})
     return replace(measured, rules=rules, fingerprints=FINGERPRINTS if job.with_fingerprints else None, slice=judged)
+
+
+def _stand_ins(env: SparkEnvironment, job: CheckJob, plan: Plan) -> list[str]:
+    """Each name that may be a column. One too many does no harm."""
+    names = {name.lower().replace("`", "") for name in plan.private}
+    for rule in plan.rules:
+        names |= rule.mentioned_names
+        for reference in rule.references if rule.kind == "same_rows" else []:
+            if location := job.references.get(reference):
+                names.update(map(str.lower, sources.read(env, location).frame.columns))
+    return sorted(names - {""}) or ["none"]

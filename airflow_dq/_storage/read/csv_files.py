@@ -76,7 +76,7 @@ def _dialect(env: SparkEnvironment, location: ResolvedLocation, options: TextOpt
     dialect = CsvDialect(
         separator=separator or ("\t" if is_tsv else ","),
         quote=quote,
-        escape=options.get("escape", quote),
+        escape=options.get("escape", "") or quote,
         comment=options.given.get("comment"),
         encoding=options.encoding,
         header=options.flag("header", default=True),

@@ -34,6 +34,7 @@ def test_a_quiet_day_has_no_rows_and_rules_on_the_whole_table_still_run(spark, t
     rules = [
         {"kind": "expression", "name": "nested", "sql": "size(tags) > to.zip", "per": "day"},
         {"kind": "unique", "columns": ["id"]},
+        {"kind": "query", "name": "few", "sql": "SELECT * FROM {{ self }} s WHERE s.qty > 5", "action": "halt"},
         {"kind": "schema", "columns": {"id": "bigint"}, "action": "halt"},
     ]
     source = {"path": str(tmp_path), "schema": schema, "where": "id > 0"}
@@ -45,7 +46,7 @@ def test_a_quiet_day_has_no_rows_and_rules_on_the_whole_table_still_run(spark, t
 def test_a_quiet_day_keeps_a_references_values_private(sail, tmp_path):
     (tmp_path / "a.json").write_text("[]")
     (tmp_path / "b.json").write_text('{"pay": 98765}')
-    rule = {"kind": "query", "name": "paid", "sql": "SELECT pay FROM {{ ref.all }}", "action": "warn"}
+    rule = {"kind": "reconciles", "function": "max", "column": "pay", "reference": "all", "action": "warn"}
     report = check_place(sail, tmp_path / "a.json", rule, references={"all": str(tmp_path / "b.json")}, private=["pay"])
     assert (report.rules[0].passed, "98765" in repr(report)) == (False, False)
 
