@@ -46,7 +46,10 @@ def _local(conf: Mapping[str, str]) -> Iterator[SparkSession]:
             spark.conf.set(name.removeprefix("spark.hadoop."), value)
         yield spark
     finally:
-        spark.stop()
+        try:
+            spark.stop()
+        except ConnectionError:
+            raise JobError("Spark's JVM has died. Is there enough memory?") from None
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests import manual
+from tests.airflow.test_monitoring import asset_events
 from tests.helpers import ids
 
 BUILD = """
@@ -66,9 +67,11 @@ build()
 
 @pytest.mark.stack
 def test_a_function_that_is_the_task_returns_its_report(airflow, tmp_path):
-    body = "policy(task.pyspark(conn_id='spark_default')(orders)(), on_drop='mend') >> [step('load'), step('mend')]"
+    checking = "task.pyspark(conn_id='spark_default', outlets=[Asset(BAD)])(orders)()"
+    body = f"policy({checking}, on_drop='mend') >> [step('load'), step('mend')]"
     run = airflow.run_apart(airflow.write(BUILD + body, BAD=tmp_path / "bad", ROWS=3))
     assert (run.ran(), run.returned("orders")["rows_dropped"]) == ({"orders", "policy", "mend"}, 1)
+    assert [extra["verdict"] for extra in asset_events(tmp_path)] == ["drop"]
 
 
 @pytest.mark.stack
