@@ -9,6 +9,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.representer import SafeRepresenter
 
 from airflow_dq._core.errors import SuiteError
+from airflow_dq._core.variables import verbatim
 from airflow_dq._suite import problems
 from airflow_dq._suite.model import Suite
 
@@ -22,6 +23,7 @@ class Draft:
     heading: list[str] = field(default_factory=list)
     rules: list[tuple[Keys, str]] = field(default_factory=list)  # each with its comment
     left_out: list[str] = field(default_factory=list)  # what could not become a rule, and why
+    referred: dict[str, str] = field(default_factory=dict)  # the other tool's table that each reference stands for
 
     def __post_init__(self) -> None:
         self._names: set[str] = set()
@@ -32,11 +34,14 @@ class Draft:
         self.add_all([rule], comment)
 
     def add_all(self, rules: list[Keys], comment: str = "") -> None:
-        """Add all or none. Under `computed`, a rule brings the computed columns that it needs."""
-        keys, tidy = dict(self.keys), [_tidy(rule) for rule in rules]
+        """Add all or none. With `computed`, a rule's column is that SQL. Its values are the data's, never variables."""
+        keys, tidy = dict(self.keys), [_tidy(without_variables(rule)) for rule in rules]
         for rule in tidy:
             if computed := rule.pop("computed", None):
-                keys["computed"] = keys.get("computed", {}) | computed
+                known = keys.get("computed", {})
+                while known.get(rule["column"], computed) != computed:
+                    rule["column"] += "_"
+                keys["computed"] = known | {rule["column"]: computed}
             Suite.model_validate({**keys, "rules": [rule]})
         self.keys = keys
         for rule in tidy:
@@ -72,6 +77,17 @@ class Draft:
         if self.left_out:
             lines += ["", "# Not carried over:", *(_comment(f"- {line}") for line in self.left_out)]
         return "\n".join(lines) + "\n"
+
+
+def without_variables(rule: Keys) -> Keys:
+    """The rule, with braces in its values and its pattern as mere text."""
+
+    def as_text(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(as_text, value))
+        return verbatim(value) if isinstance(value, str) else value
+
+    return rule | {key: as_text(rule[key]) for key in ("values", "pattern") if key in rule}
 
 
 def _tidy(rule: Keys) -> Keys:

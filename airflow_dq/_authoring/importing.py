@@ -27,6 +27,9 @@ def imported(path: Path, table: str | None, action: str | None, adapter: str | N
     references = _references(draft)
     if references:
         draft.heading.append(f"Add these to references, or pass them with --ref: {', '.join(references)}.")
+    for name in references:
+        if draft.referred.get(name, name) != name:
+            draft.heading.append(f"The reference {name} stands for the table {draft.referred[name]}.")
     return draft
 
 

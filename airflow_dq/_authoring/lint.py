@@ -21,8 +21,8 @@ FUNCTIONS = frozenset(Path(__file__).with_name("spark_functions.txt").read_text(
 # Words that a bracket may follow without being a function.
 _KEYWORDS = frozenset(
     """all as between by case cube dec distinct div else escape except exists filter from group having identifier
-    intersect interval is join lateral limit minus numeric on over pivot qualify rollup select sets then union unpivot
-    using values varchar character when where within""".split()  # noqa: SIM905
+    intersect interval is join lateral limit minus numeric on over pivot qualify rollup select sets then try_cast union
+    unpivot using values varchar character when where within""".split()  # noqa: SIM905
 )
 _BINARY_OPERATORS = {"and", "or", "=", "==", "<", "<=", ">", ">=", "<>", "!=", "<=>", "/", "||"}
 # The errors of Python's `re` that are errors in Java too.

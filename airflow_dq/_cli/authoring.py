@@ -22,12 +22,12 @@ def import_(
         str | None, typer.Option(help="warn or halt, where a check states none. Default: halt; for ODCS, warn.")
     ] = None,
     adapter: Annotated[
-        str | None, typer.Option(metavar="NAME", help="dbt's warehouse, which decides what \\ in a pattern means.")
+        str | None, typer.Option(metavar="NAME", help="The warehouse for which the checks' SQL was written.")
     ] = None,
 ) -> None:
     """Print another tool's checks as a suite, and list what could not be carried over."""
     from airflow_dq._authoring import importing
-    from airflow_dq._authoring.importers.dbt_tests import ADAPTERS
+    from airflow_dq._authoring.importers.dialects import ADAPTERS
 
     if action not in (None, "warn", "halt"):
         raise SuiteError(f"--action takes warn or halt, not '{action}'.")

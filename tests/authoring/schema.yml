@@ -5,7 +5,7 @@ models:
     data_tests:
       - dbt_utils.unique_combination_of_columns: {combination_of_columns: [id, status]}
       - dbt_utils.expression_is_true: {name: small, expression: "amount < 100", config: {where: "id > 1"}}
-      - dbt_utils.equal_rowcount: {compare_model: "ref('customers')"}
+      - dbt_utils.equal_rowcount: {compare_model: "source('shop', 'customers')"}
       - unique: {column_name: "id || status"}
     constraints: [{type: primary_key, columns: [id]}]
     columns:

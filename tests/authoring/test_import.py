@@ -150,7 +150,7 @@ slaProperties: [{property: latency, value: 1, unit: d, element: other.a}]""",
             "no kind matches",
         ),
         (
-            "dataset: d/t\nchecks: [{row_count: null}, failed_rows: {expression: '\"a\" > 0'}]",
+            "dataset: d/t\nchecks: [{row_count: null}, failed_rows: {expression: 'a > \"b\"'}]",
             {"kind": "row_count", "min": 1},
             "double quotes",
         ),

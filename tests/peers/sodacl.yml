@@ -56,3 +56,7 @@ checks for orders:
   - kinds = 2: {name: c48, kinds query: 'SELECT count(DISTINCT status) FROM orders'}
   - schema: {name: c49, fail: {when required column missing: [id, qty]}}
   - schema: {name: c50, warn: {when required column missing: [id, colour]}}
+  - missing_count("qty") = 0: {name: c51}
+  - failed rows: {name: c52, fail condition: "\"status\" = 'it''s' OR orders.qty < 1"}
+  - failed rows: {name: c53, fail query: 'WITH orders AS (SELECT * FROM main.orders WHERE qty < 1) SELECT * FROM orders'}
+  - failed rows: {name: c54, fail query: 'SELECT a.id FROM orders a, customers WHERE a.qty = customers.id AND a.qty < 1'}

@@ -9,15 +9,16 @@ from airflow_dq._authoring.importers.common import (
     Request,
     all_of,
     choose_table,
-    column_name,
     mappings_under,
     skip_if_unsupported,
-    spark_sql,
 )
 from airflow_dq._authoring.importers.dbt_tests import FAILURES, ROWS, TESTS, Arguments
+from airflow_dq._authoring.importers.dialects import column_name
 from airflow_dq._authoring.importers.thresholds import Allowed
+from airflow_dq._authoring.importers.warehouse import Warehouse
+from airflow_dq._core import sql
 from airflow_dq._core.errors import InvalidRule, SuiteError
-from airflow_dq._suite.problems import name_of
+from airflow_dq._suite.problems import keys_of, name_of
 
 _TABLE_SECTIONS = ("models", "seeds", "snapshots")
 SECTIONS = (*_TABLE_SECTIONS, "sources")
@@ -30,19 +31,23 @@ def read(document: Keys, request: Request) -> Draft:
     versions = {f"{name}.v{one['v']}": (name, one) for name, table in tables.items() for one in _versions(table)}
     name, version = versions.get(str(request.table), (request.table, None))
     table = choose_table(tables, name)
-    draft = request.draft(str(table["name"]) + (f"_v{version['v']}" if version else ""))
+    name = str(table["name"]) + (f"_v{version['v']}" if version else "")
     if _versions(table):
         version = version or _latest(table)
-        for other in _versions(table):
-            if other is not version:
-                draft.left_out.append(f"version {other['v']}: import it with --table {table['name']}.v{other['v']}")
-        table = _as_of(table, version)
+        table = _as_of(table, version) | {"identifier": f"{table['name']}_v{version['v']}"}
+    stored_as = _with_config(version or table).get("alias") or table.get("identifier") or table["name"]
+    warehouse = Warehouse(request.adapter, [str(stored_as)])
+    draft = request.draft(name, warehouse)
+    for other in _versions(table):
+        if other is not version:
+            draft.left_out.append(f"version {other['v']}: import it with --table {table['name']}.v{other['v']}")
     for column in mappings_under(table, "columns", named=True):
-        _add_checks(draft, column, str(column["name"]), request)
-    _add_checks(draft, table, None, request)
+        is_quoted = dbt_tests.is_true(column.get("quote", keys_of(table.get("quoting")).get("column")))
+        _add_checks(draft, column, sql.name(str(column["name"])) if is_quoted else str(column["name"]), warehouse)
+    _add_checks(draft, table, None, warehouse)
     for key, action in (("warn_after", "warn"), ("error_after", None)):
         with skip_if_unsupported(draft, f"{table['name']} freshness {key}"):
-            _add_freshness(draft, table, key, action)
+            _add_freshness(draft, table, key, action, warehouse)
     return draft
 
 
@@ -55,6 +60,7 @@ def _tables(document: Keys) -> dict[str, Keys]:
     for source in map(_with_config, mappings_under(document, "sources", named=True)):
         for table in map(_with_config, mappings_under(source, "tables", named=True)):
             table = {"loaded_at_field": None if "loaded_at_query" in table else source.get("loaded_at_field"), **table}
+            table["quoting"] = {**keys_of(source.get("quoting")), **keys_of(table.get("quoting"))}
             # A table inherits each key of its source's freshness that it does not state. Null switches it off.
             own, inherited = table.get("freshness", {}), source.get("freshness")
             if isinstance(own, dict) and isinstance(inherited, dict):
@@ -98,8 +104,8 @@ def _as_of(model: Keys, version: Keys) -> Keys:
     return model | replaced | version | {"columns": columns + [entry for entry in stated if "name" in entry]}
 
 
-def _add_checks(draft: Draft, owner: Keys, column: str | None, request: Request) -> None:
-    """`owner` describes that column or, if there is none, the table."""
+def _add_checks(draft: Draft, owner: Keys, column: str | None, warehouse: Warehouse) -> None:
+    """`owner` describes that column, as dbt pastes it into SQL, or if there is none, the table."""
     subject = owner["name"]
     for key in ("data_tests", "tests"):
         tests = owner.get(key) or []
@@ -108,10 +114,10 @@ def _add_checks(draft: Draft, owner: Keys, column: str | None, request: Request)
         for test in tests:
             name, given = _name_and_keys(test)
             with skip_if_unsupported(draft, f"{subject} {name}"):
-                draft.add_all(_test_rules(str(name), given or {}, column, request))
+                draft.add_all(_test_rules(str(name), given or {}, column, warehouse))
     for constraint in mappings_under(owner, "constraints"):
         with skip_if_unsupported(draft, f"{subject} constraint {constraint.get('type')}"):
-            draft.add(_constraint_rule(constraint, column))
+            draft.add(_constraint_rule(constraint, column and column_name(column), warehouse))
     if owner.get("data_type"):
         draft.left_out.append(f"{subject} data_type: it is a warehouse type. Put the Spark type in a schema rule")
 
@@ -125,7 +131,7 @@ def _name_and_keys(test: Any) -> tuple[Any, Any]:
     return next(iter(test.items()))
 
 
-def _test_rules(test: str, given: Keys, column: str | None, request: Request) -> list[Keys]:
+def _test_rules(test: str, given: Keys, column: str | None, warehouse: Warehouse) -> list[Keys]:
     settings = _with_config(given)
     if not dbt_tests.is_true(settings.get("enabled", True)):
         raise InvalidRule("it is disabled")
@@ -136,13 +142,13 @@ def _test_rules(test: str, given: Keys, column: str | None, request: Request) ->
     if name not in TESTS or package not in ("", *is_known):
         raise InvalidRule("no kind matches this test")
     stated = {key: value for key, value in given.items() if key not in _NOT_ARGUMENTS} | (given.get("arguments") or {})
-    arguments = Arguments(stated, stated.get("column_name", given.get("column_name", column)), request.adapter)
+    arguments = Arguments(stated, stated.get("column_name", given.get("column_name", column)), warehouse)
     arguments.take("column_name", None)
     conditions = [settings.get("where"), arguments.take("row_condition", None), arguments.take("condition", None)]
     rule = TESTS[name](arguments)
     if arguments.left or "fail_calc" in settings:
         raise InvalidRule(f"no rule key matches {', '.join(arguments.left) or 'fail_calc'}")
-    rule["filter"] = all_of([*(spark_sql(text) for text in conditions if text), rule.get("filter")])
+    rule["filter"] = all_of([*(warehouse.condition(text) for text in conditions if text), rule.get("filter")])
     rule |= {"name": given.get("name") or rule.get("name"), "description": given.get("description")}
     return _by_severity(rule, settings)
 
@@ -181,23 +187,28 @@ def _tolerating(rule: Keys, most: int) -> Keys:
     return {"kind": "query", "name": name_of(rule), "sql": failures, "max": most, **shared}
 
 
-def _constraint_rule(constraint: Keys, column: str | None) -> Keys:
+def _constraint_rule(constraint: Keys, column: str | None, warehouse: Warehouse) -> Keys:
     kind = constraint["type"]
     if kind == "check":
         name = constraint.get("name") or f"check_{column or 'row'}"
-        return {"kind": "expression", "name": name, "sql": spark_sql(constraint["expression"]), "nulls": "pass"}
+        return {
+            "kind": "expression",
+            "name": name,
+            "sql": warehouse.condition(constraint["expression"]),
+            "nulls": "pass",
+        }
     if kind not in ("foreign_key", "primary_key", "not_null", "unique"):
         raise InvalidRule("no kind matches this constraint")
-    columns = [column] if column else constraint["columns"]
+    columns = [column] if column else list(map(column_name, constraint["columns"]))
     if kind == "foreign_key":
-        reference = {"reference": dbt_tests.reference(constraint["to"]), "reference_columns": constraint["to_columns"]}
-        return {"kind": "exists_in", "columns": columns, **reference}
+        reference, theirs = dbt_tests.reference(constraint["to"], warehouse), map(column_name, constraint["to_columns"])
+        return {"kind": "exists_in", "columns": columns, "reference": reference, "reference_columns": list(theirs)}
     if kind == "primary_key":
         return {"kind": "unique", "columns": columns, "nulls": "fail"}
     return {"kind": kind, "columns": columns}
 
 
-def _add_freshness(draft: Draft, table: Keys, key: str, action: str | None) -> None:
+def _add_freshness(draft: Draft, table: Keys, key: str, action: str | None, warehouse: Warehouse) -> None:
     freshness = table.get("freshness") or {}
     limit = freshness.get(key)
     if not limit or limit.get("count") is None:
@@ -205,5 +216,5 @@ def _add_freshness(draft: Draft, table: Keys, key: str, action: str | None) -> N
     if not table.get("loaded_at_field"):
         raise InvalidRule("it has no loaded_at_field")
     rule = rules.freshness(column_name(table["loaded_at_field"]), dbt_tests.age(limit["count"], limit["period"]))
-    condition = freshness.get("filter") and spark_sql(freshness["filter"])
+    condition = freshness.get("filter") and warehouse.condition(freshness["filter"])
     draft.add(rule | {"name": f"freshness_{key}", "filter": condition, "action": action})

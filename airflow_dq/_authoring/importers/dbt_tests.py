@@ -7,15 +7,14 @@ from decimal import Decimal
 from typing import Any
 
 from airflow_dq._authoring.draft import Keys
-from airflow_dq._authoring.importers import rules
-from airflow_dq._authoring.importers.common import column_name, literal, spark_sql
-from airflow_dq._authoring.importers.rules import SELF
+from airflow_dq._authoring.importers import dialects, rules
+from airflow_dq._authoring.importers.dialects import NoValue, column_name, literal
 from airflow_dq._authoring.importers.thresholds import Allowed
+from airflow_dq._authoring.importers.warehouse import SELF, Warehouse
 from airflow_dq._core import sql
 from airflow_dq._core.errors import InvalidRule
 from airflow_dq.rules._fields import duration_of
 
-ADAPTERS = ("bigquery", "databricks", "duckdb", "postgres", "redshift", "snowflake", "spark", "trino")
 _KEEP_BACKSLASHES = ("duckdb", "postgres", "trino")
 _UNITS = {"second": "s", "minute": "m", "hour": "h", "day": "d", "week": "w"}
 # Under this key, a rule has what dbt's thresholds count: a query, or ROWS for the rule's own violations.
@@ -25,8 +24,8 @@ FAILURES, ROWS = "failures", "rows"
 class Arguments:
     """A test takes the arguments that it understands. One with any left over is not imported."""
 
-    def __init__(self, given: Keys, column: str | None, adapter: str | None) -> None:
-        self.left, self._column, self.adapter = dict(given), column, adapter
+    def __init__(self, given: Keys, column: str | None, warehouse: Warehouse) -> None:
+        self.left, self._column, self.warehouse = dict(given), column, warehouse
 
     def take(self, name: str, *default: Any) -> Any:
         return self.left.pop(name, *default)
@@ -44,16 +43,36 @@ class Arguments:
             raise InvalidRule("it names no column")
         return column_name(self._column)
 
+    @property
+    def pasted(self) -> str:
+        """The column, in the warehouse's SQL."""
+        return dialects.quoted(self.column, self.warehouse.adapter)
+
     def columns(self, name: str) -> list[str]:
-        self.take("quote_columns", None)
-        return [column_name(column) for column in self.take(name)]
+        is_quoted = self.flag("quote_columns", False)
+        return [column if is_quoted else column_name(column) for column in self.take(name)]
+
+    def reference(self, name: str) -> str:
+        return reference(self.take(name), self.warehouse)
+
+    def value(self, written: Any) -> Any:
+        """What SQL reads where the macro writes this without quotes."""
+        if isinstance(written, bool | int | Decimal):
+            return written
+        if isinstance(written, date):
+            raise InvalidRule(f"without quotes, SQL takes {written} for a subtraction")
+        return dialects.value_of(str(written).strip(), self.warehouse.adapter)
+
+    def quoted_value(self, value: Any) -> Any:
+        """The macros write it as Python prints it, between quotes."""
+        return self.value(f"'{float(value) if isinstance(value, Decimal) else value}'")
 
     def groups(self) -> list[str]:
         return [column_name(one) for one in self.take("group_by_columns", None) or self.take("group_by", None) or []]
 
     def bounds(self, strictly: bool) -> Allowed:
         stated = (self.take(name, None) for name in ("min_value", "max_value"))
-        low, high = (bound if bound is None else _unquoted(bound) for bound in stated)
+        low, high = (bound if bound is None else self.value(bound) for bound in stated)
         return Allowed.between(low, high, strictly, strictly)
 
 
@@ -62,11 +81,13 @@ def is_true(value: object) -> bool:
     return bool(value) and str(value).lower() not in ("false", "no", "off")
 
 
-def reference(call: str) -> str:
+def reference(call: str, warehouse: Warehouse) -> str:
     """The table's name in ref('orders'), ref('orders', v=2) or source('shop', 'orders')."""
     names = re.findall(r"""[(,]\s*['"]([^'"]+)['"]""", call)
     version = re.search(r"""\b(?:v|version)\s*=\s*['"]?(\w+)""", call)
-    return str(names[-1] if names else call) + (f"_v{version[1]}" if version else "")
+    *owners, name = names or dialects.parts_of(call)
+    name += f"_v{version[1]}" if version else ""
+    return warehouse.reference([*owners, name], short=name)
 
 
 def age(count: Any, period: str) -> str:
@@ -75,34 +96,8 @@ def age(count: Any, period: str) -> str:
     return f"{count}{_UNITS[period.lower()]}"
 
 
-class _NoLiteral(InvalidRule):
-    pass
-
-
-def _unquoted(value: Any) -> Any:
-    """What SQL reads where the macro writes this value without quotes."""
-    if isinstance(value, bool | int | Decimal):
-        return value
-    if isinstance(value, date):
-        raise InvalidRule(f"without quotes, SQL takes {value} for a subtraction")
-    written = str(value).strip()
-    if text := re.fullmatch(r"'((?:[^'\\]|'')*)'", written):
-        return text[1].replace("''", "'")
-    if re.fullmatch(r"-?\d+(\.\d+)?", written):
-        return Decimal(written)
-    if written.lower() in ("true", "false"):
-        return written.lower() == "true"
-    raise _NoLiteral(f"{written} is SQL, and not a plain value")
-
-
-def _quoted(value: Any) -> Any:
-    """The macros write it as Python prints it, between quotes."""
-    written = repr(float(value)) if isinstance(value, Decimal) else str(value)
-    return _unquoted(f"'{written}'")
-
-
 def _listed(given: Arguments, values: str, quotes: str) -> list[Any]:
-    return list(map(_quoted if given.flag(quotes, True) else _unquoted, given.take(values)))
+    return list(map(given.quoted_value if given.flag(quotes, True) else given.value, given.take(values)))
 
 
 def _by_row(given: Arguments, kind: str, **keys: Any) -> Keys:
@@ -140,7 +135,7 @@ def _accepted_values(kind: str) -> Callable[[Arguments], Keys]:
 
 def _relationships(given: Arguments) -> Keys:
     theirs = [column_name(given.take("field"))]
-    return _by_row(given, "exists_in", reference=reference(given.take("to")), reference_columns=theirs)
+    return _by_row(given, "exists_in", reference=given.reference("to"), reference_columns=theirs)
 
 
 def _range(given: Arguments, strictly: bool) -> Keys:
@@ -151,28 +146,28 @@ def _range(given: Arguments, strictly: bool) -> Keys:
             if isinstance(bound, str):
                 _require_time(bound)
         return _by_row(given, "range", **bounds)
-    except _NoLiteral:
+    except NoValue:
         relations = (f"{r}{'' if strictly else '='} {bound}" for r, bound in stated.items() if bound is not None)
-        condition = " AND ".join(f"{sql.name(given.column)} {relation}" for relation in relations)
-        return _expression(f"range_{given.column}", condition)
+        return _expression(given, f"range_{given.column}", " AND ".join(f"{given.pasted} {one}" for one in relations))
 
 
 def _require_time(text: str) -> None:
     try:
         datetime.fromisoformat(text)
     except ValueError:
-        raise _NoLiteral from None
+        raise NoValue from None
 
 
-def _expression(name: str, condition: str) -> Keys:
-    return {"kind": "expression", "name": name, "sql": spark_sql(condition), "nulls": "pass", FAILURES: ROWS}
+def _expression(given: Arguments, name: str, condition: str) -> Keys:
+    condition = given.warehouse.condition(condition)
+    return {"kind": "expression", "name": name, "sql": condition, "nulls": "pass", FAILURES: ROWS}
 
 
 def _expression_is_true(given: Arguments) -> Keys:
     """Under a column, dbt puts the column before an expression such as ">= 5"."""
     if given.has_column:
-        return _expression(f"expression_{given.column}", f"{sql.name(given.column)} {given.take('expression')}")
-    return _expression("expression_row", given.take("expression"))
+        return _expression(given, f"expression_{given.column}", f"{given.pasted} {given.take('expression')}")
+    return _expression(given, "expression_row", given.take("expression"))
 
 
 def _not_empty(given: Arguments) -> Keys:
@@ -183,7 +178,7 @@ def _not_empty(given: Arguments) -> Keys:
 
 def _pattern(given: Arguments) -> str:
     """The macro pastes it into a SQL string, in which some warehouses take a backslash for an escape."""
-    pattern, adapter = str(given.take("regex")).replace("''", "'"), given.adapter
+    pattern, adapter = str(given.take("regex")).replace("''", "'"), given.warehouse.adapter
     is_raw = given.flag("is_raw", False) and adapter in (None, "bigquery", "snowflake")
     if is_raw or adapter in _KEEP_BACKSLASHES or (adapter is None and "\\\\" not in pattern):
         return pattern
@@ -196,23 +191,23 @@ def _pattern(given: Arguments) -> str:
 
 def _recency(given: Arguments) -> Keys:
     max_age = age(given.take("interval"), given.take("datepart"))
-    column, groups = column_name(given.take("field")), ", ".join(map(sql.name, given.groups()))
+    column, groups = column_name(given.take("field")), given.groups()
     if not groups:
         return rules.freshness(column, max_age)
     # A freshness rule with `per` would fail on a table without rows.
     earliest = f"current_timestamp - INTERVAL {duration_of(max_age).total_seconds():.0f} SECONDS"
-    query = f"SELECT {groups}, max({sql.name(column)}) AS newest FROM {SELF} GROUP BY {groups}"
-    stale = f"SELECT * FROM ({query}) WHERE newest IS NULL OR newest < {earliest}"
+    query = rules.aggregated(f"max({sql.name(column)})", groups)
+    stale = f"SELECT * FROM ({query}) WHERE result IS NULL OR result < {earliest}"
     return {"kind": "query", "name": f"freshness_{column}", "sql": stale}
 
 
 def _equal_rowcount(given: Arguments) -> Keys:
     """The macro joins the two counts, so it passes where either table, or either group, has no rows."""
-    groups, other = list(map(sql.name, given.groups())), sql.name(reference(given.take("compare_model")))
-    by = f" GROUP BY {', '.join(groups)}" if groups else ""
-    ours, theirs = (f"(SELECT {', '.join([*groups, 'count(*) AS n'])} FROM {table}{by})" for table in (SELF, other))
-    differ = " AND ".join([*(f"a.{group} = b.{group}" for group in groups), "a.n <> b.n AND a.n > 0 AND b.n > 0"])
-    query = f"SELECT a.n AS here, b.n AS there FROM {ours} a JOIN {theirs} b ON {differ}"
+    groups, other = given.groups(), sql.name(given.reference("compare_model"))
+    ours, theirs = (rules.aggregated("count(*)", groups, table) for table in (SELF, other))
+    same_group = [f"a.{group} = b.{group}" for group in rules.group_names(groups)]
+    differ = " AND ".join([*same_group, "a.result <> b.result AND a.result > 0 AND b.result > 0"])
+    query = f"SELECT a.result AS here, b.result AS there FROM ({ours}) a JOIN ({theirs}) b ON {differ}"
     return {"kind": "query", "name": "reconciles", "sql": query}
 
 
@@ -221,7 +216,7 @@ def _equality(given: Arguments) -> Keys:
     return {
         "kind": "same_rows",
         "columns": columns,
-        "reference": reference(given.take("compare_model")),
+        "reference": given.reference("compare_model"),
         "distinct": True,
     }
 

@@ -5,15 +5,16 @@ from collections.abc import Callable
 from typing import Any
 
 from airflow_dq._authoring.draft import Draft, Keys
-from airflow_dq._authoring.importers import rules
+from airflow_dq._authoring.importers import dialects, rules
 from airflow_dq._authoring.importers.common import (
     Request,
     all_of,
-    literal,
     mappings_under,
     skip_if_unsupported,
 )
+from airflow_dq._authoring.importers.dialects import literal
 from airflow_dq._authoring.importers.thresholds import Allowed
+from airflow_dq._authoring.importers.warehouse import Warehouse
 from airflow_dq._core import sql
 from airflow_dq._core.errors import InvalidRule
 from airflow_dq._suite.problems import keys_of
@@ -22,19 +23,21 @@ _NO_PART_OF_THE_MEANING = ("result_format", "catch_exceptions", "batch_id", "inc
 _OLD_CONDITION = re.compile(
     r"""col\("([^"]+)"\)\s*(?:(\.notnull\(\))|([<>]=?|[=!]=)\s*(-?[\d.]+|"[^"]*"|'[^']*'))""", re.I
 )
+_BATCH = "__dq_batch"  # stands for the table under test, while a query is read
 
 
 def read(suite: Keys, request: Request) -> Draft:
-    draft = request.draft(str(suite.get("name") or suite.get("expectation_suite_name") or "suite"))
+    warehouse = Warehouse(request.adapter, [_BATCH])
+    draft = request.draft(str(suite.get("name") or suite.get("expectation_suite_name") or "suite"), warehouse)
     for expectation in mappings_under(suite, "expectations"):
         kind, stated = str(expectation.get("type") or expectation.get("expectation_type")), expectation.get("kwargs")
         given = {key: value for key, value in keys_of(stated).items() if value is not None}
         with skip_if_unsupported(draft, f"{given.get('column', 'table')} {kind}"):
-            draft.add_all(_rules(kind, given, expectation))
+            draft.add_all(_rules(kind, given, expectation, warehouse))
     return draft
 
 
-def _rules(kind: str, given: Keys, expectation: Keys) -> list[Keys]:
+def _rules(kind: str, given: Keys, expectation: Keys, warehouse: Warehouse) -> list[Keys]:
     """Each step takes the keys of `given` that it understands. An expectation with any left over is not imported."""
     if kind not in _EXPECTATIONS:
         raise InvalidRule("no kind matches this expectation")
@@ -48,6 +51,10 @@ def _rules(kind: str, given: Keys, expectation: Keys) -> list[Keys]:
         "description": given.pop("description", expectation.get("description")),
         "action": None if is_critical else "warn",
     }
+    for key in given.keys() & {"column", "column_A", "column_B", "column_list"}:
+        given[key] = list(map(_column, given[key])) if key == "column_list" else _column(given[key])
+    if "unexpected_rows_query" in given:
+        given["unexpected_rows_query"] = _query(given["unexpected_rows_query"], warehouse)
     found = _EXPECTATIONS[kind](given)
     if given:
         raise InvalidRule(f"no rule key matches {', '.join(given)}")
@@ -55,11 +62,22 @@ def _rules(kind: str, given: Keys, expectation: Keys) -> list[Keys]:
     return [rule | shared | {"filter": all_of([condition, rule.get("filter")])} for rule in several]
 
 
+def _column(name: str) -> str:
+    """For Spark, a name with a point is written in backticks."""
+    return dialects.column_name(name) if name.startswith("`") else name
+
+
+def _query(text: str, warehouse: Warehouse) -> str:
+    """It is Spark's, unless --adapter or its quoted names show that it ran in a warehouse."""
+    text = text.format(batch=_BATCH)
+    return warehouse.query(text, None if dialects.has_names_in_double_quotes(text) else "spark")
+
+
 def _row_condition(condition: Any, parser: str | None) -> str | None:
     if isinstance(condition, dict):
         return _condition(condition)
     if not condition or parser == "spark":
-        return condition or None
+        return dialects.to_spark(condition, "spark") if condition else None
     found = _OLD_CONDITION.fullmatch(condition.strip())
     if not found or parser == "pandas":
         raise InvalidRule("its row_condition is written for pandas, or in a form that is not known")
@@ -74,14 +92,14 @@ def _condition(node: Keys) -> str:
         return f" {node['type'].upper()} ".join(f"({_condition(inner)})" for inner in node["conditions"])
     if node["type"] not in ("nullity", "comparison", "column_comparison"):
         raise InvalidRule("its row_condition is text for one of its engines")
-    column = sql.name(node["column"]["name"])
+    column = sql.name(_column(node["column"]["name"]))
     if node["type"] == "nullity":
         return f"{column} IS {'NULL' if node['is_null'] else 'NOT NULL'}"
     relation = {"==": "=", "NOT_IN": "NOT IN", **{sign: sign for sign in ("!=", "<", "<=", ">", ">=", "IN")}}[
         node["operator"]
     ]
     if node["type"] == "column_comparison":
-        return f"{column} {relation} {sql.name(node['other_column']['name'])}"
+        return f"{column} {relation} {sql.name(_column(node['other_column']['name']))}"
     value = node["parameter"]
     return f"{column} {relation} " + (f"({', '.join(map(literal, value))})" if "IN" in relation else literal(value))
 
@@ -166,8 +184,7 @@ def _statistic(function: str) -> Callable[[Keys], Keys]:
 
 
 def _unexpected_rows(given: Keys) -> Keys:
-    query = given.pop("unexpected_rows_query").replace("{batch}", rules.SELF)
-    return {"kind": "query", "name": "unexpected_rows", "sql": query}
+    return {"kind": "query", "name": "unexpected_rows", "sql": given.pop("unexpected_rows_query")}
 
 
 _EXPECTATIONS: dict[str, Callable[[Keys], Keys | list[Keys]]] = {

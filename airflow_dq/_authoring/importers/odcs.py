@@ -6,36 +6,48 @@ from decimal import Decimal
 from typing import Any
 
 from airflow_dq._authoring.draft import Draft, Keys
-from airflow_dq._authoring.importers.common import Request, choose_table, mappings_under, on_self, skip_if_unsupported
+from airflow_dq._authoring.importers import dialects, odcs_options
+from airflow_dq._authoring.importers.common import Request, choose_table, mappings_under, skip_if_unsupported
+from airflow_dq._authoring.importers.dialects import literal
 from airflow_dq._authoring.importers.thresholds import Allowed
+from airflow_dq._authoring.importers.warehouse import Warehouse
 from airflow_dq._core import sql
 from airflow_dq._core.errors import InvalidRule, SuiteError
 
 _TYPES = {name: name for name in ("string", "integer", "number", "boolean", "date", "timestamp", "array", "map")}
 _TYPES |= {"object": "struct"}
-_FORMATS = {"email": "email", "uuid": "uuid", "uri": "url", "url": "url", "ipv4": "ipv4", "ipv6": "ipv6"}
-_RANGE_KEYS = {"minimum": "min", "maximum": "max", "exclusiveMinimum": "greater_than", "exclusiveMaximum": "less_than"}
-_LENGTH_KEYS = {"minLength": "min", "maxLength": "max", "minItems": "min", "maxItems": "max"}
 _OPERATORS = {"mustBe": "=", "mustNotBe": "<>", "mustBeGreaterThan": ">", "mustBeGreaterOrEqualTo": ">="}
 _OPERATORS |= {"mustBeLessThan": "<", "mustBeLessOrEqualTo": "<="}
 _ACTIONS = dict.fromkeys(("error", "critical", "fatal", "high"), "halt") | dict.fromkeys(("warning", "info"), "warn")
 _DIMENSIONS = {"completeness": "completeness", "uniqueness": "uniqueness", "timeliness": "freshness"}
 _DIMENSIONS |= {"conformity": "validity", "accuracy": "validity", "consistency": "integrity"}
+_ADAPTERS = {name: name for name in dialects.ADAPTERS} | {"postgresql": "postgres"}
+_SERVER_KEYS = (("catalog", "database", "project"), ("schema", "dataset"))
+_PLACEHOLDER = re.compile(r"""(["`]?)\$?\{(?:(object|table|model)|property|column|field)\}\1""")
 _HOURS = {"h": 1, "hr": 1, "hour": 1, "d": 24, "day": 24, "w": 168, "week": 168, "y": 8760, "yr": 8760, "year": 8760}
 
 
 def read(contract: Keys, request: Request) -> Draft:
     if not str(contract.get("apiVersion")).startswith("v3"):
         raise SuiteError(f"The contract has apiVersion {contract.get('apiVersion')}, and only v3 is read.")
-    return _Contract(contract, request.table, request.action or "warn").read()
+    return _Contract(contract, request).read()
 
 
 class _Contract:
-    def __init__(self, contract: Keys, table: str | None, action: str) -> None:
+    def __init__(self, contract: Keys, request: Request) -> None:
         self.contract = contract
         self.tables = {str(entry["name"]): entry for entry in mappings_under(contract, "schema", named=True)}
-        self.table = choose_table(self.tables, table)
-        self.draft = Draft({"name": str(self.table["name"]), "defaults": {"action": action}})
+        self.table = choose_table(self.tables, request.table)
+        name, server = str(self.table["name"]), _common_server(contract)
+        is_free = not any(_physical(other).lower() == name.lower() for other in self.tables.values())
+        self.warehouse = Warehouse(
+            request.adapter or _ADAPTERS.get(str(server.get("type"))),
+            _in_schema(self.table, server),
+            other_name=name if is_free else None,
+            in_default_schema="." not in _physical(self.table),
+        )
+        keys = {"name": name, "defaults": {"action": request.action or "warn"}}
+        self.draft = Draft(keys, referred=self.warehouse.references)
 
     def read(self) -> Draft:
         properties = mappings_under(self.table, "properties", named=True)
@@ -95,7 +107,7 @@ class _Contract:
                 values = [item["value"] if isinstance(item, dict) else item for item in prop["enum"]]
                 self.draft.add({"kind": "in_set", **on_column, "values": values})
         self._add_checks(prop, column, nesting)
-        inside = nesting if nesting.get("elements") else {"filter": f"{_column_sql(column)} IS NOT NULL"}
+        inside = nesting if nesting.get("elements") else {"filter": f"{sql.name(column)} IS NOT NULL"}
         for inner in mappings_under(prop, "properties", named=True):
             self._add_property(inner, f"{column}.{_column(inner)}", inside)
         if isinstance(prop.get("items"), dict):
@@ -107,7 +119,7 @@ class _Contract:
         options = dict(prop.get("logicalTypeOptions") or {})
         for option in options:
             with skip_if_unsupported(self.draft, f"{column} {option}"):
-                rule = _option_rule(option, options, column, prop.get("logicalType"))
+                rule = odcs_options.rule_for(option, options, column, prop.get("logicalType"), "elements" in on_column)
                 if rule:
                     self.draft.add(rule if rule["kind"] == "expression" else {**rule, **on_column})
 
@@ -121,7 +133,7 @@ class _Contract:
             name = check.get("id") or check.get("name")
             label = f"{subject} quality {name or check.get('metric') or check.get('rule') or check.get('type')}"
             with skip_if_unsupported(self.draft, label):
-                rules = self._quality_rules(check, column)
+                rules = self._quality_rules(check, column, "elements" in nesting)
                 common = {
                     "name": str(name) if name else rules[0].get("name"),
                     "action": _ACTIONS.get(str(check.get("severity")).lower()),
@@ -130,29 +142,46 @@ class _Contract:
                 }
                 if rules[0]["kind"] not in ("query", "row_count"):
                     common |= nesting | self._allowed_violations(check)
+                if rules[0]["kind"] == "expression":  # whose SQL tests the elements
+                    common.pop("elements", None)
                 for rule in rules:
                     self.draft.add({**rule, **common})
 
     def _relationship_rule(self, relationship: Keys, column: str | None) -> Keys:
-        ours = [column] if column else [self._resolve(end)[1] for end in _as_list(relationship["from"])]
-        tables, theirs = zip(*map(self._resolve, _as_list(relationship["to"])), strict=True)
-        return {"kind": "exists_in", "columns": ours, "reference": tables[0], "reference_columns": list(theirs)}
+        own = str(self.table["name"])
+        table, ours = (own, [column]) if column else self._end(relationship["from"])
+        if table != own:
+            raise InvalidRule(f"it starts from the table {table}")
+        table, theirs = self._end(relationship["to"])
+        reference = self.warehouse.reference([_physical(self.tables.get(table, {"name": table}))], short=table)
+        return {"kind": "exists_in", "columns": ours, "reference": reference, "reference_columns": theirs}
+
+    def _end(self, references: str | list[str]) -> tuple[str, list[str]]:
+        tables, columns = zip(*map(self._resolve, _as_list(references)), strict=True)
+        if len(set(tables)) > 1:
+            raise InvalidRule("one of its ends is in several tables")
+        return tables[0], list(columns)
 
     def _resolve(self, reference: str) -> tuple[str, str]:
         """The table and column of `orders.id`, or of `schema/<id>/properties/<id>`."""
-        by_id = re.fullmatch(r"/?schema/([^/]+)/properties/([^/]+)", reference)
+        if by_id := re.fullmatch(r"/?schema/([^/]+)/properties/([^/]+)", reference):
+            for name, table in self.tables.items():
+                for prop in mappings_under(table, "properties", named=True):
+                    if by_id.groups() == (table.get("id"), prop.get("id")):
+                        return name, _column(prop)
         by_name = re.fullmatch(r"([^./#]+)\.([^/#]+)", reference)
-        for name, table in self.tables.items():
-            for prop in mappings_under(table, "properties", named=True):
-                names_match = by_name and by_name.groups() == (name, prop["name"])
-                ids_match = by_id and by_id.groups() == (table.get("id"), prop.get("id"))
-                if names_match or ids_match:
-                    return name, _column(prop)
         if not by_name:
             raise InvalidRule(f"{reference} is not in this contract")
+        known = [
+            *((name, name) for name in self.tables),
+            *((_physical(one), name) for name, one in self.tables.items()),
+        ]
+        for written, name in known:
+            if reference.startswith(f"{written}."):
+                return name, _stored_as(self.tables[name], reference.removeprefix(f"{written}."))
         return by_name[1], by_name[2]
 
-    def _quality_rules(self, check: Keys, column: str | None) -> list[Keys]:
+    def _quality_rules(self, check: Keys, column: str | None, of_items: bool) -> list[Keys]:
         check_type, metric = check.get("type", "library"), check.get("metric") or check.get("rule")
         arguments = {**check, **(check.get("arguments") or {})}
         if check_type == "sql":
@@ -164,8 +193,12 @@ class _Contract:
         if metric == "rowCount":
             return [{"kind": "row_count", **_count_bounds(check)}]
         if metric in ("duplicateValues", "duplicateCount"):
-            return [{"kind": "unique", "columns": [column] if column else arguments["properties"]}]
-        return [{"column": column, **rule} for rule in _value_rules(metric, arguments)]
+            columns = [column] if column else [_stored_as(self.table, name) for name in arguments["properties"]]
+            return [{"kind": "unique", "columns": columns}]
+        rules = _value_rules(metric, arguments)
+        if rules[1:] and column and any(self._allowed_violations(check).values()):
+            return [_listed_and_matching(column, rules[0]["values"], rules[1]["pattern"], of_items)]
+        return [{"column": column, **rule} for rule in rules]
 
     def _allowed_violations(self, check: Keys) -> Keys:
         """The rule keys for how many rows may be bad."""
@@ -174,16 +207,23 @@ class _Contract:
             raise InvalidRule("it requires some rows to be bad, and a rule can only limit how many are")
         if not limits:
             return {}
-        operator = min(limits, key=limits.__getitem__)
+        operator = min(limits, key=lambda name: (limits[name], name != "mustBeLessThan"))
         return Allowed.of(_OPERATORS[operator], limits[operator]).as_tolerance(check.get("unit") == "percent")
 
     def _query_rule(self, check: Keys, column: str | None) -> Keys:
         """The contract's query gives one number. Ours returns a row if that number is not as it must be."""
-        query = re.sub(r"\$?\{(object|table|model)\}", "{{ self }}", check["query"].strip().rstrip(";"))
-        for own_name in {self.table["name"], self.table.get("physicalName", self.table["name"])}:
-            query = on_self(query, str(own_name))
-        if column:
-            query = re.sub(r"\$?\{(property|column|field)\}", lambda _: _column_sql(column), query)
+
+        def name_for(placeholder: re.Match[str]) -> str:
+            adapter = self.warehouse.adapter
+            if placeholder[2]:
+                is_qualified = placeholder.string[: placeholder.start()].endswith(".")
+                parts = self.warehouse.table[-1:] if is_qualified else self.warehouse.table
+                return ".".join(dialects.quoted(part, adapter) for part in parts)
+            if not column:
+                raise InvalidRule(f"it has {placeholder[0]}, but belongs to no property")
+            return dialects.quoted(column, adapter)
+
+        query = self.warehouse.query(_PLACEHOLDER.sub(name_for, check["query"]))
         statement = f"SELECT * FROM (SELECT ({query}) AS result) WHERE NOT coalesce({_result_condition(check)}, FALSE)"
         return {"kind": "query", "name": f"sql_{column or self.table['name']}", "sql": statement}
 
@@ -192,8 +232,8 @@ class _Contract:
             raise InvalidRule("it cannot be checked on the table's rows")
         elements = str(level.get("element") or self.contract["slaDefaultElement"])
         for table, column in map(self._resolve, re.split(r"\s*,\s*", elements)):
-            if table not in (self.table["name"], self.table.get("physicalName")):
-                if not any(table in (name, other.get("physicalName")) for name, other in self.tables.items()):
+            if table != self.table["name"]:
+                if table not in self.tables:
                     self.draft.left_out.append(f"slaProperties {level['property']}: there is no table {table}")
                 continue
             unit = str(level["unit"]).lower().removesuffix("s")
@@ -204,10 +244,10 @@ class _Contract:
 
 
 def _result_condition(check: Keys) -> str:
-    conditions = [f"result {symbol} {sql.literal(check[name])}" for name, symbol in _OPERATORS.items() if name in check]
+    conditions = [f"result {symbol} {literal(check[name])}" for name, symbol in _OPERATORS.items() if name in check]
     for name, negation in (("mustBeBetween", ""), ("mustNotBeBetween", "NOT ")):
         if name in check:
-            lower, upper = map(sql.literal, check[name])
+            lower, upper = map(literal, check[name])
             conditions.append(f"{negation}(result > {lower} AND result < {upper})")
     if not conditions:
         raise InvalidRule("it has no operator, such as mustBe")
@@ -233,33 +273,12 @@ def _value_rules(metric: object, arguments: Keys) -> list[Keys]:
     return rules
 
 
-def _option_rule(option: str, options: Keys, column: str, logical_type: object) -> Keys | None:
-    """The rule for one of the logicalTypeOptions, or None if it asks for nothing."""
-    value = options[option]
-    if option in ("minimum", "maximum"):
-        # In version 3.0, exclusiveMinimum is a flag on minimum.
-        exclusive = f"exclusive{option.capitalize()}"
-        key = _RANGE_KEYS[exclusive if options.get(exclusive) is True else option]
-        return {"kind": "range", "name": f"{option}_{column}", key: value}
-    if option in ("exclusiveMinimum", "exclusiveMaximum"):
-        key = _RANGE_KEYS[option]
-        return None if isinstance(value, bool) else {"kind": "range", "name": f"{key}_{column}", key: value}
-    if option in _LENGTH_KEYS:
-        key = _LENGTH_KEYS[option]
-        return {"kind": "length", "name": f"{key}_length_{column}", key: value}
-    if option == "pattern":
-        return {"kind": "matches", "pattern": value, "partial": True}
-    if option == "format" and logical_type == "string" and value in _FORMATS:
-        return {"kind": "has_format", "format": _FORMATS[value]}
-    if option == "multipleOf":
-        condition = f"{_column_sql(column)} % {sql.literal(value)} = 0"
-    elif option == "uniqueItems":
-        condition = f"array_size(array_distinct({_column_sql(column)})) = array_size({_column_sql(column)})"
-    else:
-        raise InvalidRule(f"no kind matches {value}")
-    if not value:
-        return None
-    return {"kind": "expression", "name": f"{option}_{column}", "sql": condition, "nulls": "pass"}
+def _listed_and_matching(column: str, values: list[Any], pattern: str, of_items: bool) -> Keys:
+    """One rule, because a limit counts the rows that break either test."""
+    value = "item" if of_items else sql.name(column)
+    valid = f"{value} IN ({', '.join(map(literal, values))}) AND CAST({value} AS STRING) RLIKE {literal(pattern)}"
+    condition = f"forall({sql.name(column)}, item -> {valid})" if of_items else valid
+    return {"kind": "expression", "name": f"invalid_{column}", "sql": condition, "nulls": "pass"}
 
 
 def _count_bounds(check: Keys) -> Keys:
@@ -287,8 +306,38 @@ def _column(prop: Keys) -> str:
     return str(prop.get("physicalName") or prop["name"])
 
 
-def _column_sql(column: str) -> str:
-    return ".".join(map(sql.name, column.split(".")))
+def _physical(table: Keys) -> str:
+    return str(table.get("physicalName") or table["name"])
+
+
+def _common_server(contract: Keys) -> Keys:
+    """The keys on which all the contract's servers agree."""
+    first, *others = mappings_under(contract, "servers") or [{}]
+    return {key: value for key, value in first.items() if all(other.get(key) == value for other in others)}
+
+
+def _in_schema(table: Keys, server: Keys) -> list[str]:
+    """The table's catalog, schema and name, as far as the contract states them."""
+    try:
+        parts = dialects.parts_of(_physical(table))
+    except InvalidRule:  # a name with one quote or bracket
+        parts = [_physical(table)]
+    for keys in reversed(_SERVER_KEYS[: max(3 - len(parts), 0)]):
+        stated = [str(server[key]) for key in keys if server.get(key)]
+        if not stated:
+            break
+        parts.insert(0, stated[0])
+    return parts
+
+
+def _stored_as(owner: Keys, path: str) -> str:
+    """The column of a property such as address.country, by its physical names. Any other path is one already."""
+    for prop in mappings_under(owner, "properties", named=True):
+        if path == prop["name"]:
+            return _column(prop)
+        if path.startswith(f"{prop['name']}."):
+            return f"{_column(prop)}.{_stored_as(prop, path.removeprefix(prop['name'] + '.'))}"
+    return path
 
 
 def _as_list(value: Any) -> list[str]:

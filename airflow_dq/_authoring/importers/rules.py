@@ -7,9 +7,9 @@ from typing import Any
 from airflow_dq._authoring.draft import Keys
 from airflow_dq._authoring.importers.common import all_of
 from airflow_dq._authoring.importers.thresholds import Allowed
+from airflow_dq._authoring.importers.warehouse import SELF
 from airflow_dq._core import sql
 
-SELF = "{{ self }}"
 _FUNCTIONS = {"sum": "sum({})", "mean": "avg({})", "min": "min({})", "max": "max({})", "count": "count({})"}
 _FUNCTIONS |= {"distinct_count": "count(DISTINCT {})", "stddev": "stddev_samp({})"}
 _FUNCTIONS |= {f"{name}_length": name + "(length({}))" for name in ("min", "max", "avg")}
@@ -27,8 +27,8 @@ def unique_with_nulls(columns: Sequence[str]) -> Keys:
     """As in GROUP BY, a NULL equals a NULL. `unique` would leave such a key out, so it gets the key as one text."""
     name = re.sub(r"\W", "_", "_".join(columns))
     parts = ", ".join(f"CAST({sql.name(column)} AS STRING)" for column in columns)
-    computed = {f"{name}_as_one": f"to_json(array({parts}))"}
-    return {"kind": "unique", "name": f"unique_{name}", "column": f"{name}_as_one", "computed": computed}
+    rule = {"kind": "unique", "name": f"unique_{name}", "column": f"{name}_as_one"}
+    return rule | {"computed": f"to_json(array({parts}))"}
 
 
 def repeated_keys(columns: Sequence[str], where: str | None = None) -> str:
@@ -58,9 +58,20 @@ def statistic(function: str, column: str, allowed: Allowed, null_passes: bool = 
 
 
 def measure(name: str, aggregate: str, allowed: Allowed, null_passes: bool = False, per: Sequence[str] = ()) -> Keys:
-    groups = ", ".join(map(sql.name, per))
-    query = f"SELECT {groups and groups + ', '}{aggregate} AS result FROM {SELF}{groups and ' GROUP BY ' + groups}"
-    return result_of(name, query, allowed, null_passes)
+    return result_of(name, aggregated(aggregate, per), allowed, null_passes)
+
+
+def aggregated(aggregate: str, per: Sequence[str], table: str = SELF) -> str:
+    """A query with the columns `group_names(per)` and `result`."""
+    groups = [sql.name(column) for column in per]
+    named = [one if one == name else f"{one} AS {name}" for one, name in zip(groups, group_names(per), strict=True)]
+    query = f"SELECT {', '.join([*named, f'{aggregate} AS result'])} FROM {table}"
+    return f"{query} GROUP BY {', '.join(groups)}" if groups else query
+
+
+def group_names(per: Sequence[str]) -> list[str]:
+    """The columns' own, but for a nested one and one that is called result."""
+    return [sql.name(f"{one.replace('.', '_')}_group" if "." in one or one.lower() == "result" else one) for one in per]
 
 
 def result_of(name: str, query: str, allowed: Allowed, null_passes: bool = False) -> Keys:

@@ -6,10 +6,14 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
+from sqlglot import exp
+
 from airflow_dq._authoring.draft import Draft, Keys
-from airflow_dq._authoring.importers.common import all_of, literal, spark_sql
+from airflow_dq._authoring.importers.common import all_of
+from airflow_dq._authoring.importers.dialects import literal, parse
 from airflow_dq._authoring.importers.thresholds import Allowed
-from airflow_dq._core import sql, tokens
+from airflow_dq._authoring.importers.warehouse import SELF
+from airflow_dq._core import sql
 from airflow_dq._core.errors import InvalidRule
 from airflow_dq._suite.problems import name_of
 
@@ -29,6 +33,7 @@ _VALID = {
 VALIDITY_KEYS = tuple(_VALID)
 STATISTICS = {"avg": "mean", **{name: name for name in ("sum", "min", "max", "min_length", "max_length", "avg_length")}}
 _VARIABLE = re.compile(r"\$\{\s*(?:var\.)?([A-Za-z_]\w*)\s*\}")
+_STAND_IN = re.compile(r"__dq_(\w+?)_dq__")  # for a variable, while the SQL is read
 
 
 @dataclass(frozen=True)
@@ -95,21 +100,27 @@ class Values:
         return {bound: self.stated.get(f"valid_{bound}{ending}") for bound in ("min", "max")}
 
 
-def sql_of(text: Any, draft: Draft, variables: Mapping[str, Any]) -> str:
+def sql_of(text: Any, read: Callable[[str], str], draft: Draft, variables: Mapping[str, Any]) -> str:
     """Soda pastes a variable's value into the SQL. Ours is a literal, which is the same in quotes, or for a number."""
-    names, text = [], str(text)
-    quoted = [(start, end) for kind, start, end in tokens.spans(text) if kind == "string"]
-    for found in _VARIABLE.finditer(text):
-        name, is_quoted = found[1], any(start < found.start() < end for start, end in quoted)
-        if name == "NOW" or not (is_quoted or isinstance(variables.get(name), int | Decimal)):
-            raise InvalidRule(f"Soda pastes its variable {name} into the SQL")
-        names.append(name)
-    text = _VARIABLE.sub(r"{{ \1 }}", text)
+    text = _VARIABLE.sub(r"__dq_\1_dq__", str(text))
     if "${" in text:
         raise InvalidRule("it holds a variable that only Soda has")
+    written = read(text)
+    names = _STAND_IN.findall(written)
+    for name in names:
+        if name == "NOW" or not _is_a_value(name, written, isinstance(variables.get(name), int | Decimal)):
+            raise InvalidRule(f"Soda pastes its variable {name} into the SQL")
     if defaults := {name: variables[name] for name in names if variables.get(name) is not None}:
         draft.keys["variables"] = draft.keys.get("variables", {}) | defaults
-    return spark_sql(text.strip().rstrip(";"))
+    return _STAND_IN.sub(r"{{ \1 }}", written)
+
+
+def _is_a_value(name: str, spark_sql: str, is_number: bool) -> bool:
+    """Whether the variable stands only in strings, or is a number that stands alone."""
+    stand_in, tree = f"__dq_{name}_dq__", parse(spark_sql.replace(SELF, "self"))
+    strings = [one.name for one in tree.find_all(exp.Literal) if "{% raw %}" not in one.name]
+    alone = [one for one in tree.find_all(exp.Column, exp.Var) if is_number and one.sql() == stand_in]
+    return " ".join(strings).count(stand_in) + len(alone) == spark_sql.count(stand_in)
 
 
 def failed_rows_query(query: str, allowed: Allowed) -> Keys:

@@ -6,9 +6,10 @@ from typing import Any
 
 from airflow_dq._authoring.draft import Draft, Keys
 from airflow_dq._authoring.importers import rules, soda
-from airflow_dq._authoring.importers.common import Request, all_of, mappings_under, on_self, skip_if_unsupported
+from airflow_dq._authoring.importers.common import Request, all_of, mappings_under, skip_if_unsupported
 from airflow_dq._authoring.importers.soda import Values
 from airflow_dq._authoring.importers.thresholds import Allowed
+from airflow_dq._authoring.importers.warehouse import Warehouse
 from airflow_dq._core.errors import InvalidRule, SuiteError
 from airflow_dq._suite.problems import keys_of
 
@@ -21,7 +22,9 @@ _UNITS = {"second": "s", "minute": "m", "hour": "h", "day": "d"}
 
 
 def read(contract: Keys, request: Request) -> Draft:
-    reader = _Reader(contract, request.draft(str(contract["dataset"]).rpartition("/")[2]))
+    table = _table(contract["dataset"])
+    warehouse = Warehouse(request.adapter, table)
+    reader = _Reader(contract, request.draft(table[-1], warehouse), warehouse)
     for owner in [*mappings_under(contract, "columns", named=True), contract]:
         column = None if owner is contract else owner
         if not isinstance(owner.get("checks") or [], list):
@@ -35,11 +38,18 @@ def read(contract: Keys, request: Request) -> Draft:
     return reader.draft
 
 
+def _table(dataset: Any) -> list[str]:
+    """The first part names Soda's data source."""
+    parts = str(dataset).split("/")
+    return parts[1:] or parts
+
+
 class _Reader:
-    def __init__(self, contract: Keys, draft: Draft) -> None:
-        self._contract, self.draft = contract, draft
+    def __init__(self, contract: Keys, draft: Draft, warehouse: Warehouse) -> None:
+        self._contract, self.draft, self._warehouse = contract, draft, warehouse
         defaults = {name: keys_of(one).get("default") for name, one in keys_of(contract.get("variables")).items()}
-        self._sql = partial(soda.sql_of, draft=draft, variables=defaults)
+        self._sql = partial(soda.sql_of, read=warehouse.condition, draft=draft, variables=defaults)
+        self._query = partial(self._sql, read=warehouse.query)
 
     def rules(self, kind: str, keys: Keys, column: Keys | None) -> list[Keys]:
         """Each step takes the `keys` that it understands. A check with any left over is not imported."""
@@ -101,16 +111,13 @@ class _Reader:
             return values.invalid_rule()
         if values.stated:
             raise InvalidRule("it has valid_reference_data beside other keys on values")
-        table = str(reference["dataset"]).rpartition("/")[2]
+        table = _table(reference["dataset"])
         return {
             "kind": "exists_in",
             "column": values.column,
-            "reference": table,
+            "reference": self._warehouse.reference(table, short=table[-1]),
             "reference_columns": [reference["column"]],
         }
-
-    def _query(self, text: str) -> str:
-        return on_self(self._sql(text), self.draft.keys["name"])
 
     def _schema(self, keys: Keys) -> Keys:
         columns = mappings_under(self._contract, "columns", named=True)
@@ -142,6 +149,8 @@ def _levels(threshold: Keys, kind: str) -> dict[str, Allowed]:
     levels = {}
     for one in [threshold, *([dict(additional)] if additional else [])]:
         level = "warn" if str(one.pop("level", "fail")).lower() == "warn" else "fail"
+        if level in levels:
+            raise InvalidRule(f"both of its thresholds have the level {level}")
         levels[level] = _allowed(one) if one else _by_default(kind)
     return levels
 

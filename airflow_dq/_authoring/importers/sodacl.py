@@ -12,17 +12,20 @@ from airflow_dq._authoring.importers.common import (
     Request,
     all_of,
     choose_table,
-    column_name,
-    on_self,
     skip_if_unsupported,
 )
+from airflow_dq._authoring.importers.dialects import column_name, parts_of
 from airflow_dq._authoring.importers.soda import Values
 from airflow_dq._authoring.importers.thresholds import Allowed
+from airflow_dq._authoring.importers.warehouse import Warehouse
 from airflow_dq._core.errors import InvalidRule, SuiteError
 
-_NAME = r"""(?:"[^"]+"|`[^`]+`|[\w.$-]+)"""
+_QUOTED = r'"[^"]*"|`[^`]*`'
+_NAME = rf"(?:{_QUOTED}|[\w.$-])+"
 _SECTION = re.compile(rf"(checks for|configurations for|filter) ({_NAME})(?: \[([^\]]+)\])?")
-_METRIC = re.compile(r"(?P<metric>\w+)(?:\((?P<columns>[^)]*)\))?(?: (?P<threshold>(?:[<>=!]|between|not ).*))?")
+_METRIC = re.compile(
+    rf"(?P<metric>\w+)(?:\((?P<columns>(?:{_QUOTED}|[^)\"`])*)\))?(?: (?P<threshold>(?:[<>=!]|between|not ).*))?"
+)
 _REFERENCE = re.compile(rf"values in \(?(.+?)\)? must (not )?exist in ({_NAME}) \(?(.+?)\)?")
 _NUMBER = r"([+-]?[\d.]+) ?%?"
 _NO_PART_OF_THE_MEANING = ("name", "identity", "attributes", "samples limit", "samples columns", "collect failed rows")
@@ -36,27 +39,46 @@ def is_sodacl(document: Keys) -> bool:
 
 def read(document: Keys, request: Request) -> Draft:
     sections = {key: found for key in document if (found := _SECTION.fullmatch(key))}
-    tables = {found[2].strip('"`'): {"name": found[2]} for found in sections.values() if found[1] == "checks for"}
-    table = choose_table(tables, request.table)["name"]
-    own = {(found[1], found[3]): document[key] for key, found in sections.items() if found[2] == table}
-    reader = _Reader(request.draft(table.strip('"`')), own, document.get("variables") or {})
-    for (kind, partition), checks in own.items():
+    tables = {
+        _table(found[2]): {"parts": parts_of(found[2])} for found in sections.values() if found[1] == "checks for"
+    }
+    parts = choose_table(tables, request.table)["parts"]
+    table, warehouse = ".".join(parts), Warehouse(request.adapter, parts)
+    own = [(found[1], found[3], document[key]) for key, found in sections.items() if _table(found[2]) == table]
+    settings = {(kind, partition): content for kind, partition, content in own}
+    reader = _Reader(request.draft(table, warehouse), warehouse, settings, document.get("variables") or {})
+    for kind, partition, checks in own:
         if kind == "checks for":
             if not isinstance(checks or [], list):
                 raise SuiteError(f"checks for {table} must be a list.")
             for check in checks or []:
                 line, keys = next(iter(check.items())) if isinstance(check, dict) and check else (check, {})
                 with skip_if_unsupported(reader.draft, str(line)):
-                    reader.draft.add_all(reader.rules(" ".join(str(line).split()), dict(keys or {}), partition))
+                    words = re.findall(rf"(?:{_QUOTED}|\S)+", str(line))
+                    reader.draft.add_all(reader.rules(" ".join(words), dict(keys or {}), partition))
     for key in document.keys() - sections.keys() - {"variables"}:
         reader.draft.left_out.append(f"{key}: only the sections 'checks for' are read")
     return reader.draft
 
 
+def _table(written: str) -> str:
+    try:
+        return ".".join(parts_of(written))
+    except InvalidRule:
+        raise SuiteError(f"{written} is not the name of a table.") from None
+
+
+def _columns(listed: str) -> list[str]:
+    return [column_name(one.strip()) for one in re.findall(rf"(?:{_QUOTED}|[^,])+", listed) if one.strip()]
+
+
 class _Reader:
-    def __init__(self, draft: Draft, sections: dict[tuple[str, str | None], Any], variables: Keys) -> None:
-        self.draft, self._sections = draft, sections
-        self._sql = partial(soda.sql_of, draft=draft, variables=variables)
+    def __init__(
+        self, draft: Draft, warehouse: Warehouse, sections: dict[tuple[str, str | None], Any], variables: Keys
+    ) -> None:
+        self.draft, self._warehouse, self._sections = draft, warehouse, sections
+        self._sql = partial(soda.sql_of, read=warehouse.condition, draft=draft, variables=variables)
+        self._query = partial(self._sql, read=warehouse.query)
 
     def rules(self, line: str, keys: Keys, partition: str | None) -> list[Keys]:
         """Each step takes the `keys` that it understands. A check with any left over is not imported."""
@@ -79,12 +101,12 @@ class _Reader:
                 return _levels(None, keys, none), partial(soda.failed_rows_query, self._query(keys.pop("fail query")))
             return _levels(None, keys, none), _counting(soda.failed_rows(self._sql(keys.pop("fail condition"))))
         if found := _REFERENCE.fullmatch(line):
-            return {"fail": none}, _counting(_reference(*found.groups()))
+            return {"fail": none}, _counting(_reference(self._warehouse, *found.groups()))
         if found := re.fullmatch(rf"row_count same as ({_NAME})", line):
             return {"fail": none}, lambda _: {
                 "kind": "reconciles",
                 "function": "count",
-                "reference": found[1].strip('"`'),
+                "reference": self._warehouse.reference(parts_of(found[1])),
             }
         if fresh := re.fullmatch(rf"freshness\(({_NAME})\)(?: (.*))?", line):
             return _levels(fresh[2], keys), lambda allowed: rules.freshness(
@@ -93,7 +115,7 @@ class _Reader:
         metric = _METRIC.fullmatch(line)
         if not metric:
             raise InvalidRule("no kind matches this check")
-        columns = [column_name(one.strip()) for one in (metric["columns"] or "").split(",") if one.strip()]
+        columns = _columns(metric["columns"] or "")
         return _levels(metric["threshold"], keys), self._metric(metric["metric"], columns, keys)
 
     def _metric(self, metric: str, columns: list[str], keys: Keys) -> Callable[[Allowed], Keys]:
@@ -118,7 +140,8 @@ class _Reader:
 
     def _values(self, column: str, keys: Keys) -> Values:
         configured = self._sections.get(("configurations for", None)) or {}
-        stated = {key.rpartition(" for ")[0]: v for key, v in configured.items() if key.endswith(f" for {column}")}
+        split = [(*key.split(" for ", 1), value) for key, value in configured.items() if " for " in key]
+        stated = {key: value for key, name, value in split if ".".join(parts_of(name)) == column}
         known = [key.replace("_", " ") for key in (*soda.MISSING_KEYS, *soda.VALIDITY_KEYS)]
         own = {key: keys.pop(key) for key in known if key in keys}
         if unknown := (stated.keys() - set(known)) | (stated.keys() & own.keys()):
@@ -126,9 +149,6 @@ class _Reader:
         if formats := [key for key in keys if key.endswith(" format")]:
             raise InvalidRule(f"{formats[0]} names a pattern of Soda's. Use has_format, parses_as or matches")
         return Values(column, {key.replace(" ", "_"): value for key, value in (stated | own).items()})
-
-    def _query(self, text: str) -> str:
-        return on_self(self._sql(text), self.draft.keys["name"].rpartition(".")[2])
 
     def _schema(self, keys: Keys, name: str | None) -> list[Keys]:
         found = []
@@ -177,9 +197,13 @@ def _duplicates(columns: list[str], allowed: Allowed) -> Keys:
     return {"kind": "query", "name": "_".join(["unique", *columns]), "sql": query, "max": allowed.most_rows()}
 
 
-def _reference(ours: str, negation: str | None, table: str, theirs: str) -> Keys:
-    columns, other_columns = ([column_name(one.strip()) for one in text.split(",")] for text in (ours, theirs))
-    rule = {"columns": columns, "reference": table.strip('"`'), "reference_columns": other_columns}
+def _reference(warehouse: Warehouse, ours: str, negation: str | None, table: str, theirs: str) -> Keys:
+    columns = _columns(ours)
+    rule = {
+        "columns": columns,
+        "reference": warehouse.reference(parts_of(table)),
+        "reference_columns": _columns(theirs),
+    }
     if negation:
         return {"kind": "not_exists_in", **rule}
     # A key that is NULL in part matches nothing, and Soda counts it.

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from airflow_dq._authoring.draft import Keys, percent
-from airflow_dq._authoring.importers.common import literal
+from airflow_dq._authoring.importers.dialects import literal
 from airflow_dq._core.errors import InvalidRule
 
 _OPPOSITE = {">=": "<", ">": "<=", "<=": ">", "<": ">="}
