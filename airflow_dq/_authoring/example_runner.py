@@ -11,7 +11,7 @@ from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._job.checking import report_without_history
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.read import text_files
-from airflow_dq._suite import compiler, definitions
+from airflow_dq._suite import compiler, definitions, usage
 from airflow_dq._suite.location import Location
 from airflow_dq._suite.model import Suite
 from airflow_dq.rules._base import Rule
@@ -36,6 +36,7 @@ def run(env: SparkEnvironment, suite: Suite) -> Iterator[ExampleResult]:
 
 def _fault(env: SparkEnvironment, suite: Suite, rule: Rule, example: examples.Example) -> str | None:
     assert rule.examples
+    usage.require_used([suite], rule.examples.variables, {})
     references = {
         name: _table(env, examples.select(rows, []), suite.references.get(name))
         for name, rows in rule.examples.references.items()
