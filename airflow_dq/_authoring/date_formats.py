@@ -34,6 +34,8 @@ def _readable(spread: list[str], texts: list[str]) -> Iterator[str]:
         read = {text: moment for text in spread if (moment := _parsed(text, python))}
         if sum(text in read for text in texts) > 0.9 * sum(text in spread for text in texts):
             is_padded = all(len(moment.strftime(python)) == len(text) for text, moment in read.items())
+            has_short_field = any(min(moment.day, moment.month) < 10 for moment in read.values())  # 10/15 shows nothing
+            is_padded = is_padded and (has_short_field or day == "yyyyMMdd")
             if is_padded or day != "yyyyMMdd":
                 yield day + clock if is_padded else re.sub(r"\b(dd|MM|HH|hh)\b", lambda two: two[0][0], day + clock)
 

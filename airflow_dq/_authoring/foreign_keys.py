@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from airflow_dq._authoring.draft import Keys
 from airflow_dq._authoring.keys import Key
 from airflow_dq._authoring.profiling import Column, Profile
 from airflow_dq._authoring.proposals import Choice, Proposal
@@ -72,7 +73,8 @@ def _comparable(ours: Column, theirs: Column) -> bool:
 
 def _proposal(columns: list[Column], parent: KeyedTable) -> Proposal:
     assert parent.key
-    rule = {"kind": "exists_in", "columns": [column.value.name for column in columns], "reference": parent.name}
+    rule: Keys = {"kind": "exists_in", "columns": [column.value.name for column in columns], "reference": parent.name}
+    rule["filter"] = " AND ".join(column.filter for column in columns if column.filter) or None
     return Proposal(rule | {"reference_columns": parent.key.names}, f"Refers to the key of {parent.name}")
 
 

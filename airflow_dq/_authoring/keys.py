@@ -1,8 +1,11 @@
 """Finds a table's key: the fewest columns whose values are distinct, and not by chance."""
 
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from itertools import combinations
 
 from pyspark.sql import DataFrame
@@ -16,6 +19,7 @@ _MAX_PARTS = 4
 _MAX_CANDIDATE_COLUMNS = 16
 _MAX_TRIES = 12  # each takes a shuffle
 _MIN_COPIES_BY_CHANCE = 5
+_NEGLIGIBLE_COPIES = 0.001
 _MEASURES = "amount balance cost count delay distance duration price qty quantity score size total value weight"
 
 
@@ -70,17 +74,50 @@ def _candidates(profile: Profile, parts: list[Column]) -> Iterator[list[Column]]
     """The likeliest first. One column is distinct too easily, so it must be named as a key, or come first."""
     enough = 0.8 * profile.rows
     singles = [one for one in profile.columns if one.is_named_as_key or one is profile.columns[0]]
-    yield from [[one] for one in singles if one.distinct > enough and one.holds != "number"][:2]
+    yield from [[one] for one in singles if one.distinct > enough and one.holds != "number" and not _may_be_drawn(one)][
+        :2
+    ]
     for size in range(2, _MAX_PARTS + 1):
         possible = [
             list(columns)
             for columns in combinations(parts, size)
             if _combinations(list(columns)) > enough
             and _copies_by_chance(list(columns), profile.rows) >= _MIN_COPIES_BY_CHANCE
+            and not any(one.distinct > enough and _needs_no_others(one, columns) for one in columns)
         ]
         yield from sorted(
             possible, key=lambda some: (not all(one.is_named_as_key for one in some), _combinations(some))
         )
+
+
+def _may_be_drawn(column: Column) -> bool:
+    """Whether values that were drawn at random from its range could well be distinct now, and repeat another time."""
+    points = _as_points(column)
+    if len(set(points)) < 2 or column.words in (["id"], ["key"], ["pk"]):
+        return False
+    if column.holds != "time" and column.is_named_as_key and points == sorted(points):  # a sequence
+        return False
+    least = min(points)
+    places = (max(points) - least) // math.gcd(*(point - least for point in points)) + 1
+    copies = len(points) * (len(points) - 1) / 2 / places
+    return places > len(points) and _NEGLIGIBLE_COPIES < copies < _MIN_COPIES_BY_CHANCE
+
+
+def _as_points(column: Column) -> list[int]:
+    """The sample's times in microseconds, or its numbers if nothing else in them differs, as in C17 and C2."""
+    with suppress(ValueError):
+        if column.holds == "time":
+            times = (datetime.fromisoformat(text).replace(tzinfo=None) for text in column.sample)
+            return [(time - datetime.min) // timedelta(microseconds=1) for time in times]
+        if len({re.sub(r"\d+", "0", text) for text in column.sample}) == 1:
+            return [int(re.sub(r"\D", "", text)) for text in column.sample]
+    return []
+
+
+def _needs_no_others(column: Column, key: Sequence[Column]) -> bool:
+    """Whether so few of its values repeat that the key's other columns would tell them apart by chance."""
+    copies = len(column.sample) - len(set(column.sample))
+    return copies < _MIN_COPIES_BY_CHANCE * _combinations([other for other in key if other is not column])
 
 
 def _combinations(columns: list[Column]) -> int:

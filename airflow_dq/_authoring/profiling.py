@@ -17,6 +17,7 @@ from airflow_dq._engine.scan import sampling
 MAX_COLUMNS = 1_000
 MAX_LISTED_VALUES = 25
 _FIRST_ROWS = 2_000
+_MAX_TIMELINES = 4
 _STATISTICS = ("min", "max", "avg", "stddev_pop")
 _KEY_WORDS = {"id", "key", "uuid", "guid", "code", "number", "no", "num", "nr", "sku", "line", "seq"}
 _NULL_WORDS = ("NA", "N/A", "n/a", "NULL", "null", "None", "\\N", "#N/A")
@@ -36,6 +37,8 @@ class Column:
     value: Value
     holds: str  # integer, number, time, text or other; in a text file, whatever most values are
     sample: list[str]  # its values in the first rows, without NULL
+    null_words: list[str] = field(default_factory=list)  # such as NA, which the profile takes for NULL
+    timelines: list[list[str]] = field(default_factory=list)  # the sample as stored, and ordered by each time column
     count: int = 0
     distinct: int = 0  # roughly
     numbers: NumberStatistics | None = None
@@ -46,6 +49,12 @@ class Column:
         """Those of its name: orderId and order_id both give ["order", "id"]."""
         snake_case = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", self.value.name).lower()
         return re.findall(r"[a-z0-9]+", snake_case) or [""]
+
+    @property
+    def filter(self) -> str | None:
+        """For a rule on its values."""
+        words = ", ".join(map(sql.text, self.null_words))
+        return f"{sql.name(self.value.name)} NOT IN ({words})" if words else None
 
     @property
     def is_named_as_key(self) -> bool:
@@ -70,7 +79,23 @@ def sample_columns(table: Table) -> list[Column]:
     for position, value in enumerate(values):
         sample = [row[position] for row in rows if row[position] is not None]
         columns.append(Column(value, _what_it_holds(value, sample), sample))
+    _set_null_words_aside(columns)
+    times = [n for n, column in enumerate(columns) if column.holds == "time" and len(set(column.sample)) > 1]
+    orders = [rows, *(sorted(rows, key=lambda row: row[n] or "") for n in times[:_MAX_TIMELINES])]
+    for position, column in enumerate(columns):
+        no_value = (None, *column.null_words)
+        column.timelines = [[row[position] for row in order if row[position] not in no_value] for order in orders]
     return columns
+
+
+def _set_null_words_aside(columns: list[Column]) -> None:
+    """NA among numbers or times is a missing one. Among texts it may be North America."""
+    typed = [column for column in columns if column.holds != "text" and isinstance(column.value.type, TEXT)]
+    words = sorted({text for column in typed for text in column.sample if text in _NULL_WORDS})
+    for column in typed if words else []:
+        column.null_words, column.sample = words, [text for text in column.sample if text not in words]
+        is_missing = f"{column.value.sql} IN ({', '.join(map(sql.text, words))})"
+        column.value = replace(column.value, sql=f"IF({is_missing}, NULL, {column.value.sql})")
 
 
 def _leaves(struct: types.StructType, path: list[str], table: Table) -> Iterator[Value]:
@@ -94,15 +119,6 @@ def _what_it_holds(value: Value, sample: list[str]) -> str:
         return "integer" if all(text.lstrip("+-").isdigit() for text in numbers) else "number"
     times = [text for text in texts if re.match(conversions.DAY, text)]
     return "time" if len(times) > 0.9 * len(texts) else "text"
-
-
-def null_word(columns: list[Column]) -> str | None:
-    """The word, such as NA, that marks a missing number or time, if there is exactly one."""
-    found: set[str] = set()
-    for column in columns:
-        if column.holds != "text":
-            found.update(text for text in column.sample if text in _NULL_WORDS)
-    return found.pop() if len(found) == 1 else None
 
 
 def profile(frame: DataFrame, columns: list[Column]) -> Profile:

@@ -9,7 +9,7 @@ from decimal import Decimal
 
 from pyspark.sql import types
 
-from airflow_dq._authoring import date_formats
+from airflow_dq._authoring import date_formats, drift
 from airflow_dq._authoring.draft import Keys
 from airflow_dq._authoring.profiling import MAX_LISTED_VALUES, Column, NumberStatistics
 from airflow_dq._engine.bind.columns import TEXT
@@ -31,7 +31,21 @@ _NATURAL_BOUNDS = {
     **dict.fromkeys(("lat", "latitude"), (-90, 90)),
     **dict.fromkeys(("lon", "lng", "longitude"), (-180, 180)),
 }
-_FUTURE_WORDS = ("due", "expir", "valid", "end", "until", "sched", "plan", "expect", "next", "deadline", "start")
+_FUTURE_WORDS: tuple[str, ...] = (
+    "due",
+    "expir",
+    "valid",
+    "end",
+    "until",
+    "sched",
+    "plan",
+    "expect",
+    "next",
+    "deadline",
+    "start",
+)
+_FUTURE_WORDS += ("deliver", "renew", "arriv", "depart", "matur", "appointment", "eta", "check")
+_RUN = re.compile(r"[A-Z]+|[0-9]+|.")
 _LOOKS_LIKE = {"email": r"\S+@\S+", "url": r"\w+://\S+", "uuid": r"(\w+-){4}\w{12}", "ip": r"(\d+\.){3}\d+|\S*::\S*"}
 
 
@@ -49,7 +63,8 @@ Choice = list[Proposal]
 
 def for_column(column: Column, rows: int) -> Iterator[Choice]:
     if column.count >= 0.95 * rows:
-        yield [Proposal({"kind": "not_null"}, max_violations=0.05)]
+        missing = {"kind": "not_in_set", "values": column.null_words, "nulls": "fail", "filter": None}
+        yield [Proposal(missing if column.null_words else {"kind": "not_null"}, max_violations=0.05)]
     if column.count >= MIN_VALUES:
         yield _for_values(column)
 
@@ -60,7 +75,7 @@ def _for_values(column: Column) -> Choice:
         choice.append(Proposal({"kind": "has_format", "format": "card_number"}))
     choice += _for_dates_as_text(column)
     if column.holds in ("integer", "number") and column.numbers:
-        choice.append(_for_numbers(column, column.numbers))
+        choice += _for_numbers(column, column.numbers)
     elif column.holds == "time":
         choice += _for_times(column)
     elif column.holds == "text":
@@ -76,29 +91,35 @@ def _for_dates_as_text(column: Column) -> Iterator[Proposal]:
     is_named_so = any(word.endswith(("date", "day", "dt")) for word in column.words)
     if isinstance(column.value.type, TEXT) and (column.holds in ("text", "time") or is_named_so):
         formats = date_formats.of(column.sample)
-        for format in formats:
+        is_only_may = len({format.replace("MMMM", "MMM") for format in formats}) < len(formats)  # Jun or June?
+        for format in [] if is_only_may else formats:
             others = " or ".join(other for other in formats if other != format)
             yield Proposal({"kind": "parses_as", "format": format}, others and f"The first rows also fit {others}")
 
 
-def _for_numbers(column: Column, numbers: NumberStatistics) -> Proposal:
+def _for_numbers(column: Column, numbers: NumberStatistics) -> Choice:
     least, greatest = numbers.minimum, numbers.maximum
     seen = f"From {least:.15g} to {greatest:.15g}"
     natural = _NATURAL_BOUNDS.get(column.words[-1])
-    if natural and natural[0] <= least and greatest <= natural[1]:
+    if natural and "per" not in column.words and natural[0] <= least and greatest <= natural[1]:
         rule = {"kind": "range", "min": natural[0], "max": natural[1]}
-        return Proposal(rule, f"{seen}; the bounds follow from the column's name")
-    if column.is_named_as_key or column.distinct > 0.8 * column.count or least == greatest:
-        return Proposal({"kind": "range", "min": 0}, f"{seen}; later values may be higher, so there is no max")
-    if column.holds == "integer" and (least, greatest) == (0, 1):
-        return Proposal({"kind": "in_set", "values": [0, 1]}, "A flag")
+        return [Proposal(rule, f"{seen}; the bounds follow from the column's name")]
+    trend = drift.trend(column, numbers)
+    if trend < 0:
+        return []  # it may fall below any bound
+    if trend or column.is_named_as_key or column.distinct > 0.8 * column.count or least == greatest:
+        return [Proposal({"kind": "range", "min": 0}, f"{seen}; later values may be higher, so there is no max")]
+    # A count with this many ones would have had a two.
+    is_flag = numbers.mean**2 * column.count > 20 or column.words[0] in ("is", "has") or column.words[-1] == "flag"
+    if column.holds == "integer" and (least, greatest) == (0, 1) and is_flag:
+        return [Proposal({"kind": "in_set", "values": [0, 1]}, "A flag")]
     lower = 0 if numbers.negatives <= 0.001 * column.count else -_round_up(-2 * least)
     headroom = max(greatest - max(least, 0), greatest / 2)
     upper = 0 if greatest < 0 else _round_up(greatest + headroom)
     # The next extreme of a long tail is often far beyond the last one, and few values may hide such a tail.
     has_long_tail = max(greatest - numbers.mean, numbers.mean - least) > 6 * numbers.deviation
     rule = {"kind": "range", "min": lower, "max": upper}
-    return Proposal(rule, f"{seen}, with headroom", expects_exceptions=has_long_tail or column.count < 1000)
+    return [Proposal(rule, f"{seen}, with headroom", expects_exceptions=has_long_tail or column.count < 1000)]
 
 
 def _round_up(number: float) -> Decimal:
@@ -122,9 +143,11 @@ def _for_texts(column: Column) -> Iterator[Proposal]:
     for format, pattern in _LOOKS_LIKE.items():
         if most_match(pattern):
             yield Proposal({"kind": "has_format", "format": format})
-    yield from _listed_values(column)
-    if most_match(r"[A-Z0-9][A-Z0-9_./-]{0,39}") and column.distinct > 1:
-        for pattern in _code_patterns(column.sample):
+    is_passing = drift.has_passing_values(column)
+    if not is_passing:
+        yield from _listed_values(column)
+    if most_match(r"[A-Z0-9][A-Z0-9_./-]{0,39}") and column.distinct > 1 and not is_passing:
+        for pattern in _code_patterns(column.sample, column.distinct):
             yield Proposal({"kind": "matches", "pattern": pattern}, "Codes")
     yield Proposal({"kind": "not_blank", "nulls": "pass"})
 
@@ -135,7 +158,8 @@ def _listed_values(column: Column) -> Iterator[Proposal]:
     if not 2 <= len(counts) <= min(MAX_LISTED_VALUES, column.count / 10):
         return
     may_be_cut_short = max(map(len, counts)) >= MAX_VALUE_LENGTH
-    if may_be_cut_short or (column.is_named_as_key and column.words[-1] != "code"):
+    are_numbered = sum(bool(re.search(r"\d\d|\d\.\d", text)) for text in counts) > len(counts) / 2  # as versions are
+    if may_be_cut_short or are_numbered or (column.is_named_as_key and column.words[-1] != "code"):
         return
     # Where some values are rare, others have probably not been seen yet.
     has_rare_values = min(column.value_counts.values()) < max(12, 0.01 * column.count)
@@ -143,29 +167,31 @@ def _listed_values(column: Column) -> Iterator[Proposal]:
     yield Proposal({"kind": "in_set", "values": sorted(counts)}, evidence, expects_exceptions=has_rare_values)
 
 
-def _code_patterns(codes: list[str]) -> Iterator[str]:
+def _code_patterns(codes: list[str], distinct: int) -> Iterator[str]:
     """The strictest first."""
-    is_padded = any(re.search(r"(?<!\d)0\d", code) for code in codes)
-    patterns = Counter(_pattern_of(code, is_padded) for code in codes)
-    commonest, count = patterns.most_common(1)[0]
+    shape, count = Counter(re.sub(r"[0-9]+", "0", re.sub("[A-Z]", "A", code)) for code in codes).most_common(1)[0]
     if count > 0.99 * len(codes):
-        yield commonest
+        runs = [_RUN.findall(code) for code in codes]
+        alike = [one for one in runs if len(one) == len(_RUN.findall(shape))]
+        yield "".join(_pattern_of(list(texts), distinct) for texts in zip(*alike, strict=True))
     lengths = {len(code) for code in codes}
-    has_fixed_length = len(lengths) == 1 and not "".join(codes).isdigit()
+    # A number at its end may grow longer.
+    has_fixed_length = len(lengths) == 1 and not all(code[-2:].isdigit() for code in codes)
     yield f"[A-Z0-9]{{{lengths.pop()}}}" if has_fixed_length else "[A-Z0-9]+"
 
 
-def _pattern_of(code: str, is_padded: bool) -> str:
-    """AB-007 gives `[A-Z]{2}[-][0-9]{3}`. Numbers that are not padded with zeros may grow longer."""
-    parts = []
-    for run in re.findall(r"[A-Z]+|[0-9]+|.", code):
-        if run.isalpha():
-            parts.append(f"[A-Z]{{{len(run)}}}")
-        elif run.isdigit():
-            parts.append(f"[0-9]{{{len(run)}}}" if is_padded else "[0-9]+")
-        else:
-            parts.append(f"[{run}]")
-    return "".join(parts)
+def _pattern_of(texts: list[str], distinct: int) -> str:
+    """For one part of the codes, such as AB, - or 007. A number may grow longer, unless it has zeros to spare."""
+    run = Counter(texts).most_common(1)[0][0]
+    if run.isalpha():
+        return f"[A-Z]{{{len(run)}}}"
+    if not run.isdigit():
+        return f"[{run}]"
+    numbers = [text for text in texts if text.isdigit()]
+    if len(set(map(len, numbers))) > 1 or not any(len(text) > 1 and text[0] == "0" for text in numbers):
+        return "[0-9]+"
+    has_room = 3 * max(distinct, *map(int, numbers)) < 10 ** len(run)
+    return f"[0-9]{{{len(run)}{'' if has_room else ','}}}"
 
 
 def type_of(data_type: types.DataType) -> str:

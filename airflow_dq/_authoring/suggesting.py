@@ -5,20 +5,19 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import cast
 
 from airflow_dq._authoring import foreign_keys, keys, profiling, proposals
-from airflow_dq._authoring.draft import Draft, Keys, percent
+from airflow_dq._authoring.draft import Draft, Keys, percent, without_variables
 from airflow_dq._authoring.foreign_keys import KeyedTable
 from airflow_dq._authoring.proposals import Choice, Proposal
 from airflow_dq._core import messages
 from airflow_dq._core.jobs import ResolvedLocation
 from airflow_dq._core.report import RuleResult
+from airflow_dq._core.variables import verbatim
 from airflow_dq._engine.bind.binder import bind
 from airflow_dq._engine.bind.dataset import Dataset, Table
 from airflow_dq._job.checking import report_without_history
 from airflow_dq._storage.environment import SparkEnvironment
-from airflow_dq._storage.fs import layout
 from airflow_dq._storage.read import sources
 from airflow_dq._suite import compiler
 from airflow_dq._suite.model import Suite
@@ -42,17 +41,10 @@ def suggest(env: SparkEnvironment, location: ResolvedLocation, name: str) -> Dra
 
 
 def studied(env: SparkEnvironment, location: ResolvedLocation, name: str) -> Studied:
-    table, remarks = sources.read(env, location), []
+    table = sources.read(env, location)
     Dataset(table)  # refuses duplicate and reserved column names
+    table.repeated.clear()  # the draft's schema rule names each column of a repeated heading
     columns = profiling.sample_columns(table)
-    is_csv = table.from_text and _format(env, location) == "csv"
-    has_null_option = any(option.lower() == "nullvalue" for option in location.options)
-    word = profiling.null_word(columns)
-    if is_csv and word and not has_null_option:
-        location = replace(location, options={**location.options, "nullValue": word})
-        remarks.append(f"{word} appears among numbers or times, so it is read as NULL in every column.")
-        table = sources.read(env, location)
-        columns = profiling.sample_columns(table)
     uncached = table
     with ExitStack() as cached:
         if (table.from_text or location.kind == "jdbc") and env.backend.can_cache:
@@ -61,8 +53,11 @@ def studied(env: SparkEnvironment, location: ResolvedLocation, name: str) -> Stu
             cached.callback(table.frame.persist().unpersist)
         profile = profiling.profile(table.frame, columns)
         draft = Draft({"name": name, "source": _location(location), "defaults": {"action": "warn"}})
-        draft.heading += [f"Suggested from {profile.rows:,} rows. Every rule only warns: review each.", *remarks]
+        draft.heading.append(f"Suggested from {profile.rows:,} rows. Every rule only warns: review each.")
         kinds = {field.name: proposals.type_of(field.dataType) for field in table.frame.schema}
+        for column in profile.columns if table.omits_nulls else []:
+            if column.count < min(proposals.MIN_VALUES, profile.rows) and len(kinds) > 1:
+                kinds.pop(column.value.name, None)  # a rare key of JSON may be in no record of the next batch
         draft.add({"kind": "schema", "columns": list(kinds) if table.from_text else kinds}, "The current columns")
         is_small = profile.rows < proposals.MIN_VALUES
         if is_small:
@@ -84,13 +79,9 @@ def add_foreign_keys(child: Studied, tables: list[Studied]) -> None:
         child.draft.keys["references"] = references
 
 
-def _format(env: SparkEnvironment, location: ResolvedLocation) -> str | None:
-    listing = layout.listing(env.store(location.address), location.address, None)
-    return layout.format_named(location.format) or (listing.format if listing else None)
-
-
 def _location(location: ResolvedLocation) -> Keys:
-    options, address = dict(location.options), cast(object, location.address)
+    options = {name: verbatim(value) for name, value in location.options.items()}
+    address: object = verbatim(location.address)
     if location.kind == "jdbc":
         address = {"url" if options.pop("url", None) else "conn_id": address, "table": options.pop("dbtable")}
     stated = {location.kind: address, "format": location.format, "options": options}
@@ -101,14 +92,14 @@ def _choices(profile: profiling.Profile) -> list[Choice]:
     choices = []
     for column in profile.columns:
         for choice in proposals.for_column(column, profile.rows):
-            on_column = {"column": column.value.name}
+            on_column = {"column": column.value.name, "filter": column.filter}
             choices.append([replace(proposal, rule=on_column | proposal.rule) for proposal in choice])
     return choices
 
 
 def _add_what_holds(draft: Draft, table: Table, choices: list[Choice], references: Mapping[str, Table]) -> None:
     proposed = [proposal for choice in choices for proposal in choice]
-    rules = [{**proposal.rule, "name": str(position)} for position, proposal in enumerate(proposed)]
+    rules = [{**without_variables(proposal.rule), "name": str(position)} for position, proposal in enumerate(proposed)]
     if not rules:
         return
     suite = Suite.model_validate({**draft.keys, "max_records": 0, "rules": rules})

@@ -1,6 +1,10 @@
+import csv
 import gzip
+import os
 import random
+from datetime import datetime, timedelta
 
+import pyarrow.parquet as pq
 import pytest
 
 from airflow_dq import Suite
@@ -70,8 +74,8 @@ def test_rules_from_one_half_of_the_flights_pass_on_the_other(sail, tmp_path, se
         (tmp_path / name).write_text("".join([header, *half]))
     manual.shell("airflow-dq suggest one.csv --engine sail > suite.yaml; airflow-dq lint suite.yaml", tmp_path)
     suite = Suite.load(tmp_path / "suite.yaml")
-    assert suite.source.options == {"nullValue": "NA"}
-    assert {"in_set_origin", "range_dep_delay", "not_null_dep_time", "matches_dest"} <= {r.name for r in suite.rules}
+    assert suite.source.options == {}
+    assert {"in_set_origin", "range_dep_delay", "not_in_set_dep_time", "matches_dest"} <= {r.name for r in suite.rules}
     assert [rule.message for rule in checked(sail, suite, tmp_path / "other.csv").rules if not rule.passed] == []
 
 
@@ -79,3 +83,59 @@ def test_rules_from_one_half_of_the_flights_pass_on_the_other(sail, tmp_path, se
 def test_a_few_rows_are_no_evidence(sail, tmp_path, rows):
     draft = suggesting.suggest(SparkEnvironment(sail), ResolvedLocation("query", f"{ORDERS} LIMIT {rows}"), "orders")
     assert [rule.kind for rule in saved(draft, tmp_path).rules] == ["schema"]
+
+
+def month_of_sales(folder, seed, month):
+    """The same shop, a month apart. What its columns hold changes as it would by itself."""
+    chance, start, rows = random.Random(f"{seed} {month}"), datetime(2025, month, 1), []
+    count = chance.randrange(300, 400) * (month - 3)
+    for n, second in enumerate(sorted(chance.randrange(28 * 86400) for _ in range(count))):
+        at = start + timedelta(seconds=second)
+        age = (at - datetime(2025, 5, 1)).days
+        row = {
+            "at": at.isoformat(),
+            "customer_id": chance.randrange(10**6),
+            "invoice": f"A-{month:02}-{n + 100 + 800 * (month - 5)}",
+            "written": f"{at:%B} {at.day}, {at.year}",
+            "label": f"{at:%B}".upper() + chance.choice(["_A", "_B"]),
+            "build": f"{month}.{chance.randrange(3)}",
+            "offer": ["tulip", "picnic", "beach", "kite", "grill"][age // 15],
+            "visits_so_far": 50 + age**2,
+            "stock": 400 - 10 * age,
+            "returns": int(chance.random() < 0.03) + int(month > 5 and n == 0) * 2,
+            "region": chance.choice(["NA", "EMEA", "APAC"]),
+            "score": "NA" if chance.random() < 0.02 else chance.randrange(7),
+        }
+        rows.append(row)
+    if seed % 2:
+        chance.shuffle(rows)
+    with open(folder / f"{month}.csv", "w", newline="") as file:
+        writer = csv.DictWriter(file, list(row))
+        writer.writeheader()
+        writer.writerows(rows)
+    return folder / f"{month}.csv"
+
+
+@pytest.mark.parametrize("seed", range(2 + int(os.environ.get("DQ_EXTRA_SEEDS", 0))))
+def test_rules_from_may_hold_in_june(sail, tmp_path, seed):
+    may, june = (month_of_sales(tmp_path, seed, month) for month in (5, 6))
+    suite = saved(suggesting.suggest(SparkEnvironment(sail), ResolvedLocation("path", str(may)), "sales"), tmp_path)
+    assert {"in_set_region", "range_score", "not_in_set_score", "matches_invoice"} <= {r.name for r in suite.rules}
+    assert [rule.message for rule in checked(sail, suite, june).rules if not rule.passed] == []
+    assert suite.key == []
+
+
+@pytest.mark.parametrize("engine", ["spark", "sail"])
+def test_a_draft_takes_any_text_and_publishes_it_as_it_is(cli, tmp_path, engine):
+    texts = ["NA", "{{campaign.name}}", "{{ day }}", "{% raw %}", "it's", 'a "b"', "C:\\", "${x}", " no ", "=", "a\nb"]
+    names = ["id", "{{ what }}", "it's `a.b` (%)", "id_2"]
+    rows = [[str(n), texts[n % len(texts)], "NA" if n % 50 == 0 else f"{n % 7}.50", ""] for n in range(220)]
+    with open(tmp_path / "odd.csv", "w", newline="") as file:
+        csv.writer(file).writerows([[*names[:-1], "id"], *rows])
+    drafted = cli(f"suggest odd.csv --engine {engine}")
+    (tmp_path / "suite.yaml").write_text(drafted.stdout.replace("watch: all\n", ""))
+    assert [f"kind: {kind}," in drafted.stdout for kind in ("in_set", "range")] == [True, True], drafted.stderr
+    done = cli(f"check suite.yaml --target out --engine {engine}")
+    assert (done.returncode, "WARN" in done.stdout.upper()) == (0, False), done.stdout + done.stderr
+    published = [row for file in (tmp_path / "out").rglob("*.parquet") for row in pq.read_table(file).to_pylist()]
+    assert sorted([row[name] or "" for name in names] for row in published) == sorted(rows)
