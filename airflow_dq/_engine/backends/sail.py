@@ -85,8 +85,8 @@ class SailBackend(ConnectBackend):
         never_null = {column.name for column in rows.schema if not column.nullable}.intersection(names)
         return replace_columns(rows, {name: f"IF(rand() < 2, {sql.name(name)}, NULL)" for name in never_null})
 
-    def delta_replace_where(self, condition: str) -> str:
-        """Sail also removes the rows for which the condition is NULL."""
+    def only_if_true(self, condition: str) -> str:
+        """In a partition, and in replaceWhere, Sail may also take the rows for which the condition is NULL."""
         return f"({condition}) AND ({condition}) IS NOT NULL"
 
     def iceberg_table_name(self, spark: SparkSession, uri: str) -> str | None:

@@ -55,8 +55,8 @@ class Backend:
         """The rows, such that a table which gets these columns from them allows NULL there."""
         return rows
 
-    def delta_replace_where(self, condition: str) -> str:
-        """The option replaceWhere, such that it removes only the rows for which the condition is TRUE."""
+    def only_if_true(self, condition: str) -> str:
+        """The condition for a filter or for replaceWhere, such that it takes only the rows for which it is TRUE."""
         return condition
 
     def iceberg_table_name(self, spark: SparkSession, uri: str) -> str | None:

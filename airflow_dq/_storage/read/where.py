@@ -18,7 +18,7 @@ def selected(table: Table, condition: str) -> Table:
     texts = chains.conjuncts(data.with_clear_names(condition))
     data.study(texts, "where")
     parts = [data.fragment(text, "where") for text in texts]
-    is_chosen = sql.all_of(part.sql for part in parts)
+    is_chosen = sql.all_of(data.backend.only_if_true(part.sql) for part in parts)
     # A filter could also name the columns that an earlier step has left out, and a SELECT cannot.
     _ = data.frame.selectExpr(f"{is_chosen} AS __dq_chosen").schema
     _refuse_unreadable(data, parts)

@@ -135,7 +135,7 @@ class DeltaTarget(LakeTarget):
     def _replace_rows(self, rows: DataFrame, condition: str) -> None:
         backend = self._env.backend
         rows = backend.for_replacing(self._permitted(rows), self._read_table())
-        self._commit_of(self._writer(rows, "overwrite", {"replaceWhere": backend.delta_replace_where(condition)}))
+        self._commit_of(self._writer(rows, "overwrite", {"replaceWhere": backend.only_if_true(condition)}))
 
 
 def _can_evaluate(rows: DataFrame, condition: str) -> bool:
