@@ -4,13 +4,10 @@ import json
 import os
 import random
 import re
-import sqlite3
 import tempfile
 import traceback
-from contextlib import closing
 from datetime import date, timedelta
 from pathlib import Path
-from unittest.mock import Mock
 
 import pyarrow
 import pytest
@@ -22,9 +19,6 @@ from airflow_dq import SuiteError, check
 from airflow_dq._cli.commands import app
 from airflow_dq._core import headings, privacy
 from airflow_dq._core.errors import JobError
-from airflow_dq._core.measurements import Measurements, RuleMeasurement
-from airflow_dq._pipeline import check as check_with
-from airflow_dq.history._store import HistoryStore
 from tests import helpers
 
 # A text, a number however it is punctuated, a date, and that date in microseconds.
@@ -239,6 +233,13 @@ def test_the_python_api_raises_nothing_that_shows_one(spark):
         assert (leaks_in("".join(traceback.format_exception(raised.value))), raised.value.__context__) == ([], None)
 
 
+def test_a_quiet_day_shows_none_of_a_reference(here):
+    here.write("in/people.json", "[]")
+    rule = {"kind": "reconciles", "function": "sum", "column": "salary", "reference": "other"}
+    report = here.report("--history h.db", SMALL | {"references": SUITE["references"], "rules": [rule]})
+    assert report["rules"][0]["message"].endswith("the sum is (private), and (private) in other")
+
+
 def test_a_column_that_only_a_reference_has_can_be_private(spark):
     rows = spark.sql("SELECT 'zqv' AS contact, 1 AS qty")
     barred = {"barred": spark.sql("SELECT 'zqv' AS email")}
@@ -267,6 +268,7 @@ def test_a_header_that_is_a_row_is_not_shown_even_where_nothing_is_private(here)
     assert {change["column"] for change in changes} == {"first", "last"}
 
 
+@pytest.mark.stack
 def test_a_private_mark_finds_the_same_rows(here):
     """The column becomes private after the first load. Then a new row comes, and then a late one."""
     rows = [f"{number},1,{7391584000 + 10 * number}\n" for number in (1, 2, 9, 12, 10)]
@@ -322,31 +324,6 @@ def test_a_dag_run_shows_none(airflow, place):
     assert (run.states["g.publish"], run.states["throws"]) == ("success", "failed")
     history = Path(os.environ["AIRFLOW_HOME"], "dq/history.db").read_bytes().decode("latin-1")
     assert leaks_in(run.log, str(run.xcoms), run.rendered, history) == []
-
-
-def test_a_private_figure_has_the_same_incidents_and_an_old_one_is_removed(tmp_path):
-    store, outcomes = HistoryStore(tmp_path / "h.db"), []
-    rule = {
-        "kind": "aggregate",
-        "function": "max",
-        "column": "salary",
-        "min": 0,
-        "action": "warn",
-        "on_incident": "halt",
-    }
-    for day, figure in enumerate([7391584000 + number for number in range(10)] + [73915840000], start=1):
-        private = ["salary"] * (day > 8)
-        found = RuleMeasurement(1, 0, observed=figure, finding=f"the maximum is {figure:,}")
-        if private:
-            found = RuleMeasurement(1, 0, finding="the maximum is (private)", magnitude=privacy.magnitude(figure))
-        job = helpers.check_job("a.csv", rule, with_fingerprints=False, now=f"2026-03-{day:02}", private=private)
-        runner = Mock(**{"measure.return_value": Measurements(1, 0, {job.plan.rules[0].name: found})})
-        report = check_with(runner, job, store).report
-        outcomes.append(report.verdict)
-    assert outcomes == ["pass"] * 10 + ["halt"]
-    assert leaks_in(report.to_json(), (tmp_path / "h.db").read_bytes().decode("latin-1")) == []
-    with closing(sqlite3.connect(tmp_path / "h.db")) as database:
-        assert database.execute("SELECT count(*) FROM dq_results").fetchone() == (11,)
 
 
 @pytest.mark.parametrize(

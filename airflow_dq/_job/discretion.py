@@ -10,7 +10,7 @@ from dataclasses import replace
 from pyspark.sql import types
 
 from airflow_dq._core import headings, privacy
-from airflow_dq._core.errors import InvalidRule, JobError, SuiteError
+from airflow_dq._core.errors import InvalidRule, JobError, QuarantineMissing, SourceMissing, SuiteError
 from airflow_dq._core.jobs import Published
 from airflow_dq._core.messages import PRIVATE
 from airflow_dq._core.plan import Plan
@@ -80,4 +80,5 @@ def keeping_private(plan: Plan | None) -> Iterator[None]:
 def _cleaned(error: Exception, plan: Plan) -> Exception:
     stated = headings.stated_by(plan)
     lines = [privacy.in_message(line, plan.private, stated) for line in failures.lines_of(error)]
-    return (type(error) if isinstance(error, (SuiteError, JobError)) else JobError)(*lines)
+    kind = next((kind for kind in (SuiteError, QuarantineMissing, SourceMissing) if isinstance(error, kind)), JobError)
+    return kind(*lines)

@@ -30,13 +30,18 @@ def private_values(store: HistoryStore, plan: Plan) -> None:
         stale = [one for one in markers if not all(is_among(name, json.loads(one or "[]")) for name in plan.private)]
         chosen = [CHECKS.c.private.is_(None) if one is None else CHECKS.c.private == one for one in stale]
         entries = connection.execute(sa.select(CHECKS.c.id).where(own, sa.or_(sa.false(), *chosen))).scalars().all()
+    has_changed = _slices.forget_marks(store, plan)
     for start in range(0, len(entries), 100):  # other tasks may write in between
         with store.erasing() as connection:
             for number in entries[start : start + 100]:
                 query = sa.select(*_PARTS).where(CHECKS.c.id == number).with_for_update()
                 if stored := connection.execute(query).first():
-                    connection.execute(sa.update(CHECKS).where(CHECKS.c.id == number).values(_cleaned(stored, plan)))
-    if _slices.forget_marks(store, plan) or entries:
+                    parts = _cleaned(stored, plan)
+                    has_changed |= any(part != getattr(stored, name) for name, part in parts.items())
+                    parts["private"] = private_marker([*json.loads(stored.private or "[]"), *plan.private])
+                    parts["report_path"] = None  # through it the pages would show the old records and segments
+                    connection.execute(sa.update(CHECKS).where(CHECKS.c.id == number).values(parts))
+    if has_changed:
         store.compact()
 
 
@@ -44,7 +49,7 @@ def _cleaned(stored: Any, plan: Plan) -> dict[str, Any]:
     private = plan.private
     counts, document = _without_figures(stored.counts, stored.document, plan)
     changes = [_change(Change(**change), private) for change in stored.changes or []]
-    if stored.changes and document.get("watch"):
+    if document.get("watch") and [asdict(change) for change in changes] != (stored.changes or []):
         labels = ", ".join(change.label for change in changes)
         was_cause = document.get("escalation") == document["watch"]["message"]
         document["watch"] = {**document["watch"], "message": f"Changed: {labels}"}
@@ -62,8 +67,6 @@ def _cleaned(stored: Any, plan: Plan) -> dict[str, Any]:
         "changes": [asdict(change) for change in changes] or None,
         "group_rows": group_rows or None,
         "profile": stored.profile and BatchProfile.from_dict(stored.profile).without_values_of(private).to_dict(),
-        "report_path": None,  # through it the pages would show the old records, groups and segments
-        "private": private_marker([*json.loads(stored.private or "[]"), *private]),
     }
 
 

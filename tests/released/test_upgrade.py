@@ -50,6 +50,12 @@ def test_baselines_go_on(spark, folder):
     assert (report.rows, report.volume.baseline) == (3, 5)
 
 
+def test_baselines_go_on_after_a_column_becomes_private(sail, folder):
+    with open(folder / "orders.yaml", "a") as suite:
+        suite.write("\nprivate: [price, customer]\n")
+    assert baselines(check_in_history(sail, folder, "tue.csv", "2026-03-09")) == OLD_RATES
+
+
 def test_old_and_new_checks_count_towards_one_baseline(sail, folder):
     # A baseline needs seven checks. Six old ones are left, and the first new one is the seventh.
     assert History(folder / "history.db").prune("2026-03-03") == 2

@@ -62,6 +62,7 @@ class Value:
 
     def wrong_type(self, wanted: str) -> InvalidRule:
         found = self.type.simpleString()
+        found = re.sub("struct<.*>", "struct<...>", found) if self.from_text else found  # JSON's keys can be data
         return InvalidRule(
             f"the rule expects {wanted}, but {self.name} is {found}. Change the rule, or cast the column in computed"
         )
