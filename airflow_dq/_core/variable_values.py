@@ -24,6 +24,7 @@ class Written(str):
 
     value: object
     fault: str | None = None  # why it cannot be a value
+    has_default = False  # which has set its type
 
     @classmethod
     def of(cls, text: str, value: object, fault: str | None = None) -> Written:
@@ -76,7 +77,9 @@ def like(default: object, value: object, name: str) -> object:
     text = value.strip()
     found = int(text) if re.fullmatch("[0-9]{1,38}", text) else scalar_of(text)
     if _kind(found) == _kind(default):
-        return Written.of(value, found)
+        made = Written.of(value, found)
+        made.has_default = True
+        return made
     if (several := _list_in(text)) is not None:
         return _like_list([default], several, name)
     fault = f"the variable '{name}' must be {_kind(default)}, as its default is. For text, put the default in quotes"

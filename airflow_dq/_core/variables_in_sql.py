@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
+from datetime import date
 from decimal import Decimal
 from typing import NamedTuple
 
 from airflow_dq._core import sql, tokens
 from airflow_dq._core.errors import InvalidRule
 from airflow_dq._core.tokens import PLACEHOLDER, at
-from airflow_dq._core.variable_values import members, typed
+from airflow_dq._core.variable_values import Written, members, typed
 from airflow_dq._core.variables import as_text, in_name, in_text, refuse_jinja, value_of
 
 _BEFORE_LIST = ("in", "any", "some", "all")
-_BEFORE_TEXT = ("=", "==", "<>", "!=", "<=>", "like", "ilike", "rlike", "regexp", "in", "interval")
+_EQUALS = ("=", "==", "<>", "!=", "<=>")
+_BEFORE_TEXT = (*_EQUALS, "like", "ilike", "rlike", "regexp", "in", "interval")
 # Functions that take text: as their first argument, or after it.
 _TEXT_FIRST = ("date_trunc", "date_part", "datepart", "concat_ws", *_BEFORE_LIST)
 _TEXT_LATER = ("array_contains", "contains", "startswith", "endswith", "trunc", "element_at", *_BEFORE_LIST)
@@ -37,7 +39,20 @@ def spread_lists(text: str, variables: Mapping[str, object], is_spark: bool = Tr
     if "{{" not in text:
         return text, variables
     spread = dict(variables)
-    return _spread(text, spread, is_spark), spread
+    return _spread(_with_quoted_days(text, variables), spread, is_spark), spread
+
+
+def _with_quoted_days(text: str, variables: Mapping[str, object]) -> str:
+    """As text, a day equals the same dates. As a date, it would fail on a text column that also holds other words."""
+    spans = _spans(text)
+    words = ["", "", *(span.text.lower() for span in spans), ""]
+    for position, span in reversed(list(enumerate(spans))):
+        value = variables.get(span.text[2:-2].strip()) if PLACEHOLDER.fullmatch(span.text) else None
+        if isinstance(value, Written) and type(value.value) is date and not value.has_default:
+            earlier, before, _, after = words[position : position + 4]
+            if (before in _EQUALS and after not in ("+", "-")) or (earlier, before, after) == ("in", "(", ")"):
+                text = f"{text[: span.start]}'{span.text}'{text[span.end :]}"
+    return text
 
 
 def _spans(text: str) -> list[_Span]:

@@ -21,7 +21,9 @@ _FORMATS = {
 _COMPRESSION = re.compile(r"\.(gz|bz2|zst|lz4|snappy|deflate)$")
 _VERSION_IN_CATALOG = re.compile(r"\d{5,}-[\w-]+(\.gz)?\.metadata\.json")
 # Hidden files that are named like data: writers' notes, our own unfinished copies, and those of macOS.
-_NO_DATA = re.compile(r"(?i)_(success|started|committed|manifest|readme|(common_)?metadata)([._-].*)?|\.(_|dq-).*|.*\.crc")
+_NO_DATA = re.compile(
+    r"(?i)_(success|started|committed|manifest|readme|(common_)?metadata)([._-].*)?|\.(_|dq-).*|.*\.crc"
+)
 PATTERN = re.compile(r"[*?\[]")
 
 
