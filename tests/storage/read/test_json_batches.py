@@ -9,6 +9,7 @@ from airflow_dq._core.jobs import ResolvedLocation
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.read import sources
 from tests.helpers import POSITIVE, check_place, counts, gate, ids, rows_in
+from tests.servers import PASSWORD
 
 HAS_ID = {"kind": "not_null", "column": "id"}
 MONDAY = {"id": 1, "day": "a", "refund": None, "n": None, "price": 5, "tags": [], "extra": {}, "to": {"zip": None}}
@@ -114,6 +115,16 @@ def test_a_catalog_table_gets_a_field_with_its_first_value(apache, tmp_path):
         publish(apache, tmp_path, f"b{batch}", [{"id": batch, "refund": refund}], {"table": "json_refunds"})
     assert stored(apache, "json_refunds", "refund") == [[None], [{"x": 5}]]
     apache.sql("DROP TABLE json_refunds")
+
+
+@pytest.mark.stack
+@pytest.mark.parametrize("mode", ["append", "overwrite"])
+def test_postgresql_gets_a_field_with_its_first_value(apache, postgres, psql, tmp_path, mode):
+    login = {"db": {"url": f"jdbc:postgresql://127.0.0.1:{postgres}/postgres", "user": "dq", "password": PASSWORD}}
+    target = {"jdbc": {"conn_id": "db", "table": f"refunds_{mode}"}}
+    for batch, refund in enumerate([None, 2.5]):
+        publish(apache, tmp_path, f"b{batch}", [{"id": batch, "refund": refund}], target, mode, credentials=login)
+    assert psql(f"SELECT refund * 2 FROM refunds_{mode} WHERE id = 1") == ["5"]
 
 
 @pytest.mark.parametrize("incremental", ["true", "id"])
