@@ -82,12 +82,14 @@ def test_sql_that_sees_other_rows(spark, tmp_path):
 )
 def test_a_whole_column_that_cannot_be_read_is_named(sail, tmp_path, values, bound, fix):
     source = saved(tmp_path, values, header="a")
-    rules = [{"kind": "range", "column": "a", "min": bound}]
+    rules = [{"kind": "range", "column": "a", "min": bound, "action": "warn"}]
     rules.append({"kind": "aggregate", "function": "min", "column": "a", "min": bound, "action": "warn"})
     by_row, by_table = check_place(sail, source, *rules).rules
     assert "The whole column cannot be read" in by_row.message
     assert fix in by_row.message
     assert fix in by_table.message
+    with pytest.raises(SuiteError, match=f"in another format.*{fix}"):
+        check_place(sail, source, rules[0] | {"action": "drop"})
     with pytest.raises(SuiteError, match=f"the whole column cannot be read.*{fix}"):
         check_place(sail, source, {"kind": "not_null", "column": "a", "filter": f"a > {bound!r}"})
 

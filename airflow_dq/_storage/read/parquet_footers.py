@@ -59,7 +59,7 @@ def _hides_arrow_types(env: SparkEnvironment) -> bool:
 
 
 def _by_spark(env: SparkEnvironment, listing: Listing, leaves: tuple[str, ...]) -> Layout:
-    before = env.spark.conf.get(NANOS_AS_LONG, "false")
+    before = str(env.spark.conf.get(NANOS_AS_LONG, "false"))
     env.spark.conf.set(NANOS_AS_LONG, "true")
     try:
         stored = files.schema_inside(env, listing.paths[:1], "parquet", {})
