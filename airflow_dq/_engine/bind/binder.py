@@ -82,6 +82,8 @@ class _Binder:
         self.hoisted_tests: set[str] = set()
 
     def bind(self) -> BoundSuite:
+        frames = (data.table.frame for data in (self.data, *self.references.values()))
+        self.problems += self.plan.names_taken_for_text(name for frame in frames for name in frame.columns)
         for name, text in self.plan.computed.items():
             self._compute(name, text)
         key = self._values(self.plan.key, "key")
