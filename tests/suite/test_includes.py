@@ -8,7 +8,7 @@ import pytest
 
 from airflow_dq import Suite, SuiteError, check
 from airflow_dq._authoring import lint
-from airflow_dq._suite import compiler
+from airflow_dq._suite import compiler, usage
 from tests import manual
 
 AUDIT = """variables: {floor: 0}
@@ -173,3 +173,65 @@ def test_default_values_reach_the_source_and_the_target(tmp_path):
         report = json.loads(manual.shell(f"airflow-dq check s.yaml --engine sail --json {more}", tmp_path))
         assert (report["dataset"], report["verdict"]) == ("dev", verdict)
     assert (tmp_path / "out_dev").exists()
+
+
+HEAD = "name: s\ndefaults: {action: warn}\n"
+
+
+def test_the_settings_of_an_included_file_apply_unless_the_suite_has_its_own(load):
+    shared = """{max_dropped: "{{ most }}", on_empty: halt, on_incident: halt, max_records: 0, key: "{{ id }}",
+    watch: {exclude: "{{ id }}"}, private: ["{{ id }}"], computed: {"{{ id }}_2": "{{ id }} * 2"},
+    dataset: d, source: x}"""
+    including = HEAD + "include: [{path: a.yaml, variables: {id: nr, most: 5%}}]\n"
+    stated = """{name: s, defaults: {action: warn}, max_dropped: 5%, on_empty: halt, on_incident: halt, max_records: 0,
+    key: nr, watch: {exclude: nr}, private: nr, computed: {nr_2: "`nr` * 2"}}"""
+    assert load(including, a="{name: other, " + shared[1:]) == load(stated)
+    suite = load(including + "on_empty: pass\nwatch: null\nrules: [{kind: row_count, min: 1}]", a=shared)
+    assert (suite.on_empty, suite.watch, suite.dataset, suite.source.path[-2:]) == ("pass", None, "d", "/x")
+
+
+def test_an_included_limit_and_an_included_rule_of_the_same_default_name_halt(load, spark):
+    rows = spark.sql("SELECT * FROM VALUES (NULL, -5), (1, 7), (2, 2000) t(id, qty)")
+    shared = """max_dropped: 10%
+rules:
+  - {kind: range, column: qty, min: 0, action: drop}
+  - {kind: unique, column: "{{ id }}"}
+  - {kind: expression, name: small, sql: "coalesce({{ id }}, 9) < 3 AND qty NOT IN ({{ odd }})"}"""
+    including = HEAD + "include: [{path: common.yaml, variables: {id: id, odd: [7, 8]}}]\n"
+    report = check(rows, load(including + "rules: [{kind: range, column: qty, max: 1000}]", common=shared))
+    assert (report.verdict, {rule.name: rule.violations for rule in report.rules}) == (
+        *("halt", {"range_qty_common": 1, "unique_id": 0, "small": 2, "range_qty": 1}),
+    )
+    named = load(including + "rules: [{kind: range, name: range_qty, column: qty, max: 1000}]")
+    assert list(plans(named)) == ["range_qty", "unique_id", "small"]
+    for rule in ("sql: '{{ c }} > 0'", "sql: 'id <> {{ c }}', per: '{{ c }}'"):
+        doubtful = f"- {{kind: expression, name: e, {rule}}}"
+        with pytest.raises(SuiteError, match=r"a\.yaml:1: the variable 'c' is the name of a column"):
+            check(rows, load(HEAD + "include: [{path: a.yaml, variables: {c: qty}}]", a=doubtful))
+
+
+def test_an_includes_variables_reach_a_database_and_options(load):
+    shared = """references:
+  known: {jdbc: {conn_id: db, query: "SELECT * FROM t_{{ n }} WHERE a IN ({{ shops }}) AND d = '{{ params.d }}'"}}
+  other: {path: x.csv, options: {skipRows: "{{ n }}"}}
+watch: all"""
+    found = load(HEAD + "include: [{path: a.yaml, variables: {shops: [o'k, b], n: 2}}]", a=shared).references
+    assert found["known"].jdbc.query == "SELECT * FROM t_2 WHERE a IN ('o''k', 'b') AND d = '{{ params.d }}'"
+    assert found["other"].options == {"skipRows": "2"}
+
+
+@pytest.mark.parametrize(
+    ("keys", "given", "error"),
+    [
+        ("include: [{path: a.yaml, variables: {flor: 1}}]", {}, "a.yaml does not use the variable 'flor'.*'floor'"),
+        ("include: a.yaml\nvariables: {Floor: 1}", {}, "suite.yaml:4: variables: nothing uses 'Floor'"),
+        ("include: a.yaml", {"id": "other"}, "'id' stands for a name"),
+        ("include: [{path: a.yaml, variables: {floor: 1}}]", {"floor": 2}, "'floor' is given, but nothing uses it"),
+        ("include: [a.yaml, b.yaml]", {}, "b.yaml:1: on_empty: it is something else in .*a.yaml"),
+    ],
+)
+def test_what_would_have_no_effect_is_refused(load, keys, given, error):
+    shared = """{variables: {floor: 0, id: nr}, on_empty: halt,
+    rules: [{kind: range, column: "{{ id }}", min: "{{ floor }}"}]}"""
+    with pytest.raises(SuiteError, match=error):
+        usage.require_used([load(HEAD + keys, a=shared, b="on_empty: pass")], given, {})
