@@ -39,10 +39,7 @@ SWITCHES = {
     "partitions": [(selection, "files", lambda env, listing, *_, **__: listing)],
     "guard": [(row_rules, "Scan", _unguarded)],
     "merged ranges": [(planner, "merged", list)],
-    "pushed filter": [(planner, "strategy", lambda *_, **__: planner.Strategy())],
-    "learnt patterns": [(planner, "tuned", lambda bound: bound)],
-    "bytes first": [(dialects.TunedDialect, "_count_bytes_first", lambda *_: None)],
-    "samples apart": [(planner, "_FEW_RULES", 0)],
+    "pushed filter": [(planner, "prefilter", lambda *_: None)],
     "decimal bounds": [(dialects.TunedDialect, "decimal", dialects.Dialect.decimal)],
     "flat patterns": [(dialects.java_patterns, "flattened", str)],
     "flat chains": [(chains, "balance", lambda top: None)],
@@ -96,14 +93,14 @@ def _workloads(spark: SparkSession) -> dict[str, tuple[dict, list[dict], list[st
     simple = [rule for rule in rules if rule["kind"] in ("not_null", "range")]
     unique = workloads.KEY_RULES[:1]
     repeated = [{"kind": "matches", "column": "l_comment", "pattern": r"(\w|\s|[-.,;:!?])*"}]
-    of_rows = ["guard", "learnt patterns", "bytes first", "samples apart", "decimal bounds"]
     return {
-        "rows": ({"path": folder / "dirty"}, rules, of_rows),
+        "rows": ({"path": folder / "dirty"}, rules, ["decimal bounds"]),
         "simple": ({"path": folder / "clean"}, simple, ["pushed filter"]),
-        "wide": ({"path": folder / "dirty"}, workloads.WIDE_RULES, ["merged ranges"]),
+        "wide": ({"path": folder / "dirty"}, workloads.WIDE_RULES, ["guard", "merged ranges"]),
         "unique": ({"path": folder / "dirty"}, unique, ["suspect keys"]),
         "pattern": ({"path": folder / "dirty", "where": "l_orderkey < 10e5"}, repeated, ["flat patterns"]),
-        "csv": ({"path": as_text("csv", 900_000)}, rules, ["CSV screening", "noted spellings", "plain spellings"]),
+        "csv": ({"path": as_text("csv", 900_000)}, rules, ["CSV screening", "noted spellings"]),
+        "small": ({"path": as_text("csv", 90_000)}, rules, ["plain spellings"]),
         "json": ({"path": as_text("json", 240_000)}, rules, ["JSON screening"]),
         "where": ({"path": as_text("csv", 300_000, 30), "where": "day = 7"}, rules, ["partitions"]),
     }
@@ -129,7 +126,7 @@ def race(spark: SparkSession, name: str, source: dict, rules: list[dict], switch
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help="of rows, simple, wide, unique, pattern, csv, json and where")
+    parser.add_argument("names", nargs="*", help="of rows, simple, wide, unique, pattern, csv, small, json and where")
     parser.add_argument("--rounds", type=int, default=5)
     given = parser.parse_args()
     logging.disable(logging.ERROR)

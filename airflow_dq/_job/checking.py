@@ -19,7 +19,7 @@ from airflow_dq._engine.bind.binder import bind
 from airflow_dq._engine.bind.bound import BoundSuite
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._engine.keys import key_rules, suspects
-from airflow_dq._engine.scan import fingerprint, groups, planner, row_rules
+from airflow_dq._engine.scan import fingerprint, groups, row_rules
 from airflow_dq._engine.tables import measuring
 from airflow_dq._engine.watch import profiling
 from airflow_dq._job import caching, discretion, own_target
@@ -113,7 +113,7 @@ def measure(
     references = reference_fingerprints(bound, certain | possible | on_target) if with_fingerprints else {}
     with diagnosis.naming_sql_that_throws(bound):
         names = {rule.name for rule in plan.rules}
-        bound = planner.tuned(groups.counted(suspects.narrowed(bound, names), names))
+        bound = groups.counted(suspects.narrowed(bound, names), names)
 
         rows = row_rules.measure(bound, certain, possible, with_fingerprints)
         measured = rows.measurements()

@@ -6,11 +6,7 @@ from pyspark.sql import functions
 
 from airflow_dq import Halted, SuiteError, check, split
 from airflow_dq._core.report import Report
-from airflow_dq._engine import explain
-from airflow_dq._engine.bind.binder import bind
-from airflow_dq._engine.bind.dataset import Table
-from airflow_dq._engine.scan import planner
-from tests.helpers import check_job, counts, suite
+from tests.helpers import counts, suite
 
 
 def counting(spark, rows):
@@ -35,28 +31,6 @@ def test_all_row_rules_and_their_records_share_one_scan(apache, size):
     assert read.value == 500
     assert report.rules[0].records
     assert report.rows_dropped
-
-
-def test_values_that_are_common_at_first_change_no_count(apache, tmp_path, monkeypatch):
-    monkeypatch.setattr(planner, "LARGE_BYTES", 0)
-    values = "CASE WHEN id < 1500 THEN 'it\\'s' WHEN id % 3 = 0 THEN 'IT' WHEN id % 3 = 1 THEN 'ok' END AS s"
-    apache.range(0, 1800, 1, 1).selectExpr(values).write.parquet(str(tmp_path / "t"))
-    learnt, learn = [], planner._learn_common_matches
-    monkeypatch.setattr(planner, "_learn_common_matches", lambda *given: learnt.append(learn(*given)) or learnt[-1])
-    rule = {"kind": "matches", "column": "s", "pattern": "[a-z']+"}
-    rules = [rule, rule | {"name": "present", "nulls": "fail"}]
-    assert counts(check(apache.read.parquet(str(tmp_path / "t")), suite(*rules))) == [100, 200]
-    assert learnt
-
-
-def test_explain_shows_no_row_value(apache, tmp_path, monkeypatch):
-    monkeypatch.setattr(planner, "LARGE_BYTES", 0)
-    apache.range(2000).selectExpr("'confidential' AS s").write.parquet(str(tmp_path / "t"))
-    plan = check_job(tmp_path / "t", {"kind": "matches", "column": "s", "pattern": "[a-z]+"}).plan
-    bound = bind(plan, Table(apache.read.parquet(str(tmp_path / "t"))), {})
-    assert "confidential" in planner.tuned(bound).row_rules[0].test
-    shown = str(explain.steps(plan, bound))
-    assert ("[a-z]+" in shown, "confidential" in shown) == (True, False)
 
 
 @pytest.mark.stack
@@ -167,8 +141,7 @@ def test_ambiguous_column_names_are_refused(sail):
 
 
 @pytest.mark.parametrize("rare_every", [3, 2500])
-def test_records_of_large_files_are_sampled_after_counting(apache, tmp_path, monkeypatch, rare_every):
-    monkeypatch.setattr(planner, "LARGE_BYTES", 0)
+def test_a_rare_rule_has_records_beside_a_common_one(apache, tmp_path, rare_every):
     apache.range(5000).write.parquet(str(tmp_path / "rows"))
     rules = [{"kind": "expression", "name": f"r{n}", "sql": f"id % {n} <> 0"} for n in (2, rare_every)]
     common, rare = check(apache.read.parquet(str(tmp_path / "rows")), suite(*rules, max_records=4)).rules

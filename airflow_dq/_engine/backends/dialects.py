@@ -8,10 +8,8 @@ from decimal import Decimal
 from pyspark.sql import types
 
 from airflow_dq._core import sql, tokens
-from airflow_dq._core.tokens import NOTHING, Token, at
+from airflow_dq._core.tokens import Token, at
 from airflow_dq._engine.backends import java_patterns
-
-_LENGTHS = ("length", "len", "char_length", "character_length")
 
 
 def let_by_lambda(values: dict[str, str], condition: Callable[..., str]) -> str:
@@ -34,8 +32,9 @@ class Dialect:
         """A condition that uses long SQL often. `condition` gets SQL for each of the values, by its name."""
         return condition(**values)
 
-    def adapt_expression(self, top: list[Token], is_text_column: Callable[[Token], object]) -> None:
+    def adapt_expression(self, top: list[Token]) -> None:
         """Rewrite a user's expression in place."""
+        self.adapt_query(top)
 
     def adapt_query(self, top: list[Token]) -> None:
         """Rewrite a user's whole query in place."""
@@ -57,26 +56,9 @@ class TunedDialect(Dialect):
             return super().decimal(number, kind)
         return f"CAST(INTERVAL '{number:f}' SECOND AS {kind.simpleString()})"
 
-    def adapt_expression(self, top: list[Token], is_text_column: Callable[[Token], object]) -> None:
-        self.adapt_query(top)
-        self._count_bytes_first(top, is_text_column)
-
     def adapt_query(self, top: list[Token]) -> None:
         for siblings, position, _ in tokens.walk(top):
             token = siblings[position]
             if token.kind == "string" and at(siblings, position - 1).key in ("rlike", "regexp"):
                 flattened = java_patterns.flattened(token.string_value)
                 token.text = token.text if flattened == token.string_value else sql.text(flattened)
-
-    def _count_bytes_first(self, top: list[Token], is_text_column: Callable[[Token], object]) -> None:
-        """In `length(text) <= 40`, characters need counting only where the bytes are too many."""
-        if any(token.key == "between" for token in top):  # whose AND joins no conditions
-            return
-        for start in reversed(range(len(top))):
-            function, argument, relation, limit = (at(top, start + step) for step in range(4))
-            before, after = at(top, start - 1), at(top, start + 4)
-            stands_alone = all(side is NOTHING or side.key in ("and", "or") for side in (before, after))
-            is_limit = function.key in _LENGTHS and relation.key in ("<", "<=") and limit.kind == "number"
-            if is_limit and stands_alone and len(argument.inner) == 1 and is_text_column(argument.inner[0]):
-                rest = tokens.write(top[start + 1 : start + 4])
-                top[start : start + 4] = tokens.read(f" (octet_length{rest} OR length{rest})")

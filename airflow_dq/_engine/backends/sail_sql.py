@@ -26,7 +26,7 @@ class SailDialect(Dialect):
     def regex(self, java: str, *, whole: bool) -> str:
         return _regex(java, whole=whole)
 
-    def adapt_expression(self, top: list[Token], is_text_column: Callable[[Token], object]) -> None:
+    def adapt_expression(self, top: list[Token]) -> None:
         _rewrite_patterns(top)
         _expand_in_subqueries(top)
 

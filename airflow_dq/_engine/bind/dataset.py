@@ -252,7 +252,7 @@ class Dataset:
         named = [m.column for m in mentions.find(top, self._column) if not m.in_subquery]
         values = [self.value(column) for column in dict.fromkeys(named)]
         conditions = [self._unconvertible[column] for column in named if column in self._unconvertible]
-        self.dialect.adapt_expression(top, self._text_column)
+        self.dialect.adapt_expression(top)
         readings, has_text_numbers = [], False
         if self.table.from_text:
             self.study([text], role)
@@ -298,10 +298,6 @@ class Dataset:
     def _column(self, token: Token) -> str | None:
         found = self._names.get(token.identifier)
         return found.name if found and token.identifier else None
-
-    def _text_column(self, token: Token) -> str | None:
-        column = self._column(token)
-        return column if column and isinstance(self._names.exact[column].dataType, TEXT) else None
 
 
 def _is_by_row(text: str, role: str) -> bool:

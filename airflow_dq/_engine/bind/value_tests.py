@@ -115,7 +115,7 @@ def _does_not_hold(test: Holds, value: Value, dialect: Dialect) -> str:
         elif data_type != value.type:
             converted = conversions.typed(value.as_text, data_type, value.text_format, any_number=True)
     top = tokens.read(test.sql)
-    dialect.adapt_expression(top, is_text_column=lambda token: False)
+    dialect.adapt_expression(top)
     for token in tokens.flatten(top):
         if token.key == VALUE:
             token.text = f"({converted})"

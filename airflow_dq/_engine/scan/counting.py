@@ -64,7 +64,6 @@ class Scan:
     measures: list[Measure]
     max_samples: int
     prefilter: str | None = None  # the guard as a filter; all rows are then counted apart
-    samples_apart: bool = False  # sample in a later query, and not while counting
 
     @property
     def _backend(self) -> backends.Backend:
@@ -83,7 +82,7 @@ class Scan:
 
     def _count(self) -> Tally:
         sampler = Sampler(self.frame, self.flags, self.guard, self.max_samples)
-        groups = self._by_pattern("NULL" if self.samples_apart else sampler.while_counting(bool(self.prefilter)))
+        groups = self._by_pattern(sampler.while_counting(bool(self.prefilter)))
         tally = Tally(counts=dict.fromkeys(range(len(self.flags)), 0), measures=dict.fromkeys(self.measures))
         found = {}
         for total, which, rows, samples, *measured in self._totals(groups, sampler).collect():

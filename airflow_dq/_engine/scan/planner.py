@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
-from pyspark.sql import DataFrame, types
+from pyspark.sql import types
 
 from airflow_dq._core import sql
-from airflow_dq._core.shapes import InRange, Pattern, Present, Values
+from airflow_dq._core.shapes import InRange, Present, Values
 from airflow_dq._engine.bind import value_tests
-from airflow_dq._engine.bind.bound import BoundRowRule, BoundSuite
+from airflow_dq._engine.bind.bound import BoundRowRule
 from airflow_dq._engine.bind.columns import PLAIN, TIMES
 from airflow_dq._engine.bind.dataset import Dataset
 
 LARGE_BYTES = 32 * 2**20  # below this, one more query costs more than it can save
 _MAX_PUSHED_TESTS = 40
-_FEW_RULES = 40
-_FIRST_ROWS = 1000
-_MAX_COMMON_VALUES = 50
-_MAX_COMMON_LENGTH = 100
 
 
 def any_violation(rules: list[BoundRowRule]) -> str:
@@ -53,34 +48,14 @@ def _tightest(ranges: list[BoundRowRule]) -> BoundRowRule:
     return replace(ranges[0], test=value_tests.violation(tightest, ranges[0].values, ranges[0].dialect))
 
 
-class Strategy(NamedTuple):
-    """How to scan. `Scan` explains the fields."""
-
-    prefilter: str | None = None
-    samples_apart: bool = False
-
-
-def strategy(data: Dataset, rules: list[BoundRowRule], needs_every_row: bool) -> Strategy:
-    """It looks at the files' sizes, and reads no row."""
+def prefilter(data: Dataset, rules: list[BoundRowRule]) -> str | None:
+    """A filter for the violations, where it is cheaper to count those apart from all rows. It reads no row."""
     if not rules or not _reads_typed_files(data):
-        return Strategy()
+        return None
     if data.backend.is_vectorized:
         # It filters whole batches at once, and takes the number of rows from the files' footers.
-        return Strategy(None if needs_every_row else sql.is_true(any_violation(rules)))
-    if not _is_large(data):
-        return Strategy()
-    skips_blocks = not needs_every_row and _statistics_can_answer(rules)
-    # Where a scan may sample a value, the JVM makes an object of it in every row. With many rules it does anyway.
-    return Strategy(any_violation(rules) if skips_blocks else None, samples_apart=len(rules) <= _FEW_RULES)
-
-
-def tuned(bound: BoundSuite) -> BoundSuite:
-    """The suite with patterns that are cheaper on this data. Their SQL may then hold row values."""
-    data, patterns = bound.data, _on_text_patterns(bound.row_rules)
-    if not patterns or data.backend.is_vectorized or not _reads_typed_files(data) or not _is_large(data):
-        return bound
-    cheaper = _learn_common_matches(data.frame, patterns)
-    return replace(bound, row_rules=[cheaper.get(rule.name, rule) for rule in bound.row_rules])
+        return sql.is_true(any_violation(rules))
+    return any_violation(rules) if _is_large(data) and _statistics_can_answer(rules) else None
 
 
 def _reads_typed_files(data: Dataset) -> bool:
@@ -103,30 +78,3 @@ def _statistics_can_answer(rules: list[BoundRowRule]) -> bool:
 
     tests = merged(rules)
     return sum(len(rule.values) for rule in tests) <= _MAX_PUSHED_TESTS and all(map(is_bare, tests))
-
-
-def _on_text_patterns(rules: list[BoundRowRule]) -> list[BoundRowRule]:
-    return [
-        rule
-        for rule in rules
-        if isinstance(shape := rule.plan.shape, Values)
-        and isinstance(shape.test, Pattern)
-        and [value.type.simpleString() for value in rule.values] == ["string"]
-    ]
-
-
-def _learn_common_matches(frame: DataFrame, rules: list[BoundRowRule]) -> dict[str, BoundRowRule]:
-    """Where a few values fill the first rows, let those that match skip the pattern in all rows."""
-    matching = [
-        f"IF(length({rule.values[0].sql}) > {_MAX_COMMON_LENGTH} OR {rule.test}, NULL, {rule.values[0].sql}) AS m{n}"
-        for n, rule in enumerate(rules)
-    ]
-    first = frame.limit(_FIRST_ROWS).selectExpr(*matching).collect()
-    cheaper = {}
-    for number, rule in enumerate(rules):
-        common = Counter(row[number] for row in first if row[number] is not None).most_common(_MAX_COMMON_VALUES)
-        if 2 * sum(rows for _, rows in common) > len(first):
-            listed = ", ".join(sql.text(value) for value, _ in sorted(common))
-            is_common = sql.is_true(f"{rule.values[0].sql} IN ({listed})")
-            cheaper[rule.name] = replace(rule, test=f"(NOT {is_common} AND {rule.test})")
-    return cheaper

@@ -87,15 +87,13 @@ def planned(
     if with_fingerprint:
         # In the same scan as the counts, so that both are sure to describe the same rows.
         measures.append(fingerprint.measure(bound.data.source))
-    strategy = planner.strategy(bound.data, rules, needs_every_row=with_fingerprint)
     return Scan(
         frame=bound.data.frame,
         flags=flags,
         guard=planner.any_violation(rules),
         measures=list(dict.fromkeys(measures)),
         max_samples=bound.plan.max_records,
-        prefilter=strategy.prefilter,
-        samples_apart=strategy.samples_apart,
+        prefilter=None if with_fingerprint else planner.prefilter(bound.data, rules),
     )
 
 

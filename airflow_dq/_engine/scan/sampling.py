@@ -19,7 +19,6 @@ from airflow_dq._engine.scan.flags import Flag, pattern
 
 MAX_VALUE_LENGTH = 200
 _SAMPLED_PER_TASK = 1000
-_MAX_FIRST_VALUES = 20_000
 
 Sample = list["str | None"]
 Found = dict[int, list[str]]
@@ -61,13 +60,12 @@ class Sampler:
     def complete(self, counts: list[int], found: Found) -> dict[int, list[Sample]]:
         """Return each flag's samples: those `found` while counting, or where they are too few, new ones."""
         samples = self._parsed(found)
-        for search in [Sampler._at_own_rates] if found else [Sampler._in_first_rows, Sampler._at_own_rates]:
-            wanted = (min(count, self.most) for count in counts)
-            short = [n for n, most in enumerate(wanted) if self.flags[n].shown and len(samples.get(n, [])) < most]
-            if short:
-                narrower = replace(self, flags=[self.flags[n] for n in short])
-                more = narrower._parsed(search(narrower, [counts[n] for n in short]))
-                samples.update({short[n]: rows for n, rows in more.items()})
+        wanted = (min(count, self.most) for count in counts)
+        short = [n for n, most in enumerate(wanted) if self.flags[n].shown and len(samples.get(n, [])) < most]
+        if short:
+            narrower = replace(self, flags=[self.flags[n] for n in short])
+            more = narrower._parsed(narrower._at_own_rates([counts[n] for n in short]))
+            samples.update({short[n]: rows for n, rows in more.items()})
         return samples | {n: [[]] * min(counts[n], self.most) for n, flag in enumerate(self.flags) if not flag.shown}
 
     def _parsed(self, found: Found) -> dict[int, list[Sample]]:
@@ -81,16 +79,6 @@ class Sampler:
     def _flagged_rows(self) -> DataFrame:
         guard = self.guard if len(self.flags) > 20 else sql.any_of(flag.sql for flag in self.flags)
         return self.frame.where(self._backend.compilable(sql.is_true(guard)))
-
-    def _in_first_rows(self, counts: list[int]) -> Found:
-        """Where no flag is rare, the first flagged rows are enough, and the scan stops after them."""
-        rows = math.ceil((2 * self.most + 10) * sum(counts) / min(counts))
-        found: Found = {}
-        if 2 * rows <= sum(counts) and rows * len(self.shown) <= _MAX_FIRST_VALUES:
-            for raised, sample in self._flagged_rows().selectExpr(pattern(self.flags), self._sample).head(rows):
-                for number in filter(None, raised.split(",")):
-                    found.setdefault(int(number), []).append(sample)
-        return found
 
     def _at_own_rates(self, counts: list[int]) -> Found:
         """A rare flag can hide behind common ones, so this scan takes a larger share of its rows."""

@@ -12,7 +12,6 @@ from airflow_dq._engine import backends
 from airflow_dq._engine.backends import failures
 from airflow_dq._engine.bind.columns import PLAIN
 from airflow_dq._storage.environment import SparkEnvironment
-from airflow_dq._storage.read.iceberg_log import selector_of
 from airflow_dq._storage.write import catalog, merge_statements
 from airflow_dq._storage.write.base import Commit
 from airflow_dq._storage.write.batches import Write
@@ -63,9 +62,6 @@ class IcebergTarget(LakeTarget):
 
     def _newest_commit(self) -> str:
         spark = self._env.spark
-        if branch := selector_of(self._env, self._name):
-            found = spark.sql(f"SELECT snapshot_id FROM {branch['table']}.refs WHERE name = {sql.text(branch['name'])}")
-            return "".join(str(row[0]) for row in found.collect())
         properties = {row[0]: row[1] for row in spark.sql(f"SHOW TBLPROPERTIES {self._name}").collect()}
         return str(properties.get("current-snapshot-id", "")).replace("none", "")
 
