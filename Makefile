@@ -122,6 +122,7 @@ bench: java .venv-bench/.ready spark35 .jars/deequ/.ready .venv-oldest/.ready .j
 	.venv-spark35/bin/python -m benchmarks.run --deequ .jars/deequ --memory 4g
 	$(BIN)/python -m benchmarks.whole gate tasks csv suggest incremental
 	.venv-oldest/bin/python -m benchmarks.whole iceberg
+	$(BIN)/python -m benchmarks.shortcuts
 	$(BIN)/python -m benchmarks.cluster
 	$(BIN)/python -m benchmarks.overheads
 	$(BIN)/python -m benchmarks.pages
