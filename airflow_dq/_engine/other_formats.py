@@ -51,7 +51,9 @@ def refuse(bound: BoundSuite, measured: Mapping[str, RuleMeasurement], dropping:
     problems = {}
     for rule, value, unreadable in suspects:
         column = _counted(bound, rule, value, unreadable)
-        if column.is_in_other_format and measured[rule.name].violations >= column.unreadable:
+        # Only a text file has options, by which values of an unknown look might be read.
+        is_format = column.is_in_other_format and (column.hinted or bound.data.table.from_text)
+        if is_format and measured[rule.name].violations >= column.unreadable:
             fix = hints.sentence(column.fix) or f". {hints.OPTIONS}"
             problem = f"{rule.plan.label}: the whole column {value.name} is in another format, so no row is dropped"
             if column.hinted or rule.name not in problems:

@@ -20,7 +20,7 @@ ROWS = "SELECT IF(id IN (0, 5, 6), 0, 1) AS qty, IF(id < 5, 'a', 'b') AS shop FR
     ],
 )
 def test_a_rule_passes_within_both_of_its_limits(spark, keys, dropped):
-    rules = suite(POSITIVE | keys, defaults={"action": "drop", "coverage": "99%"})
+    rules = suite(POSITIVE | keys, defaults={"action": "drop", "coverage": "99%"}, variables={"most": 0})
     result = split(spark.sql(ROWS), rules, variables={"most": "3"})
     assert (result.report.rows_dropped, result.dropped.count(), result.kept.count()) == (dropped, dropped, 10 - dropped)
     assert result.report.rules[0].message.endswith("within max_violations (3)") == (not dropped)

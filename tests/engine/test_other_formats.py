@@ -6,6 +6,7 @@ import pandas
 import pytest
 
 from airflow_dq import SuiteError
+from airflow_dq._core.errors import JobError
 from tests.helpers import check_place, counts
 
 ROWS = "id,price,day,compact,paid,start,end\n" + "".join(
@@ -62,3 +63,22 @@ def test_rows_that_are_merely_bad_are_dropped_and_a_warning_drops_none(spark, so
         {"kind": "range", "column": "price", "min": 0, "action": "warn"},
     ]
     assert counts(check_place(spark, source, *rules)) == [4, 4, 0, 3]
+
+
+def test_a_day_is_not_compared_with_numbers(spark, tmp_path, source):
+    pandas.DataFrame({"compact": [20260301]}).to_parquet(tmp_path / "a.parquet")
+    for place in (source, {"path": tmp_path / "a.parquet"}):
+        with pytest.raises(SuiteError, match="compact holds numbers"):
+            check_place(spark, place | {"where": "compact = '2026-03-01'"})
+
+
+def test_a_query_reads_a_column_called_end_as_any_other(spark, tmp_path):
+    (tmp_path / "b.csv").write_text("order,end\n9,10\n")
+    rule = {"kind": "query", "name": "q", "sql": "SELECT * FROM {{ self }} WHERE order > end", "action": "warn"}
+    assert counts(check_place(spark, tmp_path / "b.csv", rule)) == [0]
+
+
+def test_a_header_among_the_rows_is_no_row(spark, tmp_path):
+    (tmp_path / "b.csv").write_text("id,qty\n1,5\nid,qty\n2,5\n")
+    with pytest.raises(JobError, match="line 3 repeats the header"):
+        check_place(spark, tmp_path / "b.csv")

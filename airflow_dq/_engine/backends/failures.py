@@ -64,6 +64,9 @@ def in_analysis(error: Exception) -> str:
     """For an error raised before any row was read, whose words are safe and useful."""
     message = str(error).strip().split("\n")[0]
     message = re.sub(r"\s*(SQLSTATE: \w+|; line \d+ pos \d+).*", "", message)
+    if missing := re.search(r"attribute ObjectName\(\[(.*?)\]\) is missing", message):  # on Sail
+        name = ".".join(re.findall(r'"(.*?)"', missing[1]))
+        return f"there is no column `{name}`"
     if re.search("UNRESOLVED_|FIELD_NOT_FOUND|No field named", message) and (listed := _KNOWN_NAMES.search(message)):
         message, known = message[: listed.start()].rstrip("."), _QUOTED_NAME.findall(listed["known"])
         wanted = _QUOTED_NAME.findall(message)

@@ -11,7 +11,7 @@ from functools import partial
 from pyspark.sql import DataFrame, types
 
 from airflow_dq._core import chains, fragments, headings, sql, tokens
-from airflow_dq._core.errors import JobError, SuiteError
+from airflow_dq._core.errors import InvalidRule, JobError, SuiteError
 from airflow_dq._core.plan import is_private
 from airflow_dq._core.tokens import Token
 from airflow_dq._engine import backends
@@ -261,6 +261,7 @@ class Dataset:
             conditions += typing.unconvertible
             readings, has_text_numbers = list(dict.fromkeys(typing.readings)), typing.has_numbers
         elif role == "where":
+            self._refuse_days_beside_numbers(top)
             conditions += filter(None, map(_lost_by_engine, self._text_mentions(top)))
         chains.balance(top)
         for token in tokens.flatten(top):
@@ -269,6 +270,13 @@ class Dataset:
         unconvertible = sql.any_of(conditions) if conditions else None
         written = f"({tokens.write(top)})"
         return Fragment(written, values, unconvertible, fragments.sees_other_rows(text), readings, has_text_numbers)
+
+    def _refuse_days_beside_numbers(self, top: list[Token]) -> None:
+        """Outside ANSI mode, the engine would choose no row."""
+        for mention in mentions.find(top, self._column):
+            is_number = isinstance(self._names.exact[mention.column].dataType, types.NumericType)
+            if is_number and mention.usage in ("day", "time") and mention.is_beside_text:
+                raise InvalidRule(f"{mention.column} holds numbers, which equal no day. Write the day as 20260301")
 
     def _typing(self, top: list[Token], role: str, is_by_row: bool) -> Typing:
         kinds = {name: column.dataType for name, column in self._names.exact.items()} | self._declared
@@ -308,8 +316,10 @@ def _is_by_row(text: str, role: str) -> bool:
 def _lost_by_engine(mention: Mention) -> str | None:
     """TRUE for text that the engine cannot convert for a comparison. Outside ANSI mode, it would take it for NULL."""
     kind = {"number": "DOUBLE", "time": "TIMESTAMP", "day": "TIMESTAMP"}.get(mention.usage)
+    if not kind or mention.is_beside_text or mention.caller.startswith("try_"):
+        return None
     text = sql.name(mention.column)
-    return _unconvertible(text, f"try_cast({text} AS {kind})") if kind and not mention.stays_text else None
+    return _unconvertible(text, f"try_cast({text} AS {kind})")
 
 
 def _with_generated(frame: DataFrame, columns: dict[str, str]) -> DataFrame:

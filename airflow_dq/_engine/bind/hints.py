@@ -70,6 +70,7 @@ HINTS = [
     ),
 ]
 SERIAL, DECIMAL_COMMA = map([hint.pattern for hint in HINTS].index, (_SERIAL, _WITH_COMMA))
+COMPACT_DATES = "For dates such as 20260301, set the option dateFormat: yyyyMMdd, or compare with such a number"
 # For text that looks like none of those.
 OPTIONS = "Set the source's option decimal, dateFormat, timestampFormat or nullValue, or convert the column in computed"
 

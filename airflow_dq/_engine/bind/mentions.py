@@ -82,7 +82,8 @@ class Mention:
     in_subquery: bool
     partner: str | None = None  # the column that it is compared with
     is_ordered: bool = False  # whether that is by <, and not by =
-    stays_text: bool = False  # whether it is compared with text, or given to a function such as try_cast
+    is_beside_text: bool = False  # whether it is compared with a string
+    caller: str = ""  # the function that it is given to
 
 
 def find(siblings: list[Token], column_of: ColumnOf, caller: str = "", in_subquery: bool = False) -> Iterator[Mention]:
@@ -107,8 +108,8 @@ def find(siblings: list[Token], column_of: ColumnOf, caller: str = "", in_subque
         first = position - 2 if is_qualified else position
         usage, partner = place.usage(first, position)
         is_ordered = bool({at(siblings, first - 1).key, at(siblings, position + 1).key} & ORDERS)
-        stays_text = caller.startswith("try_") or _is_beside_text(siblings, first, position)
-        yield Mention(column, usage, siblings[first : position + 1], in_subquery, partner, is_ordered, stays_text)
+        own, is_beside_text = siblings[first : position + 1], _is_beside_text(siblings, first, position)
+        yield Mention(column, usage, own, in_subquery, partner, is_ordered, is_beside_text, caller)
 
 
 def _without(parameters: list[Token], column_of: ColumnOf) -> ColumnOf:

@@ -188,8 +188,13 @@ class Typing:
         text = self._text(mention)
         self._require_readable(mention, ("time",))
         _replace(mention, text_values.with_hyphens(text))
-        if self._role == "where" and self._columns.profile(mention).hinted["time"]:
-            self.unconvertible.append(f"{hints.position(text, 'time')} IS NOT NULL")
+        profile = self._columns.profile(mention)
+        if mention.is_beside_text and profile.numbers == profile.values > 0:
+            raise InvalidRule(f"{mention.column} holds numbers, which equal no day. {hints.COMPACT_DATES}")
+        if self._role == "where" and profile.times < profile.values:
+            # A word such as `latest` is plainly another value. Digits may be this very day.
+            is_day = conversions.matches(text, f"{conversions.DAY}.*")
+            self.unconvertible.append(sql.is_true(f"NOT {is_day} AND {text} RLIKE '([0-9][^0-9]*){{4}}'"))
 
     def _require_readable(self, mention: Mention, wanted: tuple[str, ...]) -> None:
         if self._role != "where":  # which answers for each row, and may rule out those in another format

@@ -13,8 +13,8 @@ from airflow_dq._core import chains, fragments, messages, sql, tokens
 from airflow_dq._core.plan import is_private
 from airflow_dq._core.report import Record
 from airflow_dq._engine.backends import failures
-from airflow_dq._engine.bind import conversions, mentions, nested_names, text_typing
-from airflow_dq._engine.bind.columns import TEXT, Names, Value
+from airflow_dq._engine.bind import conversions, mentions, text_typing
+from airflow_dq._engine.bind.columns import TEXT, Value
 from airflow_dq._engine.bind.conversions import TextFormat
 from airflow_dq._engine.bind.dataset import Dataset
 from airflow_dq._engine.scan import sampling
@@ -55,7 +55,8 @@ def _selected(values: list[Value]) -> list[str]:
 
 class QueryCheck(TableCheck, name="query"):
     def __init__(self, context: CheckContext, query: str, references: list[str], max_rows: int) -> None:
-        query = nested_names.as_paths(query, Names(context.data.frame.schema))
+        for data in (context.data, *(context.references[name] for name in references)):
+            query = data.with_clear_names(query)
         self._rule, self._reference_names, self._max_rows = context.rule, references, max_rows
         top = tokens.read(query)
         context.data.dialect.adapt_query(top)

@@ -101,6 +101,7 @@ class _FileValidator:
         self._line_number = 0
         self._line = ""
         self._last_record: list[str] = []
+        self._header: list[str] = []
         # The fields of the file's first line, and of each record. They differ where only one ends in a separator.
         self._header_width = 0
         self._width = 0
@@ -152,6 +153,7 @@ class _FileValidator:
         names = []
         if self._dialect.header:
             csv_dialect.refuse_title(self._path, head, self._dialect)
+            self._header = first if len(first) > 1 else []  # one value alone may equal its column's name
             names = [name.strip() for name in first[: csv_dialect.filled_width(first)]]
             # All records must then be alike: one extra field here and there is a separator inside a value.
             if head[1:] and len(head[1].fields) >= len(names) and not any(map(str.strip, head[1].fields[len(first) :])):
@@ -162,7 +164,7 @@ class _FileValidator:
         elif [name.lower() for name in names] != [name.lower() for name in found.names]:
             raise JobError(
                 f"{self._path} has a different header from the files before it. "
-                "Give all files the same header, or check them as separate sources."
+                "Give all files the same header and separator, or check them as separate sources."
             )
         if not self._dialect.header:
             self._header_width = self._width = found.width
@@ -178,6 +180,8 @@ class _FileValidator:
                 continue
             if len(fields) != width:
                 raise self._wrong_width(line, len(fields), width)
+            if fields == self._header:
+                raise JobError(f"{self._path}, line {line} repeats the header, as in joined files. Remove it.")
             if width > min(found.filled, self._header_width):
                 filled = csv_dialect.filled_width(fields)
                 if filled > self._header_width:

@@ -45,6 +45,7 @@ def _refuse_unreadable(data: Dataset, parts: list[Fragment]) -> None:
         hinted = {value.name: fix for value, fix in zip(texts, found) if fix is not None}
         names = list(hinted or dict.fromkeys(value.name for value in texts)) or ["a column"]
         fix = hints.sentence(next(iter(hinted.values()), None)) or f". {hints.OPTIONS}"
+        fix = fix.replace("in computed", "in the condition")  # which has no computed columns
         raise InvalidRule(
             f"it cannot read {' or '.join(names)} in {amount(count, 'row')}, which would go unchecked{fix}. "
             "To leave such rows out, say so first, as in qty <> 'n/a' AND qty > 0."
