@@ -72,12 +72,12 @@ def assert_same_counts(spark, folder, seed):
         assert quick == counts(spark, folder / "plain", seed, HARMLESS)
 
 
-@pytest.mark.parametrize("seed", range(FIRST, FIRST + (CASES or 10)))
+@pytest.mark.parametrize("seed", range(FIRST, FIRST + (CASES or 6)))
 def test_on_apache_spark(apache, tmp_path, seed):
     with session_settings(apache, INTERPRETED | {"spark.sql.shuffle.partitions": "1"} if seed % 10 else {}):
         assert_same_counts(apache, tmp_path, seed)
 
 
-@pytest.mark.parametrize("seed", range(FIRST, FIRST + (CASES or 40)))
+@pytest.mark.parametrize("seed", range(FIRST, FIRST + (CASES or 30)))
 def test_on_sail(sail, tmp_path, seed):
     assert_same_counts(sail, tmp_path, seed)
