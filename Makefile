@@ -9,6 +9,7 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
 .PHONY: demo ui quick test test-stack test-lake lint java spark35 jars bench bench-watch bench-scale constraints
+.PHONY: test-stack-clusters test-stack-jobs
 .PHONY: test-peers test-versions test-oldest test-newest test-lake-3.5 test-lake-4.0 test-lake-4.2 environments
 
 demo: $(READY)
@@ -25,8 +26,13 @@ test: java
 	$(BIN)/pytest $(IN_PARALLEL) -m 'not stack and not lake and not peers' $(ARGS)
 
 # The slow tests against clusters and servers. Fetching their jars needs Maven.
-test-stack: java spark35 jars
-	$(BIN)/pytest $(IN_PARALLEL) -m stack $(ARGS)
+test-stack: test-stack-clusters test-stack-jobs
+
+test-stack-clusters: java spark35 jars
+	$(BIN)/pytest $(IN_PARALLEL) -m stack tests/launch tests/stack $(ARGS)
+
+test-stack-jobs: java spark35 jars
+	$(BIN)/pytest $(IN_PARALLEL) -m stack --ignore tests/launch --ignore tests/stack $(ARGS)
 
 # Delta and Iceberg on Apache Spark 3.5, 4.0 and 4.2. Iceberg has no build for 4.2.
 test-lake: test-lake-3.5 test-lake-4.0 test-lake-4.2
