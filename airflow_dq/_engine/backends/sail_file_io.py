@@ -71,10 +71,12 @@ class SailFileIO(FileIO):
 
         That misses a fraction's nearest double, though. So numbers are put in quotes, read as text, and then cast.
         """
-        line_schema = types.StructType([types.StructField(name, types.StringType()) for name in ["value", *partitions]])
-        lines = load("text", {}, line_schema).where("value RLIKE '[{]'")
+        line_schema = types.StructType(
+            [types.StructField(name, types.StringType()) for name in ["__dq_line", *partitions]]
+        )
+        lines = load("text", {}, line_schema).where("__dq_line RLIKE '[{]'")
         wanted = types.StructType([field for field in schema if field.name not in partitions])
-        line = "ltrim('\ufeff', value)"
+        line = "ltrim('\ufeff', __dq_line)"
         if has_fractions:
             # With a number at the end, the pattern never starts anew inside a string.
             quoted = f"regexp_replace(concat({line}, ' 0'), {sql.text(_NEXT_NUMBER)}, '$1\"$2\"')"

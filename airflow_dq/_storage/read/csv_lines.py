@@ -17,8 +17,10 @@ def can_split(dialect: CsvDialect) -> bool:
 
 def split(env: SparkEnvironment, listing: Listing, dialect: CsvDialect, fields: list[str]) -> DataFrame:
     """Of validated files whose records are lines. Their headers and empty lines are among the rows."""
-    schema = types.StructType([types.StructField(name, types.StringType()) for name in ["value", *listing.partitions]])
-    lines, line = files.load(env, listing, "text", {}, schema), "rtrim('\\r', ltrim('\ufeff', value))"
+    schema = types.StructType(
+        [types.StructField(name, types.StringType()) for name in ["__dq_line", *listing.partitions]]
+    )
+    lines, line = files.load(env, listing, "text", {}, schema), "rtrim('\\r', ltrim('\ufeff', __dq_line))"
     if dialect.comment:
         lines = lines.where(f"NOT startswith({line}, {sql.text(dialect.comment)})")
     comma, quote = sql.as_pattern(dialect.separator), sql.as_pattern(dialect.quote)
