@@ -49,7 +49,8 @@ def loads(document: str, expected: type[_Record]) -> _Record:
 
 
 def digest(value: object) -> str:
-    return hashlib.sha256(dumps(value).encode()).hexdigest()[:20]
+    """Histories hold these, so they stay the same whatever FORMAT is."""
+    return hashlib.sha256(json.dumps({"format": 1, "value": _encode(value)}).encode()).hexdigest()[:20]
 
 
 def _encode(value: Any) -> Any:

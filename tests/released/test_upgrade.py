@@ -13,7 +13,7 @@ from pyarrow import parquet
 from airflow_dq import Suite, check
 from airflow_dq.history import History
 from tests import manual
-from tests.helpers import rows_in
+from tests.helpers import POSITIVE, check_job, rows_in
 
 HERE = Path(__file__).parent
 OLD_REPORT = json.loads((HERE / "written/report.json").read_text())
@@ -151,3 +151,8 @@ def test_the_files_are_small_and_hold_no_absolute_path():
         if file.suffix == ".parquet":  # whose values are compressed
             content += repr(parquet.ParquetFile(file).read().to_pylist()).encode()
         assert absolute_path.findall(content) == [], file
+
+
+def test_a_rule_finds_the_groups_that_release_0_1_stored(tmp_path):
+    (rule,) = check_job(tmp_path, POSITIVE | {"per": "shop"}).plan.rules
+    assert rule.grouping == "6476c9521ed429e1e35f"
