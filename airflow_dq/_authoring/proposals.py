@@ -55,6 +55,7 @@ class Proposal:
     evidence: str = ""
     max_violations: float = 0.01  # the share of rows above which it is not suggested
     expects_exceptions: bool = False  # it needs a coverage even if every row passes now
+    headroom: int = 2  # how many times the violations that were seen its coverage allows
 
 
 # Alternatives, of which the first that holds is taken.
@@ -64,7 +65,8 @@ Choice = list[Proposal]
 def for_column(column: Column, rows: int) -> Iterator[Choice]:
     if column.count >= 0.95 * rows:
         missing = {"kind": "not_in_set", "values": column.null_words, "nulls": "fail", "filter": None}
-        yield [Proposal(missing if column.null_words else {"kind": "not_null"}, max_violations=0.05)]
+        # Values go missing in bursts, as in an outage or a storm, so their share varies far more than by chance.
+        yield [Proposal(missing if column.null_words else {"kind": "not_null"}, max_violations=0.05, headroom=4)]
     if column.count >= MIN_VALUES:
         yield _for_values(column)
 
@@ -192,6 +194,13 @@ def _pattern_of(texts: list[str], distinct: int) -> str:
         return "[0-9]+"
     has_room = 3 * max(distinct, *map(int, numbers)) < 10 ** len(run)
     return f"[0-9]{{{len(run)}{'' if has_room else ','}}}"
+
+
+def has_decimal_commas(column: Column) -> bool:
+    """Whether it is text now, and would hold numbers with the option decimal."""
+    numbers = [text for text in column.sample if re.fullmatch(r" *[+-]?\d+(,\d+)? *", text)]
+    is_mostly_so = len(numbers) > 0.9 * len(column.sample) and any("," in text for text in numbers)
+    return column.value.from_text and column.holds == "text" and is_mostly_so
 
 
 def type_of(data_type: types.DataType) -> str:

@@ -59,6 +59,8 @@ def studied(env: SparkEnvironment, location: ResolvedLocation, name: str) -> Stu
             if column.count < min(proposals.MIN_VALUES, profile.rows) and len(kinds) > 1:
                 kinds.pop(column.value.name, None)  # a rare key of JSON may be in no record of the next batch
         draft.add({"kind": "schema", "columns": list(kinds) if table.from_text else kinds}, "The current columns")
+        if commas := [column.value.name for column in profile.columns if proposals.has_decimal_commas(column)]:
+            draft.heading.append(f"If {commas[0]!r} has decimal commas, suggest again with --option decimal=,")
         is_small = profile.rows < proposals.MIN_VALUES
         if is_small:
             draft.heading.append(f"Rules on values are suggested only from {proposals.MIN_VALUES} rows or more.")
@@ -127,8 +129,8 @@ def _with_coverage(proposal: Proposal, result: RuleResult) -> Keys | None:
         return proposal.rule
     if violations > proposal.max_violations * rows:
         return None
-    # Another sample of this size exceeds this about once in 100,000 times.
-    to_allow = 2 * violations + 10
+    # By chance alone, another sample of this size exceeds this at most once in 100,000 times.
+    to_allow = proposal.headroom * violations + 10
     for share in _TOLERATED:
         if share * rows >= to_allow:
             return {**proposal.rule, "coverage": percent(1 - share)}

@@ -65,18 +65,29 @@ def test_what_a_careful_engineer_would_propose(spark, tmp_path):
     assert checked(spark, suite).verdict == "pass"
 
 
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", [1, "by month"])
 def test_rules_from_one_half_of_the_flights_pass_on_the_other(sail, tmp_path, seed):
     with gzip.open(ROOT / "example_dags/data/flights.csv.gz", "rt") as file:
         header, *flights = file.readlines()
     random.Random(seed).shuffle(flights)
-    for name, half in [("one.csv", flights[::2]), ("other.csv", flights[1::2])]:
+    months = [[flight for flight in flights if flight.split(",")[1] == month] for month in "12"]
+    for name, half in zip(
+        ["one.csv", "other.csv"], [flights[::2], flights[1::2]] if seed == 1 else months, strict=True
+    ):
+        assert len(half) > 20_000
         (tmp_path / name).write_text("".join([header, *half]))
     manual.shell("airflow-dq suggest one.csv --engine sail > suite.yaml; airflow-dq lint suite.yaml", tmp_path)
     suite = Suite.load(tmp_path / "suite.yaml")
     assert suite.source.options == {}
     assert {"in_set_origin", "range_dep_delay", "not_in_set_dep_time", "matches_dest"} <= {r.name for r in suite.rules}
     assert [rule.message for rule in checked(sail, suite, tmp_path / "other.csv").rules if not rule.passed] == []
+
+
+def test_a_draft_names_the_option_for_decimal_commas(sail, tmp_path):
+    (tmp_path / "a.csv").write_text("id;price\n1;2,5\n2;3\n")
+    for options, is_named in [({}, True), ({"decimal": ","}, False)]:
+        location = ResolvedLocation("path", str(tmp_path / "a.csv"), options=options)
+        assert ("--option decimal=," in suggesting.suggest(SparkEnvironment(sail), location, "a").text()) == is_named
 
 
 @pytest.mark.parametrize("rows", [0, 3])
