@@ -2,9 +2,13 @@
 
 import argparse
 import logging
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from unittest.mock import patch
 
 from pyspark.sql import SparkSession
@@ -17,11 +21,12 @@ from airflow_dq._engine.bind import numbers, profiles, text_typing, text_values
 from airflow_dq._engine.keys import suspects
 from airflow_dq._engine.scan import counting, planner, row_rules
 from airflow_dq._job.checking import check
+from airflow_dq._launch import settings
 from airflow_dq._launch.sessions import session
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.read import csv_spellings, csv_validation, json_validation, selection
 from airflow_dq._suite import compiler
-from benchmarks import workloads
+from benchmarks import overheads, workloads
 
 
 def _unguarded(**fields: object) -> counting.Scan:
@@ -67,6 +72,12 @@ AT_ANY_SIZE = [
     patch.object(csv_validation, "RECORDS_HERE", 0),
     patch.object(json_validation, "RECORDS_HERE", 1),
 ]
+_CHECK = """
+from airflow_dq._cli.commands import app
+from airflow_dq._launch import settings
+settings.SMALL_BYTES = {}
+app(["check", "small.yaml", "--source", "orders.csv"])
+"""
 
 
 @contextmanager
@@ -96,7 +107,8 @@ def _workloads(spark: SparkSession) -> dict[str, tuple[dict, list[dict], list[st
     return {
         "rows": ({"path": folder / "dirty"}, rules, ["decimal bounds"]),
         "simple": ({"path": folder / "clean"}, simple, ["pushed filter"]),
-        "wide": ({"path": folder / "dirty"}, workloads.WIDE_RULES, ["guard", "merged ranges"]),
+        "wide": ({"path": folder / "dirty"}, workloads.WIDE_RULES, ["merged ranges"]),
+        "mixed": ({"path": folder / "dirty"}, workloads.WIDE_RULES + rules, ["guard", "unfused code"]),
         "unique": ({"path": folder / "dirty"}, unique, ["suspect keys"]),
         "pattern": ({"path": folder / "dirty", "where": "l_orderkey < 10e5"}, repeated, ["flat patterns"]),
         "csv": ({"path": as_text("csv", 900_000)}, rules, ["CSV screening", "noted spellings"]),
@@ -120,16 +132,35 @@ def race(spark: SparkSession, name: str, source: dict, rules: list[dict], switch
     if len(counts) > 1:
         raise SystemExit(f"{name}: a shortcut changes the counts: {counts}")
     for switch in switches:
-        gain = 1 - totals[""] / totals[switch]
-        print(f"{name:<9}{switch:<17}{totals['']:6.1f} s with {totals[switch]:6.1f} s without {gain:5.0%}", flush=True)
+        _show(name, switch, totals[""], totals[switch])
+
+
+def race_starts(rounds: int) -> None:
+    """The settings for a small file take effect as the JVM starts, so each check is a process."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name, "dags")
+        overheads.write_files(folder)
+        totals = {"with": 0.0, "without": 0.0}
+        for way in [*totals] * rounds:
+            limit = settings.SMALL_BYTES if way == "with" else 0
+            started = time.perf_counter()
+            subprocess.run([sys.executable, "-c", _CHECK.format(limit)], cwd=folder, check=True, capture_output=True)
+            totals[way] += time.perf_counter() - started
+    _show("start", "small files", totals["with"], totals["without"])
+
+
+def _show(workload: str, shortcut: str, quick: float, plain: float) -> None:
+    print(f"{workload:<9}{shortcut:<17}{quick:6.1f} s with {plain:6.1f} s without {1 - quick / plain:5.0%}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help="of rows, simple, wide, unique, pattern, csv, small, json and where")
+    parser.add_argument("names", nargs="*", help="of workloads, or start. Default: all")
     parser.add_argument("--rounds", type=int, default=5)
     given = parser.parse_args()
     logging.disable(logging.ERROR)
+    if "start" in given.names or not given.names:
+        race_starts(given.rounds)
     conf = {"spark.master": "local[2]", "spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"}
     with session("spark", conf | {"spark.ui.showConsoleProgress": "false"}) as spark:
         for name, work in _workloads(spark).items():

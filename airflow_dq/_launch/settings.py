@@ -16,11 +16,9 @@ _LOCAL = {
     "spark.executor.killOnFatalError.depth": "0",
     "spark.sql.shuffle.partitions": str(4 * (os.cpu_count() or 1)),
 }
-# On a small file, compiling code and planning stages take longer than they save. Most of the rest goes
-# on verifying Spark's own classes and on a collector for large heaps.
+# On a small file, compiling code, planning stages and a collector for large heaps take longer than they save.
 _SMALL = {
-    "spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+NeverActAsServerClassMachine "
-    "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote",
+    "spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+NeverActAsServerClassMachine",
     "spark.sql.adaptive.enabled": "false",
     "spark.sql.codegen.wholeStage": "false",
     "spark.sql.codegen.factoryMode": "NO_CODEGEN",
