@@ -193,8 +193,10 @@ def test_no_command_shows_one(here):
     here.run("quarantine quarantine")
     here.run("replay s.yaml --quarantine quarantine --target target")
     here.run("constraints s.yaml target --dry-run", code=2)
-    without_a_suite_or_its_rows = {"suggest", "import", "lint", "test", "schema", "doctor"}
-    assert here.commands | without_a_suite_or_its_rows == set(get_command(app).commands)
+    for line in ("lint s.yaml", "test s.yaml", "schema"):
+        here.run(line, SMALL | {"rules": [{**RULES[-1], "examples": {"pass": [5], "fail": [-1]}}]})
+    without_a_suite = {"suggest", "import", "doctor"}  # so nothing tells them of a private column
+    assert here.commands | without_a_suite == set(get_command(app).commands)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,9 @@ from airflow_dq._core import driver_protocol, secrets, wire
 from airflow_dq._core.jobs import Answer, Failure, Request
 from airflow_dq._job import runner
 from airflow_dq._storage.environment import SparkEnvironment
-from airflow_dq._storage.fs.stores import HadoopStore, LocalStore, Store, alias_s3, hadoop_configuration
+from airflow_dq._storage.fs.hadoop_store import HadoopStore, alias_s3, hadoop_configuration
+from airflow_dq._storage.fs.local_store import LocalStore
+from airflow_dq._storage.fs.stores import Store
 
 
 def main(folder: str) -> int:

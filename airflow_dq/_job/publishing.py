@@ -29,7 +29,7 @@ from airflow_dq._storage.read import sources
 from airflow_dq._storage.write.batches import Mode
 from airflow_dq._storage.write.overlaps import refuse_overlaps
 from airflow_dq._storage.write.requirements import require_connectors
-from airflow_dq._storage.write.writer import Writer
+from airflow_dq._storage.write.writer import Writer, is_filled_from_json
 
 _CHECK_AGAIN = "Nothing was written. Clear the check task, so that the data is checked again."
 
@@ -103,7 +103,8 @@ class _Publish:
         target = self._target
         if target is None:
             return self._quarantine_alone(quarantine, bound or bind(check.plan, source, references))
-        target.rename(target.write.reading_like(source))
+        from_json_folder = not source.from_text and is_filled_from_json(self._env, check.source)
+        target.rename(replace(target.write.reading_like(source), from_json_folder=from_json_folder))
         if check.reads_own_target or check.increment:
             self._name_batch(target, source)
         if check.reads_own_target:

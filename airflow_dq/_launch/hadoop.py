@@ -41,7 +41,7 @@ class HadoopClient:
         return _started[key][1].jvm
 
     def configuration(self) -> Any:
-        from airflow_dq._storage.fs.stores import hadoop_configuration
+        from airflow_dq._storage.fs.hadoop_store import hadoop_configuration
 
         return hadoop_configuration(self.jvm(), self.hidden_conf)
 

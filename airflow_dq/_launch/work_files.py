@@ -15,7 +15,7 @@ from airflow_dq._launch.launcher import Launcher
 from airflow_dq._suite.location import connection_in, for_spark
 
 if TYPE_CHECKING:
-    from airflow_dq._storage.fs.stores import HadoopStore
+    from airflow_dq._storage.fs.hadoop_store import HadoopStore
 
 _AZURE = re.compile(r"(?:abfs|wasb)s?://(?P<container>[^/@]+)@[^/@]*[.:][^/@]*(?P<path>/.*|$)")
 _INSIDE_SPARK = ("hdfs", "viewfs", "webhdfs", "swebhdfs")
@@ -161,7 +161,7 @@ class HadoopFiles(WorkFiles):
 
     @contextmanager
     def _store(self) -> Iterator["HadoopStore"]:
-        from airflow_dq._storage.fs.stores import HadoopStore  # it loads pyspark, which parsing a DAG must not
+        from airflow_dq._storage.fs.hadoop_store import HadoopStore  # it loads pyspark, which parsing a DAG must not
 
         if self._is_inside_spark:
             fix = "Check the address, HADOOP_CONF_DIR, and that this user may write there."

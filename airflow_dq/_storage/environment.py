@@ -10,7 +10,10 @@ from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import Credentials
 from airflow_dq._engine import backends
 from airflow_dq._engine.backends import failures
-from airflow_dq._storage.fs.stores import ArrowStore, HadoopStore, LocalStore, Store
+from airflow_dq._storage.fs.arrow_store import ArrowStore
+from airflow_dq._storage.fs.hadoop_store import HadoopStore
+from airflow_dq._storage.fs.local_store import LocalStore
+from airflow_dq._storage.fs.stores import Store
 
 
 @dataclass(frozen=True)

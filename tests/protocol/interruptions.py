@@ -8,7 +8,9 @@ from unittest import mock
 
 from pyspark.sql import readwriter, session
 
-from airflow_dq._storage.fs import stores
+from airflow_dq._storage.fs.arrow_store import ArrowStore
+from airflow_dq._storage.fs.hadoop_store import HadoopStore
+from airflow_dq._storage.fs.local_store import LocalStore
 from airflow_dq._storage.ledger import lock
 
 _STORE_CHANGES = ["write", "move", "delete", "delete_if_empty", "swap"]
@@ -76,7 +78,7 @@ def _seams():
 
         writers.append(remote_writer)
         sessions.append(remote_session)
-    for store in (stores.LocalStore, stores.ArrowStore, stores.HadoopStore):
+    for store in (LocalStore, ArrowStore, HadoopStore):
         yield from ((store, name, None) for name in _STORE_CHANGES if hasattr(store, name))
     for module in writers:
         yield from ((module.DataFrameWriter, name, None) for name in ("save", "parquet", "saveAsTable", "insertInto"))

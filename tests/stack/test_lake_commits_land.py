@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 
 from airflow_dq._core.errors import JobError
-from airflow_dq._storage.fs.stores import LocalStore
+from airflow_dq._storage.fs.local_store import LocalStore
 from airflow_dq._storage.write.delta import DeltaTarget
 from airflow_dq._storage.write.iceberg import IcebergTarget
 from airflow_dq._storage.write.iceberg_metadata import IcebergMetadata

@@ -106,8 +106,10 @@ class ByFiles(Finder):
         return [path for entry in entries if entry.place == last != self._place for path in entry.files]
 
     def _with_loaded_rows(self, changed: list[str], owners: dict[str, Entry], listed: dict[str, str]) -> list[str]:
-        """Those that only have another time, as after a copy or a restore."""
-        alike = [path for path in changed if _have_one_size(listed[path], owners[path].files[path])]
+        """Those that only have another time, as after a copy or a restore, or other types from an earlier gate."""
+        alike = [
+            path for path in changed if batch_of_file(path) or _have_one_size(listed[path], owners[path].files[path])
+        ]
 
         def has_only_loaded_rows(paths: list[str]) -> bool:
             source = self._open(slices.of_files(paths, listed))

@@ -24,6 +24,11 @@ def as_declared(declared: types.DataType, found: types.DataType) -> types.DataTy
     return _combined(declared, found, lambda stated, _: stated) or declared
 
 
+def only_adds_fields(old: types.DataType, new: types.DataType) -> bool:
+    """Whether files of both types can be read together."""
+    return casts.same(as_declared(old, new), new)
+
+
 def _combined(first: types.DataType, second: types.DataType, choose: _Choice) -> types.DataType | None:
     if isinstance(first, types.StructType) and isinstance(second, types.StructType):
         known, kinds = Names(first), {field.name: field.dataType for field in first}

@@ -42,6 +42,7 @@ class State:
     deletes: dict[str, str] = field(default_factory=dict)  # for each key that is merged by, the part with its deletes
     merged_columns: dict[str, list[str]] = field(default_factory=dict)  # all that each suite has brought
     awaited: list[str] = field(default_factory=list)  # fields of JSON that a table gets once they have a value
+    has_json_types: bool = False  # of a folder, as in `Write`
 
     # Release 0.1 kept these for all batches at once. `Loads.tie` turns them into records.
     regions: list[dict[str, Any]] = field(default_factory=list)

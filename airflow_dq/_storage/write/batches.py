@@ -58,6 +58,7 @@ class Write:
     text_format: TextFormat = field(default_factory=TextFormat)
     declared_text: list[str] = field(default_factory=list)
     omits_nulls: bool = False
+    from_json_folder: bool = False  # the source is a folder that a gate has filled from JSON
     is_quarantine: bool = False
     work: str = ""  # equal for the tries of one publish, whose batch may be known only under the lock. Default: `batch`
     # In a replay, the fingerprint of the batch's quarantined rows. The rows that it moves are marked with
@@ -67,6 +68,11 @@ class Write:
     def reading_like(self, source: Table) -> Write:
         names = ("from_text", "declared", "text_format", "declared_text", "omits_nulls")
         return replace(self, **{name: getattr(source, name) for name in names})
+
+    @property
+    def has_json_types(self) -> bool:
+        """Whether the columns' types come from the values so far, so that later values may show other ones."""
+        return self.omits_nulls or self.from_json_folder
 
     @property
     def work_hash(self) -> str:

@@ -121,7 +121,7 @@ def _misfit(column: types.StructField, wanted: types.StructField, count: int, wr
     kind = wanted.dataType.simpleString() if limit is None else f"text of at most {limit:,} characters"
     found = f" The source has {column.dataType.simpleString()}." if limit is None else ""
     fix = "Drop such rows with a rule, or change the type."
-    if write.omits_nulls and column.name not in write.declared:
+    if write.has_json_types and column.name not in write.declared:
         fix += " JSON states no types, so a new target takes those of its first batch, unless schema states them."
     return (
         f"Nothing was written: {column.name} must be {kind} for {write.location}, and "

@@ -12,6 +12,7 @@ from pyspark.sql import DataFrame, types
 from airflow_dq._core.errors import JobError
 from airflow_dq._engine.backends import Feature
 from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._storage.columns import widening
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs import journal, layout, partition_folders
 from airflow_dq._storage.fs.layout import Listing
@@ -180,31 +181,22 @@ class FolderTarget(Target):
                 "other rows, so this would double them. Overwrite the folder or those partitions, or publish to "
                 "Delta or Iceberg. If the rows are in fact gone, use a new batch id."
             )
-        self._rewritten: dict[str, str] = {}
-        if existing and retyped and retyped != existing and self.format != "json":
-            self._rewritten = self._rewrite(staying, existing, retyped)
-            new.update(self._rewritten)
-            old.update(dict.fromkeys(staying))
+        in_place: dict[str, str] = {}
+        if existing and retyped and self.format != "json" and not widening.only_adds_fields(existing, retyped):
+            in_place = self._rows.rewrite_as(staying, existing, retyped, staged.folder)
+            old.update(dict.fromkeys(set(staying) - set(in_place.values())))  # they had no rows
         # A folder is unreadable without any file. But a quarantine is not created for no rows.
         if not new and len(old) == len(self._existing) and (self._existing or not write.is_quarantine):
             new = self._file_without_rows(rows, folder)
-        self._plan(new, list(old))
+        self._plan(new, list(old), in_place)
 
     def _retyped(self, existing: types.StructType, staged: Staged) -> types.StructType:
         """Another program's files are never rewritten, and a quarantine has side columns."""
         write, others = self._write, self._of_other_batches
         may_change = self.format == "json" or (self.format != "csv" and not contents.foreign(others))
-        if write.omits_nulls and staged.count and may_change and not write.is_quarantine:
+        if write.has_json_types and staged.count and may_change and not write.is_quarantine:
             return self._rows.retyped(existing, others, staged.rows)
         return existing
-
-    def _rewrite(self, files: list[str], old: types.StructType, new: types.StructType) -> dict[str, str]:
-        """Readers need one type in all files. Each batch keeps files of its own, so that its rerun finds them."""
-        names = {}
-        for number, ((prefix, partition), group) in enumerate(contents.by_prefix_and_folder(files).items()):
-            folder = self._rows.rewrite_as(group, old, new, f"{self._staging.path}/retyped/{number}")
-            names.update({source: partition + name for source, name in self._name_files(folder, prefix).items()})
-        return names
 
     def _prepare_overwrite_partitions(
         self, rows: DataFrame, old: list[str], by_mode: list[str], in_batch: set[tuple[str | None, ...]]
@@ -264,7 +256,7 @@ class FolderTarget(Target):
         folder = self._rows.save(rows.limit(0), f"{self._staging.path}/empty", [])
         return self._name_files(folder, contents.EMPTY_PREFIX)
 
-    def _plan(self, new: dict[str, str], old: list[str]) -> None:
+    def _plan(self, new: dict[str, str], old: list[str], in_place: dict[str, str]) -> None:
         mode, ready = self._write.mode, f"{self._staging.path}/{READY}"
         self._swaps = []
         if self._is_local and mode is not Mode.APPEND:
@@ -276,9 +268,8 @@ class FolderTarget(Target):
                 self._store.write(f"{ready}/{SUCCESS}", b"")
                 self._swaps = [""]
         keeps_other_rows = self._write.is_quarantine and bool(self._write.replay or contents.foreign(old))
-        keeps_other_rows |= bool(self._rewritten)
         name = self._staging.path.removeprefix(f"{self._lock.entries}/")
-        self._commit = FolderCommit(name, new, old, new_first=keeps_other_rows)
+        self._commit = FolderCommit(name, new, old, new_first=keeps_other_rows, in_place=in_place)
 
     # Committing.
 
@@ -290,7 +281,8 @@ class FolderTarget(Target):
         after = sorted([*(file for file in self._existing if file not in old), *new])
         if not self._write.is_quarantine:  # whose rows name their batch themselves
             self._note_files(contents.files_of(self._write, new))
-            self._note_rewritten()
+            keeps_types = self._write.mode not in (Mode.OVERWRITE, Mode.CREATE)
+            state.has_json_types = self._write.has_json_types or (keeps_types and state.has_json_types)
         own = contents.files_of(self._write, new)
         state.partition_by, state.schema_file = self.partition_by, [short_hash(*after), *own[:1]]
         state.commit = {"folder": asdict(plan)}
@@ -315,13 +307,6 @@ class FolderTarget(Target):
             others = {prefix: claim for prefix, claim in claims.items() if not prefix.startswith(write.file_prefix)}
             since = load.overwrites if load and write.replay else loads.state.overwrites
             loads.note(write.batch_hash, files={**others, **contents.claims_of(new)}, overwrites=since)
-
-    def _note_rewritten(self) -> None:
-        loads = self._lock.loads
-        for prefix, claim in contents.claims_of(list(self._rewritten.values())).items():
-            batch = contents.batch_of_file(prefix) or ""
-            if load := loads.load(batch):
-                loads.note(batch, files={**load.files, prefix: claim})
 
     def recover(self, lock: Lock) -> None:
         has_changed = journal.recover(self._store, self._path)

@@ -1,15 +1,15 @@
 """Replaces files of a folder. The plan is in the ledger first, so whoever holds the lock next can finish it.
 
 Every step can be taken twice, by a stalled try and by its successor: it deletes or moves one file, whose name is
-never used again.
+never used again for other rows.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from airflow_dq._storage.fs.stores import Store
-from airflow_dq._storage.write.folder_contents import folder_of
+from airflow_dq._storage.write.folder_contents import folder_of, foreign
 
 SUCCESS = "_SUCCESS"
 READY = "ready"  # in the staging folder, the new files under their final names
@@ -21,6 +21,8 @@ class FolderCommit:
     new: dict[str, str]  # for each file in the staging folder, its path in the target
     old: list[str]
     new_first: bool = False  # for rows that exist nowhere else. Otherwise none is ever there twice
+    # Like `new`, for copies in other types. Each keeps its file's name, so no reader takes its rows for new ones.
+    in_place: dict[str, str] = field(default_factory=dict)
 
     def carry_out(self, store: Store, staging: str, target: str, swaps: list[str]) -> None:
         """`swaps` are folders of the target to replace in one step where the store can. Empty text is all of it."""
@@ -51,8 +53,10 @@ class FolderCommit:
         new = {source: file for source, file in self.new.items() if file not in present}
         if new and not store.kind(staging):
             return  # someone deleted the staged rows, so the old ones stay
-        if old:
+        if old or self.in_place:
             store.delete(f"{target}/{SUCCESS}")
+        if self.in_place:
+            self._replace_in_place(store, staging, target, present)
         if not self.new_first:
             _delete(store, target, old)
         store.each(lambda source: store.move(f"{staging}/{source}", f"{target}/{new[source]}"), new)
@@ -62,6 +66,12 @@ class FolderCommit:
             store.delete_if_empty(f"{target}/{folder}")
         if not store.kind(f"{target}/{SUCCESS}"):
             store.write(f"{target}/{SUCCESS}", b"")
+
+    def _replace_in_place(self, store: Store, staging: str, target: str, present: set[str]) -> None:
+        staged, is_compacted = set(store.files(staging, hidden=True)), bool(foreign(sorted(present)))
+        for copy, file in self.in_place.items():
+            if copy in staged and (file in present or not is_compacted):
+                store.replace(f"{staging}/{copy}", f"{target}/{file}")
 
 
 def _delete(store: Store, target: str, files: list[str]) -> None:

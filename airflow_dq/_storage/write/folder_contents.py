@@ -54,15 +54,6 @@ def batch_of_file(file: str) -> str | None:
     return prefix[0].split("-")[1] if prefix else None
 
 
-def by_prefix_and_folder(files: list[str]) -> dict[tuple[str, str], list[str]]:
-    """Of the files that batches wrote."""
-    groups: dict[tuple[str, str], list[str]] = {}
-    for file in files:
-        if prefix := _BATCH_PREFIX.match(name_of(file)):
-            groups.setdefault((prefix[0], folder_of(file)), []).append(file)
-    return groups
-
-
 def is_placeholder(file: str) -> bool:
     return name_of(file).startswith(EMPTY_PREFIX)
 

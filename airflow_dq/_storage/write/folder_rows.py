@@ -28,6 +28,9 @@ from airflow_dq._storage.write.batches import BATCH_COLUMNS, Write
 from airflow_dq._storage.write.partitions import Replaced
 from airflow_dq._storage.write.staging import StagingFolder
 
+_FILE = "__dq_file"
+_FILES_PER_JOB = 50
+
 
 class FolderRows:
     def __init__(self, env: SparkEnvironment, write: Write, path: str, format: str) -> None:
@@ -80,13 +83,31 @@ class FolderRows:
         rows = self._env.backend.for_lambdas(rows)
         return Retyping(rows, self._write.declared, stored, only_shapes=self._format == "json").schema(existing)
 
-    def rewrite_as(self, chosen: list[str], old: types.StructType, new: types.StructType, folder: str) -> str:
-        """Save the rows of these files of one partition again, in types that change none of their values."""
-        root = f"{self._path}/{contents.folder_of(chosen[0])}".rstrip("/")
-        listing = Listing(root, list(map(contents.name_of, chosen)), is_whole_folder=False)
-        rows = files.load(self._env, listing, self._format, {}, old)
+    def rewrite_as(
+        self, chosen: list[str], old: types.StructType, new: types.StructType, staging: StagingFolder
+    ) -> dict[str, str]:
+        """Stage each file again, in types that change none of its values. Return the file that each copy is of."""
         converted = {c.name: casts.cast(sql.name(c.name), old[c.name].dataType, c.dataType, None).value for c in new}
-        return self.save(replace_columns(self._env.backend.for_lambdas(rows), converted), folder, [])
+        copies = {}
+        for start in range(0, len(chosen), _FILES_PER_JOB):
+            some, folder = chosen[start : start + _FILES_PER_JOB], f"retyped/{start}"
+            numbered = [self._rows_in(file, old).selectExpr("*", f"{n} AS {_FILE}") for n, file in enumerate(some)]
+            rows = replace_columns(self._env.backend.for_lambdas(files.union(numbered)), converted)
+            self.save(rows.repartition(_FILE), f"{staging.path}/{folder}", [_FILE])
+            for copy in self._env.store(staging.path).files(f"{staging.path}/{folder}"):
+                copies[f"{folder}/{copy}"] = some[int(contents.partition_values(copy)[_FILE] or 0)]
+        if len(set(copies.values())) < len(copies):
+            raise JobError(
+                f"Nothing was written: a column of {self._write.location} needs another type, and each file must "
+                "stay one file as it is rewritten. Run this once without a maxRecordsPerFile."
+            )
+        return copies
+
+    def _rows_in(self, file: str, schema: types.StructType) -> DataFrame:
+        """Without the partition columns."""
+        root = f"{self._path}/{contents.folder_of(file)}".rstrip("/")
+        listing = Listing(root, [contents.name_of(file)], is_whole_folder=False)
+        return files.load(self._env, listing, self._format, {}, schema)
 
     def align(self, rows: DataFrame, existing: types.StructType | None, partition_by: list[str]) -> DataFrame:
         """The rows with the folder's columns, and the partition columns as its folders spell them."""

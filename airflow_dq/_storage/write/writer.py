@@ -11,6 +11,8 @@ from functools import cache
 from pyspark.sql import DataFrame
 
 from airflow_dq._core.errors import JobError
+from airflow_dq._core.jobs import ResolvedLocation
+from airflow_dq._engine.backends import failures
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.ledger import places
 from airflow_dq._storage.ledger.entries import Entries, FolderEntries
@@ -56,6 +58,15 @@ def loads_of(env: SparkEnvironment, write: Write, target: Target) -> Loads:
     loads = Loads(entries, read_state(entries))
     _tie(loads, target, write)
     return loads
+
+
+def is_filled_from_json(env: SparkEnvironment, source: ResolvedLocation) -> bool:
+    """Whether this source is a folder whose ledger says so."""
+    if source.kind != "path":
+        return False
+    with suppress(JobError, OSError, *failures.SPARK_ERRORS):  # a reader needs no right to see a ledger
+        return read_state(places.entries_of(env, source, "")).has_json_types
+    return False
 
 
 def _tie(loads: Loads, target: Target, write: Write) -> None:
@@ -168,7 +179,7 @@ class Writer:
     def prepare(self, count: int) -> None:
         assert self._staged, "stage() comes first"
         lock = self.lock()
-        if self.write.omits_nulls and not self.write.is_quarantine:
+        if self.write.has_json_types and not self.write.is_quarantine:
             self._leave_out_untyped_fields(count, lock.state)
         rows, columns = self._staged
         self.target.prepare(lock, Staged(rows, count, self._staging, columns))

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from airflow_dq._core.errors import JobError
-from airflow_dq._storage.fs.stores import LocalStore
+from airflow_dq._storage.fs.local_store import LocalStore
 from airflow_dq._storage.ledger import lock as locks
 from airflow_dq._storage.ledger.entries import FolderEntries
 from airflow_dq._storage.ledger.holder import Holder

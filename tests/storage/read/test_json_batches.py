@@ -1,12 +1,14 @@
 """JSON states no columns and no types, so one day's batch tells little about the next."""
 
 import json
+import os
 
 import pytest
 
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import ResolvedLocation
 from airflow_dq._storage.environment import SparkEnvironment
+from airflow_dq._storage.fs.local_store import LocalStore
 from airflow_dq._storage.read import sources
 from tests.helpers import POSITIVE, check_place, counts, gate, ids, rows_in
 from tests.servers import PASSWORD
@@ -77,6 +79,64 @@ def test_a_folder_takes_the_types_that_later_values_show(spark, tmp_path):
     assert rows_in(target) == [{**MONDAY, "extra": {"x": None}, "to": {"zip": None, "city": None}}, TUESDAY]
     publish(spark, tmp_path, "mon", [{**MONDAY, "id": 3}], target, **by_day)
     assert ids(target) == [2, 3]
+
+
+def test_files_that_change_their_types_keep_their_names_and_age(spark, tmp_path):
+    """By those, a stream that follows the folder knows which rows it has had."""
+    target = tmp_path / "out"
+    publish(spark, tmp_path, "sun", [{"id": 0, "price": 1}], target)
+    publish(spark, tmp_path, "mon", [{"id": n, "price": n} for n in range(1, 20_000)], target)
+    before = list(target.glob("*.parquet"))
+    for file in before:
+        os.utime(file, (0, 86400))
+    publish(spark, tmp_path, "tue", [{"id": -1, "price": 0.5}], target)
+    assert all(file.stat().st_mtime < 86410 for file in before)
+    assert sorted((row["id"], row["price"]) for row in rows_in(target)) == [
+        (-1, 0.5),
+        (0, 1),
+        *((n, n) for n in range(1, 20_000)),
+    ]
+
+
+def test_a_kill_while_files_change_their_types_shows_no_row_twice(sail, tmp_path, monkeypatch):
+    target, replace = tmp_path / "out", LocalStore.replace
+    for number in (1, 2):
+        publish(sail, tmp_path, f"b{number}", [{"id": number, "price": number}], target)
+
+    def replace_and_die(*arguments):
+        replace(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as dying, pytest.raises(KeyboardInterrupt):
+        dying.setattr(LocalStore, "replace", replace_and_die)
+        publish(sail, tmp_path, "b3", [{"id": 3, "price": 0.5}], target)
+    assert stored(sail, target, "price") == [[1], [2]]
+    publish(sail, tmp_path, "b3", [{"id": 3, "price": 0.5}], target)
+    assert sorted(row["price"] for row in rows_in(target)) == [0.5, 1, 2]
+
+
+def test_a_new_key_rewrites_no_file(spark, tmp_path):
+    target, batches = tmp_path / "out", [{"zip": 1}, {"city": "Ulm"}, {"zip": 3}]
+    publish(spark, tmp_path, "b0", [{"id": 0, "to": batches[0], "all": [batches[0]]}], target)
+    first = {file: file.read_bytes() for file in target.glob("*.parquet")}
+    for number in (1, 2, 0):
+        assert all(file.read_bytes() == content for file, content in first.items())
+        publish(
+            spark, tmp_path, f"b{number}", [{"id": number, "to": batches[number], "all": [batches[number]]}], target
+        )
+    whole = [{"zip": None, "city": None} | to for to in batches]
+    assert stored(spark, target, "to", "all") == [[to, [to]] for to in whole]
+
+
+@pytest.mark.parametrize(("engine", "format"), [("apache", "parquet"), ("sail", "parquet"), ("sail", "delta")])
+def test_the_next_gate_follows_a_folders_types(request, tmp_path, engine, format):
+    spark, silver, gold = request.getfixturevalue(engine), tmp_path / "silver", tmp_path / "gold"
+    price = 2.5 if format == "parquet" else 2  # a table's types stay
+    for batch, record in [("mon", {"id": 1, "n": None, "price": 5}), ("tue", {"id": 2, "n": 7, "price": price})]:
+        publish(spark, tmp_path, batch, [record], silver)
+        source = {"path": str(silver), "incremental": True}
+        gate(spark, tmp_path, source, {"path": str(gold), "format": format}, "append", HAS_ID, batch=batch)
+    assert stored(spark, gold, "n", "price") == [[None, 5], [7, price]]
 
 
 def test_a_stored_value_keeps_its_type(sail, tmp_path):

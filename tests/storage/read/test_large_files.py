@@ -15,7 +15,8 @@ from airflow_dq._engine.bind import profiles, spellings
 from airflow_dq._engine.bind.conversions import TextFormat
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs import layout
-from airflow_dq._storage.fs.stores import HadoopStore, LocalStore
+from airflow_dq._storage.fs.hadoop_store import HadoopStore
+from airflow_dq._storage.fs.local_store import LocalStore
 from airflow_dq._storage.read import csv_spellings, csv_validation
 from airflow_dq._storage.read.csv_dialect import CsvDialect
 from tests.helpers import POSITIVE, check_place

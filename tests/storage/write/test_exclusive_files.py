@@ -8,7 +8,8 @@ import pytest
 
 from airflow_dq._core.errors import JobError
 from airflow_dq._storage.environment import SparkEnvironment
-from airflow_dq._storage.fs.stores import ArrowStore, LocalStore
+from airflow_dq._storage.fs.arrow_store import ArrowStore
+from airflow_dq._storage.fs.local_store import LocalStore
 from airflow_dq._storage.write.iceberg_metadata import IcebergMetadata
 from tests.helpers import gate
 

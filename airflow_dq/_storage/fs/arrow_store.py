@@ -1,0 +1,86 @@
+"""Files behind a URI, through pyarrow."""
+
+from __future__ import annotations
+
+import io
+import re
+from typing import IO
+
+from airflow_dq._core.errors import JobError
+from airflow_dq._storage.fs.local_store import LocalStore
+from airflow_dq._storage.fs.stores import Store
+
+_FSSPEC_PACKAGES = {"s3": "s3fs", "gcs": "gcsfs", "abfs": "adlfs"}
+
+
+class ArrowStore(Store):
+    """Through pyarrow, for a session without a JVM in this process. Credentials come from the environment."""
+
+    def __init__(self, uri: str) -> None:
+        from pyarrow import fs
+
+        scheme, _, rest = uri.partition("://")
+        bucket = rest.split("/")[0]
+        self._prefix = f"{scheme}://{bucket}"
+        self._file_system, self._root = fs.FileSystem.from_uri(self._prefix.replace("s3a:", "s3:"))
+        self._fs = fs
+
+    def _arrow_path(self, path: str) -> str:
+        """The URI as pyarrow takes it: bucket/key for s3://bucket/key."""
+        return str(self._root).rstrip("/") + path[len(self._prefix) :]
+
+    def kind(self, path: str) -> str | None:
+        kinds = {self._fs.FileType.File: "file", self._fs.FileType.Directory: "folder"}
+        return kinds.get(self._file_system.get_file_info(self._arrow_path(path)).type)
+
+    def children(self, folder: str) -> dict[str, bool]:
+        found = self._file_system.get_file_info(self._fs.FileSelector(self._arrow_path(folder), allow_not_found=True))
+        return {info.base_name: not info.is_file for info in found}
+
+    def empty_files(self, folder: str) -> list[str]:
+        found = self._file_system.get_file_info(self._fs.FileSelector(self._arrow_path(folder)))
+        return [info.base_name for info in found if info.is_file and not info.size]
+
+    def stamps(self, folder: str) -> dict[str, str]:
+        found = self._file_system.get_file_info(self._fs.FileSelector(self._arrow_path(folder)))
+        return {info.base_name: f"{info.size}:{(info.mtime_ns or 0) // 1_000_000}" for info in found if info.is_file}
+
+    def open(self, path: str) -> IO[bytes]:
+        return io.BufferedReader(self._file_system.open_input_file(self._arrow_path(path)))
+
+    def write(self, path: str, content: bytes) -> None:
+        with self._file_system.open_output_stream(self._arrow_path(path), compression=None) as stream:
+            stream.write(content)
+
+    def create(self, path: str, content: bytes) -> bool:
+        """pyarrow replaces a file whichever way it writes. fsspec's clients can ask the store not to."""
+        kind = self._file_system.type_name
+        if kind == "local":
+            return LocalStore().create(self._arrow_path(path), content)
+        try:
+            import fsspec
+
+            with fsspec.open(re.sub("^s3a:", "s3:", path), "xb", expand=False, skip_instance_cache=True) as file:
+                file.write(content)
+        except FileExistsError:
+            return False
+        except (ImportError, NotImplementedError, ValueError):
+            package = _FSSPEC_PACKAGES.get(kind)
+            install = f"Install a current {package}, or run" if package else "Run"
+            raise JobError(
+                f"Nothing was written: this process cannot create {path} without the risk of replacing another "
+                f"writer's file. {install} this publish once through spark-submit."
+            ) from None
+        return True
+
+    def move(self, source: str, destination: str) -> None:
+        if self._file_system.type_name == "hdfs":
+            self._file_system.create_dir(self._arrow_path(destination).rpartition("/")[0])
+        self._file_system.move(self._arrow_path(source), self._arrow_path(destination))
+
+    def delete(self, path: str) -> None:
+        kind = self.kind(path)
+        if kind == "folder":
+            self._file_system.delete_dir(self._arrow_path(path))
+        elif kind == "file":
+            self._file_system.delete_file(self._arrow_path(path))
