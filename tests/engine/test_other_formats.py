@@ -78,6 +78,13 @@ def test_a_query_reads_a_column_called_end_as_any_other(spark, tmp_path):
     assert counts(check_place(spark, tmp_path / "b.csv", rule)) == [0]
 
 
+def test_a_column_may_be_called_when(spark, tmp_path):
+    (tmp_path / "b.csv").write_text("when\n1\n2\n3\n")
+    conditions = ["CASE when WHEN 1 THEN TRUE ELSE FALSE END", "CASE WHEN when > 1 THEN TRUE ELSE FALSE END"]
+    rules = [{"kind": "expression", "name": f"r{n}", "sql": text} for n, text in enumerate(conditions)]
+    assert counts(check_place(spark, tmp_path / "b.csv", *rules)) == [2, 1]
+
+
 def test_a_header_among_the_rows_is_no_row(spark, tmp_path):
     (tmp_path / "b.csv").write_text("id,qty\n1,5\nid,qty\n2,5\n")
     with pytest.raises(JobError, match="line 3 repeats the header"):

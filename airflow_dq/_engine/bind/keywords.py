@@ -35,8 +35,8 @@ def quote_columns(siblings: list[Token], is_column: Callable[[Token], object]) -
 
 def _is_operand(siblings: list[Token], position: int, is_column: Callable[[Token], object]) -> bool:
     before, word, after = (at(siblings, position + step) for step in (-1, 0, 1))
-    if before.key == "case":
-        return word.key != "when"
+    if before.key == "case":  # in CASE when WHEN 1, the first is the column, and in CASE WHEN when > 1 the second
+        return word.key != "when" or (after.key == "when" and not _is_operand(siblings, position + 1, is_column))
     if word.key == "case" and (
         after.key == "when" or (is_column(after) and _next_part(siblings, position + 2) == "when")
     ):
