@@ -31,6 +31,9 @@ class Runner(Protocol):
 
     def publish(self, job: PublishJob) -> Published: ...
 
+    def discard(self, staging: str) -> None:
+        """Remove the rows that a check has staged."""
+
 
 @dataclass(frozen=True)
 class Checked:
@@ -54,7 +57,14 @@ class Prepared:
 def check(runner: Runner, job: CheckJob, history: "HistoryStore | None", origin: "Origin | None" = None) -> Checked:
     """Return the result, whatever the verdict. `origin` names the history's entry; the default is the plan's time."""
     prepared = prepare(job, history, origin)
-    return conclude(runner, prepared, runner.measure(prepared.job))
+    measured, checked = runner.measure(prepared.job), None
+    try:
+        checked = conclude(runner, prepared, measured)
+        return checked
+    finally:
+        may_be_published = checked and (checked.report.verdict != "halt" or checked.decision.if_approved)
+        if measured.staging and not may_be_published:
+            runner.discard(measured.staging)
 
 
 def prepare(job: CheckJob, history: "HistoryStore | None", origin: "Origin | None") -> Prepared:
@@ -88,7 +98,7 @@ def conclude(runner: Runner, prepared: Prepared, measured: Measurements) -> Chec
     plan, history, origin = job.plan, prepared.history, prepared.origin
     if history is None or origin is None:
         report = policy.decide(plan, measured)
-        return Checked(report, _decision(job, measured, report), None, measured.table_folder)
+        return Checked(report, policy.decision(job, measured, report), None, measured.table_folder)
     from airflow_dq.history import _comparison, _slices
 
     if measured.profile:  # times are compared with the entry's date, so that a late run or a rerun is no change
@@ -104,7 +114,7 @@ def conclude(runner: Runner, prepared: Prepared, measured: Measurements) -> Chec
         except JobError:
             history.forget(entry)
             raise
-    return Checked(report, _decision(job, measured, report), entry, measured.table_folder)
+    return Checked(report, policy.decision(job, measured, report), entry, measured.table_folder)
 
 
 def _with_segments_of_incidents(runner: Runner, job: CheckJob, measured: Measurements, report: Report) -> Report:
@@ -171,14 +181,3 @@ def require_publishable(report: Report, destination: Destination) -> None:
     require_no_halt(report)
     if report.rows_dropped and not (destination.quarantine or destination.discard):
         raise SuiteError("Dropped rows have nowhere to go. Pass one of quarantine and discard=True.")
-
-
-def _decision(job: CheckJob, measured: Measurements, report: Report) -> Decision:
-    drops = policy.drops(job.plan, measured.rules)
-    decision = Decision(job, measured.rows, measured.rows_dropped, drops, measured.fingerprints)
-    if not (job.may_be_approved and report.verdict == "halt"):
-        return decision
-    plan = job.plan.with_halts_lifted({rule.name for rule in report.rules if rule.outcome == "halt"})
-    dropped = measured.rows_dropped if measured.rows_dropped_if_approved is None else measured.rows_dropped_if_approved
-    lifted = replace(decision, check=replace(job, plan=plan), drops=policy.drops(plan, measured.rules))
-    return replace(decision, if_approved=replace(lifted, rows_dropped=dropped))

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pyarrow.dataset
 
 from airflow_dq import Suite, _pipeline
+from airflow_dq._cli.running import SessionRunner
 from airflow_dq._core.jobs import Failure, PublishJob
 from airflow_dq._job import runner
 from airflow_dq._storage.environment import SparkEnvironment
@@ -52,7 +53,9 @@ def run(spark, job, credentials=None):
 
 def run_check(spark, job, credentials=None):
     """The pipeline's check, without a history."""
-    return _pipeline.check(SimpleNamespace(measure=lambda job: run(spark, job, credentials)), job, history=None)
+    discard = SessionRunner(SparkEnvironment(spark)).discard
+    engine = SimpleNamespace(measure=lambda job: run(spark, job, credentials), discard=discard)
+    return _pipeline.check(engine, job, history=None)
 
 
 def check_job(source, *rules, references=None, with_fingerprints=True, now=None, destination=None, **keys):

@@ -12,6 +12,7 @@ from airflow_dq._core.report import Approval, Report
 
 INLINE_KEY = "dq_report"  # where a task with a return value of its own leaves its report
 DROPPED_IF_APPROVED = "rows_dropped_if_approved"  # in the XCom of a halted check
+STAGING = "staging"  # in a check's XCom, the folder of the rows that wait for an approval
 ANSWER_KEY = "approval"
 APPROVE, REJECT = "Approve", "Reject"  # as in Airflow's ApprovalOperator
 

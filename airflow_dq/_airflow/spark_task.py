@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
@@ -16,7 +17,7 @@ from airflow_dq._core.jobs import CheckJob, Credentials, Failure, Job, Published
 from airflow_dq._core.measurements import Measurements
 from airflow_dq._launch import connections
 from airflow_dq._launch.launcher import Launcher
-from airflow_dq._launch.work_files import JobFolder
+from airflow_dq._launch.work_files import JobFolder, work_files
 from airflow_dq._suite.addresses import without_assets
 from airflow_dq._suite.location import for_spark
 
@@ -196,8 +197,27 @@ class TaskRunner:
         return self.task._run(self.context, lambda scratch: job, Measurements)
 
     def publish(self, job: PublishJob) -> Published:
+        from airflow_dq._job import rehearsal
+
+        if published := rehearsal.perform(job):
+            return published
         job = replace(job, work_dir=self.task._work_root)
         return self.task._run(self.context, lambda scratch: replace(job, scratch=scratch), Published)
+
+    def discard(self, staging: str) -> None:
+        discard_staged(staging, self.task._launcher)
+
+
+def discard_staged(staging: str, launcher: Callable[[], Launcher] = lambda: Launcher(None, {})) -> None:
+    """Remove rows that no publish will take."""
+    from airflow_dq._job import rehearsal
+    from airflow_dq._storage.fs.local_store import LocalStore
+
+    with suppress(Exception):  # where a task cannot reach them, a later publish removes them
+        if staging.startswith("/"):
+            rehearsal.discard(LocalStore(), staging)
+        else:
+            work_files(staging, launcher).delete(staging)
 
 
 def as_template(value: Any, role: str = "location") -> Any:

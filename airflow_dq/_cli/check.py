@@ -125,6 +125,8 @@ def check(
             if writing:
                 runner.require_connectors(writing)
             checked = _pipeline.check(runner, job, store, origin)
+            if checked.decision.staging:  # nobody retries a command's publish
+                session.callback(runner.discard, checked.decision.staging)
         report = checked.report
         if not as_json:
             reporting.show(report)

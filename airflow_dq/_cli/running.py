@@ -3,7 +3,7 @@
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeVar
 
@@ -73,6 +73,12 @@ class SessionRunner:
     def publish(self, job: PublishJob) -> Published:
         with progress(f"Writing {job.destination.target}"):
             return run(self.env, replace(job, scratch=self.work_dir, work_dir=self.work_dir), Published)
+
+    def discard(self, staging: str) -> None:
+        from airflow_dq._job import rehearsal
+
+        with suppress(Exception):  # a later publish removes it
+            rehearsal.discard(self.env.store(staging), staging)
 
 
 def run(env: "SparkEnvironment", job: Job, expected: type[_Result]) -> _Result:

@@ -100,7 +100,8 @@ class CheckJob:
     references: dict[str, ResolvedLocation]
     with_fingerprints: bool = False  # for a publish that follows; it makes the check read every column
     stated_source: ResolvedLocation | None = None  # the suite's own, which is all that a later replay knows
-    destination: Destination | None = None  # set if the check must look at it: see `needs_destination`
+    destination: Destination | None = None  # where the publish will write, if that is known by now
+    publishers: int = 1  # how many publishes take the rows that it stages. With none, each reads the source again
     work_dir: str = ""
     may_be_approved: bool = False  # whether a person is asked on a halt
     increment: Increment | None = None  # which the check of an incremental gate finds
@@ -112,7 +113,8 @@ class CheckJob:
 
     @property
     def needs_destination(self) -> bool:
-        return self.reads_own_target or bool(self.source.incremental and self.with_fingerprints)
+        """Whether the rows to judge, or their verdict, depend on what the target holds."""
+        return self.reads_own_target or bool(self.increment or (self.source.incremental and self.with_fingerprints))
 
     def on_slice(self, chosen: Slice | None) -> CheckJob:
         return replace(self, source=replace(self.source, slice=chosen))
@@ -148,6 +150,7 @@ class Decision:
     rows_dropped: int
     drops: Drops
     fingerprints: Fingerprints | None
+    staging: str = ""  # as in `Measurements`
     if_approved: Decision | None = None  # of a halt about which a person is asked
 
     @property

@@ -95,3 +95,4 @@ class Measurements:
     rows_dropped_if_approved: int | None = None  # where that was asked for, and differs from `rows_dropped`
     slice: Slice | None = None  # that a check without a target judged
     increment: Increment | None = None  # that a gate's check judged
+    staging: str = ""  # the folder in which it has left its rows for the publish

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 from airflow_dq._core import messages, wire
+from airflow_dq._core.jobs import CheckJob, Decision
 from airflow_dq._core.measurements import Drops, Groups, Measurements, RuleMeasurement
 from airflow_dq._core.plan import Plan, RulePlan
 from airflow_dq._core.report import Approval, Change, Group, Report, RuleResult, Trend, Waiver, WatchResult
@@ -105,6 +106,17 @@ def decide(
         watch=watch,
         changes=trends.changes if trends else [],
     )
+
+
+def decision(job: CheckJob, measured: Measurements, report: Report) -> Decision:
+    dropping = drops(job.plan, measured.rules)
+    found = Decision(job, measured.rows, measured.rows_dropped, dropping, measured.fingerprints, measured.staging)
+    if not (job.may_be_approved and report.verdict == "halt"):
+        return found
+    plan = job.plan.with_halts_lifted({rule.name for rule in report.rules if rule.outcome == "halt"})
+    dropped = measured.rows_dropped if measured.rows_dropped_if_approved is None else measured.rows_dropped_if_approved
+    lifted = replace(found, check=replace(job, plan=plan), drops=drops(plan, measured.rules), rows_dropped=dropped)
+    return replace(found, if_approved=lifted)
 
 
 def approved(report: Report, rows_dropped: int, approval: Approval) -> Report:

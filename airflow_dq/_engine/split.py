@@ -26,8 +26,8 @@ class _Part(NamedTuple):
     breaks: dict[str, str]  # for each rule, SQL that says whether a row breaks it
 
 
-def kept_and_dropped(bound: BoundSuite, drops: Drops) -> tuple[DataFrame, DataFrame]:
-    """Dropped rows get one more column, which lists the rules that they broke."""
+def kept_and_dropped(bound: BoundSuite, drops: Drops, among: str = "") -> tuple[DataFrame, DataFrame]:
+    """Dropped rows get one more column, which lists the rules that they broke. `among` selects the rows to split."""
     if any(value.name.lower() == RULES for value in bound.data.source):
         raise SuiteError(f"The source has a column {RULES}, which dropped rows get too. Drop or rename it.")
     bound = suspects.narrowed(bound, drops)
@@ -37,9 +37,10 @@ def kept_and_dropped(bound: BoundSuite, drops: Drops) -> tuple[DataFrame, DataFr
     for part in _parts(bound, drops):
         is_dropped = sql.is_true(bound.data.backend.compilable(part.is_dropped))
         broken = _broken_rules({rule.name: part.breaks[rule.name] for rule in bound.plan.rules if rule.name in drops})
-        kept.append(part.rows.where(f"NOT {is_dropped}").selectExpr(*columns))
-        dropped.append(part.rows.where(is_dropped).selectExpr(*columns, broken))
-    return (_union(kept) if drops else bound.data.table.frame), _union(dropped)
+        rows = part.rows.where(among) if among else part.rows
+        kept.append(rows.where(f"NOT {is_dropped}").selectExpr(*columns))
+        dropped.append(rows.where(is_dropped).selectExpr(*columns, broken))
+    return (_union(kept) if drops or among else bound.data.table.frame), _union(dropped)
 
 
 def violating(bound: BoundSuite, rule: str) -> DataFrame:

@@ -57,6 +57,9 @@ class FrameRunner:
         with discretion.keeping_private(self._bound.plan):
             return publishing.publish_bound(self._env, self._bound, job)
 
+    def discard(self, staging: str) -> None:
+        """Its checks stage nothing: the caller holds the rows until they are published."""
+
     def split(self, checked: _pipeline.Checked) -> Split:
         """Hand the kept and dropped rows to the caller. Raise `Halted` on a halt."""
         _pipeline.require_no_halt(checked.report)

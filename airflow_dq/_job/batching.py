@@ -11,8 +11,9 @@ from airflow_dq._core.slices import Increment
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._job.holdings import Holdings, variants
 from airflow_dq._job.identity import Identity, place_of, source_key
-from airflow_dq._job.increments.series import Series
+from airflow_dq._job.increments.series import LOADED, Series
 from airflow_dq._storage.environment import SparkEnvironment
+from airflow_dq._storage.ledger.parts import folder_of_parts
 from airflow_dq._storage.write.batches import Mode, Write
 
 
@@ -81,6 +82,10 @@ class Batching:
 
     def clean_up(self) -> None:
         """Once that is saved."""
+
+    def spent_folders(self) -> list[str]:
+        """What `clean_up` removes from a ledger that is a folder."""
+        return []
 
 
 class IncrementalBatching(Batching):
@@ -161,3 +166,6 @@ class IncrementalBatching(Batching):
 
     def clean_up(self) -> None:
         self._series.parts.delete(self._spent)
+
+    def spent_folders(self) -> list[str]:
+        return [f"{folder_of_parts(self._holdings.loads.entries, LOADED)}/{name}" for name in self._spent]

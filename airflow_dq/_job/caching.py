@@ -21,10 +21,14 @@ def of_source(plan: Plan) -> set[str] | None:
     dropping_keys = [rule for rule in plan.rules if rule.shape.judges == "key" and rule.action == "drop"]
     # Which copy of a key is kept follows from all its values, and decides what another key rule still finds.
     compares_rows = len(dropping_keys) > 1 and any(isinstance(rule.shape, Uniqueness) for rule in dropping_keys)
-    if plan.watch or compares_rows or any(map(_EVERY_COLUMN.search, texts)) or any(map(_sees_all, plan.rules)):
+    if plan.watch or compares_rows or any(map(names_every_column, texts)) or any(map(_sees_all, plan.rules)):
         return None
     named = set().union(*(rule.mentioned_names for rule in plan.rules), *map(fragments.names, plan.computed.values()))
     return named | {name.lower().replace("`", "") for name in plan.key}
+
+
+def names_every_column(text: str) -> bool:
+    return bool(_EVERY_COLUMN.search(text))
 
 
 def _sees_all(rule: RulePlan) -> bool:

@@ -30,7 +30,13 @@ from airflow_dq._storage.read import catalog_entries, sources
 
 
 def check(env: SparkEnvironment, job: CheckJob) -> Measurements:
-    holdings = Holdings.for_check(env, job) if job.destination else None
+    with judged(env, *source_of(env, job)) as (measured, _):
+        return measured
+
+
+def source_of(env: SparkEnvironment, job: CheckJob) -> tuple[CheckJob, Table, Holdings | None]:
+    """The job with its slice or increment, the rows to judge, and what the target holds if they depend on that."""
+    holdings = Holdings.for_check(env, job) if job.destination and job.needs_destination else None
     if job.source.incremental and holdings and job.with_fingerprints:
         increment, whole = reading.find(env, job, holdings)
         job = replace(job, increment=increment)
@@ -41,20 +47,33 @@ def check(env: SparkEnvironment, job: CheckJob) -> Measurements:
         whole = reading.rows_of(env, job, job.increment, holdings)
     else:
         whole = (sources.read_for_gate if job.with_fingerprints else sources.read)(env, job.source)
+    return job, whole, holdings
+
+
+@contextmanager
+def judged(
+    env: SparkEnvironment, job: CheckJob, whole: Table, holdings: Holdings | None, is_staged: bool = False
+) -> Iterator[tuple[Measurements, BoundSuite]]:
+    """The numbers, and the bound suite for as long as its rows are cached."""
     needed = None if job.with_fingerprints else caching.of_source(job.plan)
-    with opened(env, job, job.plan.needs_several_scans, whole, needed) as (source, references):
+    with opened(env, job, job.plan.needs_several_scans, whole, needed, is_staged) as (source, references):
         references = {**references, **own_target.references(env, job, source, holdings)}
         rebind = None if source.frame is whole.frame else partial(bind, job.plan, whole, references)
-        measured = measure_batch(bind(job.plan, source, references), job, rebind)[0]
-    if job.increment and measured.rows != job.increment.rows:
-        raise JobError(f"The new rows of {job.source} changed while they were checked. Run this again.")
-    folder = catalog_entries.folder_of(env, job.source)
-    return replace(measured, table_folder=folder, slice=job.source.slice, increment=job.increment)
+        measured, bound = measure_batch(bind(job.plan, source, references), job, rebind)
+        if job.increment and measured.rows != job.increment.rows:
+            raise JobError(f"The new rows of {job.source} changed while they were checked. Run this again.")
+        folder = catalog_entries.folder_of(env, job.source)
+        yield replace(measured, table_folder=folder, slice=job.source.slice, increment=job.increment), bound
 
 
 @contextmanager
 def opened(
-    env: SparkEnvironment, job: CheckJob, rereads: bool, source: Table | None = None, needed: set[str] | None = None
+    env: SparkEnvironment,
+    job: CheckJob,
+    rereads: bool,
+    source: Table | None = None,
+    needed: set[str] | None = None,
+    is_staged: bool = False,
 ) -> Iterator[tuple[Table, Mapping[str, Table]]]:
     """The source and the references. What is costly to read again is cached until the job ends.
 
@@ -70,7 +89,8 @@ def opened(
             cached.callback(frame.persist().unpersist)
             return table.with_same_rows(frame)
 
-        source = cached_if_costly(job.source, source or sources.read(env, job.source), needed)
+        source = source or sources.read(env, job.source)
+        source = source if is_staged else cached_if_costly(job.source, source, needed)
         references = {
             name: cached_if_costly(location, sources.read(env, location), caching.of_reference(job.plan, name))
             for name, location in job.references.items()

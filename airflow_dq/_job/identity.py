@@ -94,6 +94,13 @@ class Identity:
     def batch(self) -> str:
         return self._stated() if self._to.batch else self._by_default()
 
+    def published_as(self) -> str | None:
+        """The batch as which these very rows were published, if any. This reads no row of the source."""
+        found = self._loads.get(self._content_key) or {"batch": self._new_id}
+        batch = self._stated() if self._to.batch else found["batch"]
+        load = self._holdings.target.load(batch)
+        return batch if load and load.is_published and load.content == self.content else None
+
     def note(self) -> None:
         """Let later runs find the batch."""
         if self._run is None:  # rows that a caller holds have no place

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from airflow_dq._core import sql
@@ -20,10 +21,12 @@ from airflow_dq._storage.read.json_files import NoRecords
 FINGERPRINTS = Fingerprints(0, "no records", {})  # by which the publish knows such a check
 
 
-def check_any(env: SparkEnvironment, job: CheckJob) -> Measurements:
-    """As `checking.check`, for any source. A `schema` need not name every column that the rules do."""
+def check_any(
+    env: SparkEnvironment, job: CheckJob, check: Callable[[SparkEnvironment, CheckJob], Measurements] = checking.check
+) -> Measurements:
+    """As `check`, for any source. A `schema` need not name every column that the rules do."""
     try:
-        return checking.check(env, job)
+        return check(env, job)
     except (NoRecords, SuiteError) as error:
         if not ((job.source.schema or isinstance(error, NoRecords)) and is_such(env, job.source)):
             raise

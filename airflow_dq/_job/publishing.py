@@ -1,16 +1,16 @@
-"""The publish job: stage, verify, lock, then commit, the quarantine first."""
+"""The publish job: it locks, and commits the rows that the check has staged, the quarantine first."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-
-from pyspark.sql import DataFrame
+from functools import cache
 
 from airflow_dq._core import policy, sql
-from airflow_dq._core.errors import JobError
-from airflow_dq._core.jobs import OWN_TARGET, Decision, Published, PublishJob
+from airflow_dq._core.errors import JobError, SourceMissing
+from airflow_dq._core.jobs import OWN_TARGET, Published, PublishJob
 from airflow_dq._core.messages import amount
 from airflow_dq._core.plan import is_among
 from airflow_dq._engine import split
@@ -18,65 +18,159 @@ from airflow_dq._engine.bind.binder import bind
 from airflow_dq._engine.bind.bound import BoundSuite
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._engine.scan import fingerprint
-from airflow_dq._job import checking, late_rows, no_records, own_target
+from airflow_dq._job import checking, discretion, late_rows, no_records, own_target, rehearsal, settling
 from airflow_dq._job.batching import Batching, IncrementalBatching
 from airflow_dq._job.holdings import Holder, Holdings, writes_of
-from airflow_dq._job.identity import identifying_columns
+from airflow_dq._job.identity import Identity, identifying_columns
 from airflow_dq._job.increments import reading
 from airflow_dq._job.quarantining import Quarantining
+from airflow_dq._job.settling import CHECK_AGAIN, Changed, Settled
 from airflow_dq._storage.environment import SparkEnvironment
+from airflow_dq._storage.fs import layout
+from airflow_dq._storage.ledger import places
+from airflow_dq._storage.ledger.lock import Lock, RehearsedLock, newest_state
 from airflow_dq._storage.read import sources
-from airflow_dq._storage.write.batches import Mode
+from airflow_dq._storage.write import partitions, staging
+from airflow_dq._storage.write.batches import Mode, short_hash
+from airflow_dq._storage.write.folder import FolderTarget
 from airflow_dq._storage.write.overlaps import refuse_overlaps
 from airflow_dq._storage.write.requirements import require_connectors
 from airflow_dq._storage.write.writer import Writer, is_filled_from_json
 
-_CHECK_AGAIN = "Nothing was written. Clear the check task, so that the data is checked again."
-
 
 def publish(env: SparkEnvironment, job: PublishJob) -> Published:
+    if published := rehearsal.perform(job):
+        return published
     require_connectors(env, job.destination.locations)
     refuse_overlaps(env, job.decision.check.inputs, job.destination.locations)
     with ExitStack() as resources:
-        return _Publish(env, job, resources).from_source()
+        publishing = _Publish(env, job, resources)
+        return publishing.cleaned_up(publishing.from_check())
 
 
 def publish_bound(env: SparkEnvironment, bound: BoundSuite, job: PublishJob) -> Published:
-    """For a caller that still has the suite which it measured."""
+    """For a caller that holds the rows, and still has the suite which it measured."""
     with ExitStack() as resources:
-        return _Publish(env, job, resources).run(bound.data.table, bound.references, bound)
+        publishing = _Publish(env, job, resources)
+        return publishing.cleaned_up(publishing.run(bound.data.table, lambda: bound.references, bound))
+
+
+def rehearse(env: SparkEnvironment, job: PublishJob) -> None:
+    """Leave the steps of a publish into folders on a disk beside its staged rows. Other targets need Spark anyway."""
+    if not all(location.address.startswith("/") and location.kind == "path" for location in job.destination.locations):
+        return
+    steps: list[list[str]] = []
+    folders, locks = [], []
+    for write in filter(None, writes_of(job.destination, job.decision.check, "", "", job.decision.content)):
+        # These come first, so that whatever changes while the rehearsal runs spoils it.
+        entries, path = places.entries_of(env, write.location, ""), os.path.realpath(write.location.address)
+        state = newest_state(entries.names())
+        if layout.table_format(env.store(path), path):
+            return
+        folders.append(rehearsal.RehearsedFolder(path, str(entries), state, rehearsal.files_of(path)))
+        holder = Holder.unlocked(env, write)
+        if not isinstance(holder.target, FolderTarget) or holder.loads.state.commit:
+            return
+        locks.append(RehearsedLock(holder.loads, steps))
+    with ExitStack() as resources:
+        publishing = _Publish(env, job, resources, locks)
+        result = discretion.without_partition_values(publishing.from_check(), job.decision.check.plan)
+        folders = [replace(one, staging=writer.staging.path) for one, writer in zip(folders, publishing.writers)]
+        spent = publishing.batching.spent_folders() if publishing.batching else []
+        rehearsal.Rehearsal(rehearsal.premise_of(job), folders, steps, spent, result).store(job.decision.staging)
+        resources.pop_all()  # the writers' staging folders stay
 
 
 class _Publish:
     """The target is locked once the rows are staged, unless they depend on what it holds."""
 
-    def __init__(self, env: SparkEnvironment, job: PublishJob, resources: ExitStack) -> None:
+    def __init__(self, env: SparkEnvironment, job: PublishJob, resources: ExitStack, held: Sequence[Lock] = ()) -> None:
         self._env, self._job, self._resources = env, job, resources
         self._decision, self._destination, self._check = job.decision, job.destination, job.decision.check
-        self._target, self._quarantine = (
-            resources.enter_context(Writer(env, write)) if write else None
-            for write in writes_of(job.destination, self._check, job.scratch, job.work_dir, job.decision.content)
+        writes, locks = (
+            writes_of(job.destination, self._check, job.scratch, job.work_dir, job.decision.content),
+            iter(held),
         )
-        self._batching: Batching | None = None
+        self._target, self._quarantine = (
+            resources.enter_context(Writer(env, write, next(locks, None), job.decision.staging)) if write else None
+            for write in writes
+        )
+        self.writers = [writer for writer in (self._target, self._quarantine) if writer]
+        self.batching: Batching | None = None
 
-    def from_source(self) -> Published:
+    def from_check(self) -> Published:
         env, check, decision = self._env, self._check, self._decision
         if decision.fingerprints == no_records.FINGERPRINTS:
             return self._without_records()
         if check.increment:
-            self._batching = batching = IncrementalBatching(env, self._job, self._lock(), check.increment)
+            self.batching = batching = IncrementalBatching(env, self._job, self._lock(), check.increment)
             if batch := batching.loaded_as():
-                return Published(decision.rows - decision.rows_dropped, decision.rows_dropped, True, batch=batch)
-            source = reading.rows_of(env, check, check.increment, self._holdings)
+                return self._as_before(batch)
+        elif decision.staging and staging.is_being_committed(env.store(decision.staging), decision.staging):
+            self._lock()  # which finishes that commit, and so takes the files away
+        if settled := settling.stored(env, decision.staging):
+            source = settled.table(env)
+            return self.run(source, cache(lambda: self._opened(source, is_staged=True)[1]), settled=settled)
+        try:
+            return self._from_source()
+        except (Changed, SourceMissing):
+            if decision.staging and (batch := self._published_as()):
+                return self._as_before(batch)
+            raise
+
+    def _from_source(self) -> Published:
+        """The check staged nothing, or its rows are gone, as when a publish that succeeded is cleared."""
+        env, check, decision = self._env, self._check, self._decision
+        if check.increment:
+            whole = reading.rows_of(env, check, check.increment, self._holdings)
         else:
-            source = sources.read_for_gate(env, check.source)
-        return self.run(*self._resources.enter_context(checking.opened(env, check, bool(decision.drops), source)))
+            whole = sources.read_for_gate(env, check.source)
+        if decision.fingerprints and decision.rows and checking.columns_digest(whole) != decision.fingerprints.columns:
+            raise Changed(f"The columns of {check.source}")
+        source, references = self._opened(whole, is_staged=False)
+        return self.run(source, lambda: references)
+
+    def _opened(self, source: Table, is_staged: bool) -> tuple[Table, Mapping[str, Table]]:
+        opened = checking.opened(self._env, self._check, bool(self._decision.drops), source, is_staged=is_staged)
+        return self._resources.enter_context(opened)
+
+    def _published_as(self) -> str | None:
+        """The batch, if an earlier try has published these rows, and the target still has them."""
+        decision, holdings = self._decision, self._lock()
+        assert decision.fingerprints, "a check takes them whenever a target follows"
+        content, nothing = (decision.rows, decision.fingerprints.rows), Table(self._env.spark.range(0))
+        batch = Identity(self._env, holdings, self._check, self._destination, nothing, content).published_as()
+        load = holdings.target.load(batch) if batch else None
+        if not (batch and load) or load.rows_dropped != decision.rows_dropped:
+            return None
+        return batch if not load.rows_kept or holdings.target.holds(batch) else None
+
+    def _as_before(self, batch: str) -> Published:
+        return Published(
+            self._decision.rows - self._decision.rows_dropped, self._decision.rows_dropped, True, batch=batch
+        )
+
+    def cleaned_up(self, result: Published) -> Published:
+        with suppress(Exception):  # the rows are published all the same
+            if self.batching:
+                self.batching.clean_up()
+            if folder := self._decision.staging:
+                assert self._target, "only a gate with a target stages rows"
+                store, mine = (
+                    self._env.store(folder),
+                    short_hash(str(self._destination.target), self._target.write.work),
+                )
+                if self._check.publishers > 1:
+                    store.write(f"{folder}/published/{mine}", b"")
+                if self._check.publishers == 1 or len(store.names(f"{folder}/published")) >= self._check.publishers:
+                    rehearsal.release(store, folder)
+        return result
 
     def _without_records(self) -> Published:
         """There are no columns to write. But allow_empty removes rows, for which the target's own columns serve."""
         check, target = self._check, self._target
         if not no_records.is_such(self._env, check.source):
-            raise JobError(f"{check.source} changed after the check. {_CHECK_AGAIN}")
+            raise Changed(str(check.source))
         if target is None:
             return Published(0, 0, False, batch=self._destination.batch)
         holder = self._lock().target
@@ -92,43 +186,73 @@ class _Publish:
             target.rename(replace(target.write, merge=replace(merge, delete_when=merge.delete_when and "FALSE")))
         self._check = check = replace(check, plan=no_records.without_rules(check.plan))
         self._decision = replace(self._decision, check=check, drops={})
-        return self.run(Table(no_rows), {})
+        return self.run(Table(no_rows), dict)
 
-    def run(self, source: Table, references: Mapping[str, Table], bound: BoundSuite | None = None) -> Published:
-        check, fingerprints = self._check, self._decision.fingerprints
+    def run(
+        self,
+        source: Table,
+        references: Callable[[], Mapping[str, Table]],
+        bound: BoundSuite | None = None,
+        settled: Settled | None = None,
+    ) -> Published:
+        """Only rows that must be split anew need their `references`."""
+        env, check, target, checked = self._env, self._check, self._target, self._decision
         self._source, self._references = source, references
-        if fingerprints and self._decision.rows and checking.columns_digest(source) != fingerprints.columns:
-            raise JobError(f"The columns of {check.source} changed after the check. {_CHECK_AGAIN}")
         quarantine = Quarantining(self._quarantine, self._job, source) if self._quarantine else None
-        target = self._target
         if target is None:
-            return self._quarantine_alone(quarantine, bound or bind(check.plan, source, references))
-        from_json_folder = not source.from_text and is_filled_from_json(self._env, check.source)
+            return self._quarantine_alone(quarantine, bound or bind(check.plan, source, references()))
+        from_json_folder = not source.from_text and is_filled_from_json(env, check.source)
         target.rename(replace(target.write.reading_like(source), from_json_folder=from_json_folder))
         if check.reads_own_target or check.increment:
             self._name_batch(target, source)
         if check.reads_own_target:
             bound = self._bind_to_target()
-        bound = bound or bind(check.plan, source, references)
+        if settled is None or self._decision is not checked or settled.drops != checked.drops:
+            settled = self._settle(target, bound or bind(check.plan, source, references()))
+            source = settled.table(env)
+        self._hand_over(target, settled)
+        if quarantine:
+            quarantine.stage(settled.dropped_rows(env))
 
-        kept, dropped = split.kept_and_dropped(bound, self._decision.drops)
-        kept = target.stage(kept)
-        dropped = quarantine.stage(dropped) if quarantine else dropped
-        rows_kept, kept_fingerprint = fingerprint.of(kept, source.frame.columns)
-        rows_dropped, dropped_fingerprint, by_rule = _count_dropped(dropped, source, list(self._decision.drops))
-        _verify(bound, self._decision, rows_kept, rows_dropped, kept_fingerprint + dropped_fingerprint)
-
-        staged = replace(source, frame=kept.unionByName(dropped.select(*map(sql.name, source.frame.columns))))
-        batching = self._batching if self._batching and self._batching.batch else self._name_batch(target, staged)
-        result = Published(rows_kept, rows_dropped, True, dropped_by_rule=by_rule, batch=batching.batch)
-        left_alone = self._left_alone(result, batching)
-        if left_alone:
+        dropped = settled.dropped
+        batching = self.batching if self.batching and self.batching.batch else self._name_batch(target, source)
+        if not settled.is_whole(env):  # from here on, the lock keeps it so
+            raise staging.removed(settled.folder)
+        self._source = source
+        result = Published(checked.rows - dropped.count, dropped.count, True, dropped_by_rule=dropped.by_rule)
+        result = replace(result, batch=batching.batch)
+        if left_alone := self._left_alone(result, batching):
             batching.skip()
             target.lock().save()
-        result = left_alone or self._commit(target, quarantine, batching, result, dropped_fingerprint)
-        with suppress(Exception):  # the rows are published all the same
-            batching.clean_up()
-        return result
+            return left_alone
+        return self._commit(target, quarantine, batching, result, dropped.fingerprint)
+
+    def _settle(self, target: Writer, bound: BoundSuite) -> Settled:
+        """The references must split the rows as they did in the check. The lock keeps the target as it was judged."""
+        decision = self._decision
+        assert decision.fingerprints, "a check takes them whenever a target follows"
+        is_locked = {OWN_TARGET} if decision.check.reads_own_target else set()
+        unlocked = {rule.name for rule in bound.plan.rules if not is_locked & set(rule.references)}
+        for name, found in checking.reference_fingerprints(bound, unlocked & set(decision.drops)).items():
+            if found != decision.fingerprints.references[name]:
+                raise Changed(f"The reference of rule '{name}'")
+        columns = partitions.resolve(target.layout, bound.data.table.frame.schema)
+        target.delete_leftovers()
+        target.staging.give_permit()
+        return settling.settle(self._env, bound, decision, target.staging, columns)
+
+    def _hand_over(self, target: Writer, settled: Settled) -> None:
+        decision, kept = self._decision, settled.kept_rows(self._env)
+        assert decision.fingerprints, "a check takes them whenever a target follows"
+        expected = decision.rows - settled.dropped.count, decision.fingerprints.rows - settled.dropped.fingerprint
+        if (
+            not target.adopt(kept, settled.kept if expected[0] else [])
+            and fingerprint.of(target.stage(kept)) != expected
+        ):
+            raise JobError(
+                f"Nothing was written: the rows changed as they were copied to {target.staging.path}. The driver and "
+                "every executor must see the same files there."
+            )
 
     def _lock(self) -> Holdings:
         assert self._target, "only a gate with a target has batches to tell apart"
@@ -139,7 +263,7 @@ class _Publish:
         return self._holdings
 
     def _name_batch(self, target: Writer, source: Table) -> Batching:
-        self._batching = batching = self._batching or Batching(self._env, self._job, self._lock())
+        self.batching = batching = self.batching or Batching(self._env, self._job, self._lock())
         target.rename(batching.write_for(target.write, source))
         self._holdings.target = Holder.locked(target)
         return batching
@@ -192,7 +316,8 @@ class _Publish:
         if not quarantine or not decision.rows:
             return result
         staged = quarantine.stage(split.kept_and_dropped(bound, decision.drops)[1])
-        count, content, by_rule = _count_dropped(staged, self._source, list(decision.drops))
+        dropped = settling.counted(staged, self._source.frame.columns, list(decision.drops))
+        count, content, by_rule = dropped.count, dropped.fingerprint, dropped.by_rule
         quarantine.writer.require_count(count, decision.rows_dropped)
         batch = quarantine.id_without_target()
         quarantine.prepare(batch, count, None)
@@ -234,7 +359,7 @@ class _Publish:
         follows_rows = holder.write.mode is Mode.OVERWRITE_PARTITIONS and not holder.write.partitions
         while True:
             reference = own_target.as_reference(holder, self._source, replacing)
-            bound = bind(self._decision.check.plan, self._source, {**self._references, OWN_TARGET: reference})
+            bound = bind(self._decision.check.plan, self._source, {**self._references(), OWN_TARGET: reference})
             bound = self._judge_again_if_changed(bound)
             if not follows_rows or not self._decision.rows_dropped:
                 return bound
@@ -262,7 +387,7 @@ class _Publish:
         if policy.decide(plan, measured).verdict == "halt" or (drops_more and halts_on_incident):
             raise JobError(
                 f"Another batch changed {self._destination.target} after the check, and against it this batch may "
-                f"halt. {_CHECK_AGAIN}"
+                f"halt. {CHECK_AGAIN}"
             )
         self._decision = replace(
             decision,
@@ -275,31 +400,3 @@ class _Publish:
 
 def _stays(cause: str, holder: Holder) -> str:
     return f"{cause}, so {holder.write.location} stays as it was. With allow_empty, rows would be removed"
-
-
-def _count_dropped(dropped: DataFrame, source: Table, rules: list[str]) -> tuple[int, int, dict[str, int]]:
-    """In one query: the number of rows, their fingerprint, and how many break each rule."""
-    by_rule = [f"count_if(array_contains({split.RULES}, {sql.text(name)})) AS n{n}" for n, name in enumerate(rules)]
-    totals = dropped.selectExpr(*fingerprint.aggregates(dropped, source.frame.columns), *by_rule)
-    rows, content, *counts = totals.collect()[0]
-    return rows, int(content or 0), {name: count for name, count in zip(rules, counts) if count}
-
-
-def _verify(bound: BoundSuite, decision: Decision, kept: int, dropped: int, staged_fingerprint: int) -> None:
-    """The staged rows must be the checked rows, value for value, and split by the same references."""
-    assert decision.fingerprints, "a check takes them whenever a target follows"
-    checked = (decision.rows, decision.fingerprints.rows)
-    is_locked = {OWN_TARGET} if decision.check.reads_own_target else set()
-    unlocked = {rule.name for rule in bound.plan.rules if not is_locked & set(rule.references)}
-    for name, found in checking.reference_fingerprints(bound, unlocked & set(decision.drops)).items():
-        if found != decision.fingerprints.references[name]:
-            raise JobError(f"The reference of rule '{name}' changed after the check. {_CHECK_AGAIN}")
-    if (kept + dropped, staged_fingerprint) == checked and dropped == decision.rows_dropped:
-        return
-    if fingerprint.of(bound.data.table.frame) != checked:
-        raise JobError(f"The rows of {decision.check.source} changed after the check. {_CHECK_AGAIN}")
-    raise JobError(
-        f"The staged rows ({kept:,} kept, {dropped:,} dropped) are not the {decision.rows:,} that were checked. "
-        "Nothing was written. The driver and every executor must see the same files at the target and in "
-        "work_dir, and the rules must give the same answer each time."
-    )

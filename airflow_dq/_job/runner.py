@@ -25,13 +25,22 @@ from airflow_dq._core.jobs import (
 )
 from airflow_dq._core.plan import Plan
 from airflow_dq._engine.backends import failures
-from airflow_dq._job import backfilling, constraining, discretion, exporting, no_records, publishing, replaying
+from airflow_dq._job import (
+    backfilling,
+    constraining,
+    discretion,
+    exporting,
+    gate_check,
+    no_records,
+    publishing,
+    replaying,
+)
 from airflow_dq._storage import connectors
 from airflow_dq._storage.environment import SparkEnvironment
 
 _Result = TypeVar("_Result")
 _WORK: dict[type, Callable[[SparkEnvironment, Any], Result]] = {
-    CheckJob: no_records.check_any,
+    CheckJob: gate_check.check,
     PublishJob: publishing.publish,
     ReplayJob: replaying.replay,
     ConstraintJob: constraining.sync,

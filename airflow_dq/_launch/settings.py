@@ -8,6 +8,8 @@ from airflow_dq._core.jobs import CheckJob, Destination, Job, PublishJob, Resolv
 SMALL_BYTES = 2_000_000
 # Spark's log quotes a row whenever a task fails on one.
 _QUIET = {"spark.log.level": "OFF", "spark.ui.showConsoleProgress": "false"}
+# With fewer, Spark sorts all rows to put those that may be dropped into files of their own.
+_STAGING = {"spark.sql.maxConcurrentOutputFileWriters": "3"}
 _LOCAL = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
@@ -30,7 +32,7 @@ def defaults(
     job: Job | list[ResolvedLocation], conf: Mapping[str, object], is_local: bool, writing: Destination | None = None
 ) -> dict[str, str]:
     """`writing` is where the same session will publish what the job checks."""
-    locations, settings = locations_of(job, writing), dict(_QUIET)
+    locations, settings = locations_of(job, writing), _QUIET | _STAGING
     if is_local:
         settings |= _LOCAL | (_SMALL if _is_small(_read_by(job, writing)) else {})
     # Spark's default catalog starts empty and ends with the job, and a table written there with it.
@@ -54,8 +56,13 @@ def _read_by(job: Job | list[ResolvedLocation], writing: Destination | None) -> 
         return _read_by(job.decision.check, job.destination)
     if not isinstance(job, CheckJob):
         return locations_of(job)
-    destination = writing if writing and writing.merge else job.destination
-    if destination and destination.target and not _is_new(destination.target):
+    destination = writing or job.destination
+    if (
+        destination
+        and (destination.merge or job.needs_destination)
+        and destination.target
+        and not _is_new(destination.target)
+    ):
         return [*job.inputs, destination.target]
     return job.inputs
 

@@ -272,7 +272,6 @@ def check_job(
     with_fingerprints: bool = False,
     destination: Destination | None = None,
 ) -> CheckJob:
-    """The job keeps `destination` only if it must look at it."""
     variables = suite._with_default_values(variables)
     own = [OWN_TARGET] if destination and destination.target else []
     plan = plan_of(suite, {*suite.references, *references, *own}, variables, now)
@@ -289,4 +288,4 @@ def check_job(
 
 def with_destination(job: CheckJob, destination: Destination) -> CheckJob:
     require_mode_for(job.source, destination)
-    return replace(job, destination=destination) if job.needs_destination else job
+    return replace(job, destination=destination)

@@ -32,7 +32,7 @@ class _ReportLink(BaseOperatorLink):
 
 
 class SparkCheckOperator(CheckTask):
-    """Counts a suite's violations in a Spark job that only reads. It succeeds whatever the verdict.
+    """Counts a suite's violations in a Spark job that changes no table. It succeeds whatever the verdict.
 
     It pushes the XCom `anomaly_counts`, and returns the report without its records. The report's
     `report_path` names the full one.
@@ -84,6 +84,7 @@ class SparkCheckOperator(CheckTask):
                 publishes = bool(publishers_after(self, self.task_id))
                 job = self._job(context, with_fingerprints=publishes, dataset=self._named_suite.dataset)
                 job = replace(job, may_be_approved=bool(reports.followers(self, "_asks_for_approval")))
+                job = _own_target.with_publishers(job, self, context) if publishes else job
                 workers.require_for_check(self, self.suite, job, publishers_after(self, self.task_id))
                 checked = _pipeline.check(TaskRunner(self, context), job, history, origin)
         except (SuiteError, JobError) as error:
@@ -98,6 +99,7 @@ class SparkCheckOperator(CheckTask):
         document = {**report.to_dict(records=False), "report_path": report_path, "history_entry": checked.entry}
         if checked.decision.if_approved:
             document[reports.DROPPED_IF_APPROVED] = checked.decision.if_approved.rows_dropped
+            document[reports.STAGING] = checked.decision.staging
         return document
 
     @property

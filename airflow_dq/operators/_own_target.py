@@ -1,6 +1,7 @@
 """How a check learns where its rows will go, for the reference `target`, an incremental source and the history."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from airflow.sdk import Context, XComArg
@@ -8,8 +9,8 @@ from jinja2 import TemplateError
 
 from airflow_dq._airflow import reports
 from airflow_dq._core.errors import SuiteError
-from airflow_dq._core.jobs import Destination
-from airflow_dq.operators._publish import SparkPublishOperator, publishers_after
+from airflow_dq._core.jobs import CheckJob, Destination
+from airflow_dq.operators._publish import SparkPublishOperator, has_own_engine, publishers_after
 
 # What says which rows are the batch's own, are loaded already, or will be replaced.
 _NEEDED = ("target", "quarantine", "batch_id", "partitions")
@@ -67,6 +68,21 @@ def destination_after(check: Any, context: Context, now: Any) -> Destination:
             ) from None
     variables = check.suite._with_default_values(check.variables)
     return publisher._destination(theirs, check.suite.key, variables, now, **rendered)
+
+
+def with_publishers(job: CheckJob, check: Any, context: Context) -> CheckJob:
+    """The job, with what it must know to stage its rows. Without a destination, it stages them in the work location."""
+    declared = check.dag.get_task(check.task_id)
+    publishers = [later for later in publishers_after(check, check.task_id) if _may_publish(later, check)]
+    arguments = declared.partial_kwargs if declared.is_mapped else vars(declared)
+    for publisher in publishers:
+        is_one_to_one = (publisher.is_mapped, _mapped_group(publisher)) == (declared.is_mapped, _mapped_group(declared))
+        if not is_one_to_one or has_own_engine(publisher, arguments):
+            return replace(job, publishers=0)
+    with suppress(Exception):  # the publisher reports what is wrong with its own arguments
+        if not job.destination and publisher_of(check)._runs_like_the_check():
+            job = replace(job, destination=destination_after(check, context, job.plan.now))
+    return replace(job, publishers=len(publishers))
 
 
 def batch_after(check: Any, context: Context) -> str | None:

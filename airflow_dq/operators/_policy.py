@@ -4,6 +4,7 @@ from typing import Any
 from airflow.sdk import BaseOperator, Context, TriggerRule
 
 from airflow_dq._airflow import alerts, events, reports
+from airflow_dq._airflow.spark_task import discard_staged
 from airflow_dq._compat import AirflowFailException, AirflowSkipException, BaseBranchOperator
 from airflow_dq._core.errors import suggestion
 from airflow_dq._core.report import Halted, Report
@@ -36,6 +37,8 @@ class HaltOperator(BaseOperator):
             report, document = reports.pull(self, check, context)
             checking = self.dag.get_task(reports.full_id(self, check))
             if report.verdict == "halt" and not reports.approval_of(checking, document, context):
+                if staging := document.get(reports.STAGING):  # it waited for an approval
+                    discard_staged(staging)
                 raise _halt(report, document)
         raise AirflowSkipException("The verdict is no halt, or the halt was approved.")
 

@@ -171,7 +171,7 @@ class SparkPublishOperator(SparkTask):
                 variables = suite_of(suite, self._folder)._with_default_values(variables)
         rendered = {name: getattr(self, name) for name in ("target", "quarantine", "batch_id", "partitions")}
         writing = self._destination(context, plan.key, variables, plan.now, **rendered)
-        assumed = decision.check.destination
+        assumed = decision.check.destination if decision.check.needs_destination else None
         for name in ("target", "batch", "mode", "partitions"):
             if assumed and getattr(assumed, name) != getattr(writing, name):
                 raise SuiteError(
@@ -224,6 +224,13 @@ class SparkPublishOperator(SparkTask):
         arguments: Mapping[str, Any] = check.partial_kwargs if check.is_mapped else vars(check)
         return arguments
 
+    def _runs_like_the_check(self) -> bool:
+        """Whether the check's job may write files in its place."""
+        theirs = self._arguments_of_check
+        options = theirs["spark_options"].values if "spark_options" in theirs else theirs
+        has_own_options = any(options.get(name) != value for name, value in self.spark_options.values.items())
+        return not has_own_options and not has_own_engine(self, theirs)
+
     def _follow_the_check(self, context: Context) -> None:
         theirs = self._arguments_of_check
         options = theirs["spark_options"].values if "spark_options" in theirs else theirs
@@ -253,6 +260,11 @@ class SparkPublishOperator(SparkTask):
         if wire.digest(decision.check.plan) != report.plan:
             raise JobError(f"{file} belongs to another plan than the check's report. Clear the check task.")
         return decision
+
+
+def has_own_engine(publisher: Any, check: Mapping[str, Any]) -> bool:
+    own = publisher.partial_kwargs if publisher.is_mapped else vars(publisher)
+    return (own.get("conn_id"), own.get("engine")) not in [(None, None), (check.get("conn_id"), check.get("engine"))]
 
 
 def known_place(given: Any, role: str, folder: Path) -> ResolvedLocation | None:

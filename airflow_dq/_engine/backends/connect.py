@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 
 from airflow_dq._engine.backends.spark import Backend
 
@@ -18,10 +18,18 @@ class ConnectBackend(Backend):
     has_driver = False
     max_nesting = 25  # a type travels as nested messages, and protobuf takes 100 levels of those
 
+    def runs_here(self, spark: SparkSession) -> bool:
+        return self.sees_same_files
+
     def expr(self, text: str) -> Any:
         from pyspark.sql.connect import functions
 
         return functions.expr(text)
+
+    def observation(self) -> Any:
+        from pyspark.sql.connect.observation import Observation
+
+        return Observation()
 
     def columnar_bytes(self, frame: DataFrame) -> float:
         # Connect gives a plan only as text. If that is not understood, the check is as exact, and slower.

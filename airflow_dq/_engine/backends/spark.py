@@ -6,7 +6,7 @@ import hashlib
 import re
 from typing import Any
 
-from pyspark.sql import DataFrame, SparkSession, functions
+from pyspark.sql import DataFrame, Observation, SparkSession, functions
 
 from airflow_dq._core import sql, tokens
 from airflow_dq._core.errors import JobError
@@ -38,6 +38,10 @@ class Backend:
         if not self.supports(feature):
             what = f"{feature.value}, {detail}" if detail else feature.value
             raise JobError(f"{self.name} lacks {what}. Run this on Apache Spark.")
+
+    def runs_here(self, spark: SparkSession) -> bool:
+        """Whether all its executors see this process's disks."""
+        return bool(re.fullmatch(r"local(\[.*)?", spark.sparkContext.master or ""))
 
     def delta_table_name(self, spark: SparkSession, uri: str) -> str:
         """A name by which SQL statements can alter the Delta table at this URI."""
@@ -89,6 +93,9 @@ class Backend:
 
     def expr(self, text: str) -> Any:
         return functions.expr(text)
+
+    def observation(self) -> Any:
+        return Observation()
 
     def compilable(self, condition: str, beside: str = "") -> str:
         """The condition, such that the JVM compiles it and the SQL `beside` it, however long they are.

@@ -26,10 +26,19 @@ from airflow_dq._engine.bind.spellings import Spelling
 from airflow_dq._engine.bind.text_typing import TextColumns, Typing
 
 _PRIVATE = "__dq_"
+ASIDE = f"{_PRIVATE}aside"
 _MAX_WEIGHT = 40
 _FEW_COMPUTED = 10
 _MAX_REREADINGS = 10  # each takes a scan, so further down a chain a computed number keeps its type
 _SELF = "\0"  # stands for the dataset until the query is made; `sql.text` never writes it
+
+
+@dataclass(frozen=True)
+class Sorted:
+    """A table whose rows were sorted by some rules as they were staged."""
+
+    frame: DataFrame  # with the column ASIDE, which is TRUE for the rows that break one of them
+    rules: set[str]
 
 
 @dataclass(frozen=True)
@@ -49,10 +58,16 @@ class Table:
     repeated: dict[str, str] = field(default_factory=dict)  # the second column of each heading that a file repeats
     # Of the columns whose every value has one. `replace` forgets them, because other rows may be spelled otherwise.
     spellings: dict[str, Spelling] = field(default_factory=dict, init=False)
+    sorted: Sorted | None = field(default=None, init=False)  # which `replace` forgets too
 
     def with_same_rows(self, frame: DataFrame) -> Table:
         table = replace(self, frame=frame)
         table.spellings.update(self.spellings)
+        return table
+
+    def with_sorted(self, by_rules: Sorted | None) -> Table:
+        table = self.with_same_rows(self.frame)
+        object.__setattr__(table, "sorted", by_rules)
         return table
 
     def require_all_rows(self, found: int) -> None:
@@ -86,7 +101,7 @@ class Dataset:
         self.table = table
         self.private = private
         self.owner = owner
-        self.frame = table.frame
+        self.frame = table.sorted.frame if table.sorted else table.frame
         self.backend = backends.backend_of(table.frame.sparkSession)
         self.dialect = dialect or self.backend.dialect
         schema = table.frame.schema

@@ -12,7 +12,7 @@ from airflow_dq._core.shapes import InRange, Present, Values
 from airflow_dq._engine.bind import value_tests
 from airflow_dq._engine.bind.bound import BoundRowRule
 from airflow_dq._engine.bind.columns import PLAIN, TIMES
-from airflow_dq._engine.bind.dataset import Dataset
+from airflow_dq._engine.bind.dataset import ASIDE, Dataset
 
 LARGE_BYTES = 32 * 2**20  # below this, one more query costs more than it can save
 _MAX_PUSHED_TESTS = 40
@@ -21,6 +21,13 @@ _MAX_PUSHED_TESTS = 40
 def any_violation(rules: list[BoundRowRule]) -> str:
     """TRUE for exactly the rows that break one of the rules."""
     return sql.any_of(rule.violation for rule in merged(rules))
+
+
+def guard(data: Dataset, rules: list[BoundRowRule]) -> str:
+    """As `any_violation`, without testing again the rules by which staged rows were sorted."""
+    if data.table.sorted is None:
+        return any_violation(rules)
+    return sql.any_of([ASIDE, any_violation([rule for rule in rules if rule.name not in data.table.sorted.rules])])
 
 
 def merged(rules: list[BoundRowRule]) -> list[BoundRowRule]:

@@ -90,7 +90,7 @@ def planned(
     return Scan(
         frame=bound.data.frame,
         flags=flags,
-        guard=planner.any_violation(rules),
+        guard=planner.guard(bound.data, rules),
         measures=list(dict.fromkeys(measures)),
         max_samples=bound.plan.max_records,
         prefilter=None if with_fingerprint else planner.prefilter(bound.data, rules),

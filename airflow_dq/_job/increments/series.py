@@ -16,6 +16,7 @@ from airflow_dq._storage.ledger.state import from_stored
 # A part has one row for each distinct row of a load: hashes of its mark, of that with its key, and of all its values.
 _HASHES = dict.fromkeys(("value", "identity", "content", "copies", "flag"), "BIGINT")
 _PAGE_BYTES = 20_000
+LOADED = "loaded"  # the kind of those parts
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Series:
         self._name = (job.plan.suite, job.plan.dataset)
         self._key = loads.key("series", *self._name)
         self.progress = from_stored(Progress, loads.get(self._key) or {})
-        self.parts = parts_of(env, loads.entries, "loaded", _HASHES)
+        self.parts = parts_of(env, loads.entries, LOADED, _HASHES)
 
     @property
     def group(self) -> str:

@@ -34,6 +34,11 @@ def packed(rows: DataFrame) -> DataFrame:
     return replace_columns(rows, {c.name: encode(sql.name(c.name), c.dataType) for c in _beyond_parquet(rows.schema)})
 
 
+def packed_schema(schema: types.StructType) -> types.StructType:
+    beyond = _beyond_parquet(schema)
+    return types.StructType([types.StructField(c.name, _STRING) if c in beyond else c for c in schema])
+
+
 def unpacked(rows: DataFrame, schema: types.StructType) -> DataFrame:
     """Packed rows as they were, given their `schema` of that time."""
     return replace_columns(rows, {c.name: decode(sql.name(c.name), c.dataType) for c in _beyond_parquet(schema)})

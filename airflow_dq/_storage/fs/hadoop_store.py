@@ -5,7 +5,9 @@ from __future__ import annotations
 import io
 import os
 import re
+import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import IO, Any
 
 from py4j.protocol import Py4JJavaError
@@ -108,6 +110,10 @@ class HadoopStore(Store):
         self._file_system.mkdirs(self._path(destination).getParent())
         if not self._file_system.rename(self._path(source), self._path(destination)):
             raise OSError(f"{source} could not be moved to {destination}")
+
+    def touch(self, path: str) -> None:
+        with suppress(Py4JJavaError):
+            self._file_system.setTimes(self._path(path), int(time.time() * 1000), -1)
 
     def replace(self, source: str, destination: str) -> None:
         if self.kind(destination):

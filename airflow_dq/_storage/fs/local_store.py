@@ -84,6 +84,18 @@ class LocalStore(Store):
             shutil.move(source, hidden_copy)
             os.replace(hidden_copy, destination)
 
+    def link(self, source: str, destination: str) -> None:
+        """Give a file a second name, or copy it on a disk that has no links."""
+        os.makedirs(os.path.dirname(destination), exist_ok=True)
+        try:
+            os.link(source, destination)
+        except OSError:
+            shutil.copyfile(source, destination)
+
+    def touch(self, path: str) -> None:
+        with suppress(OSError):
+            os.utime(path)
+
     def replace(self, source: str, destination: str) -> None:
         with suppress(OSError):
             os.utime(source, (time.time(), os.path.getmtime(destination) + 1))

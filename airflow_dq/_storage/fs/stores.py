@@ -60,6 +60,9 @@ class Store(ABC):
         """
         self.move(source, destination)
 
+    def touch(self, path: str) -> None:  # noqa: B027
+        """Date a file now, where moving it does not."""
+
     def swap(self, source: str, destination: str) -> bool:
         """Replace one folder by another in a single step. Return False if this store cannot."""
         return False

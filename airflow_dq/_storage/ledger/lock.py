@@ -43,10 +43,17 @@ def read_state(entries: Entries, names: list[str] | None = None) -> State:
             return State()
 
 
+def newest_state(names: Iterable[str]) -> str:
+    """Its name, which changes whenever the lock is taken or a state is saved."""
+    return max(_of_kind(names, "state"), default="")
+
+
 class Lock:
     """Entering waits for the lock. `loads` and `state` are then the ledger's, and `save` stores them."""
 
     loads: Loads
+    found: str  # the newest state before it was taken
+    is_rehearsed = False
 
     def __init__(self, entries: Entries, holder: Holder, target: str) -> None:
         self.entries = entries
@@ -67,6 +74,7 @@ class Lock:
         try:
             self._acquire()
             self._heart.start()
+            self.found = newest_state(self._names)
             self.loads = Loads(self.entries, read_state(self.entries, self._names))
             self.save()  # from now on, a state that an earlier holder writes late is not the highest
         except BaseException:
@@ -147,6 +155,23 @@ class Lock:
         while not self._released.wait(LEASE_SECONDS / _HEARTBEATS_PER_LEASE):
             with suppress(Exception):  # if it keeps failing, the next save finds out whether the lock was lost
                 self.entries.refresh(self.name, self._holder.to_json())
+
+
+class RehearsedLock(Lock):
+    """It is never taken. Each state that it should save goes to `steps`, with its ledger."""
+
+    is_rehearsed = True
+
+    def __init__(self, loads: Loads, steps: list[list[str]]) -> None:
+        super().__init__(loads.entries, Holder(""), "")
+        self.loads, self._steps = loads, steps
+        loads.assume_filed()  # as taking the lock does
+
+    def save(self) -> None:
+        self._steps.append([str(self.entries), self.state.to_json()])
+
+    def require_held(self) -> None:
+        pass
 
 
 def _of_kind(names: Iterable[str], kind: str) -> list[str]:

@@ -53,8 +53,12 @@ class Parts(ABC):
 def parts_of(env: SparkEnvironment, entries: Entries, kind: str, columns: Mapping[str, str]) -> Parts:
     if isinstance(entries, TableEntries):
         return _TableParts(env, columns, entries, kind)
+    return _FolderParts(env, columns, folder_of_parts(entries, kind))
+
+
+def folder_of_parts(entries: Entries, kind: str) -> str:
     assert isinstance(entries, FolderEntries)
-    return _FolderParts(env, columns, f"{entries.folder}/{FolderEntries.PARTS}/{kind}")
+    return f"{entries.folder}/{FolderEntries.PARTS}/{kind}"
 
 
 class _FolderParts(Parts):

@@ -45,5 +45,8 @@ class Records:
         """For records that a saved state holds."""
         if self.state.records:
             self.entries.file(version, self.state.records)
-            self._filed.update(self.state.records)
-            self.state.records = {}
+            self.assume_filed()
+
+    def assume_filed(self) -> None:
+        self._filed.update(self.state.records)
+        self.state.records = {}

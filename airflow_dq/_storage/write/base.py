@@ -120,8 +120,9 @@ class Target(ABC):
                 "with a rule. To keep them, use mode append or merge."
             )
 
-    def _unconfirmed(self) -> JobError:
-        return JobError(
-            f"The commit to {self._write.location} raised no error, but its rows are not all there. Another "
-            "program may have removed them, or an option or setting made Spark skip the write. Run this again."
-        )
+
+def unconfirmed(location: object) -> JobError:
+    return JobError(
+        f"The commit to {location} raised no error, but its rows are not all there. Another "
+        "program may have removed them, or an option or setting made Spark skip the write. Run this again."
+    )

@@ -53,17 +53,19 @@ class CatalogTarget(FolderTarget):
     def _retyped(self, existing: types.StructType, staged: Staged) -> types.StructType:
         return existing
 
-    def _write_final_files(self, staged: Staged, existing: types.StructType | None) -> tuple[DataFrame, str]:
+    def _write_final_files(
+        self, staged: Staged, existing: types.StructType | None, may_take: bool
+    ) -> tuple[DataFrame, list[str]]:
         assert existing, "a table has columns"
         if not self._write.is_quarantine:
             column_types.refuse_new_columns(staged.rows.drop(*self._lock.state.awaited), self._write, existing)
-        rows, folder = super()._write_final_files(staged, existing)
+        rows, folders = super()._write_final_files(staged, existing, may_take)
         known = Names(existing)
         added = [column for column in rows.schema if not known.get(column.name)]
         self._new_columns = [c for c in added if self._write.is_quarantine or c.name not in BATCH_COLUMNS]
-        return rows, folder
+        return rows, folders
 
-    def _file_without_rows(self, rows: DataFrame, final_folder: str) -> dict[str, str]:
+    def _file_without_rows(self, rows: DataFrame, final_folders: list[str]) -> dict[str, str]:
         """The catalog knows the columns."""
         return {}
 

@@ -16,12 +16,13 @@ from airflow_dq._storage.columns import widening
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs import journal, layout, partition_folders
 from airflow_dq._storage.fs.layout import Listing
+from airflow_dq._storage.fs.local_store import LocalStore
 from airflow_dq._storage.ledger.loads import Loads
 from airflow_dq._storage.ledger.lock import Lock
 from airflow_dq._storage.ledger.state import State
 from airflow_dq._storage.write import column_types, partitions, staging, stated_partitions
 from airflow_dq._storage.write import folder_contents as contents
-from airflow_dq._storage.write.base import Target
+from airflow_dq._storage.write.base import Target, unconfirmed
 from airflow_dq._storage.write.batches import Mode, Write, short_hash
 from airflow_dq._storage.write.folder_commit import READY, SUCCESS, FolderCommit
 from airflow_dq._storage.write.folder_rows import FolderRows
@@ -159,8 +160,12 @@ class FolderTarget(Target):
             self.partition_by = self.partition_by or state.partition_by
         existing = self._existing_schema(state)
         retyped = self._retyped(existing, staged) if existing else None
-        rows, folder = self._write_final_files(staged, retyped)
-        new = self._name_files(folder, write.file_prefix, rows.schema) if staged.count else {}
+        is_rewritten = (
+            existing and retyped and self.format != "json" and not widening.only_adds_fields(existing, retyped)
+        )
+        # All files of a commit must lie in one staging folder, and only on a disk can they have a second name.
+        rows, folders = self._write_final_files(staged, retyped, may_take=self._is_local or not is_rewritten)
+        new = self._name_files(folders, write.file_prefix, rows.schema) if staged.count else {}
 
         in_batch = self._partitions_to_replace(rows, new) if write.mode is Mode.OVERWRITE_PARTITIONS else set()
         by_mode = self._replaced_by_mode(rows, lambda: in_batch)
@@ -172,7 +177,7 @@ class FolderTarget(Target):
             self._prepare_overwrite_partitions(rows, list(old), by_mode, in_batch)
         if write.is_quarantine:
             if rewritten := self._rows.rewrite_without_batch(contents.foreign(staying), staged.folder):
-                new.update(self._name_files(rewritten, "part-"))
+                new.update(self._name_files([rewritten], "part-"))
                 old.update(dict.fromkeys(contents.foreign(staying)))
         elif self._compacted(write, lock.loads, staying):
             raise JobError(
@@ -182,12 +187,12 @@ class FolderTarget(Target):
                 "Delta or Iceberg. If the rows are in fact gone, use a new batch id."
             )
         in_place: dict[str, str] = {}
-        if existing and retyped and self.format != "json" and not widening.only_adds_fields(existing, retyped):
+        if existing and retyped and is_rewritten:
             in_place = self._rows.rewrite_as(staying, existing, retyped, staged.folder)
             old.update(dict.fromkeys(set(staying) - set(in_place.values())))  # they had no rows
         # A folder is unreadable without any file. But a quarantine is not created for no rows.
         if not new and len(old) == len(self._existing) and (self._existing or not write.is_quarantine):
-            new = self._file_without_rows(rows, folder)
+            new = self._file_without_rows(rows, folders)
         self._plan(new, list(old), in_place)
 
     def _retyped(self, existing: types.StructType, staged: Staged) -> types.StructType:
@@ -211,8 +216,10 @@ class FolderTarget(Target):
         folders = sorted(set(map(contents.partition_of, by_mode)))
         self.region = Region(write.batch_hash, fields, dict.fromkeys(in_batch, 1), folders=folders)
 
-    def _write_final_files(self, staged: Staged, existing: types.StructType | None) -> tuple[DataFrame, str]:
-        """Have the rows in the staging folder in their final format and columns. Return them and their folder."""
+    def _write_final_files(
+        self, staged: Staged, existing: types.StructType | None, may_take: bool
+    ) -> tuple[DataFrame, list[str]]:
+        """Have the rows in files of their final format and columns. Return them and the folders of those files."""
         rows = column_types.convert(staged.rows, self._write, existing, self.format)
         rows = self._rows.align(rows, existing, self.partition_by)
         self.partition_by = partitions.resolve(self.partition_by, rows.schema)
@@ -222,23 +229,24 @@ class FolderTarget(Target):
         is_final = (
             self.format == "parquet"
             and not self._write.location.options
-            and (in_files[0], self.partition_by) == (in_files[1], staged.partitions)
+            and in_files[0] == in_files[1]
+            and all(saved.partitions == self.partition_by for saved in staged.files)
             and not column_types.changes(staged.rows, self._write, existing, self.format)
         )
-        if is_final:
-            return rows, staged.folder.rows_path
+        if is_final and may_take and staged.files:
+            return rows, [saved.folder for saved in staged.files]
         partitions.refuse_empty_text(rows, self.partition_by)
-        return rows, self._rows.save(rows, f"{staged.folder.path}/converted", self.partition_by)
+        return rows, [self._rows.save(rows, f"{staged.folder.path}/converted", self.partition_by)]
 
-    def _name_files(self, folder: str, prefix: str, schema: types.StructType | None = None) -> dict[str, str]:
-        """For each file, by its path in the staging folder, the path that it will have in the target."""
-        names = {}
-        for number, file in enumerate(self._store.files(folder)):
-            _, dot, extensions = contents.name_of(file).partition(".")
-            extensions = extensions.replace("txt", "json") if self.format == "json" else extensions
-            name = f"{prefix}{self._staging.attempt}-{number:05}{dot}{extensions}"
-            source = f"{folder.removeprefix(self._staging.path + '/')}/{file}"
-            names[source] = partition_folders.canonical(contents.folder_of(file), schema) + name
+    def _name_files(self, folders: list[str], prefix: str, schema: types.StructType | None = None) -> dict[str, str]:
+        """For each file in these folders, the path that it will have in the target."""
+        names: dict[str, str] = {}
+        for folder in folders:
+            for file in self._store.files(folder):
+                _, dot, extensions = contents.name_of(file).partition(".")
+                extensions = extensions.replace("txt", "json") if self.format == "json" else extensions
+                name = f"{prefix}{self._staging.attempt}-{len(names):05}{dot}{extensions}"
+                names[f"{folder}/{file}"] = partition_folders.canonical(contents.folder_of(file), schema) + name
         return names
 
     def _partitions_to_replace(self, rows: DataFrame, new: dict[str, str]) -> set[tuple[str | None, ...]]:
@@ -250,26 +258,34 @@ class FolderTarget(Target):
             raise stated_partitions.outside_error(self._write)
         return stated
 
-    def _file_without_rows(self, rows: DataFrame, final_folder: str) -> dict[str, str]:
+    def _file_without_rows(self, rows: DataFrame, final_folders: list[str]) -> dict[str, str]:
         if not self.partition_by:
-            return self._name_files(final_folder, self._write.file_prefix)
+            return self._name_files(final_folders, self._write.file_prefix)
         folder = self._rows.save(rows.limit(0), f"{self._staging.path}/empty", [])
-        return self._name_files(folder, contents.EMPTY_PREFIX)
+        return self._name_files([folder], contents.EMPTY_PREFIX)
 
     def _plan(self, new: dict[str, str], old: list[str], in_place: dict[str, str]) -> None:
-        mode, ready = self._write.mode, f"{self._staging.path}/{READY}"
-        self._swaps = []
-        if self._is_local and mode is not Mode.APPEND:
+        mode, own, swaps = self._write.mode, self._staging.path, []
+        if isinstance(self._store, LocalStore):
+            # The check's files stay where they are, so that a retry finds them.
             for source, file in new.items():
-                self._store.move(f"{self._staging.path}/{source}", f"{ready}/{file}")
-            new = {f"{READY}/{file}": file for file in new.values()}
-            self._swaps = sorted(set(map(contents.folder_of, new.values())) - {""})
-            if mode is not Mode.OVERWRITE_PARTITIONS:
-                self._store.write(f"{ready}/{SUCCESS}", b"")
-                self._swaps = [""]
-        keeps_other_rows = self._write.is_quarantine and bool(self._write.replay or contents.foreign(old))
-        name = self._staging.path.removeprefix(f"{self._lock.entries}/")
-        self._commit = FolderCommit(name, new, old, new_first=keeps_other_rows, in_place=in_place)
+                put = self._store.move if staging.folder_with(source) == own else self._store.link
+                put(source, f"{own}/{READY}/{file}")
+            new = {f"{own}/{READY}/{file}": file for file in new.values()}
+            if mode is Mode.OVERWRITE_PARTITIONS:
+                swaps = sorted(set(map(contents.folder_of, new.values())) - {""})
+            elif mode is not Mode.APPEND:
+                self._store.write(f"{own}/{READY}/{SUCCESS}", b"")
+                swaps = [""]
+        self._root = root = staging.folder_with(next(iter(new), own))
+        self._commit = FolderCommit(
+            root.removeprefix(f"{self._lock.entries}/"),
+            {source.removeprefix(f"{root}/"): file for source, file in new.items()},
+            old,
+            new_first=self._write.is_quarantine and bool(self._write.replay or contents.foreign(old)),
+            in_place=in_place,
+            swaps=swaps,
+        )
 
     # Committing.
 
@@ -287,11 +303,11 @@ class FolderTarget(Target):
         state.partition_by, state.schema_file = self.partition_by, [short_hash(*after), *own[:1]]
         state.commit = {"folder": asdict(plan)}
         self._lock.save()
-        plan.carry_out(self._store, self._staging.path, self._path, self._swaps)
-        self._on_files_changed()
-        present = set(self._store.files(self._path))
-        if not present.issuperset(new) or present & old:
-            raise self._unconfirmed()
+        if not self._lock.is_rehearsed:
+            is_done = plan.carry_out(self._store, self._root, self._path)
+            self._on_files_changed()
+            if not is_done:
+                raise unconfirmed(self._write.location)
         state.commit = None
 
     def has_rows_now(self) -> bool:
@@ -319,7 +335,8 @@ class FolderTarget(Target):
                 self._on_files_changed()
             lock.state.commit = None
             lock.save()
-            staging.delete_quietly(self._env, list(filter(staging.is_staging_folder, [folder, f"{folder}-taken"])))
+            for spent in filter(staging.is_staging_folder, [folder, f"{folder}-taken"]):
+                staging.delete(self._store, spent)
         elif has_changed:
             self._on_files_changed()
 

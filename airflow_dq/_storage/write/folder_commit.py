@@ -23,15 +23,20 @@ class FolderCommit:
     new_first: bool = False  # for rows that exist nowhere else. Otherwise none is ever there twice
     # Like `new`, for copies in other types. Each keeps its file's name, so no reader takes its rows for new ones.
     in_place: dict[str, str] = field(default_factory=dict)
+    swaps: list[str] = field(default_factory=list)  # folders to replace in one step if possible. Empty text is all
 
-    def carry_out(self, store: Store, staging: str, target: str, swaps: list[str]) -> None:
-        """`swaps` are folders of the target to replace in one step where the store can. Empty text is all of it."""
-        if swaps and "" not in swaps:
-            replaced_whole = set(swaps)
+    def carry_out(self, store: Store, staging: str, target: str) -> bool:
+        """Return whether the target then has the new files, and none of the old."""
+        # The rows may have waited for hours, and some readers take only the files since their last visit.
+        store.each(store.touch, [f"{staging}/{source}" for source in self.new])
+        if self.swaps and "" not in self.swaps:
+            replaced_whole = set(self.swaps)
             _delete(store, target, [file for file in self.old if folder_of(file) not in replaced_whole])
-        for folder in swaps:
+        for folder in self.swaps:
             store.swap(f"{staging}/{READY}/{folder}".rstrip("/"), f"{target}/{folder}".rstrip("/"))
         self._finish(store, staging, target)
+        present = set(store.files(target))
+        return present.issuperset(self.new.values()) and present.isdisjoint(self.old)
 
     def take_over(self, store: Store, staging: str, target: str) -> None:
         """A second swap would bring the old folder back, so its first owner must not find its files any more."""

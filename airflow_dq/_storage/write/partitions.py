@@ -98,10 +98,14 @@ def resolve(columns: list[str], schema: types.StructType) -> list[str]:
         raise JobError(f"A partition column is unknown: {cause}") from None
 
 
+def has_empty_text(rows: DataFrame, columns: list[str]) -> bool:
+    text_columns = [name for name in columns if isinstance(rows.schema[name].dataType, types.StringType)]
+    return bool(text_columns and rows.where(sql.any_of(f"{sql.name(name)} = ''" for name in text_columns)).head())
+
+
 def refuse_empty_text(rows: DataFrame, columns: list[str]) -> None:
     """Folders and Delta tables store an empty partition value as NULL."""
-    text_columns = [name for name in columns if isinstance(rows.schema[name].dataType, types.StringType)]
-    if text_columns and rows.where(sql.any_of(f"{sql.name(name)} = ''" for name in text_columns)).head():
+    if has_empty_text(rows, columns):
         raise JobError(
             "Nothing was written: a partition_by column holds empty text, which a folder name "
             "would turn into NULL. Drop such rows with a rule, or partition by another column."

@@ -1,7 +1,8 @@
-"""The hidden folder in which rows wait until they are verified and committed."""
+"""The hidden folders in which rows wait until they are committed."""
 
 from __future__ import annotations
 
+import json
 import re
 import time
 import uuid
@@ -11,104 +12,154 @@ from dataclasses import dataclass
 from pyspark.sql import Column, DataFrame, types
 
 from airflow_dq._core import sql
+from airflow_dq._core.errors import JobError
+from airflow_dq._core.wire import serializable
 from airflow_dq._engine import backends
 from airflow_dq._engine.backends.file_io import replace_columns
 from airflow_dq._storage import files
 from airflow_dq._storage.columns import as_text
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs.layout import Listing
-from airflow_dq._storage.write.batches import Write, short_hash
+from airflow_dq._storage.fs.stores import Store
+from airflow_dq._storage.ledger.entries import FolderEntries
+from airflow_dq._storage.ledger.lock import read_state
 
-_NAME = re.compile(r"\.dq-staging-(?P<batch>\w+)-(?:(?P<started>\d+)-)?(?P<made>\d+)-\w{8}(-taken)?")
+_NAME = re.compile(r"\.dq-staging-(?P<work>\w+)-(?:(?P<started>\d+)-)?(?P<made>\d+)-\w{8}(-taken)?")
 _ABANDONED_AFTER_SECONDS = 7 * 86400
 _PERMIT = "permit.txt"
+IN_WORK_DIR = ".dq-staged"  # the parent of those that are not in a ledger's folder
+
+
+@serializable
+@dataclass(frozen=True)
+class Saved:
+    """Rows in Parquet files, which another job can read."""
+
+    folder: str
+    schema: str  # as JSON
+    partitions: list[str]
+    files: int
+
+    def is_whole(self, env: SparkEnvironment) -> bool:
+        return len(list(env.store(self.folder).files(self.folder))) == self.files
+
+    def read(self, env: SparkEnvironment) -> DataFrame:
+        schema = schema_from(self.schema)
+        listing = Listing(self.folder, list(env.store(self.folder).files(self.folder)), is_whole_folder=True)
+        if len(listing.files) != self.files:
+            raise removed(self.folder)
+        if not listing.files:
+            return no_rows(env, schema)
+        # Folder names are read as text and then cast, so that the engine does not guess their types.
+        kinds = {column.name: column.dataType for column in as_text.packed_schema(schema)}
+        in_files = [types.StructField(name, kind) for name, kind in kinds.items() if name not in self.partitions]
+        in_folder_names = [types.StructField(name, types.StringType()) for name in self.partitions]
+        saved = files.load(env, listing, "parquet", {}, types.StructType(in_files + in_folder_names))
+        casts = {name: f"CAST({sql.name(name)} AS {kinds[name].simpleString()})" for name in self.partitions}
+        return as_text.unpacked(replace_columns(saved, casts).select(*map(sql.name, kinds)), schema)
 
 
 class StagingFolder:
-    """Its name is `.dq-staging-<hash of location and batch>-<start of the try>-<time>-<random>`."""
+    """Its name is `.dq-staging-<hash of the work>-<start of the try>-<time>-<random>`."""
 
-    def __init__(self, env: SparkEnvironment, write: Write, parent: str) -> None:
+    def __init__(self, env: SparkEnvironment, parent: str, work: str, started: float) -> None:
         self._env = env
-        self._parent = parent
-        self._batch = short_hash(
-            str(write.location), write.suite, write.work or write.batch, *filter(None, [write.replay])
-        )
-        self._started = int(write.started * 1e6)
         self.attempt = f"{int(time.time())}-{uuid.uuid4().hex[:8]}"
-        self.name = f".dq-staging-{self._batch}-{self._started}-{self.attempt}"
-        self.path = f"{parent}/{self.name}"
-        self.rows_path = f"{self.path}/rows"
+        self.path = f"{parent}/.dq-staging-{work}-{int(started * 1e6)}-{self.attempt}"
         self._store = env.store(self.path)
 
-    def save(self, rows: DataFrame, partitions: list[str], part: str = "rows") -> DataFrame:
-        """Write the rows as Parquet, and return them as read back from those files."""
-        return as_text.unpacked(self._save(as_text.packed(rows), partitions, f"{self.path}/{part}"), rows.schema)
+    def write(self, rows: DataFrame, partitions: list[str], part: str) -> Saved:
+        folder = f"{self.path}/{part}"
+        files.save(self._env, as_text.packed(rows), folder, "parquet", {}, partitions)
+        return Saved(folder, rows.schema.json(), partitions, len(list(self._store.files(folder))))
 
-    def _save(self, rows: DataFrame, partitions: list[str], folder: str) -> DataFrame:
-        files.save(self._env, rows, folder, "parquet", {}, partitions)
-        listing = Listing(folder, list(self._store.files(folder)), is_whole_folder=True)
-        if not listing.files:
-            return self._env.spark.range(0).select(*_nulls(rows))
-        # Folder names are read as text and then cast, so that the engine does not guess their types.
-        kinds = {column.name: column.dataType for column in rows.schema}
-        in_files = [types.StructField(name, kind) for name, kind in kinds.items() if name not in partitions]
-        in_folder_names = [types.StructField(name, types.StringType()) for name in partitions]
-        saved = files.load(self._env, listing, "parquet", {}, types.StructType(in_files + in_folder_names))
-        casts = {name: f"CAST({sql.name(name)} AS {kinds[name].simpleString()})" for name in partitions}
-        return replace_columns(saved, casts).select(*map(sql.name, kinds))
+    def save(self, rows: DataFrame, partitions: list[str], part: str) -> DataFrame:
+        """Write the rows, and return them as read back from those files."""
+        return self.write(rows, partitions, part).read(self._env)
 
     def give_permit(self) -> None:
-        self._store.write(f"{self.path}/{_PERMIT}", b"The write that reads this file may still commit.\n")
+        self._store.write(f"{self.path}/{_PERMIT}", b"These rows may still be committed.\n")
 
     def while_permitted(self, rows: DataFrame) -> DataFrame:
         """The same rows, which cannot be read once `revoke` has run. So a write that starts late fails."""
         folder = Listing(self.path, [_PERMIT], is_whole_folder=False)
         permit = files.load(self._env, folder, "text", {}, None).selectExpr("count(*) AS n")
         # Some engines read a missing file as no rows.
-        no_rows = permit.where("IF(n = 1, FALSE, CAST(raise_error(concat('permits: ', CAST(n AS STRING))) AS BOOLEAN))")
+        nothing = permit.where("IF(n = 1, FALSE, CAST(raise_error(concat('permits: ', CAST(n AS STRING))) AS BOOLEAN))")
         # A constant NULL would break a table's constraints as the plan is made, although no row has it.
-        return rows.union(no_rows.select(*_nulls(rows, "raise_error(CAST(n AS STRING))")))
-
-    def delete(self) -> None:
-        self._store.delete(self.path)
-        if self._parent.rpartition("/")[2].startswith(".dq-"):  # a ledger's folder, if no lock was ever taken
-            self._store.delete_if_empty(self._parent)
-
-    def leftovers(self, *more_parents: str) -> list[str]:
-        """What earlier tries of this batch left, and what other batches left long ago."""
-        found = []
-        for parent in dict.fromkeys([self._parent, *more_parents]):
-            for name in filter(None, map(_NAME.fullmatch, self._env.store(parent).names(parent))):
-                is_earlier_try = name["batch"] == self._batch and int(name["started"] or 0) < self._started
-                if is_earlier_try or int(name["made"]) < time.time() - _ABANDONED_AFTER_SECONDS:
-                    found.append(f"{parent}/{name[0]}")
-        return found
+        return rows.union(nothing.select(*_nulls(rows, rows.schema, "raise_error(CAST(n AS STRING))")))
 
 
 @dataclass(frozen=True)
 class Staged:
-    """Verified rows, as they are read back from their staging folder."""
+    """The rows of one write, as they are read back from Parquet files."""
 
     rows: DataFrame
     count: int
-    folder: StagingFolder
-    partitions: list[str]  # by which the staged files are laid out
+    folder: StagingFolder  # the write's own
+    files: list[Saved]  # that hold just these rows, and that the target may take. None may be given
+
+
+def schema_from(text: str) -> types.StructType:
+    return types.StructType.fromJson(json.loads(text))
+
+
+def no_rows(env: SparkEnvironment, schema: types.StructType) -> DataFrame:
+    nothing = env.spark.range(0)
+    return nothing.select(*_nulls(nothing, schema))
+
+
+def removed(folder: str) -> JobError:
+    return JobError(f"Nothing was written: a later try has removed the staged rows in {folder}. Run this again.")
 
 
 def is_staging_folder(path: str) -> bool:
     return bool(_NAME.fullmatch(path.rpartition("/")[2]))
 
 
-def revoke(env: SparkEnvironment, staging_folder: str) -> None:
-    if is_staging_folder(staging_folder):
-        env.store(staging_folder).delete(f"{staging_folder}/{_PERMIT}")
+def folder_with(file: str) -> str:
+    """The staging folder in which this file lies."""
+    while file and not is_staging_folder(file):
+        file = file.rpartition("/")[0]
+    return file
 
 
-def delete_quietly(env: SparkEnvironment, folders: list[str]) -> None:
-    for folder in folders:
-        with suppress(OSError):  # a stalled try may still be writing there, or it is another user's
-            env.store(folder).delete(folder)
+def is_permitted(store: Store, folder: str) -> bool:
+    """False from the moment that someone starts to remove it."""
+    return bool(store.kind(f"{folder}/{_PERMIT}"))
 
 
-def _nulls(rows: DataFrame, value: str = "NULL") -> list[Column]:
-    return [backends.expr(rows, value).cast(column.dataType).alias(column.name) for column in rows.schema]
+def revoke(store: Store, folder: str) -> None:
+    if is_staging_folder(folder):
+        store.delete(f"{folder}/{_PERMIT}")
+
+
+def is_being_committed(store: Store, folder: str) -> bool:
+    """Whether the ledger above it needs its files to finish a commit."""
+    parent, _, name = folder.rpartition("/")
+    return name in str((read_state(FolderEntries(store, parent)).commit or {}).get("folder"))
+
+
+def leftovers(store: Store, folder: str, parent: str = "") -> list[str]:
+    """What earlier tries of this folder's work left beside it, or in `parent`, and what other work left long ago."""
+    beside, _, own_name = folder.rpartition("/")
+    own, parent, found = _NAME.fullmatch(own_name), parent or beside, []
+    assert own, "it is a staging folder"
+    for name in filter(None, map(_NAME.fullmatch, store.names(parent))):
+        is_earlier_try = name["work"] == own["work"] and int(name["started"] or 0) < int(own["started"])
+        if is_earlier_try or int(name["made"]) < time.time() - _ABANDONED_AFTER_SECONDS:
+            found.append(f"{parent}/{name[0]}")
+    return found
+
+
+def delete(store: Store, folder: str) -> None:
+    with suppress(OSError):  # a stalled try may still be writing there, or it is another user's
+        revoke(store, folder)
+        store.delete(folder)
+        parent = folder.rpartition("/")[0]
+        if parent.rpartition("/")[2].startswith(".dq-"):  # such as a ledger's folder, if no lock was ever taken
+            store.delete_if_empty(parent)
+
+
+def _nulls(rows: DataFrame, schema: types.StructType, value: str = "NULL") -> list[Column]:
+    return [backends.expr(rows, value).cast(column.dataType).alias(column.name) for column in schema]

@@ -17,7 +17,7 @@ from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.ledger.loads import Loads
 from airflow_dq._storage.ledger.lock import Lock
 from airflow_dq._storage.write import column_types, merging, partitions, regions, stated_partitions
-from airflow_dq._storage.write.base import Commit, Target
+from airflow_dq._storage.write.base import Commit, Target, unconfirmed
 from airflow_dq._storage.write.batches import BATCH_COLUMNS, Mode, Write
 from airflow_dq._storage.write.partitions import Key, PartitionField, Replaced, SqlDialect
 from airflow_dq._storage.write.regions import Region
@@ -268,7 +268,7 @@ class TableTarget(Target):
             self._lock.save()
             self._prepared()
             if not self._is_confirmed():
-                raise self._unconfirmed()
+                raise unconfirmed(self._location)
         if self._merger:
             self._merger.remember()
         elif not self._write.replay and not self._write.is_quarantine:

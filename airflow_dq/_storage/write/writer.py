@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import asdict
 from functools import cache
 
@@ -22,8 +22,8 @@ from airflow_dq._storage.ledger.lock import Lock, read_state
 from airflow_dq._storage.ledger.state import State
 from airflow_dq._storage.write import awaited_columns, partitions, staging
 from airflow_dq._storage.write.base import Target
-from airflow_dq._storage.write.batches import Write
-from airflow_dq._storage.write.staging import Staged, StagingFolder
+from airflow_dq._storage.write.batches import Write, short_hash
+from airflow_dq._storage.write.staging import Saved, Staged, StagingFolder
 from airflow_dq._storage.write.targets import open_target
 
 _TRIES_REMEMBERED = 1000
@@ -32,16 +32,15 @@ _TRIES_REMEMBERED = 1000
 @contextmanager
 def locked(env: SparkEnvironment, write: Write) -> Iterator[Lock]:
     """Wait for the location's lock, and settle what a killed or stalled holder left."""
-    holder = Holder(f"batch '{write.batch}' of suite '{write.suite}'", write.work_hash, write.started)
-    if not write.batch:
-        holder = Holder(f"a replay of suite '{write.suite}'")
+    holder = holder_of(write)
     while True:
         entries = places.entries_of(env, write.location, write.work_dir)
         _require_own_ledger(env, write, entries)
         with Lock(entries, holder, str(write.location)) as lock:
             if not _has_moved(env, write, lock):
                 if left := lock.state.commit:  # first, so that it cannot create the table after we have looked
-                    staging.revoke(env, left.get("staging", ""))
+                    folder = left.get("staging", "")
+                    staging.revoke(env.store(folder or "/"), folder)
                 target = open_target(env, write)
                 if not lock.state.id:  # its batches get their records first, so that recovery can add to them
                     _tie(lock.loads, target, write)
@@ -49,6 +48,23 @@ def locked(env: SparkEnvironment, write: Write) -> Iterator[Lock]:
                 _tie(lock.loads, open_target(env, write) if left else target, write)
                 yield lock
                 return
+
+
+def holder_of(write: Write) -> Holder:
+    if not write.batch:
+        return Holder(f"a replay of suite '{write.suite}'")
+    return Holder(f"batch '{write.batch}' of suite '{write.suite}'", write.work_hash, write.started)
+
+
+def note_try(state: State, write: Write) -> None:
+    # A time in the future is a wrong clock, which must not block the batch.
+    if write.started < state.tries.get(write.work_hash, 0) <= time.time():
+        raise JobError(
+            f"Nothing was written: a later try of batch '{write.batch}' has reached {write.location} first, "
+            "and this one must not undo it."
+        )
+    others = [entry for entry in state.tries.items() if entry[0] != write.work_hash]
+    state.tries = dict([*others[1 - _TRIES_REMEMBERED :], (write.work_hash, write.started)])
 
 
 def loads_of(env: SparkEnvironment, write: Write, target: Target) -> Loads:
@@ -78,7 +94,7 @@ def _tie(loads: Loads, target: Target, write: Write) -> None:
 
 def _require_own_ledger(env: SparkEnvironment, write: Write, entries: Entries) -> None:
     """A new ledger would know nothing of the loads and deletes of a table that was renamed."""
-    if write.is_quarantine or entries.names():
+    if write.is_quarantine or not all(map(staging.is_staging_folder, entries.names())):
         return
     target = open_target(env, write)
     table = target.table_id().partition("@")[0] if target.has_marks else ""
@@ -103,28 +119,28 @@ def _has_moved(env: SparkEnvironment, write: Write, lock: Lock) -> bool:
 
 
 class Writer:
-    """The steps are apart, so that a caller can verify and prepare several writes before it commits any.
+    """The steps are apart, so that a caller can prepare several writes before it commits any.
 
     with Writer(env, write) as writer:
-        staged = writer.stage(rows)
-        ...  # verify the staged rows
+        writer.stage(rows)  # or adopt those that a check has staged
         writer.lock()
         writer.prepare(count)
         writer.set_up()
         writer.commit()
     """
 
-    def __init__(self, env: SparkEnvironment, write: Write, held: Lock | None = None) -> None:
-        """`held` is the location's lock, if the caller has it already."""
+    def __init__(self, env: SparkEnvironment, write: Write, held: Lock | None = None, spared: str = "") -> None:
+        """`held` is the location's lock, if the caller has it already. `spared` is no leftover, however old."""
         self._env = env
         self.write = write
-        self._lock = held
+        self._lock, self._spared = held, spared
         self._unlock = ExitStack()
         self.target: Target = open_target(env, write)
         self._is_target_current = held is not None
         self._entries = held.entries if held else places.entries_of(env, write.location, write.work_dir)
-        self._staging = StagingFolder(env, write, self._staging_parent())
-        self._staged: tuple[DataFrame, list[str]] | None = None
+        work = short_hash(str(write.location), write.suite, write.work or write.batch, *filter(None, [write.replay]))
+        self.staging = StagingFolder(env, self.staging_parent, work, write.started)
+        self._staged: tuple[DataFrame, list[Saved]] | None = None
 
     def __enter__(self) -> Writer:
         return self
@@ -132,38 +148,54 @@ class Writer:
     def __exit__(self, *_: object) -> None:
         with self._unlock, suppress(Exception):  # the next publish removes what is left
             self.target.clean_up()
-        # Files that the ledger still names are needed to finish the commit.
         with suppress(Exception):
-            if not self.target.stages_beside_files or self._staging.name not in str(read_state(self._entries).commit):
-                self._staging.delete()
+            store = self._env.store(self.staging.path)
+            if not (self.target.stages_beside_files and staging.is_being_committed(store, self.staging.path)):
+                staging.delete(store, self.staging.path)
+
+    @property
+    def layout(self) -> list[str]:
+        """The columns by which staged files must be partitioned, so that they can be published as they are."""
+        return self.target.partition_by if self._takes_files else []
+
+    @property
+    def _takes_files(self) -> bool:
+        return self.target.stages_beside_files and self.target.format == "parquet"
 
     def stage(self, rows: DataFrame) -> DataFrame:
         """Save the rows where readers do not see them, and return them as read back from there."""
-        self._delete_leftovers()
-        # Where the staged Parquet files can be published as they are, the rows are written only once.
-        may_be_final = self.target.stages_beside_files and self.target.format == "parquet"
-        columns = partitions.resolve(self.target.partition_by, rows.schema) if may_be_final else []
-        partitions.refuse_empty_text(rows, columns)
-        self._staged = self._staging.save(rows, columns), columns
+        self.delete_leftovers()
+        partitions.refuse_empty_text(rows, partitions.resolve(self.layout, rows.schema))
+        return self.stage_again(rows, "rows")
+
+    def stage_again(self, rows: DataFrame, part: str = "again") -> DataFrame:
+        """In place of the staged rows, from which these may be read."""
+        saved = self.staging.write(rows, partitions.resolve(self.layout, rows.schema), part)
+        self._staged = saved.read(self._env), [saved]
         return self._staged[0]
 
-    def stage_again(self, rows: DataFrame) -> None:
-        """In place of the staged rows, from which these may be read."""
-        assert self._staged, "stage() comes first"
-        self._staging.rows_path = f"{self._staging.path}/again"
-        self._staged = self._staging.save(rows, self._staged[1], "again"), self._staged[1]
+    def adopt(self, rows: DataFrame, files: list[Saved]) -> bool:
+        """Like `stage`, for rows that are in these files already. False if the target needs files of its own."""
+        layout = partitions.resolve(self.layout, rows.schema)
+        is_beside = all(saved.folder.startswith(f"{self.staging_parent}/") for saved in files)
+        fit = is_beside and all(saved.partitions == layout for saved in files) and any(saved.files for saved in files)
+        if self.target.stages_beside_files and not fit:
+            return False
+        self.delete_leftovers()
+        self._staged = rows, files
+        return True
 
     def stage_aside(self, rows: DataFrame) -> DataFrame:
         """Like `stage`, for rows that this writer will not commit."""
         if self._lock:
-            self._delete_leftovers()
-        return self._staging.save(rows, [])
+            self.delete_leftovers()
+        return self.staging.save(rows, [], "rows")
 
     def lock(self) -> Lock:
         """Wait for this location's turn. `target` is then as no other publish can change it."""
         if self._lock is None:
             self._lock = self._unlock.enter_context(locked(self._env, self.write))
-            self._note_try(self._lock.state)
+            note_try(self._lock.state, self.write)
         if not self._is_target_current:
             self.target, self._is_target_current = open_target(self._env, self.write), True
         return self._lock
@@ -181,17 +213,14 @@ class Writer:
         lock = self.lock()
         if self.write.has_json_types and not self.write.is_quarantine:
             self._leave_out_untyped_fields(count, lock.state)
-        rows, columns = self._staged
-        self.target.prepare(lock, Staged(rows, count, self._staging, columns))
+        rows, files = self._staged
+        self.target.prepare(lock, Staged(rows, count, self.staging, files))
 
     def _leave_out_untyped_fields(self, count: int, state: State) -> None:
         assert self._staged, "stage() comes first"
-        (rows, columns), table = self._staged, self.target.fixed_columns()
+        rows, table = self._staged[0], self.target.fixed_columns()
         if table is not None and (untyped := awaited_columns.left_out(rows, count, self.write, table, state)):
-            self._staged = rows.drop(*untyped), columns
-            if self.target.stages_beside_files:  # the staged files may be published as they are
-                self._staging.rows_path = f"{self._staging.path}/typed"
-                self._staged = self._staging.save(*self._staged, "typed"), columns
+            self._staged = rows.drop(*untyped), []
 
     def set_up(self) -> None:
         self.target.set_up()
@@ -251,7 +280,8 @@ class Writer:
                 "Run this again when nothing else changes them."
             )
 
-    def _staging_parent(self) -> str:
+    @property
+    def staging_parent(self) -> str:
         beside = self._entries.folder if isinstance(self._entries, FolderEntries) else ""
         parent = beside if self.target.stages_beside_files else self.write.scratch or beside
         if not parent:
@@ -261,29 +291,22 @@ class Writer:
             )
         return parent
 
-    def _note_try(self, state: State) -> None:
-        write = self.write
-        # A time in the future is a wrong clock, which must not block the batch.
-        if write.started < state.tries.get(write.work_hash, 0) <= time.time():
-            raise JobError(
-                f"Nothing was written: a later try of batch '{write.batch}' has reached {write.location} first, "
-                "and this one must not undo it."
-            )
-        others = [entry for entry in state.tries.items() if entry[0] != write.work_hash]
-        state.tries = dict([*others[1 - _TRIES_REMEMBERED :], (write.work_hash, write.started)])
-
-    def _delete_leftovers(self) -> None:
+    def delete_leftovers(self) -> None:
         """This comes before the staging, which may need their room."""
+        if self._lock and self._lock.is_rehearsed:
+            return
         location = self.write.location
         # The first release staged its rows beside the target.
         beside = [location.address.rpartition("/")[0]] if location.kind == "path" else []
-        if not (leftovers := self._staging.leftovers(*filter(None, beside))):
+        parents = dict.fromkeys(filter(None, [self.staging_parent, *beside]))
+        found = (
+            one for parent in parents for one in staging.leftovers(self._env.store(parent), self.staging.path, parent)
+        )
+        if not (leftovers := [folder for folder in found if folder != self._spared]):
             return
-        if self._lock:
-            self._lock.save()
-            staging.delete_quietly(self._env, leftovers)
-            return
-        with locked(self._env, self.write) as lock:
-            self._note_try(lock.state)  # if an earlier try still runs, it now gives up
+        with nullcontext(self._lock) if self._lock else locked(self._env, self.write) as lock:
+            if not self._lock:
+                note_try(lock.state, self.write)  # if an earlier try still runs, it now gives up
             lock.save()
-            staging.delete_quietly(self._env, leftovers)
+            for folder in leftovers:
+                staging.delete(self._env.store(folder), folder)

@@ -1,0 +1,86 @@
+"""The check that a publish follows. It stages the rows that it judges, so that the publish only has to commit them."""
+
+from __future__ import annotations
+
+import time
+import uuid
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from airflow_dq._core import policy
+from airflow_dq._core.errors import JobError, SuiteError
+from airflow_dq._core.jobs import CheckJob, PublishJob
+from airflow_dq._core.measurements import Measurements
+from airflow_dq._engine.backends import failures
+from airflow_dq._job import checking, no_records, publishing, rehearsal, settling, snapshots
+from airflow_dq._job.holdings import writes_of
+from airflow_dq._job.identity import place_of
+from airflow_dq._storage.environment import SparkEnvironment
+from airflow_dq._storage.write import partitions, staging
+from airflow_dq._storage.write.batches import short_hash
+from airflow_dq._storage.write.overlaps import refuse_overlaps
+from airflow_dq._storage.write.requirements import require_connectors
+from airflow_dq._storage.write.staging import StagingFolder
+from airflow_dq._storage.write.writer import Writer
+
+_LEFT_TO_THE_PUBLISH = (JobError, SuiteError, OSError, *failures.SPARK_ERRORS)
+
+
+def check(env: SparkEnvironment, job: CheckJob) -> Measurements:
+    """Any check. One that has no place to stage its rows leaves the publish to read them again."""
+    place = None
+    with suppress(*_LEFT_TO_THE_PUBLISH):  # the rows still get their verdict
+        place = _place(env, job) if job.with_fingerprints and job.publishers else None
+    if place is None:
+        return no_records.check_any(env, job)
+    folder, measured = place[0].path, None
+    try:
+        measured = no_records.check_any(env, job, partial(_staging_check, *place))
+        return measured
+    finally:
+        if not (measured and measured.staging):
+            rehearsal.discard(env.store(folder), folder)
+
+
+def _place(env: SparkEnvironment, job: CheckJob) -> tuple[StagingFolder, list[str]] | None:
+    """A new staging folder, and the columns by which the target takes its files."""
+    in_work_dir = job.work_dir and f"{job.work_dir}/{staging.IN_WORK_DIR}"
+    if job.destination:
+        require_connectors(env, job.destination.locations)
+        refuse_overlaps(env, job.inputs, job.destination.locations)
+        write = writes_of(job.destination, job, in_work_dir, job.work_dir, place_of(env, job.source))[0]
+        assert write, "a publish has a target"
+        writer, work = Writer(env, write), short_hash("check", str(write.location), write.suite, write.work)
+        folder, layout = StagingFolder(env, writer.staging_parent, work, write.started), writer.layout
+    elif "://" in in_work_dir or (in_work_dir and env.backend.runs_here(env.spark)):
+        folder, layout = StagingFolder(env, in_work_dir, uuid.uuid4().hex[:20], time.time()), []
+    else:
+        return None
+    folder.give_permit()
+    return folder, layout
+
+
+def _staging_check(folder: StagingFolder, layout: list[str], env: SparkEnvironment, job: CheckJob) -> Measurements:
+    job, source, holdings = checking.source_of(env, job)
+    try:
+        layout = partitions.resolve(layout, source.frame.schema)
+    except JobError:  # which the publish reports
+        layout = []
+    snapshot = snapshots.take(env, job.plan, source, folder, layout)
+    with checking.judged(env, job, snapshot.table if snapshot else source, holdings, bool(snapshot)) as (
+        measured,
+        bound,
+    ):
+        if not staging.is_permitted(env.store(folder.path), folder.path):
+            raise staging.removed(folder.path)
+        staged = replace(measured, staging=folder.path)
+        report = policy.decide(job.plan, measured)
+        decision = policy.decision(job, staged, report)
+        if report.verdict == "halt" and not decision.if_approved:
+            return measured
+        settling.settle(env, bound, decision.if_approved or decision, folder, layout, snapshot).store(env)
+    if job.destination and report.verdict != "halt":
+        with suppress(*_LEFT_TO_THE_PUBLISH):
+            publishing.rehearse(env, PublishJob(decision, job.destination, work_dir=job.work_dir))
+    return staged

@@ -1,0 +1,134 @@
+"""Publishes into folders on a disk without Spark.
+
+The check goes through the whole publish, but writes down each state that it would save in a ledger, and moves no
+file into the folders. If neither the ledgers nor the folders have changed since, the publish takes just those steps.
+"""
+
+from __future__ import annotations
+
+import os
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+
+from airflow_dq._core import wire
+from airflow_dq._core.jobs import Published, PublishJob
+from airflow_dq._job.holdings import writes_of
+from airflow_dq._storage.fs import journal
+from airflow_dq._storage.fs.local_store import LocalStore
+from airflow_dq._storage.fs.stores import Store
+from airflow_dq._storage.ledger.entries import FolderEntries
+from airflow_dq._storage.ledger.lock import Lock
+from airflow_dq._storage.ledger.state import State
+from airflow_dq._storage.write import base, staging, writer
+from airflow_dq._storage.write.folder_commit import FolderCommit
+
+_FILE = "rehearsal.json"
+_DISK = LocalStore()
+
+
+@wire.serializable
+@dataclass(frozen=True)
+class RehearsedFolder:
+    """A target or a quarantine, as the check found it."""
+
+    path: str
+    ledger: str
+    state: str  # the name of the ledger's newest
+    files: str  # as `files_of` gives them
+    staging: str = ""  # where its new files are
+
+
+@wire.serializable
+@dataclass(frozen=True)
+class Rehearsal:
+    premise: str
+    folders: list[RehearsedFolder]  # the target, and any quarantine
+    steps: list[list[str]]  # each a ledger and its next state, which may name a commit to carry out
+    spent: list[str]  # what the target's ledger no longer needs afterwards
+    result: Published
+
+    def store(self, staged: str) -> None:
+        _DISK.create(f"{staged}/{_FILE}", wire.dumps(self).encode())
+
+
+def premise_of(job: PublishJob) -> str:
+    """What must be the same in the rehearsal and in the publish."""
+    run = job.destination.run and replace(job.destination.run, earlier_batches=[])
+    return wire.digest([job.decision.check.plan, job.decision.drops, replace(job.destination, started=0, run=run)])
+
+
+def files_of(folder: str) -> str:
+    """A digest that changes with any file."""
+    names = [name for name in _DISK.files(folder, hidden=True) if not name.startswith(".dq-")]
+    found = ((name, os.stat(f"{folder}/{name}")) for name in names)
+    return wire.digest([_DISK.kind(folder), *([name, status.st_size, status.st_mtime_ns] for name, status in found)])
+
+
+def perform(job: PublishJob) -> Published | None:
+    """None if the publish needs Spark. Nothing has changed then."""
+    staged = job.decision.staging
+    rehearsal = _stored(staged)
+    if rehearsal is None or rehearsal.premise != premise_of(job):
+        return None
+    writes = writes_of(job.destination, job.decision.check, "", "", job.decision.content)
+    with ExitStack() as held:
+        locks = {}
+        for folder, write in zip(rehearsal.folders, filter(None, writes)):
+            if os.path.realpath(write.location.address) != folder.path or not os.access(folder.ledger, os.W_OK):
+                return None
+            lock = held.enter_context(Lock(FolderEntries(_DISK, folder.ledger), writer.holder_of(write), folder.path))
+            if (
+                lock.found != folder.state
+                or journal.recover(_DISK, folder.path)
+                or files_of(folder.path) != folder.files
+            ):
+                return None
+            writer.note_try(lock.state, write)
+            locks[folder.ledger] = lock, folder
+        for ledger, state in rehearsal.steps:
+            _take_step(*locks[ledger], state)
+        for path in rehearsal.spent:
+            _DISK.delete(path)
+            _DISK.delete_if_empty(path.rpartition("/")[0])
+        for folder in rehearsal.folders:
+            for leftover in staging.leftovers(_DISK, folder.staging):
+                staging.delete(_DISK, leftover)
+        release(_DISK, staged)
+    return rehearsal.result
+
+
+def _take_step(lock: Lock, folder: RehearsedFolder, stored: str) -> None:
+    state = State.from_json(stored, folder.ledger)
+    assert state, "the rehearsal was written to its end"
+    lock.loads.state = replace(state, tries=lock.state.tries)
+    lock.save()
+    if state.commit:
+        commit = FolderCommit(**state.commit["folder"])
+        try:
+            is_done = commit.carry_out(_DISK, folder.staging, folder.path)
+        except OSError:
+            lock.require_held()  # a better message than the disk's own
+            raise
+        if not is_done:
+            raise base.unconfirmed(folder.path)
+
+
+def release(store: Store, staged: str) -> None:
+    """After a publish, and under its lock: remove what its check and earlier tries of that check have staged."""
+    for folder in [*staging.leftovers(store, staged), staged]:
+        discard(store, folder)
+
+
+def discard(store: Store, staged: str) -> None:
+    """Remove what a check has staged, unless a commit of it is half done."""
+    rehearsal = _stored(staged)
+    for folder in [*(folder.staging for folder in (rehearsal.folders if rehearsal else [])), staged]:
+        if not staging.is_being_committed(store, folder):
+            staging.delete(store, folder)
+
+
+def _stored(staged: str) -> Rehearsal | None:
+    if not staged.startswith("/") or not os.access(f"{staged}/{_FILE}", os.R_OK):
+        return None
+    with _DISK.open(f"{staged}/{_FILE}") as file:
+        return wire.loads(file.read().decode(), Rehearsal)
