@@ -4,7 +4,6 @@ import argparse
 import json
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import time
@@ -24,15 +23,33 @@ from pyspark.sql import SparkSession
 builder = SparkSession.builder.master("local[2]").config("spark.driver.host", "127.0.0.1")
 spark = builder.config("spark.ui.enabled", "false").config(map={conf}).getOrCreate()
 """
-# Count before anything is written, write both parts, and confirm that they hold the rows that were counted.
-GATE_BY_HAND = f"""
-rows, fingerprint = spark.read.parquet("{DIRTY}"), "sum(CAST(xxhash64(*) AS DECIMAL(20, 0)))"
-bad = {f"coalesce({' OR '.join(map(breaks, ROW_RULES))}, FALSE)"!r}
-checked = rows.selectExpr(fingerprint, f"count_if({{bad}})").first()[0]
-rows.where(f"NOT {{bad}}").write.parquet("{OUT}/kept")
-rows.where(bad).write.parquet("{OUT}/bad")
-assert spark.read.parquet("{OUT}/kept", "{OUT}/bad").selectExpr(fingerprint).first()[0] == checked
+# The least gate that publishes only checked rows. It notes which rows it leaves out while it writes the others, and a
+# second scan, which writes and counts the bad rows, must find those very rows.
+ONE_PASS = f"""
+import os
+from pyspark.sql import Observation
+from pyspark.sql.functions import expr
+rows, tests = spark.read.parquet("{DIRTY}"), {[breaks(rule) for rule in ROW_RULES]!r}
+marked = rows.selectExpr("*", f"IF({{' OR '.join(tests)}}, xxhash64(*) >> 24, NULL) AS mark")
+totals, left_out, found = [expr("count(mark) AS n"), expr("sum(mark) AS marks")], Observation(), Observation()
+kept = marked.observe(left_out, *totals).where("mark IS NULL").drop("mark")
+STAGE
+counts = [expr(f"count_if({{test}}) AS r{{n}}") for n, test in enumerate(tests)]
+bad = rows.where(" OR ".join(tests)).selectExpr("*", "xxhash64(*) >> 24 AS mark")
+bad.observe(found, *totals, *counts).drop("mark").write.parquet("{OUT}/.bad")
+assert left_out.get.items() <= found.get.items()
+os.rename("{OUT}/.bad", "{OUT}/bad")
+COMMIT
 """
+ONE_PASS_INTO_FOLDER = ONE_PASS.replace("STAGE", f"kept.write.parquet('{OUT}/.kept')").replace(
+    "COMMIT", f"os.rename('{OUT}/.kept', '{OUT}/kept')"
+)
+ONE_PASS_INTO_ICEBERG = ONE_PASS.replace(
+    "STAGE",
+    """rows.limit(0).writeTo("lake.bench.kept").create()
+spark.sql("ALTER TABLE lake.bench.kept CREATE BRANCH staged")
+kept.writeTo("lake.bench.kept.branch_staged").append()""",
+).replace("COMMIT", """spark.sql("CALL lake.system.fast_forward('lake.bench.kept', 'main', 'staged')")""")
 ICEBERG = {
     "spark.jars": ",".join(map(str, HERE.parent.glob(".jars/spark-4.0/iceberg-spark*.jar"))),
     "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
@@ -80,23 +97,24 @@ def made(name: str, code: str) -> Path:
     return DATA / name
 
 
-def gate() -> tuple[Timed, ...]:
+def gate() -> tuple[Timed, Timed]:
     ours = process(COMMAND, "check", SUITE, "--source", DIRTY, "--target", OUT / "kept", "--quarantine", OUT / "bad")
-    return ours, job(f"spark.read.parquet('{DIRTY}').write.parquet('{OUT}/copy')"), job(GATE_BY_HAND)
+    return ours, job(ONE_PASS_INTO_FOLDER)
 
 
 def tasks() -> tuple[Timed, Timed]:
-    return in_tasks(target=f"{OUT}/kept"), gate()[1]
+    return in_tasks(target=f"{OUT}/kept"), job(ONE_PASS_INTO_FOLDER)
 
 
 def iceberg() -> tuple[Timed, Timed]:
     """It needs Spark 4.0, the newest for which Iceberg has a build."""
-    copy = job(f"spark.read.parquet('{DIRTY}').writeTo('lake.bench.copy').create()", ICEBERG)
-    return in_tasks(target={"table": "lake.bench.kept"}, conf=ICEBERG), copy
+    conf = [word for name, value in ICEBERG.items() for word in ("--conf", f"{name}={value}")]
+    writing = ["--target-table", "lake.bench.kept", "--mode", "append", "--quarantine", OUT / "bad"]
+    return process(COMMAND, "check", SUITE, "--source", DIRTY, *writing, *conf), job(ONE_PASS_INTO_ICEBERG, ICEBERG)
 
 
 def in_tasks(**arguments: object) -> Timed:
-    """The time inside the check and the publish task, less the one more Spark start that two tasks need."""
+    """The time inside the check and the publish task."""
     home = DATA / f"airflow{Path(sys.prefix).name}"
     (home / "dags").mkdir(parents=True, exist_ok=True)
     (home / "dags/gate.py").write_text(DAG.replace("ARGUMENTS", json.dumps(arguments)))
@@ -105,10 +123,10 @@ def in_tasks(**arguments: object) -> Timed:
     run(sys.executable, "-m", "airflow", "dags", "reserialize")  # Airflow 3.1 tests only a DAG that it knows
 
     def ours() -> float:
-        start = job("spark.range(10).count()")()
+        shutil.rmtree(OUT, ignore_errors=True)
         _, *marks = run(sys.executable, home / "dags/gate.py").split("seconds ")
         assert len(marks) == 4, "the gate failed"
-        return sum(float(mark.partition(" end")[0]) for mark in marks) - start
+        return sum(float(mark.partition(" end")[0]) for mark in marks)
 
     return ours
 
@@ -161,24 +179,22 @@ def incremental() -> tuple[Timed, Timed]:
     return on("all_hours", range(99)), on("two_hours", range(98, 99))
 
 
-WORKLOADS = {gate: 1.35, tasks: 1.35, iceberg: 1.35, csv: 2, suggest: 2.5, incremental: 2}
+WORKLOADS = {gate: 1.1, tasks: 1.1, iceberg: 1.15, csv: 2, suggest: 2.5, incremental: 2}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="+", help=f"of {', '.join(workload.__name__ for workload in WORKLOADS)}")
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=5)
     given = parser.parse_args()
     os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_HOME": str(spark_home())}
     for workload, target in WORKLOADS.items():
         if workload.__name__ in given.names:
             in_turn = workload()
             rounds = [[timed() for timed in in_turn] for _ in range(given.rounds)]
-            ours, other, *by_hand = map(statistics.median, zip(*rounds, strict=True))
+            ours, other = (sum(times) / given.rounds for times in zip(*rounds, strict=True))
             verdict = f"target {target}: {'met' if ours / other <= target else 'MISSED'}"
             print(f"{workload.__name__:<12}{ours:6.1f} s against {other:5.1f} s   ratio {ours / other:.2f}   {verdict}")
-            for floor in by_hand:
-                print(f"{'  by hand':<12}{floor:6.1f} s against {other:5.1f} s   ratio {floor / other:.2f}")
 
 
 if __name__ == "__main__":

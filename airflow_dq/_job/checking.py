@@ -30,8 +30,10 @@ from airflow_dq._storage.read import catalog_entries, sources
 
 
 def check(env: SparkEnvironment, job: CheckJob) -> Measurements:
-    with judged(env, *source_of(env, job)) as (measured, _):
-        return measured
+    job, whole, holdings = source_of(env, job)
+    needed = None if job.with_fingerprints else caching.of_source(job.plan)
+    with opened(env, job, job.plan.needs_several_scans, whole, needed) as (source, references):
+        return judge(env, job, source, references, holdings, whole)[0]
 
 
 def source_of(env: SparkEnvironment, job: CheckJob) -> tuple[CheckJob, Table, Holdings | None]:
@@ -50,20 +52,22 @@ def source_of(env: SparkEnvironment, job: CheckJob) -> tuple[CheckJob, Table, Ho
     return job, whole, holdings
 
 
-@contextmanager
-def judged(
-    env: SparkEnvironment, job: CheckJob, whole: Table, holdings: Holdings | None, is_staged: bool = False
-) -> Iterator[tuple[Measurements, BoundSuite]]:
-    """The numbers, and the bound suite for as long as its rows are cached."""
-    needed = None if job.with_fingerprints else caching.of_source(job.plan)
-    with opened(env, job, job.plan.needs_several_scans, whole, needed, is_staged) as (source, references):
-        references = {**references, **own_target.references(env, job, source, holdings)}
-        rebind = None if source.frame is whole.frame else partial(bind, job.plan, whole, references)
-        measured, bound = measure_batch(bind(job.plan, source, references), job, rebind)
-        if job.increment and measured.rows != job.increment.rows:
-            raise JobError(f"The new rows of {job.source} changed while they were checked. Run this again.")
-        folder = catalog_entries.folder_of(env, job.source)
-        yield replace(measured, table_folder=folder, slice=job.source.slice, increment=job.increment), bound
+def judge(
+    env: SparkEnvironment,
+    job: CheckJob,
+    source: Table,
+    references: Mapping[str, Table],
+    holdings: Holdings | None,
+    whole: Table | None = None,
+) -> tuple[Measurements, BoundSuite]:
+    """`whole` has all the source's columns, where `source` has values only in those that the rules need."""
+    references = {**references, **own_target.references(env, job, source, holdings)}
+    rebind = partial(bind, job.plan, whole, references) if whole and source.frame is not whole.frame else None
+    measured, bound = measure_batch(bind(job.plan, source, references), job, rebind)
+    if job.increment and measured.rows != job.increment.rows:
+        raise JobError(f"The new rows of {job.source} changed while they were checked. Run this again.")
+    folder = catalog_entries.folder_of(env, job.source)
+    return replace(measured, table_folder=folder, slice=job.source.slice, increment=job.increment), bound
 
 
 @contextmanager
@@ -77,7 +81,7 @@ def opened(
 ) -> Iterator[tuple[Table, Mapping[str, Table]]]:
     """The source and the references. What is costly to read again is cached until the job ends.
 
-    With `needed`, a cached source has values only in those columns.
+    With `needed`, a cached source has values only in those columns. One that `is_staged` is never cached.
     """
     with ExitStack() as cached:
 

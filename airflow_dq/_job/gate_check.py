@@ -67,11 +67,9 @@ def _staging_check(folder: StagingFolder, layout: list[str], env: SparkEnvironme
         layout = partitions.resolve(layout, source.frame.schema)
     except JobError:  # which the publish reports
         layout = []
-    snapshot = snapshots.take(env, job.plan, source, folder, layout)
-    with checking.judged(env, job, snapshot.table if snapshot else source, holdings, bool(snapshot)) as (
-        measured,
-        bound,
-    ):
+    with checking.opened(env, job, job.plan.needs_several_scans, source, is_staged=True) as (_, references):
+        snapshot = snapshots.take(env, job, source, references, folder, layout)
+        measured, bound = checking.judge(env, job, snapshot.table if snapshot else source, references, holdings)
         if not staging.is_permitted(env.store(folder.path), folder.path):
             raise staging.removed(folder.path)
         staged = replace(measured, staging=folder.path)

@@ -211,8 +211,6 @@ class _Publish:
             settled = self._settle(target, bound or bind(check.plan, source, references()))
             source = settled.table(env)
         self._hand_over(target, settled)
-        if quarantine:
-            quarantine.stage(settled.dropped_rows(env))
 
         dropped = settled.dropped
         batching = self.batching if self.batching and self.batching.batch else self._name_batch(target, source)
@@ -225,7 +223,7 @@ class _Publish:
             batching.skip()
             target.lock().save()
             return left_alone
-        return self._commit(target, quarantine, batching, result, dropped.fingerprint)
+        return self._commit(target, quarantine, batching, result, settled)
 
     def _settle(self, target: Writer, bound: BoundSuite) -> Settled:
         """The references must split the rows as they did in the check. The lock keeps the target as it was judged."""
@@ -274,7 +272,7 @@ class _Publish:
         quarantine: Quarantining | None,
         batching: Batching,
         result: Published,
-        dropped_fingerprint: int,
+        settled: Settled,
     ) -> Published:
         holder, quarantined_as = self._holdings.target, ""
         writes_target = self._may_write(result, batching)
@@ -287,6 +285,7 @@ class _Publish:
             late_rows.refuse_to_remove(holder, self._source, key)
         if quarantine:
             quarantined_as = self._holdings.id_in_quarantine(batching.batch, self._source, batching.is_new)
+            quarantine.stage(settled.dropped_rows(self._env), quarantined_as)
             quarantine.prepare(quarantined_as, result.rows_dropped, holder)
         if writes_target:  # first, so that a target which cannot be set up leaves the quarantine as it was
             target.set_up()
@@ -295,7 +294,7 @@ class _Publish:
         batching.begin(self._source, result.rows_kept, result.rows_dropped, quarantined_as)
         target.announce()
         if quarantine:
-            quarantine.commit(result.rows_dropped, dropped_fingerprint, holder)
+            quarantine.commit(result.rows_dropped, settled.dropped.fingerprint, holder)
         if writes_target:
             target.commit(batching.finish)
         else:

@@ -26,8 +26,9 @@ class Quarantining:
             raise JobError(f"The source has a column {taken[0]}, which a quarantine adds. Leave it out with a query.")
         self.writer, self._job, self._source = writer, job, source
 
-    def stage(self, dropped: DataFrame) -> DataFrame:
-        """With the columns that a quarantine adds."""
+    def stage(self, dropped: DataFrame, batch: str = "") -> DataFrame:
+        """With the columns that a quarantine adds. `batch` is their id there, if that is known."""
+        self.writer.rename(replace(self.writer.write, batch=batch or self.writer.write.batch))
         dropped = self.writer.write.labelled(dropped)
         dropped = dropped.selectExpr("*", f"{sql.literal(datetime.now(timezone.utc))} AS _dq_at")
         self._staged = self.writer.stage(readings.marked(dropped, self._source, self._job.decision.check.stated_source))

@@ -5,6 +5,7 @@ The rows that a rule may drop get files of their own. The other files can then b
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -12,10 +13,12 @@ from pyspark.sql import DataFrame, Observation, types
 
 from airflow_dq._core import fragments, sql
 from airflow_dq._core.errors import JobError, SuiteError
-from airflow_dq._core.plan import Plan, RulePlan
+from airflow_dq._core.jobs import CheckJob
+from airflow_dq._core.plan import RulePlan
 from airflow_dq._engine import backends, diagnosis
 from airflow_dq._engine.bind.binder import bind
 from airflow_dq._engine.bind.dataset import ASIDE, Sorted, Table
+from airflow_dq._engine.keys import suspects
 from airflow_dq._engine.scan import planner
 from airflow_dq._job import caching
 from airflow_dq._storage.environment import SparkEnvironment
@@ -36,21 +39,29 @@ class Snapshot:
 
 
 def take(
-    env: SparkEnvironment, plan: Plan, source: Table, staging: StagingFolder, partitions: list[str]
+    env: SparkEnvironment,
+    job: CheckJob,
+    source: Table,
+    references: Mapping[str, Table],
+    staging: StagingFolder,
+    partitions: list[str],
 ) -> Snapshot | None:
     """`partitions` are the target's. None if the rules could tell a copy from the source, or do not fit it."""
+    plan = job.plan
     texts = [*plan.computed.values(), *(text for rule in plan.rules for text in rule.fragments)]
     if any("_metadata" in fragments.names(text) for text in texts):
         return None
     try:
-        bound = bind(replace(plan, rules=_sorting_rules(plan, texts)), source, {})
+        bound = bind(replace(plan, rules=_sorting_rules(job, source, texts)), source, references)
     except SuiteError:  # the check names all problems at once
         return None
     rows, schema = bound.data.frame, source.frame.schema
     values = {value.name: value.sql for value in bound.data.source}
-    is_aside = sql.is_true(env.backend.compilable(planner.any_violation(bound.row_rules)))
-    group = f"IF({is_aside}, {_ASIDE}, {_CLEAN})"
     with diagnosis.naming_sql_that_throws(bound):
+        narrowed = suspects.narrowed(bound, {rule.name for rule in bound.key_rules})
+        key_rules = list(filter(suspects.are_few, narrowed.key_rules))
+        may_drop = sql.any_of([planner.any_violation(bound.row_rules), suspects.condition(key_rules)])
+        group = f"IF({sql.is_true(env.backend.compilable(may_drop))}, {_ASIDE}, {_CLEAN})"
         saved = _by_partition(env, rows, values, group, staging, schema, partitions) if partitions else None
         saved = saved or _write(env, rows, values, group, staging, [])
     copy = with_lengths(saved.read(env), schema)
@@ -60,7 +71,8 @@ def take(
         env.store(saved.folder).delete(saved.folder)
         return None
     flagged = copy.selectExpr(*columns, f"{_GROUP} = {_ASIDE} AS {ASIDE}")
-    table = table.with_sorted(Sorted(flagged, {rule.name for rule in bound.row_rules}) if bound.row_rules else None)
+    names = {rule.name for rule in [*bound.row_rules, *key_rules]}
+    table = table.with_sorted(Sorted(flagged, names) if names else None)
     clean = f"{saved.folder}/{_GROUP}={_CLEAN}"
     count = len(list(env.store(clean).files(clean)))
     return Snapshot(table, saved.folder, Saved(clean, schema.json(), saved.partitions[1:], count))
@@ -76,12 +88,18 @@ def with_lengths(rows: DataFrame, schema: types.StructType) -> DataFrame:
     return rows
 
 
-def _sorting_rules(plan: Plan, texts: list[str]) -> list[RulePlan]:
-    """The row rules that may drop, and that judge a row by its own values."""
+def _sorting_rules(job: CheckJob, source: Table, texts: list[str]) -> list[RulePlan]:
+    """The rules that may drop, as far as their rows can be told beforehand. A key rule's take a read of its columns."""
+    plan = job.plan
     if any(map(fragments.sees_other_rows, plan.computed.values())) or any(map(caching.names_every_column, texts)):
         return []  # a * would take in the column that tells the groups apart
-    dropping = [rule for rule in plan.rules if rule.action == "drop" and rule.shape.judges == "row"]
-    return [rule for rule in dropping if not any(map(fragments.sees_other_rows, rule.fragments))]
+    is_columnar = job.source.kind in ("path", "table") and not (source.from_text or job.increment)
+    return [
+        rule
+        for rule in plan.rules
+        if rule.action == "drop" and rule.shape.judges in (("row", "key") if is_columnar else ("row",))
+        if set(rule.references) <= set(job.references) and not any(map(fragments.sees_other_rows, rule.fragments))
+    ]
 
 
 def _by_partition(

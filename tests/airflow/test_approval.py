@@ -118,8 +118,8 @@ def test_a_rejection_halts(airflow, here):
 def test_an_approval_is_of_the_rows_that_were_judged(airflow, here):
     with answering(True, before=lambda: write_rows(here / "in.parquet", [*ROWS[1:], (9, 5, "mon")])):
         run = airflow.run(GATE, SUITE=SUITE, HERE=here)
-    assert (run.state, ids(here / "out"), ids(here / "bad")) == ("failed", [], [])
-    assert "changed after the check" in run.log
+    assert (run.state, sorted(ids(here / "out") + ids(here / "bad"))) == ("success", [row[0] for row in ROWS])
+    assert not list(here.rglob(".dq-staging*"))
 
 
 def test_an_approval_does_not_hold_for_a_later_try_of_the_check(airflow):

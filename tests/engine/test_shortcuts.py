@@ -1,19 +1,21 @@
 """No shortcut changes a count, and neither does a column's name.
 
 Each case is one random suite on one random table. It runs with every shortcut on awkward names, and again with
-none on harmless names. DQ_CASES sets how many cases run, and DQ_SEED the first.
+none on harmless names. In every other case, the first run stages its rows as for a publish.
+DQ_CASES sets how many cases run, and DQ_SEED the first.
 """
 
 import os
 import random
 from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 
 from airflow_dq import SuiteError
 from benchmarks import shortcuts
 from tests.engine import random_suites
-from tests.helpers import check_place, session_settings
+from tests.helpers import check_job, run_check, session_settings
 from tests.jvm import INTERPRETED
 
 HARMLESS = {role: f"column_{role}" for role in random_suites.TYPES}
@@ -37,7 +39,7 @@ OUR_HELPERS += ["text", "fix0", "unreadable", "col", "pos"]
 FIRST, CASES = int(os.environ.get("DQ_SEED", "0")), int(os.environ.get("DQ_CASES", "0"))
 
 
-def counts(spark, folder, seed, names):
+def counts(spark, folder, seed, names, is_staged=False):
     rng = random.Random(seed)
     format = rng.choice(["parquet", "parquet", "parquet", "csv", "csv", "json"])
     rows, partitions = random_suites.rows(rng, format == "csv"), rng.choice(["", "p", "p", "qp"])
@@ -50,7 +52,10 @@ def counts(spark, folder, seed, names):
         references["known"] = random_suites.save(random_suites.rows(rng, False), folder / "known", "parquet", "", names)
     print(format, source, *rules, sep="\n")
     try:
-        report = check_place(spark, source, *rules, references=references, max_records=rng.choice([0, 0, 2]))
+        job = check_job(
+            source, *rules, references=references, max_records=rng.choice([0, 0, 2]), with_fingerprints=is_staged
+        )
+        report = run_check(spark, replace(job, work_dir=str(folder))).report
     except SuiteError as error:
         # These are the only refusals that such rows have earned.
         causes = [cause for cause in ("it cannot read", "another format", "cannot be read as") if cause in str(error)]
@@ -67,7 +72,9 @@ def assert_same_counts(spark, folder, seed):
     with ExitStack() as patches:
         for switch in shortcuts.AT_ANY_SIZE:
             patches.enter_context(switch)
-        quick = counts(spark, folder / "quick", seed, dict(zip(HARMLESS, awkward, strict=True)))
+        quick = counts(
+            spark, folder / "quick", seed, dict(zip(HARMLESS, awkward, strict=True)), is_staged=seed % 2 == 1
+        )
     with shortcuts.without(*shortcuts.SWITCHES):
         assert quick == counts(spark, folder / "plain", seed, HARMLESS)
 

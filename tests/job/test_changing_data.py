@@ -1,4 +1,4 @@
-"""Between the check and the publish, the data changes."""
+"""Between the check and the publish, the data changes, and the check had no place to stage its rows."""
 
 import pytest
 

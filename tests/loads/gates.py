@@ -9,8 +9,10 @@ from types import SimpleNamespace
 import pytest
 
 from airflow_dq import SuiteError, _pipeline
+from airflow_dq._cli.running import SessionRunner
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import Invocation
+from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._suite import compiler
 from airflow_dq.history import History
 from airflow_dq.history._entries import Origin
@@ -80,7 +82,9 @@ class Gate:
 
     @property
     def _runner(self):
-        return SimpleNamespace(measure=self._run, publish=self._run)
+        return SimpleNamespace(
+            measure=self._run, publish=self._run, discard=SessionRunner(SparkEnvironment(self.spark)).discard
+        )
 
     def _run(self, job):
         job = replace(job, scratch=str(self.folder / "scratch")) if hasattr(job, "scratch") else job

@@ -37,7 +37,7 @@ _SELF = "\0"  # stands for the dataset until the query is made; `sql.text` never
 class Sorted:
     """A table whose rows were sorted by some rules as they were staged."""
 
-    frame: DataFrame  # with the column ASIDE, which is TRUE for the rows that break one of them
+    frame: DataFrame  # with the column ASIDE, which is TRUE at least for the rows that break one of them
     rules: set[str]
 
 

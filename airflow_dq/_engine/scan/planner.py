@@ -30,6 +30,12 @@ def guard(data: Dataset, rules: list[BoundRowRule]) -> str:
     return sql.any_of([ASIDE, any_violation([rule for rule in rules if rule.name not in data.table.sorted.rules])])
 
 
+def among_staged(data: Dataset, rules: list[BoundRowRule]) -> str | None:
+    """A filter for the violations, if all of them lie in files of their own."""
+    by_rules = data.table.sorted
+    return ASIDE if by_rules and rules and all(rule.name in by_rules.rules for rule in rules) else None
+
+
 def merged(rules: list[BoundRowRule]) -> list[BoundRowRule]:
     """Ranges that differ only in their bounds become one, with the tightest."""
     groups: dict[object, list[BoundRowRule]] = {}

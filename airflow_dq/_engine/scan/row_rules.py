@@ -85,7 +85,7 @@ def planned(
     for table_rule in bound.table_rules:
         measures += measuring.shared_measures(table_rule).values()
     if with_fingerprint:
-        # In the same scan as the counts, so that both are sure to describe the same rows.
+        # Unless the rows are staged, in the same scan as the counts, so that both describe the same rows.
         measures.append(fingerprint.measure(bound.data.source))
     return Scan(
         frame=bound.data.frame,
@@ -93,7 +93,7 @@ def planned(
         guard=planner.guard(bound.data, rules),
         measures=list(dict.fromkeys(measures)),
         max_samples=bound.plan.max_records,
-        prefilter=None if with_fingerprint else planner.prefilter(bound.data, rules),
+        prefilter=planner.among_staged(bound.data, rules) if with_fingerprint else planner.prefilter(bound.data, rules),
     )
 
 
