@@ -62,9 +62,10 @@ def quality_gate(
     :param approval: On a halt, wait this long, such as "4h", for a person to approve the batch.
     :param report_only: Without a target, accept a suite that can drop, although no row is removed.
     """
-    writing: dict[str, Any] = {"mode": mode, "partition_by": partition_by, "quarantine": quarantine}
-    writing |= {"batch_id": batch_id, "merge_order": merge_order, "delete_when": delete_when, "partitions": partitions}
-    stray = [name for name, value in writing.items() if value is not None] + ["discard"] * discard
+    writing = destination.WriteOptions(
+        target, mode, partition_by, quarantine, discard, batch_id, allow_empty, merge_order, delete_when, partitions
+    )
+    stray = [name for name in writing.given if name != "allow_empty"]
     if target is None and stray:
         raise SuiteError(f"Gate '{group_id}' has {stray[0]} but no target, so it writes nothing. Add target.")
     if target is not None and report_only:
@@ -125,10 +126,7 @@ def quality_gate(
         publish = SparkPublishOperator(
             task_id="publish",
             check_task_id=check.task_id,
-            target=target,
-            discard=discard,
-            allow_empty=allow_empty,
-            **writing,
+            **vars(writing),
             **_given(outlets=outlets),
             **joining,
             **inside,

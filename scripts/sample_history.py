@@ -46,9 +46,9 @@ class Gate:
         report.write_text(checked.report.to_json())
         self.store.update(checked.entry, report_path=str(report))
         if publishes:
-            places = {"target": f"silver/{suite.name}", "quarantine": f"quarantine/{suite.name}", "folder": self.folder}
-            how = {"mode": "append", "batch": str(day), "partition_by": None, "allow_empty": False, "discard": False}
-            _pipeline.publish(self.runner, checked, destination.destination_of(**places, **how), self.store)
+            places = {"target": f"silver/{suite.name}", "quarantine": f"quarantine/{suite.name}"}
+            writing = destination.WriteOptions(**places, mode="append", batch_id=day).destination(self.folder)
+            _pipeline.publish(self.runner, checked, writing, self.store)
 
 
 def fill(store: HistoryStore, folder: Path) -> None:

@@ -72,18 +72,10 @@ def check_place(spark, source, *rules, **keys):
 
 
 def destination_of(target, mode, batch="b1", quarantine=None, partition_by=None, allow_empty=False, **more):
-    """`more` may hold key, merge_order, delete_when and partitions."""
-    return destination.destination_of(
-        target=target,
-        quarantine=quarantine,
-        mode=mode,
-        batch=batch,
-        partition_by=partition_by,
-        allow_empty=allow_empty,
-        discard=False,
-        folder=ROOT,
-        **more,
-    )
+    """`more` may hold the other options, and key, variables and run."""
+    context = {name: more.pop(name) for name in ("key", "variables", "now", "run") if name in more}
+    options = destination.WriteOptions(target, mode, partition_by, quarantine, False, batch, allow_empty, **more)
+    return options.destination(ROOT, **context)
 
 
 def publish_job(checked, scratch, target, mode, *arguments, **writing):

@@ -17,6 +17,9 @@ FEW_ROWS = {
     # Even without its pages, Spark keeps the plans and metrics of past queries.
     "spark.sql.ui.explainMode": "simple",
     "spark.sql.ui.retainedExecutions": "10",
+    # Or the SQL parser's cache fills the heap after a few hundred random suites.
+    "spark.sql.parser.manageParserCaches": "true",
+    "spark.sql.parser.parserDfaCacheFlushRatio": "50",
 }
 INTERPRETED = {
     "spark.sql.adaptive.enabled": "false",

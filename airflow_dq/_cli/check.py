@@ -60,9 +60,21 @@ def check(
 ) -> None:
     """Check a source and, with --target, publish it. Exits 0 on pass, warn and drop, 1 on halt, 2 on errors."""
     given, now = terminal.variables(variables), compiler.instant(at)
+    options = destination.WriteOptions(
+        target=places.one_of("target", target, target_table, target_format),
+        mode=mode,
+        partition_by=partition_by or None,
+        quarantine=places.one_of("quarantine", quarantine, quarantine_table),
+        discard=discard,
+        batch_id=batch,
+        allow_empty=allow_empty,
+        merge_order=merge_order,
+        delete_when=delete_when,
+        partitions=places.partitions(partition),
+    )
+    is_writing = bool(target_format or set(options.given) - {"batch_id"})  # the history takes that too
     if len(suite_files) > 1 or Path(suite_files[0]).is_dir():
-        of_one = [source, table, dataset, html, target, target_table, quarantine, quarantine_table, discard, mode]
-        if any([*of_one, partition_by, allow_empty, target_format, merge_order, delete_when, partition]):
+        if any([source, table, dataset, html, is_writing]):
             raise SuiteError(
                 "Several suites are only checked, each on its own source. Leave out --source, --table, --dataset, "
                 "--html and the options for writing, or check one suite."
@@ -73,31 +85,15 @@ def check(
     others = [source, table, target, target_table, quarantine, quarantine_table, batch, partition, delete_when]
     usage.require_used([suite], given, terminal.pairs(references, "--ref"), others)
     values = suite._with_default_values(given)
-    kept = places.one_of("target", target, target_table, target_format)
-    dropped = places.one_of("quarantine", quarantine, quarantine_table)
-    if kept:
-        destination.require_home_for_dropped_rows(suite, dropped is not None, discard, "--quarantine and --discard")
+    if options.target:
+        has_quarantine = options.quarantine is not None
+        destination.require_home_for_dropped_rows(suite, has_quarantine, discard, "--quarantine and --discard")
         if mode is not None:
             destination.require_mode(mode)
+        invocation = Invocation(f"cli/{now.isoformat()}", now, f"cli/{now.isoformat()}")
         with places.naming_flags():
-            writing = destination.destination_of(
-                target=kept,
-                quarantine=dropped,
-                mode=mode or "create",
-                batch=batch,
-                partition_by=partition_by,
-                allow_empty=allow_empty,
-                discard=discard,
-                folder=Path.cwd(),
-                key=suite.key,
-                merge_order=merge_order,
-                delete_when=delete_when,
-                partitions=places.partitions(partition),
-                variables=values,
-                now=now,
-                run=Invocation(f"cli/{now.isoformat()}", now, f"cli/{now.isoformat()}"),
-            )
-    elif any([dropped, discard, mode, partition_by, allow_empty, target_format, merge_order, delete_when, partition]):
+            writing = options.destination(Path.cwd(), suite.key, values, now, invocation)
+    elif is_writing:
         raise SuiteError("Without --target nothing is written. Add it, or leave out the options for writing.")
     reading: dict[str, Any] = {
         "source": places.one_of("source", source, table),

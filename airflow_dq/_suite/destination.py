@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any
@@ -32,45 +33,59 @@ def require_home_for_dropped_rows(suite: Suite, has_quarantine: bool, discard: b
         )
 
 
-def destination_of(
-    *,
-    target: Any,
-    quarantine: Any,
-    mode: str,
-    batch: str | None,
-    partition_by: str | Sequence[str] | None,
-    allow_empty: bool,
-    discard: bool,
-    folder: Path,
-    key: Sequence[str] = (),
-    merge_order: str | None = None,
-    delete_when: str | None = None,
-    partitions: Mapping[str, Any] | None = None,
-    variables: Mapping[str, object] | None = None,
-    now: date | str | None = None,
-    run: Invocation | None = None,
-) -> Destination:
-    """`key` is the suite's. `variables` and `now` are the check's, and fill in the other arguments."""
-    variables = variables or {}
-    with naming("batch"):
-        batch = batch and in_text(batch, variables)
-    with naming("partitions"):
-        partitions = _filled(partitions, variables)
-    if batch is not None and not batch.strip():
-        raise SuiteError("The batch id is empty. Leave it out, or give each batch its own.")
-    location = writable(target, "target", folder, variables)
-    return Destination(
-        target=location,
-        mode=mode,
-        batch=batch or "",
-        quarantine=None if quarantine is None else writable(quarantine, "quarantine", folder, variables),
-        partition_by=listed(partition_by),
-        allow_empty=allow_empty,
-        discard=discard,
-        partitions=partitions_of(mode, partitions, listed(partition_by)),
-        merge=merge_of(mode, location, key, merge_order, delete_when, variables, now),
-        run=run,
-    )
+@dataclass(frozen=True)
+class WriteOptions:
+    """As the user gives them. `SparkPublishOperator` explains each."""
+
+    target: Any = None
+    mode: str | None = None
+    partition_by: str | Sequence[str] | None = None
+    quarantine: Any = None
+    discard: bool = False
+    batch_id: Any = None
+    allow_empty: bool = False
+    merge_order: str | None = None
+    delete_when: str | None = None
+    partitions: Mapping[str, Any] | None = None
+
+    @classmethod
+    def of(cls, holder: object) -> "WriteOptions":
+        """From an object's attributes of the same names."""
+        return cls(**{option.name: getattr(holder, option.name) for option in fields(cls)})
+
+    @property
+    def given(self) -> list[str]:
+        return [option.name for option in fields(self) if getattr(self, option.name) is not option.default]
+
+    def destination(
+        self,
+        folder: Path,
+        key: Sequence[str] = (),
+        variables: Mapping[str, object] | None = None,
+        now: date | str | None = None,
+        run: Invocation | None = None,
+    ) -> Destination:
+        """`key` is the suite's. `variables` and `now` are the check's, and fill in the options."""
+        variables, mode, partition_by = variables or {}, self.mode or "create", listed(self.partition_by)
+        with naming("batch"):
+            batch = None if self.batch_id is None else in_text(str(self.batch_id), variables)
+        with naming("partitions"):
+            partitions = _filled(self.partitions, variables)
+        if batch is not None and not batch.strip():
+            raise SuiteError("The batch id is empty. Leave it out, or give each batch its own.")
+        target = writable(self.target, "target", folder, variables)
+        return Destination(
+            target=target,
+            mode=mode,
+            batch=batch or "",
+            quarantine=None if self.quarantine is None else writable(self.quarantine, "quarantine", folder, variables),
+            partition_by=partition_by,
+            allow_empty=self.allow_empty,
+            discard=self.discard,
+            partitions=partitions_of(mode, partitions, partition_by),
+            merge=merge_of(mode, target, key, self.merge_order, self.delete_when, variables, now),
+            run=run,
+        )
 
 
 def _filled(value: Any, variables: Mapping[str, object]) -> Any:

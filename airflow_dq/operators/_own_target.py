@@ -10,6 +10,7 @@ from jinja2 import TemplateError
 from airflow_dq._airflow import reports
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._core.jobs import CheckJob, Destination
+from airflow_dq._suite.destination import WriteOptions
 from airflow_dq.operators._publish import SparkPublishOperator, has_own_engine, publishers_after
 
 # What says which rows are the batch's own, are loaded already, or will be replaced.
@@ -67,7 +68,9 @@ def destination_after(check: Any, context: Context, now: Any) -> Destination:
                 f"rendered before the check: {error}."
             ) from None
     variables = check.suite._with_default_values(check.variables)
-    return publisher._destination(theirs, check.suite.key, variables, now, **rendered)
+    return publisher._destination(
+        theirs, replace(WriteOptions.of(publisher), **rendered), check.suite.key, variables, now
+    )
 
 
 def with_publishers(job: CheckJob, check: Any, context: Context) -> CheckJob:

@@ -19,6 +19,7 @@ from airflow_dq._core.jobs import Decision, Destination, Published, ResolvedLoca
 from airflow_dq._core.report import Halted, Report
 from airflow_dq._suite import destination, merging
 from airflow_dq._suite import partitions as stated_partitions
+from airflow_dq._suite.destination import WriteOptions
 from airflow_dq._suite.model import suite_of
 
 DECISION_FILE = "decision.json"
@@ -169,8 +170,7 @@ class SparkPublishOperator(SparkTask):
             variables = with_types(stated, self.render_template(stated, context))
             if suite := self._arguments_of_check.get("suite"):  # which a mapped check has not loaded yet
                 variables = suite_of(suite, self._folder)._with_default_values(variables)
-        rendered = {name: getattr(self, name) for name in ("target", "quarantine", "batch_id", "partitions")}
-        writing = self._destination(context, plan.key, variables, plan.now, **rendered)
+        writing = self._destination(context, WriteOptions.of(self), plan.key, variables, plan.now)
         assumed = decision.check.destination if decision.check.needs_destination else None
         for name in ("target", "batch", "mode", "partitions"):
             if assumed and getattr(assumed, name) != getattr(writing, name):
@@ -183,29 +183,13 @@ class SparkPublishOperator(SparkTask):
     def _destination(
         self,
         context: Context,
+        options: WriteOptions,
         key: Sequence[str],
         variables: Mapping[str, Any] | None,
         now: datetime,
-        *,
-        batch_id: Any,
-        **rendered: Any,
     ) -> Destination:
-        """It is given the templated arguments, because the check renders them too."""
-        writing = destination.destination_of(
-            **rendered,
-            mode=self.mode,
-            batch=None if batch_id is None else str(batch_id),
-            partition_by=self.partition_by,
-            allow_empty=self.allow_empty,
-            discard=self.discard,
-            folder=self._folder,
-            key=key,
-            merge_order=self.merge_order,
-            delete_when=self.delete_when,
-            variables=variables,
-            now=now,
-            run=reports.invocation(context),
-        )
+        """It is given its options, because the check renders them too."""
+        writing = options.destination(self._folder, key, variables, now, reports.invocation(context))
         bundles.require_lasting("target", writing.target, self._folder, context)
         bundles.require_lasting("quarantine", writing.quarantine, self._folder, context)
         return writing

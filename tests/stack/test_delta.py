@@ -46,6 +46,13 @@ def test_new_delta_tables_take_reruns_and_a_replay(load):
     assert (report.rows, report.rules[0].violations) == (1, 1)
 
 
+def test_a_users_table_keeps_its_clustering(load):
+    load.sql(f"CREATE TABLE $table ({COLUMNS}) USING delta CLUSTER BY (day)")
+    load.publish("(1, 5, 'mon'), (2, 5, 'tue')", "overwrite")
+    load.publish("(3, 5, 'mon')", "overwrite_partitions", partition_by="day", batch="b2")
+    assert (load.kept, detail(load)["clusteringColumns"]) == ([2, 3], ["day"])
+
+
 def test_every_mode_keeps_a_users_delta_table_and_its_features(load):
     properties = {
         "delta.columnMapping.mode": "name",

@@ -1,6 +1,7 @@
 """The arguments for merges, stated partitions and the reference `target`, as far as no Spark is needed."""
 
 import json
+from dataclasses import replace
 from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
 
@@ -11,17 +12,15 @@ from airflow_dq._core import wire
 from airflow_dq._core.jobs import CheckJob, Merge
 from airflow_dq._launch import settings
 from airflow_dq._suite import compiler
-from airflow_dq._suite.destination import destination_of
 from airflow_dq._suite.replay import replay_job
-from tests.helpers import POSITIVE, ROOT, suite, write_rows
+from tests.helpers import POSITIVE, ROOT, destination_of, suite, write_rows
 
 IS_NEW = {"kind": "not_exists_in", "column": "id", "reference": "target"}
 MERGE, PARTS = {"mode": "merge", "key": ["id"]}, {"mode": "overwrite_partitions"}
 
 
 def writing(**given):
-    usual = {"target": "/out", "quarantine": None, "mode": "append", "batch": "b", "partition_by": None}
-    return destination_of(**usual | given, allow_empty=False, discard=True, folder=ROOT)
+    return replace(destination_of(**{"target": "/out", "mode": "append", "batch": "b"} | given), discard=True)
 
 
 def job(rules, destination, source="/in", **references):

@@ -113,7 +113,7 @@ class DeltaTarget(LakeTarget):
 
     def _overwrite(self, rows: DataFrame) -> Commit:
         self._require_removable_rows()
-        return partial(self._save, rows, "overwrite", _STATIC)
+        return lambda: self._overwrite_with(self._permitted(rows), _STATIC)
 
     def _replace_schema(self, rows: DataFrame) -> Commit:
         self._require_removable_rows()
@@ -135,7 +135,15 @@ class DeltaTarget(LakeTarget):
     def _replace_rows(self, rows: DataFrame, condition: str) -> None:
         backend = self._env.backend
         rows = backend.for_replacing(self._permitted(rows), self._read_table())
-        self._commit_of(self._writer(rows, "overwrite", {"replaceWhere": backend.only_if_true(condition)}))
+        self._overwrite_with(rows, {"replaceWhere": backend.only_if_true(condition)})
+
+    def _overwrite_with(self, rows: DataFrame, options: dict[str, str]) -> None:
+        if self._location.kind == "path":
+            self._commit_of(self._writer(rows, "overwrite", options))
+            return
+        # saveAsTable would make the table anew, without its clustering.
+        writer = rows.writeTo(self._location.address).options(**{**self._writer_options(), **options})
+        writer.overwrite(self._env.backend.expr("TRUE"))
 
 
 def _can_evaluate(rows: DataFrame, condition: str) -> bool:
