@@ -13,7 +13,7 @@ from airflow_dq._core.errors import JobError, SuiteError
 from airflow_dq._core.jobs import CheckJob, PublishJob
 from airflow_dq._core.measurements import Measurements
 from airflow_dq._engine.backends import failures
-from airflow_dq._job import checking, no_records, publishing, rehearsal, settling, snapshots
+from airflow_dq._job import checking, no_records, rehearsal, rehearsing, settling, snapshots
 from airflow_dq._job.holdings import writes_of
 from airflow_dq._job.identity import place_of
 from airflow_dq._storage.environment import SparkEnvironment
@@ -80,5 +80,5 @@ def _staging_check(folder: StagingFolder, layout: list[str], env: SparkEnvironme
         settling.settle(env, bound, decision.if_approved or decision, folder, layout, snapshot).store(env)
     if job.destination and report.verdict != "halt":
         with suppress(*_LEFT_TO_THE_PUBLISH):
-            publishing.rehearse(env, PublishJob(decision, job.destination, work_dir=job.work_dir))
+            rehearsing.rehearse(env, PublishJob(decision, job.destination, work_dir=job.work_dir))
     return staged

@@ -28,12 +28,12 @@ def check_any(
     try:
         return check(env, job)
     except (NoRecords, SuiteError) as error:
-        if not ((job.source.schema or isinstance(error, NoRecords)) and is_such(env, job.source)):
+        if not ((job.source.schema or isinstance(error, NoRecords)) and _is_such(env, job.source)):
             raise
     return _measure(env, job)
 
 
-def is_such(env: SparkEnvironment, location: ResolvedLocation) -> bool:
+def _is_such(env: SparkEnvironment, location: ResolvedLocation) -> bool:
     format = layout.format_named(location.format) or layout.format_of(location.address)
     if location.kind != "path" or format not in (None, "json"):
         return False

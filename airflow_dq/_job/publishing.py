@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -18,7 +17,7 @@ from airflow_dq._engine.bind.binder import bind
 from airflow_dq._engine.bind.bound import BoundSuite
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._engine.scan import fingerprint
-from airflow_dq._job import checking, discretion, late_rows, no_records, own_target, rehearsal, settling
+from airflow_dq._job import checking, late_rows, no_records, own_target, rehearsal, settling
 from airflow_dq._job.batching import Batching, IncrementalBatching
 from airflow_dq._job.holdings import Holder, Holdings, writes_of
 from airflow_dq._job.identity import Identity, identifying_columns
@@ -26,13 +25,10 @@ from airflow_dq._job.increments import reading
 from airflow_dq._job.quarantining import Quarantining
 from airflow_dq._job.settling import CHECK_AGAIN, Changed, Settled
 from airflow_dq._storage.environment import SparkEnvironment
-from airflow_dq._storage.fs import layout
-from airflow_dq._storage.ledger import places
-from airflow_dq._storage.ledger.lock import Lock, RehearsedLock, newest_state
+from airflow_dq._storage.ledger.lock import Lock
 from airflow_dq._storage.read import sources
 from airflow_dq._storage.write import partitions, staging
 from airflow_dq._storage.write.batches import Mode, short_hash
-from airflow_dq._storage.write.folder import FolderTarget
 from airflow_dq._storage.write.overlaps import refuse_overlaps
 from airflow_dq._storage.write.requirements import require_connectors
 from airflow_dq._storage.write.writer import Writer, is_filled_from_json
@@ -44,53 +40,25 @@ def publish(env: SparkEnvironment, job: PublishJob) -> Published:
     require_connectors(env, job.destination.locations)
     refuse_overlaps(env, job.decision.check.inputs, job.destination.locations)
     with ExitStack() as resources:
-        publishing = _Publish(env, job, resources)
+        publishing = Publishing(env, job, resources)
         return publishing.cleaned_up(publishing.from_check())
 
 
 def publish_bound(env: SparkEnvironment, bound: BoundSuite, job: PublishJob) -> Published:
     """For a caller that holds the rows, and still has the suite which it measured."""
     with ExitStack() as resources:
-        publishing = _Publish(env, job, resources)
+        publishing = Publishing(env, job, resources)
         return publishing.cleaned_up(publishing.run(bound.data.table, lambda: bound.references, bound))
 
 
-def rehearse(env: SparkEnvironment, job: PublishJob) -> None:
-    """Leave the steps of a publish into folders on a disk beside its staged rows. Other targets need Spark anyway."""
-    if not all(location.address.startswith("/") and location.kind == "path" for location in job.destination.locations):
-        return
-    steps: list[list[str]] = []
-    folders, locks = [], []
-    for write in filter(None, writes_of(job.destination, job.decision.check, "", "", job.decision.content)):
-        # These come first, so that whatever changes while the rehearsal runs spoils it.
-        entries, path = places.entries_of(env, write.location, ""), os.path.realpath(write.location.address)
-        state = newest_state(entries.names())
-        if layout.table_format(env.store(path), path):
-            return
-        folders.append(rehearsal.RehearsedFolder(path, str(entries), state, rehearsal.files_of(path)))
-        holder = Holder.unlocked(env, write)
-        if not isinstance(holder.target, FolderTarget) or holder.loads.state.commit:
-            return
-        locks.append(RehearsedLock(holder.loads, steps))
-    with ExitStack() as resources:
-        publishing = _Publish(env, job, resources, locks)
-        result = discretion.without_partition_values(publishing.from_check(), job.decision.check.plan)
-        folders = [replace(one, staging=writer.staging.path) for one, writer in zip(folders, publishing.writers)]
-        spent = publishing.batching.spent_folders() if publishing.batching else []
-        rehearsal.Rehearsal(rehearsal.premise_of(job), folders, steps, spent, result).store(job.decision.staging)
-        resources.pop_all()  # the writers' staging folders stay
-
-
-class _Publish:
-    """The target is locked once the rows are staged, unless they depend on what it holds."""
+class Publishing:
+    """One publish. `held` are the target's and the quarantine's locks in a rehearsal."""
 
     def __init__(self, env: SparkEnvironment, job: PublishJob, resources: ExitStack, held: Sequence[Lock] = ()) -> None:
         self._env, self._job, self._resources = env, job, resources
         self._decision, self._destination, self._check = job.decision, job.destination, job.decision.check
-        writes, locks = (
-            writes_of(job.destination, self._check, job.scratch, job.work_dir, job.decision.content),
-            iter(held),
-        )
+        writes = writes_of(job.destination, self._check, job.scratch, job.work_dir, job.decision.content)
+        locks = iter(held)
         self._target, self._quarantine = (
             resources.enter_context(Writer(env, write, next(locks, None), job.decision.staging)) if write else None
             for write in writes
@@ -146,31 +114,29 @@ class _Publish:
         return batch if not load.rows_kept or holdings.target.holds(batch) else None
 
     def _as_before(self, batch: str) -> Published:
-        return Published(
-            self._decision.rows - self._decision.rows_dropped, self._decision.rows_dropped, True, batch=batch
-        )
+        decision = self._decision
+        return Published(decision.rows - decision.rows_dropped, decision.rows_dropped, True, batch=batch)
 
     def cleaned_up(self, result: Published) -> Published:
         with suppress(Exception):  # the rows are published all the same
             if self.batching:
                 self.batching.clean_up()
-            if folder := self._decision.staging:
-                assert self._target, "only a gate with a target stages rows"
-                store, mine = (
-                    self._env.store(folder),
-                    short_hash(str(self._destination.target), self._target.write.work),
-                )
-                if self._check.publishers > 1:
-                    store.write(f"{folder}/published/{mine}", b"")
-                if self._check.publishers == 1 or len(store.names(f"{folder}/published")) >= self._check.publishers:
-                    rehearsal.release(store, folder)
+            if self._decision.staging and self._is_last_publisher():
+                rehearsal.release(self._env.store(self._decision.staging), self._decision.staging)
         return result
+
+    def _is_last_publisher(self) -> bool:
+        """Each of several leaves a note beside the staged rows."""
+        if self._check.publishers == 1:
+            return True
+        notes, write = f"{self._decision.staging}/published", self.writers[0].write
+        store = self._env.store(notes)
+        store.write(f"{notes}/{short_hash(str(write.location), write.work)}", b"")
+        return len(store.names(notes)) >= self._check.publishers
 
     def _without_records(self) -> Published:
         """There are no columns to write. But allow_empty removes rows, for which the target's own columns serve."""
         check, target = self._check, self._target
-        if not no_records.is_such(self._env, check.source):
-            raise Changed(str(check.source))
         if target is None:
             return Published(0, 0, False, batch=self._destination.batch)
         holder = self._lock().target
@@ -243,10 +209,9 @@ class _Publish:
         decision, kept = self._decision, settled.kept_rows(self._env)
         assert decision.fingerprints, "a check takes them whenever a target follows"
         expected = decision.rows - settled.dropped.count, decision.fingerprints.rows - settled.dropped.fingerprint
-        if (
-            not target.adopt(kept, settled.kept if expected[0] else [])
-            and fingerprint.of(target.stage(kept)) != expected
-        ):
+        if target.adopt(kept, settled.kept if expected[0] else []):
+            return
+        if fingerprint.of(target.stage(kept)) != expected:
             raise JobError(
                 f"Nothing was written: the rows changed as they were copied to {target.staging.path}. The driver and "
                 "every executor must see the same files there."

@@ -129,7 +129,7 @@ class SparkPublishOperator(SparkTask):
         from airflow_dq import _display
         from airflow_dq._airflow import monitoring
 
-        started = time.time()
+        started, decision, runner = time.time(), None, TaskRunner(self, context)
         report, document = reports.pull(self, self.check_task_id, context)
         try:
             approval = reports.approval_of(self._check, document, context) if report.verdict == "halt" else None
@@ -143,10 +143,12 @@ class SparkPublishOperator(SparkTask):
             writing = replace(self._destination_for(context, decision), started=started)
             checked = _pipeline.Checked(report, decision, monitoring.entry_of(document))
             history = monitoring.configured() if checked.entry else None
-            published = _pipeline.publish(TaskRunner(self, context), checked, writing, history)
+            published = _pipeline.publish(runner, checked, writing, history)
         except Halted as halt:
             raise AirflowFailException(f"{halt}. Nothing was written.") from None
         except (SuiteError, JobError) as error:
+            if isinstance(error, SuiteError) and decision and decision.staging and decision.check.publishers == 1:
+                runner.discard(decision.staging)  # no retry follows
             raise task_error(error) from None
         for line in _display.publish_summary(published, writing):
             (self.log.info if published.target_written else self.log.warning)("%s", line)
