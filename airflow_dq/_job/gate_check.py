@@ -22,7 +22,7 @@ from airflow_dq._storage.write.batches import short_hash
 from airflow_dq._storage.write.overlaps import refuse_overlaps
 from airflow_dq._storage.write.requirements import require_connectors
 from airflow_dq._storage.write.staging import StagingFolder
-from airflow_dq._storage.write.writer import Writer
+from airflow_dq._storage.write.writer import Writer, require_own_ledger
 
 _LEFT_TO_THE_PUBLISH = (JobError, SuiteError, OSError, *failures.SPARK_ERRORS)
 
@@ -52,6 +52,7 @@ def _place(env: SparkEnvironment, job: CheckJob) -> tuple[StagingFolder, list[st
         write = writes_of(job.destination, job, in_work_dir, job.work_dir, place_of(env, job.source))[0]
         assert write, "a publish has a target"
         writer, work = Writer(env, write), short_hash("check", str(write.location), write.suite, write.work)
+        require_own_ledger(env, write, writer.entries)  # or staged rows would be in the way of moving it here
         folder, layout = StagingFolder(env, writer.staging_parent, work, write.started), writer.layout
     elif "://" in in_work_dir or (in_work_dir and env.backend.runs_here(env.spark)):
         folder, layout = StagingFolder(env, in_work_dir, uuid.uuid4().hex[:20], time.time()), []

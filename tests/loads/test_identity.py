@@ -141,11 +141,12 @@ def test_a_dag_that_is_triggered_by_hand_or_whose_files_shift_doubles_nothing(ai
 
 def test_a_publish_that_is_pending_across_an_upgrade_says_to_clear_the_check(airflow, tmp_path):
     body = """
+    import json
     from pathlib import Path
     @task
     def downgrade():
         (file,) = Path(HERE).glob("work/reports/*/*/decision.json")
-        file.write_text(file.read_text().replace('"format": 2', '"format": 1', 1))
+        file.write_text(json.dumps({**json.loads(file.read_text()), "format": 1}))
     check = SparkCheckOperator(task_id="check", suite=SUITE, source=SOURCE, work_dir=HERE + "/work", **ENGINE)
     publish = SparkPublishOperator(task_id="p", check_task_id="check", target=HERE + "/out", mode="append")
     check >> downgrade() >> publish

@@ -6,7 +6,7 @@ import pytest
 from pyarrow import parquet
 
 from airflow_dq._core.errors import JobError
-from airflow_dq._storage.write.folder import FolderTarget
+from airflow_dq._storage.write.folder_commit import FolderCommit
 from tests.helpers import POSITIVE, checked_job, gate, ids, replay_job, run, write_rows
 from tests.protocol.fences import stall_and_retry
 
@@ -72,9 +72,9 @@ def test_a_compacted_partition_takes_only_a_rerun_that_overwrites_it(sail, tmp_p
 
 
 def test_a_killed_commit_whose_files_are_gone_blocks_no_later_one(sail, tmp_path, monkeypatch):
-    load = Load(sail, tmp_path)
+    load, carry_out = Load(sail, tmp_path), FolderCommit.carry_out
     with monkeypatch.context() as patched:
-        patched.setattr(FolderTarget, "_on_files_changed", lambda _: 1 / 0)
+        patched.setattr(FolderCommit, "carry_out", lambda *arguments: carry_out(*arguments) / 0)
         with pytest.raises(JobError):
             load.publish("a", [(1, 5, "mon")], "append")
     shutil.rmtree(tmp_path / "out")

@@ -165,7 +165,6 @@ class RehearsedLock(Lock):
     def __init__(self, loads: Loads, steps: list[list[str]]) -> None:
         super().__init__(loads.entries, Holder(""), "")
         self.loads, self._steps = loads, steps
-        loads.assume_filed()  # as taking the lock does
 
     def save(self) -> None:
         self._steps.append([str(self.entries), self.state.to_json()])

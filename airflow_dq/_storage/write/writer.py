@@ -35,7 +35,7 @@ def locked(env: SparkEnvironment, write: Write) -> Iterator[Lock]:
     holder = holder_of(write)
     while True:
         entries = places.entries_of(env, write.location, write.work_dir)
-        _require_own_ledger(env, write, entries)
+        require_own_ledger(env, write, entries)
         with Lock(entries, holder, str(write.location)) as lock:
             if not _has_moved(env, write, lock):
                 if left := lock.state.commit:  # first, so that it cannot create the table after we have looked
@@ -70,8 +70,9 @@ def note_try(state: State, write: Write) -> None:
 def loads_of(env: SparkEnvironment, write: Write, target: Target) -> Loads:
     """For reading without the lock."""
     entries = places.entries_of(env, write.location, write.work_dir)
-    _require_own_ledger(env, write, entries)
+    require_own_ledger(env, write, entries)
     loads = Loads(entries, read_state(entries))
+    loads.assume_filed()  # as taking the lock does, so that the state then holds only new records
     _tie(loads, target, write)
     return loads
 
@@ -92,7 +93,7 @@ def _tie(loads: Loads, target: Target, write: Write) -> None:
         loads.tie("", target.exists, lambda: target.exists)
 
 
-def _require_own_ledger(env: SparkEnvironment, write: Write, entries: Entries) -> None:
+def require_own_ledger(env: SparkEnvironment, write: Write, entries: Entries) -> None:
     """A new ledger would know nothing of the loads and deletes of a table that was renamed."""
     if write.is_quarantine or not all(map(staging.is_staging_folder, entries.names())):
         return
@@ -137,7 +138,7 @@ class Writer:
         self._unlock = ExitStack()
         self.target: Target = open_target(env, write)
         self._is_target_current = held is not None
-        self._entries = held.entries if held else places.entries_of(env, write.location, write.work_dir)
+        self.entries = held.entries if held else places.entries_of(env, write.location, write.work_dir)
         work = short_hash(str(write.location), write.suite, write.work or write.batch, *filter(None, [write.replay]))
         self.staging = StagingFolder(env, self.staging_parent, work, write.started)
         self._staged: tuple[DataFrame, list[Saved]] | None = None
@@ -282,7 +283,7 @@ class Writer:
 
     @property
     def staging_parent(self) -> str:
-        beside = self._entries.folder if isinstance(self._entries, FolderEntries) else ""
+        beside = self.entries.folder if isinstance(self.entries, FolderEntries) else ""
         parent = beside if self.target.stages_beside_files else self.write.scratch or beside
         if not parent:
             raise JobError(
