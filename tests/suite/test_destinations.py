@@ -69,12 +69,12 @@ def test_values_become_text_and_variables_are_filled_in():
     assert merge.delete_when.strip() == "op = 'D'"
 
 
-def test_a_job_has_its_destination_only_if_a_rule_reads_the_gates_target():
+def test_a_check_looks_at_its_destination_only_if_a_rule_reads_the_gates_target():
     own = job(suite(IS_NEW), destination := writing())
     assert (own.destination, own.references, own.locations[-1]) == (destination, {}, destination.target)
     for other in (job(suite(IS_NEW), destination, target="/x"), job(suite(IS_NEW, references={"target": "/x"}), None)):
-        assert (other.destination, other.references["target"].address) == (None, "/x")
-    assert job(suite(POSITIVE), destination).destination is None
+        assert (other.needs_destination, other.references["target"].address) == (False, "/x")
+    assert (own.needs_destination, job(suite(POSITIVE), destination).needs_destination) == (True, False)
     with pytest.raises(SuiteError, match=r"is the gate's target, and this check has none.*--ref target="):
         job(suite(IS_NEW), None)
 

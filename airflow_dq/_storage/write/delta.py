@@ -113,6 +113,8 @@ class DeltaTarget(LakeTarget):
 
     def _overwrite(self, rows: DataFrame) -> Commit:
         self._require_removable_rows()
+        if self._metadata.is_clustered:  # an overwrite without a condition would end that
+            return partial(self._replace_rows, rows, "TRUE")
         return lambda: self._overwrite_with(self._permitted(rows), _STATIC)
 
     def _replace_schema(self, rows: DataFrame) -> Commit:

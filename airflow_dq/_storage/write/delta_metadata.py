@@ -43,6 +43,7 @@ class DeltaMetadata:
     partitions: list[str]
     properties: dict[str, str]
     may_compute_columns: bool
+    is_clustered: bool = False
 
     @property
     def constraints(self) -> dict[str, str]:
@@ -62,7 +63,9 @@ def read(env: SparkEnvironment, location: ResolvedLocation) -> DeltaMetadata:
         name = env.backend.delta_table_name(env.spark, env.uri(location.address))
     (detail,) = env.spark.sql(f"DESCRIBE DETAIL {name}").collect()
     computes = any(feature in _COMPUTING_FEATURES for feature in detail["tableFeatures"])
-    return DeltaMetadata(detail["partitionColumns"], detail["properties"], computes)
+    return DeltaMetadata(
+        detail["partitionColumns"], detail["properties"], computes, "clustering" in detail["tableFeatures"]
+    )
 
 
 def add_columns(env: SparkEnvironment, location: ResolvedLocation, fields: list[types.StructField]) -> None:
