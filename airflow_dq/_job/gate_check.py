@@ -58,7 +58,7 @@ def _place(env: SparkEnvironment, job: CheckJob) -> tuple[StagingFolder, list[st
         folder, layout = StagingFolder(env, in_work_dir, uuid.uuid4().hex[:20], time.time()), []
     else:
         return None
-    folder.give_permit()
+    folder.make()
     return folder, layout
 
 

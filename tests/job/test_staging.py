@@ -84,7 +84,9 @@ def test_a_table_takes_them_too(sail, here):
 
 def test_a_halt_leaves_nothing(spark, here):
     job = check_job(
-        here / "in.parquet", {**POSITIVE, "action": "halt"}, destination=destination_of(here / "out", "append")
+        here / "in.parquet",
+        {**POSITIVE, "action": "halt"},
+        destination=destination_of(here / "lake/sales/out", "append"),
     )
     assert run_check(spark, job).report.verdict == "halt"
     assert os.listdir(here) == ["in.parquet"]

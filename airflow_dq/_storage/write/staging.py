@@ -27,6 +27,7 @@ from airflow_dq._storage.ledger.lock import read_state
 _NAME = re.compile(r"\.dq-staging-(?P<work>\w+)-(?:(?P<started>\d+)-)?(?P<made>\d+)-\w{8}(-taken)?")
 _ABANDONED_AFTER_SECONDS = 7 * 86400
 _PERMIT = "permit.txt"
+_MADE_IN = "made_in.txt"  # names the nearest folder above that was there before
 IN_WORK_DIR = ".dq-staged"  # the parent of those that are not in a ledger's folder
 
 
@@ -76,6 +77,14 @@ class StagingFolder:
     def save(self, rows: DataFrame, partitions: list[str], part: str) -> DataFrame:
         """Write the rows, and return them as read back from those files."""
         return self.write(rows, partitions, part).read(self._env)
+
+    def make(self) -> None:
+        """With a permit, and so that `delete` also removes the folders above that are made for it."""
+        existing = self.path
+        while self.path.startswith("/") and not self._store.kind(existing or "/"):
+            existing = existing.rpartition("/")[0]
+        self._store.write(f"{self.path}/{_MADE_IN}", existing.encode())
+        self.give_permit()
 
     def give_permit(self) -> None:
         self._store.write(f"{self.path}/{_PERMIT}", b"These rows may still be committed.\n")
@@ -154,11 +163,17 @@ def leftovers(store: Store, folder: str, parent: str = "") -> list[str]:
 
 def delete(store: Store, folder: str) -> None:
     with suppress(OSError):  # a stalled try may still be writing there, or it is another user's
+        parent = folder.rpartition("/")[0]
+        # A ledger's folder is empty if no lock was ever taken.
+        stays = parent.rpartition("/")[0] if parent.rpartition("/")[2].startswith(".dq-") else parent
+        if store.kind(f"{folder}/{_MADE_IN}"):
+            with store.open(f"{folder}/{_MADE_IN}") as file:
+                stays = min(stays, file.read().decode() or stays, key=len)
         revoke(store, folder)
         store.delete(folder)
-        parent = folder.rpartition("/")[0]
-        if parent.rpartition("/")[2].startswith(".dq-"):  # such as a ledger's folder, if no lock was ever taken
+        while len(parent) > len(stays):
             store.delete_if_empty(parent)
+            parent = parent.rpartition("/")[0]
 
 
 def _nulls(rows: DataFrame, schema: types.StructType, value: str = "NULL") -> list[Column]:
