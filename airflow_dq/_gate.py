@@ -51,6 +51,7 @@ def quality_gate(
     delete_when: str | None = None,
     partitions: Mapping[str, Any] | None = None,
     approval: str | timedelta | None = None,
+    mark_rows: bool = False,
     **kwargs: Any,
 ) -> TaskGroup:
     """Check a source, branch on the verdict, and publish to `target` unless it is halt.
@@ -63,7 +64,17 @@ def quality_gate(
     :param report_only: Without a target, accept a suite that can drop, although no row is removed.
     """
     writing = destination.WriteOptions(
-        target, mode, partition_by, quarantine, discard, batch_id, allow_empty, merge_order, delete_when, partitions
+        target,
+        mode,
+        partition_by,
+        quarantine,
+        discard,
+        batch_id,
+        allow_empty,
+        merge_order,
+        delete_when,
+        partitions,
+        mark_rows,
     )
     stray = [name for name in writing.given if name != "allow_empty"]
     if target is None and stray:

@@ -24,6 +24,31 @@
         </dependency>
       </dependencies>
     </profile>
+    <!-- Iceberg's own REST catalog server, which stack/RestCatalog.java starts. -->
+    <profile>
+      <id>iceberg-rest</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.iceberg</groupId><artifactId>iceberg-core</artifactId><version>1.12.0</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.iceberg</groupId><artifactId>iceberg-core</artifactId><version>1.12.0</version>
+          <classifier>tests</classifier>
+        </dependency>
+        <dependency>
+          <groupId>org.eclipse.jetty.ee10</groupId><artifactId>jetty-ee10-servlet</artifactId><version>12.1.12</version>
+        </dependency>
+        <dependency>
+          <groupId>org.xerial</groupId><artifactId>sqlite-jdbc</artifactId><version>3.50.3.0</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.hadoop</groupId><artifactId>hadoop-client-api</artifactId><version>3.5.0</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.hadoop</groupId><artifactId>hadoop-client-runtime</artifactId><version>3.5.0</version>
+        </dependency>
+      </dependencies>
+    </profile>
     <!-- Connectors for Spark 4.0. Iceberg has no build for 4.2. -->
     <profile>
       <id>spark-4.0</id>

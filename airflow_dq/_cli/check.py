@@ -38,6 +38,7 @@ def check(
     ] = None,
     partition_by: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Repeat for several.")] = None,
     allow_empty: Annotated[bool, typer.Option("--allow-empty", help="Let an empty batch remove rows.")] = False,
+    mark_rows: Annotated[bool, typer.Option("--mark-rows", help="Add the batch's columns to your table.")] = False,
     batch: Annotated[
         str | None, typer.Option(metavar="ID", help="Running a batch again replaces its rows. Default: by its rows.")
     ] = None,
@@ -68,6 +69,7 @@ def check(
         discard=discard,
         batch_id=batch,
         allow_empty=allow_empty,
+        mark_rows=mark_rows,
         merge_order=merge_order,
         delete_when=delete_when,
         partitions=places.partitions(partition),

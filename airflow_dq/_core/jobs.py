@@ -86,6 +86,7 @@ class Destination:
     merge: Merge | None = None
     started: float = field(default_factory=time.time)  # of two tries of a batch, the later one has the last word
     run: Invocation | None = None
+    mark_rows: bool = False  # whether a table that another program made gets the columns _dq_suite and _dq_batch
 
     @property
     def locations(self) -> list[ResolvedLocation]:
@@ -102,6 +103,7 @@ class CheckJob:
     stated_source: ResolvedLocation | None = None  # the suite's own, which is all that a later replay knows
     destination: Destination | None = None  # where the publish will write, if that is known by now
     publishers: int = 1  # how many publishes take the rows that it stages. With none, each reads the source again
+    publishes_at_once: bool = False  # in the same process, so that the check may create an empty table for its rows
     work_dir: str = ""
     may_be_approved: bool = False  # whether a person is asked on a halt
     increment: Increment | None = None  # which the check of an incremental gate finds

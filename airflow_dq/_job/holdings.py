@@ -154,7 +154,7 @@ def writes_of(
     to_target = to_quarantine = None
     if destination.target:
         to_target = Write(destination.target, Mode(destination.mode), **shared, work=work, started=destination.started)
-        how = {name: getattr(destination, name) for name in ("partition_by", "partitions", "merge")}
+        how = {name: getattr(destination, name) for name in ("partition_by", "partitions", "merge", "mark_rows")}
         to_target = replace(to_target, **how)
     if destination.quarantine:
         # The source's declared types do not apply here: a row is often dropped because a value does not fit them.

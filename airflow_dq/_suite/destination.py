@@ -47,6 +47,7 @@ class WriteOptions:
     merge_order: str | None = None
     delete_when: str | None = None
     partitions: Mapping[str, Any] | None = None
+    mark_rows: bool = False
 
     @classmethod
     def of(cls, holder: object) -> "WriteOptions":
@@ -84,6 +85,7 @@ class WriteOptions:
             discard=self.discard,
             partitions=partitions_of(mode, partitions, partition_by),
             merge=merge_of(mode, target, key, self.merge_order, self.delete_when, variables, now),
+            mark_rows=self.mark_rows,
             run=run,
         )
 

@@ -44,6 +44,7 @@ class SparkPublishOperator(SparkTask):
         check's variables.
     :param partitions: What `overwrite_partitions` replaces: for each column a value, `None` or a list of them.
         Default: the partitions that have kept rows. (templated)
+    :param mark_rows: Add the columns `_dq_suite` and `_dq_batch` to a table that another program made.
     """
 
     template_fields: Sequence[str] = ("target", "quarantine", "batch_id", "partitions", *SparkTask.template_fields)
@@ -63,6 +64,7 @@ class SparkPublishOperator(SparkTask):
         merge_order: str | None = None,
         delete_when: str | None = None,
         partitions: Mapping[str, Any] | None = None,
+        mark_rows: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -79,6 +81,7 @@ class SparkPublishOperator(SparkTask):
         self.merge_order = merge_order
         self.delete_when = delete_when
         self.partitions = dict(partitions) if isinstance(partitions, Mapping) else partitions
+        self.mark_rows = mark_rows
         self._refuse_what_cannot_run()
         if self.has_dag() and self.task_group:
             ids = (self.task_group.child_id(self.check_task_id), self.check_task_id)

@@ -52,6 +52,7 @@ class Write:
     partition_by: list[str] = field(default_factory=list)
     partitions: dict[str, list[str | None]] = field(default_factory=dict)  # as in `Destination`, like the next two
     merge: Merge | None = None
+    mark_rows: bool = False
     started: float = field(default_factory=time.time)
     from_text: bool = False  # as in the source's `Table`, like the next four
     declared: dict[str, types.DataType] = field(default_factory=dict)
