@@ -210,12 +210,12 @@ class TaskRunner:
 
 def discard_staged(staging: str, launcher: Callable[[], Launcher] = lambda: Launcher(None, {})) -> None:
     """Remove rows that no publish will take."""
-    from airflow_dq._job import rehearsal
     from airflow_dq._storage.fs.local_store import LocalStore
+    from airflow_dq._storage.write.staging import discard
 
     with suppress(Exception):  # where a task cannot reach them, a later publish removes them
         if staging.startswith("/"):
-            rehearsal.discard(LocalStore(), staging)
+            discard(LocalStore(), staging)
         else:
             work_files(staging, launcher).delete(staging)
 

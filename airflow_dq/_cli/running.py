@@ -75,10 +75,10 @@ class SessionRunner:
             return run(self.env, replace(job, scratch=self.work_dir, work_dir=self.work_dir), Published)
 
     def discard(self, staging: str) -> None:
-        from airflow_dq._job import rehearsal
+        from airflow_dq._storage.write.staging import discard
 
         with suppress(Exception):  # a later publish removes it
-            rehearsal.discard(self.env.store(staging), staging)
+            discard(self.env.store(staging), staging)
 
 
 def run(env: "SparkEnvironment", job: Job, expected: type[_Result]) -> _Result:

@@ -13,7 +13,7 @@ from airflow_dq._core.errors import JobError, SuiteError
 from airflow_dq._core.jobs import CheckJob, PublishJob
 from airflow_dq._core.measurements import Measurements
 from airflow_dq._engine.backends import failures
-from airflow_dq._job import checking, no_records, rehearsal, rehearsing, settling, snapshots
+from airflow_dq._job import checking, no_records, rehearsing, settling, snapshots
 from airflow_dq._job.holdings import writes_of
 from airflow_dq._job.identity import place_of
 from airflow_dq._storage.environment import SparkEnvironment
@@ -40,7 +40,7 @@ def check(env: SparkEnvironment, job: CheckJob) -> Measurements:
         return measured
     finally:
         if not (measured and measured.staging):
-            rehearsal.discard(env.store(folder), folder)
+            staging.discard(env.store(folder), folder)
 
 
 def _place(env: SparkEnvironment, job: CheckJob) -> tuple[StagingFolder, list[str]] | None:

@@ -122,7 +122,7 @@ class Publishing:
             if self.batching:
                 self.batching.clean_up()
             if self._decision.staging and self._is_last_publisher():
-                rehearsal.release(self._env.store(self._decision.staging), self._decision.staging)
+                staging.release(self._env.store(self._decision.staging), self._decision.staging)
         return result
 
     def _is_last_publisher(self) -> bool:

@@ -48,6 +48,7 @@ class Rehearsal:
     result: Published
 
     def store(self, staged: str) -> None:
+        staging.attach(_DISK, staged, [folder.staging for folder in self.folders])
         _DISK.create(f"{staged}/{_FILE}", wire.dumps(self).encode())
 
 
@@ -93,7 +94,7 @@ def perform(job: PublishJob) -> Published | None:
         for folder in rehearsal.folders:
             for leftover in staging.leftovers(_DISK, folder.staging):
                 staging.delete(_DISK, leftover)
-        release(_DISK, staged)
+        staging.release(_DISK, staged)
     return rehearsal.result
 
 
@@ -111,20 +112,6 @@ def _take_step(lock: Lock, folder: RehearsedFolder, stored: str) -> None:
             raise
         if not is_done:
             raise base.unconfirmed(folder.path)
-
-
-def release(store: Store, staged: str) -> None:
-    """After a publish, and under its lock: remove what its check and earlier tries of that check have staged."""
-    for folder in [*staging.leftovers(store, staged), staged]:
-        discard(store, folder)
-
-
-def discard(store: Store, staged: str) -> None:
-    """Remove what a check has staged, unless a commit of it is half done."""
-    rehearsal = _stored(staged)
-    for folder in [*(folder.staging for folder in (rehearsal.folders if rehearsal else [])), staged]:
-        if not staging.is_being_committed(store, folder):
-            staging.delete(store, folder)
 
 
 def _stored(staged: str) -> Rehearsal | None:

@@ -28,6 +28,7 @@ _NAME = re.compile(r"\.dq-staging-(?P<work>\w+)-(?:(?P<started>\d+)-)?(?P<made>\
 _ABANDONED_AFTER_SECONDS = 7 * 86400
 _PERMIT = "permit.txt"
 _MADE_IN = "made_in.txt"  # names the nearest folder above that was there before
+_ATTACHED = "attached.json"
 IN_WORK_DIR = ".dq-staged"  # the parent of those that are not in a ledger's folder
 
 
@@ -105,6 +106,7 @@ class Staged:
 
     rows: DataFrame
     count: int
+    content: int  # their fingerprint
     folder: StagingFolder  # the write's own
     files: list[Saved]  # that hold just these rows, and that the target may take. None may be given
 
@@ -159,6 +161,27 @@ def leftovers(store: Store, folder: str, parent: str = "") -> list[str]:
         if is_earlier_try or int(name["made"]) < time.time() - _ABANDONED_AFTER_SECONDS:
             found.append(f"{parent}/{name[0]}")
     return found
+
+
+def attach(store: Store, staged: str, others: list[str]) -> None:
+    """Name staging folders that go when this one is discarded."""
+    store.create(f"{staged}/{_ATTACHED}", json.dumps(others).encode())
+
+
+def discard(store: Store, staged: str) -> None:
+    """Remove staged rows, unless a commit of them is half done."""
+    attached = []
+    with suppress(OSError):  # it may be another user's
+        attached = json.loads(FolderEntries(store, staged).read(_ATTACHED) or "[]")
+    for folder in [*attached, staged]:
+        if not is_being_committed(store, folder):
+            delete(store, folder)
+
+
+def release(store: Store, staged: str) -> None:
+    """After a publish, and under its lock: remove what its check and earlier tries of that check have staged."""
+    for folder in [*leftovers(store, staged), staged]:
+        discard(store, folder)
 
 
 def delete(store: Store, folder: str) -> None:

@@ -13,6 +13,7 @@ from pyspark.sql import DataFrame
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import ResolvedLocation
 from airflow_dq._engine.backends import failures
+from airflow_dq._engine.scan import fingerprint
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.ledger import places
 from airflow_dq._storage.ledger.entries import Entries, FolderEntries
@@ -177,11 +178,11 @@ class Writer:
 
     def adopt(self, rows: DataFrame, files: list[Saved]) -> bool:
         """Like `stage`, for rows that are in these files already. False if the target needs files of its own."""
-        layout = partitions.resolve(self.layout, rows.schema)
-        is_beside = all(saved.folder.startswith(f"{self.staging_parent}/") for saved in files)
-        fit = is_beside and all(saved.partitions == layout for saved in files) and any(saved.files for saved in files)
-        if self.target.stages_beside_files and not fit:
-            return False
+        if self.target.stages_beside_files:
+            layout, beside = partitions.resolve(self.layout, rows.schema), f"{self.staging_parent}/"
+            fit = all(saved.folder.startswith(beside) and saved.partitions == layout for saved in files)
+            if not (fit and any(saved.files for saved in files)):
+                return False
         self.delete_leftovers()
         self._staged = rows, files
         return True
@@ -209,13 +210,14 @@ class Writer:
         if write != self.write:
             self.write, self.target = write, open_target(self._env, write)
 
-    def prepare(self, count: int) -> None:
+    def prepare(self, count: int, content: int = 0) -> None:
+        """`content` is the fingerprint of the staged rows."""
         assert self._staged, "stage() comes first"
         lock = self.lock()
         if self.write.has_json_types and not self.write.is_quarantine:
             self._leave_out_untyped_fields(count, lock.state)
         rows, files = self._staged
-        self.target.prepare(lock, Staged(rows, count, self.staging, files))
+        self.target.prepare(lock, Staged(rows, count, content, self.staging, files))
 
     def _leave_out_untyped_fields(self, count: int, state: State) -> None:
         assert self._staged, "stage() comes first"
@@ -269,8 +271,9 @@ class Writer:
 
     def publish(self, rows: DataFrame, count: int) -> None:
         """Take all the steps, and verify only the number of rows."""
-        self.require_count(self.stage(rows).count(), count)
-        self.prepare(count)
+        staged, content = fingerprint.of(self.stage(rows))
+        self.require_count(staged, count)
+        self.prepare(count, content)
         self.set_up()
         self.commit()
 
