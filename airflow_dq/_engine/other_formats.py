@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from datetime import date
 from typing import NamedTuple
-
-from pyspark.sql import types
 
 from airflow_dq._core import sql
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._core.measurements import RuleMeasurement
-from airflow_dq._core.shapes import Compared, Holds, InRange, Lookup, OneOf, Pattern, Values
+from airflow_dq._core.shapes import Holds, Lookup, Pattern, Values
 from airflow_dq._engine.bind import conversions, hints
 from airflow_dq._engine.bind.bound import BoundCondition, BoundKeyRule, BoundRowRule, BoundSuite
 from airflow_dq._engine.bind.columns import TEXT, TIMES, Value
+from airflow_dq._engine.scan import records
 
 # Fewer values than these are bad rows, and not a format.
 _MIN_VALUES, _MIN_VALUES_OF_KNOWN_FORMAT = 3, 2
-_TYPE_OF = {bool: types.BooleanType(), int: types.DoubleType(), date: types.TimestampType()}
 
 
 class _Column(NamedTuple):
@@ -71,7 +68,7 @@ def _counted(bound: BoundSuite, rule: BoundRowRule, value: Value, unreadable: st
     present = sql.any_of([f"{value.text or value.sql} IS NOT NULL", value.unconvertible or "FALSE"])
     rows = bound.data.frame.where(sql.all_of([sql.is_true(rule.scope or "TRUE"), present]))
     rows = rows.selectExpr(f"{value.as_text} AS text", f"{sql.is_true(unreadable)} AS unreadable")
-    wanted = "time" if any(isinstance(kind, TIMES) for kind in _types_read(rule, value)) else None
+    wanted = "time" if any(isinstance(kind, TIMES) for kind in records.types_read(rule, value)) else None
     either = f"coalesce({hints.position('text', None)}, {hints.position('text', wanted)})"
     figures = rows.selectExpr("*", f"IF(unreadable, {either}, NULL) AS fix").selectExpr(
         "count(*) AS n",
@@ -91,7 +88,7 @@ def _unreadable(rule: BoundRowRule, value: Value) -> str | None:
         return value.unconvertible
     if isinstance(rule, BoundCondition):
         return rule.unconvertible
-    if kinds := _types_read(rule, value):
+    if kinds := records.types_read(rule, value):
         readings = (conversions.typed(text, kind, value.text_format, any_number=True) for kind in kinds)
         return sql.all_of([rule.test, *(f"{reading} IS NULL" for reading in readings)])
     is_local = conversions.matches(text, f"{conversions.LOCAL_DATE}|{hints.HINTS[hints.DECIMAL_COMMA].pattern}")
@@ -102,20 +99,3 @@ def _unreadable(rule: BoundRowRule, value: Value) -> str | None:
     if isinstance(test, Holds):  # such as parses_as with a format, in which 2026-03-01 may be the other one
         return sql.all_of([rule.test, sql.any_of([is_local, conversions.matches(text, f"{conversions.DAY}.*")])])
     return sql.all_of([rule.test, is_local]) if isinstance(test, Pattern) else None
-
-
-def _types_read(rule: BoundRowRule, value: Value) -> list[types.DataType]:
-    """The types as which a rule may read the column's text."""
-    if value.text:
-        return [value.type]
-    test = rule.plan.shape.test if isinstance(rule.plan.shape, Values) else None
-    if isinstance(test, Compared):
-        is_text_equality = test.relation in ("=", "!=") and all(isinstance(v.type, TEXT) for v in rule.values)
-        return [] if is_text_equality and not test.tolerance.amount else list(_TYPE_OF.values())
-    if isinstance(test, Holds):
-        kind = conversions.type_named(test.type or "")
-        return [kind] if kind and not isinstance(kind, TEXT) else []
-    stated = test.values if isinstance(test, OneOf) else test.limits.values() if isinstance(test, InRange) else []
-    if any(isinstance(one, str) for one in stated):
-        return []
-    return list({_TYPE_OF[next((kind for kind in (bool, date) if isinstance(one, kind)), int)] for one in stated})

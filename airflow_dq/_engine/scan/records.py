@@ -16,6 +16,8 @@ from airflow_dq._engine.bind.bound import BoundRowRule, Counts
 from airflow_dq._engine.bind.columns import TEXT, TIMES, Value
 from airflow_dq._engine.scan.sampling import Sample, plain
 
+_TYPE_OF = {bool: types.BooleanType(), int: types.DoubleType(), date: types.TimestampType()}
+
 
 def of(rule: BoundRowRule, key: list[Value], samples: list[Sample]) -> list[Record]:
     records = []
@@ -69,23 +71,27 @@ def _fix(rule: BoundRowRule, samples: list[Sample]) -> str:
     """What to do, if the violations look like dates or numbers in another format."""
     # A sample ends with the rule's own values.
     for position, value in enumerate(rule.values, start=-len(rule.values)):
-        for wanted in _wanted(rule, value):
+        kinds = [kind for kind in types_read(rule, value) if isinstance(kind, (types.NumericType, *TIMES))]
+        if (value.text or isinstance(value.type, TEXT)) and (kinds or isinstance(rule.plan.shape, Condition)):
+            wanted = {"time" if isinstance(kind, TIMES) else "number" for kind in kinds}
             texts = [sample[position] for sample in samples]
-            if fix := hints.for_samples(texts, wanted, value.text_format):
+            if fix := hints.for_samples(texts, wanted.pop() if len(wanted) == 1 else None, value.text_format):
                 return fix
     return ""
 
 
-def _wanted(rule: BoundRowRule, value: Value) -> list[str | None]:
-    """As what the rule reads this column's text. None stands for a number or a time."""
-    shape = rule.plan.shape
-    test = shape.test if isinstance(shape, Values) else None
-    kind = value.type if value.text else conversions.type_named(test.type or "") if isinstance(test, Holds) else None
-    if not (value.text or isinstance(value.type, TEXT)):
+def types_read(rule: BoundRowRule, value: Value) -> list[types.DataType]:
+    """The types as which a rule may read the column's text."""
+    if value.text:
+        return [value.type]
+    test = rule.plan.shape.test if isinstance(rule.plan.shape, Values) else None
+    if isinstance(test, Compared):
+        is_text_equality = test.relation in ("=", "!=") and all(isinstance(v.type, TEXT) for v in rule.values)
+        return [] if is_text_equality and not test.tolerance.amount else list(_TYPE_OF.values())
+    if isinstance(test, Holds):
+        kind = conversions.type_named(test.type or "")
+        return [kind] if kind and not isinstance(kind, TEXT) else []
+    stated = test.values if isinstance(test, OneOf) else test.limits.values() if isinstance(test, InRange) else []
+    if any(isinstance(one, str) for one in stated):
         return []
-    if isinstance(kind, (types.NumericType, *TIMES)):
-        return ["time" if isinstance(kind, TIMES) else "number"]
-    if isinstance(test, (InRange, OneOf)):
-        stated = test.values[:10] if isinstance(test, OneOf) else test.limits.values()
-        return ["time" if isinstance(one, date) else "number" for one in stated if not isinstance(one, (str, bool))]
-    return [None] if isinstance(shape, Condition) or isinstance(test, Compared) else []
+    return list({_TYPE_OF[next((kind for kind in (bool, date) if isinstance(one, kind)), int)] for one in stated})
