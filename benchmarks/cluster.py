@@ -1,7 +1,9 @@
 """Counts what the command reads and shuffles on a standalone cluster with two workers, from Spark's event log."""
 
+import argparse
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -9,9 +11,9 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 from airflow_dq._launch.installation import spark_home
+from airflow_dq._storage.read.csv_validation import RECORDS_HERE
 from benchmarks.whole import COMMAND, DATA, DIRTY, OUT, as_csv, run
 from benchmarks.workloads import KEY_RULES, ROW_RULES
 
@@ -19,6 +21,15 @@ ROWS = 6_001_215
 EVENTS = OUT / "events"
 WRITING = ["--target", OUT / "kept", "--quarantine", OUT / "bad"]
 WITH_KEYS = {"rules": ROW_RULES + KEY_RULES, "references": {"orders": {"path": str(DATA / "scale1/orders.parquet")}}}
+SUITES = {
+    "rows": {"rules": ROW_RULES},
+    "rows of CSV": {"rules": ROW_RULES},
+    "keys": WITH_KEYS,
+    "watch": {"watch": "all"},
+    "gate": {"rules": ROW_RULES},
+    "gate with keys": WITH_KEYS,
+    "gate on CSV": {"rules": ROW_RULES},
+}
 
 
 @contextmanager
@@ -43,17 +54,21 @@ def cluster() -> Iterator[str]:
 def totals() -> tuple[Counter, set[str]]:
     """Over all tasks, and the executors that ran them."""
     (log,) = EVENTS.iterdir()
-    found, executors = Counter(), set()
+    found, executors, text_stages = Counter(), set(), set()
     for event in map(json.loads, log.read_text().splitlines()):
+        if (stage := event.get("Stage Info")) and re.search("Scan (csv|text)", json.dumps(stage["RDD Info"])):
+            text_stages.add(stage["Stage ID"])
         if metrics := event.get("Task Metrics"):
             found["read"] += metrics["Input Metrics"]["Records Read"]
+            found["text"] += metrics["Input Metrics"]["Records Read"] * (event["Stage ID"] in text_stages)
             found["shuffled"] += metrics["Shuffle Write Metrics"]["Shuffle Bytes Written"]
             found["returned"] += metrics["Result Size"]
             executors.add(event["Task Info"]["Executor ID"])
     return found, executors
 
 
-def measure(name: str, master: str, keys: dict, source: Path = DIRTY, writes: bool = False) -> None:
+def measure(name: str, master: str, keys: dict) -> None:
+    source, writes = as_csv() if "CSV" in name else DIRTY, name.startswith("gate")
     shutil.rmtree(OUT, ignore_errors=True)
     EVENTS.mkdir(parents=True)
     (OUT / "suite.json").write_text(json.dumps({"name": "bench", "defaults": {"action": "drop"}, **keys}))
@@ -63,24 +78,24 @@ def measure(name: str, master: str, keys: dict, source: Path = DIRTY, writes: bo
     history = ["--history", OUT / "history.db"] if "watch" in keys else []
     run(COMMAND, "check", OUT / "suite.json", "--source", source, *options, *history, *WRITING * writes)
     found, executors = totals()
+    # The driver parses the first records itself, which the log does not show.
+    of_file = f", {(found['text'] + RECORDS_HERE) / ROWS:.2f} reads of the CSV file" * (source != DIRTY)
     print(
         f"{name:<16}{found['read'] / ROWS:5.2f} scans {found['shuffled'] / ROWS:8.3f} shuffled bytes per row "
-        f"{found['returned'] / 1000:8,.0f} kB to the driver, from {len(executors)} executors",
+        f"{found['returned'] / 1000:8,.0f} kB to the driver, from {len(executors)} executors{of_file}",
         flush=True,
     )
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"of {', '.join(SUITES)}. Default: all")
+    names = parser.parse_args().names or SUITES
     os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_HOME": str(spark_home()), "SPARK_SCALA_VERSION": "2.13"}
     os.environ["SPARK_MASTER_OPTS"] = "-Dspark.master.rest.enabled=false"
-    csv = as_csv()
     with cluster() as master:
-        measure("rows", master, {"rules": ROW_RULES})
-        measure("rows of CSV", master, {"rules": ROW_RULES}, csv)
-        measure("keys", master, WITH_KEYS)
-        measure("watch", master, {"watch": "all"})
-        measure("gate", master, {"rules": ROW_RULES}, writes=True)
-        measure("gate with keys", master, WITH_KEYS, writes=True)
+        for name in names:
+            measure(name, master, SUITES[name])
 
 
 if __name__ == "__main__":

@@ -137,9 +137,9 @@ def measure(
     references = reference_fingerprints(bound, certain | possible | on_target) if with_fingerprints else {}
     with diagnosis.naming_sql_that_throws(bound):
         names = {rule.name for rule in plan.rules}
-        bound = groups.counted(suspects.narrowed(bound, names), names)
-
         rows = row_rules.measure(bound, certain, possible, with_fingerprints)
+        bound = groups.counted(suspects.narrowed(suspects.confirmed(bound, rows.aggregates), names), names)
+        rows = replace(rows, bound=bound)
         measured = rows.measurements()
         of_keys, rows_dropped = _keys_and_dropped(plan, rows, measured)
         measured.update(of_keys)

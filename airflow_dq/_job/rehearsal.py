@@ -15,7 +15,6 @@ from airflow_dq._core.jobs import Published, PublishJob
 from airflow_dq._job.holdings import writes_of
 from airflow_dq._storage.fs import journal
 from airflow_dq._storage.fs.local_store import LocalStore
-from airflow_dq._storage.fs.stores import Store
 from airflow_dq._storage.ledger.entries import FolderEntries
 from airflow_dq._storage.ledger.lock import Lock
 from airflow_dq._storage.ledger.state import State

@@ -14,10 +14,10 @@ from pyspark.sql import DataFrame, Observation, types
 from airflow_dq._core import fragments, sql
 from airflow_dq._core.errors import JobError, SuiteError
 from airflow_dq._core.jobs import CheckJob
-from airflow_dq._core.plan import RulePlan
+from airflow_dq._core.plan import Plan, RulePlan
 from airflow_dq._engine import backends, diagnosis
 from airflow_dq._engine.bind.binder import bind
-from airflow_dq._engine.bind.dataset import ASIDE, Sorted, Table
+from airflow_dq._engine.bind.dataset import ASIDE, Dataset, Sorted, Table
 from airflow_dq._engine.keys import suspects
 from airflow_dq._engine.scan import planner
 from airflow_dq._job import caching
@@ -52,13 +52,13 @@ def take(
     if any("_metadata" in fragments.names(text) for text in texts):
         return None
     try:
-        bound = bind(replace(plan, rules=_sorting_rules(job, source, texts)), source, references)
+        bound = bind(_sorting_plan(job, source, texts), source, references)
     except SuiteError:  # the check names all problems at once
         return None
     rows, schema = bound.data.frame, source.frame.schema
     values = {value.name: value.sql for value in bound.data.source}
     with diagnosis.naming_sql_that_throws(bound):
-        narrowed = suspects.narrowed(bound, {rule.name for rule in bound.key_rules})
+        narrowed = suspects.narrowed(bound, {rule.name for rule in bound.key_rules}, with_digests=True)
         key_rules = list(filter(suspects.are_few, narrowed.key_rules))
         may_drop = sql.any_of([planner.any_violation(bound.row_rules), suspects.condition(key_rules)])
         group = f"IF({sql.is_true(env.backend.compilable(may_drop))}, {_ASIDE}, {_CLEAN})"
@@ -72,7 +72,7 @@ def take(
         return None
     flagged = copy.selectExpr(*columns, f"{_GROUP} = {_ASIDE} AS {ASIDE}")
     names = {rule.name for rule in [*bound.row_rules, *key_rules]}
-    table = table.with_sorted(Sorted(flagged, names) if names else None)
+    table.sorted = Sorted(flagged, names, key_rules) if names else None
     clean = f"{saved.folder}/{_GROUP}={_CLEAN}"
     count = len(list(env.store(clean).files(clean)))
     return Snapshot(table, saved.folder, Saved(clean, schema.json(), saved.partitions[1:], count))
@@ -86,6 +86,17 @@ def with_lengths(rows: DataFrame, schema: types.StructType) -> DataFrame:
                 column.name, backends.expr(rows, sql.name(column.name)).alias("", metadata=column.metadata)
             )
     return rows
+
+
+def _sorting_plan(job: CheckJob, source: Table, texts: list[str]) -> Plan:
+    """Of text, it leaves out what may need a profile, which would be another read of the files."""
+    plan, rules = job.plan, _sorting_rules(job, source, texts)
+    if not source.from_text:
+        return replace(plan, rules=rules)
+    data, computed = Dataset(source), {name.lower() for name in plan.computed}
+    rules = [rule for rule in rules if not rule.mentioned_names & computed]
+    rules = [rule for rule in rules if not any(map(data.columns_to_profile, rule.fragments))]
+    return replace(plan, rules=rules, computed={}, key=[])
 
 
 def _sorting_rules(job: CheckJob, source: Table, texts: list[str]) -> list[RulePlan]:

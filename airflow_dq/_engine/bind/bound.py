@@ -60,6 +60,8 @@ class BoundKeyRule(BoundRowRule):
     order_by: list[Ordering]  # which copy of a key is kept
     suspect_hashes: list[int] | None = None  # of the keys that may be at fault; None makes every row a suspect
     hot_hashes: list[int] = field(default_factory=list)  # of the few keys with very many copies
+    digest: int | None = None  # of all the keys among which the suspects were found
+    is_aside: bool = False  # whether all suspects lie in the staged files that were put aside
 
 
 @dataclass(frozen=True)

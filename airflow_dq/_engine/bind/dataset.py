@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from pyspark.sql import DataFrame, types
 
@@ -25,6 +26,9 @@ from airflow_dq._engine.bind.profiles import Profile
 from airflow_dq._engine.bind.spellings import Spelling
 from airflow_dq._engine.bind.text_typing import TextColumns, Typing
 
+if TYPE_CHECKING:
+    from airflow_dq._engine.bind.bound import BoundKeyRule
+
 _PRIVATE = "__dq_"
 ASIDE = f"{_PRIVATE}aside"
 _MAX_WEIGHT = 40
@@ -39,9 +43,10 @@ class Sorted:
 
     frame: DataFrame  # with the column ASIDE, which is TRUE at least for the rows that break one of them
     rules: set[str]
+    key_rules: list[BoundKeyRule]  # among those, with the suspects that an earlier read of the source gave
 
 
-@dataclass(frozen=True)
+@dataclass
 class Table:
     """Rows, and for a text file what is known of its columns' types."""
 
@@ -63,11 +68,6 @@ class Table:
     def with_same_rows(self, frame: DataFrame) -> Table:
         table = replace(self, frame=frame)
         table.spellings.update(self.spellings)
-        return table
-
-    def with_sorted(self, by_rules: Sorted | None) -> Table:
-        table = self.with_same_rows(self.frame)
-        object.__setattr__(table, "sorted", by_rules)
         return table
 
     def require_all_rows(self, found: int) -> None:
@@ -232,15 +232,16 @@ class Dataset:
     def study(self, texts: Iterable[str], role: str = "condition") -> None:
         """Profile the text columns that these fragments compare, in one scan."""
         if self.table.from_text:
-            self.profiles(column for text in texts for column in self._columns_to_profile(text, role))
+            self.profiles(column for text in texts for column in self.columns_to_profile(text, role))
 
-    def _columns_to_profile(self, text: str, role: str) -> list[str]:
+    def columns_to_profile(self, text: str, role: str = "condition") -> list[str]:
         text = self.with_clear_names(text)
         is_by_row = _is_by_row(text, role)
         return [
             mention.column
             for mention in self._text_mentions(tokens.read(text))
-            if mention.usage in text_typing.PROFILED and not self._sufficient_spelling(mention, is_by_row)
+            if mention.usage in text_typing.PROFILED and mention.column not in self._declared
+            if not self._sufficient_spelling(mention, is_by_row)
         ]
 
     def _sufficient_spelling(self, mention: Mention, is_by_row: bool) -> Spelling | None:

@@ -90,7 +90,8 @@ def _look_up(frame: DataFrame, rule: BoundKeyRule, marker: str) -> tuple[DataFra
         arrays = frame.selectExpr(f"{key.array} AS {marker}")
         elements = arrays.selectExpr(marker, f"explode({marker}) AS {ELEMENT}").where(key.complete)
         matching = backends.expr(frame, _matching(key.parts, key.reference))
-        violating = elements.join(key.reference, matching, suspects.violating_join(rule)).select(marker).distinct()
+        join = "left_anti" if suspects.must_be_found(rule) else "left_semi"
+        violating = elements.join(key.reference, matching, join).select(marker).distinct()
         frame = frame.join(violating, backends.expr(frame, f"{key.array} = {marker}"), "left")
         return frame, sql.all_of([rule.scope or "TRUE", f"{marker} IS NOT NULL"])
     their_parts = key.reference.columns

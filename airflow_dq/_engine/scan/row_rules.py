@@ -9,6 +9,7 @@ from typing import Any
 from airflow_dq._core import sql
 from airflow_dq._core.measurements import Drops, RuleMeasurement
 from airflow_dq._engine.bind.bound import BoundRowRule, BoundRule, BoundSuite, Counts
+from airflow_dq._engine.keys import suspects
 from airflow_dq._engine.scan import fingerprint, groups, planner, records
 from airflow_dq._engine.scan.counting import Measure, Scan, Tally
 from airflow_dq._engine.scan.flags import Flag
@@ -82,6 +83,7 @@ def planned(
         for rule in rules
     ]
     measures = [_in_scope(rule) for rule in [*rules, *bound.key_rules, *bound.table_rules] if rule.scope]
+    measures += suspects.digests(bound)
     for table_rule in bound.table_rules:
         measures += measuring.shared_measures(table_rule).values()
     if with_fingerprint:
