@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from airflow.providers.standard.operators.empty import EmptyOperator
-from airflow.sdk import DAG, BaseOperator, TaskGroup, TriggerRule
+from airflow.sdk import DAG, BaseOperator, TaskGroup, TriggerRule, XComArg
 
 from airflow_dq._airflow.alerts import Notifiers
 from airflow_dq._core.errors import SuiteError
@@ -13,7 +13,6 @@ from airflow_dq._suite import destination
 from airflow_dq._suite.model import SuiteArgument
 from airflow_dq.operators import HaltOperator, PolicyBranchOperator, SparkCheckOperator, SparkPublishOperator
 from airflow_dq.operators._done import AnnounceTask
-from airflow_dq.operators._own_target import follow_inputs_of
 from airflow_dq.rules._fields import duration_of
 
 _RUN_STATE = "run_state"
@@ -63,26 +62,12 @@ def quality_gate(
     :param approval: On a halt, wait this long, such as "4h", for a person to approve the batch.
     :param report_only: Without a target, accept a suite that can drop, although no row is removed.
     """
-    writing = destination.WriteOptions(
-        target,
-        mode,
-        partition_by,
-        quarantine,
-        discard,
-        batch_id,
-        allow_empty,
-        merge_order,
-        delete_when,
-        partitions,
-        mark_rows,
-    )
+    writing = destination.WriteOptions.of(locals())
     stray = [name for name in writing.given if name != "allow_empty"]
     if target is None and stray:
         raise SuiteError(f"Gate '{group_id}' has {stray[0]} but no target, so it writes nothing. Add target.")
     if target is not None and report_only:
         raise SuiteError(f"Gate '{group_id}' has a target and report_only=True. Pass one of them.")
-    if target is not None:
-        destination.require_mode(mode)
     outlets = kwargs.pop("outlets", None)
     joining: dict[str, Any] = {"trigger_rule": TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS}
     entering = {"trigger_rule": kwargs.pop("trigger_rule")} if "trigger_rule" in kwargs else {}
@@ -101,7 +86,7 @@ def quality_gate(
         **inside,
         **kwargs,
     )
-    if target is None and check._reads_own_target:
+    if target is None and check.reads_own_target:
         raise SuiteError(
             f"Gate '{group_id}' has no target, but a rule has the reference 'target', which is the gate's target. "
             "Add target, or add 'target' to references."
@@ -144,8 +129,8 @@ def quality_gate(
             **kwargs,
         )
         paths >> publish >> done
-        if check._looks_at_target:
-            follow_inputs_of(publish, check)
+        if check.looks_at_target:  # so it comes after the tasks whose outputs name the destination
+            XComArg.apply_upstream_relationship(check, [getattr(writing, name) for name in destination.TEMPLATED])
     # Only leaves decide a run's state. This one keeps a halted run red behind an all_done clean-up task.
     halt >> [done, EmptyOperator(task_id=_RUN_STATE, trigger_rule=TriggerRule.NONE_FAILED, **inside)]
     return gate

@@ -1,10 +1,11 @@
 """The gate's steps: compile, measure, compare with the history, decide, record and publish.
 
-Every way in compiles a job with `compiler.check_job`, and then calls `check` and `publish`. They differ in
-where Spark runs, which is the `Runner`, and in how they show the report.
+Every way in states a `Run`, checks it, and then calls `publish`. They differ in where Spark runs, which is the
+`Runner`, and in how they show the report.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import TYPE_CHECKING, Protocol
@@ -156,6 +157,15 @@ def publish(runner: Runner, checked: Checked, destination: Destination, history:
     history.mark_published(checked.entry, destination, published)
     _released.forget_private_marks(history, checked.decision.check)
     return published
+
+
+def discard_staged(folder: str, discard_remote: Callable[[], object]) -> None:
+    """Remove rows that no publish will take. Only the caller knows how to reach a folder that is not on a disk."""
+    from airflow_dq._storage.fs.local_store import LocalStore
+    from airflow_dq._storage.write import staging
+
+    with suppress(Exception):  # where they cannot be reached, a later publish removes them
+        staging.discard(LocalStore(), folder) if folder.startswith("/") else discard_remote()
 
 
 def require_no_need_of_history(name: str, suite: Suite | Plan) -> None:

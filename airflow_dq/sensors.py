@@ -12,6 +12,7 @@ from airflow_dq._airflow.spark_task import TaskRunner, task_error
 from airflow_dq._core.errors import JobError, SourceMissing, SuiteError
 from airflow_dq._core.policy import SEVERITY, decide
 from airflow_dq._core.report import Report
+from airflow_dq._run import Run
 from airflow_dq._suite.compiler import instant
 
 __all__ = ["FreshnessSensor", "QualitySensor", "SuitePassedSensor"]
@@ -42,7 +43,8 @@ class QualitySensor(BaseSensorOperator, CheckTask):
 
     def poke(self, context: Context) -> PokeReturnValue:
         try:
-            job = self._job(context, max_records=0, watch=None)
+            run = Run(self.suite.model_copy(update={"max_records": 0, "watch": None}))
+            job = self._filled_in(run, context).compile()
             report = decide(job.plan, TaskRunner(self, context).measure(job))
         except SourceMissing as missing:
             self.log.info("Not yet: %s", missing)

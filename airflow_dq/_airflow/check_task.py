@@ -8,10 +8,11 @@ from typing import Any
 from airflow.sdk import Context
 
 from airflow_dq._airflow.spark_task import as_template
-from airflow_dq._airflow.suite_task import SuiteTask
+from airflow_dq._airflow.suite_task import SuiteTask, rendered
 from airflow_dq._airflow.variables import require_used
 from airflow_dq._core.errors import SuiteError
-from airflow_dq._core.jobs import OWN_TARGET, CheckJob, Destination
+from airflow_dq._core.jobs import OWN_TARGET
+from airflow_dq._run import Run
 from airflow_dq._suite import compiler
 
 
@@ -49,38 +50,29 @@ class CheckTask(SuiteTask):
             compiler.require_names(self.suite, known, self.variables, now)
 
     @property
-    def _reads_own_target(self) -> bool:
+    def reads_own_target(self) -> bool:
         """False while the references are another task's output."""
         return isinstance(self.references, Mapping) and compiler.reads_own_target(self.suite, self.references)
 
     @property
-    def _looks_at_target(self) -> bool:
+    def looks_at_target(self) -> bool:
         """As far as that is known when the DAG is parsed."""
         given = self.source.get("incremental") if isinstance(self.source, Mapping) else None
-        return self._reads_own_target or bool(given or (self.suite.source and self.suite.source.incremental))
+        return self.reads_own_target or bool(given or (self.suite.source and self.suite.source.incremental))
 
-    def _own_destination(self, context: Context, now: datetime) -> Destination | None:
-        return None
-
-    def _job(self, context: Context, *, with_fingerprints: bool = False, **changes: Any) -> CheckJob:
-        """The job for the suite, with these of its keys changed."""
+    def _filled_in(self, run: Run, context: Context) -> Run:
+        """The run with this task's arguments, and with its suite's templates rendered."""
         require_used(self, [self.suite])
-        changes["source"] = self._rendered(self.suite.source, context, self.source is not None)
-        changes["references"] = self._stated_references(self.references, context)
-        now = compiler.instant(self.now or scheduled_time(context))
-        job = compiler.check_job(
-            self.suite.model_copy(update=changes),
+        return replace(
+            run,
+            suite=rendered(self, run.suite, context, self.source, self.references),
             source=self.source,
             references=self.references,
             variables=self.variables,
-            now=now,
+            now=compiler.instant(self.now or scheduled_time(context)),
             folder=self._folder,
-            with_fingerprints=with_fingerprints,
-            destination=self._own_destination(context, now) if self._reads_own_target else None,
+            work_dir=self._work_root,
         )
-        if job.needs_destination and not job.destination and (found := self._own_destination(context, now)):
-            job = compiler.with_destination(job, found)
-        return replace(job, work_dir=self._work_root)
 
 
 def is_literal(value: Any) -> bool:

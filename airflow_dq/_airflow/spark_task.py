@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from airflow.sdk import BaseOperator, Context
 from airflow.sdk.log import mask_secret
 
+from airflow_dq import _pipeline
 from airflow_dq._airflow.work import WorkLocation, work_root
 from airflow_dq._compat import AirflowFailException
 from airflow_dq._core.errors import JobError, SuiteError
@@ -79,18 +79,7 @@ class SparkTask(BaseOperator):
         **kwargs: Any,
     ) -> None:
         # The common options are named above, because default_args and partial() see only named ones.
-        given = {
-            "conf": conf,
-            "packages": packages,
-            "jars": jars,
-            "env_vars": env_vars,
-            "spark_binary": spark_binary,
-            "driver_memory": driver_memory,
-            "executor_memory": executor_memory,
-            "executor_cores": executor_cores,
-            "num_executors": num_executors,
-        }
-        given |= {name: kwargs.pop(name) for name in SUBMIT_OPTIONS if name in kwargs}
+        given = locals() | {name: kwargs.pop(name) for name in SUBMIT_OPTIONS if name in kwargs}
         super().__init__(**kwargs)
         if engine not in (None, "spark", "sail"):
             raise ValueError(f"engine must be 'spark' or 'sail', not {engine!r}. Reach a server with conn_id.")
@@ -205,19 +194,31 @@ class TaskRunner:
         return self.task._run(self.context, lambda scratch: replace(job, scratch=scratch), Published)
 
     def discard(self, staging: str) -> None:
-        discard_staged(staging, self.task._launcher)
+        _pipeline.discard_staged(staging, lambda: work_files(staging, self.task._launcher).delete(staging))
 
 
-def discard_staged(staging: str, launcher: Callable[[], Launcher] = lambda: Launcher(None, {})) -> None:
-    """Remove rows that no publish will take."""
-    from airflow_dq._storage.fs.local_store import LocalStore
-    from airflow_dq._storage.write.staging import discard
+def argument_of(task: Any, name: str) -> Any:
+    """An argument of another task in the DAG, before Jinja. None if it has no such one, or is mapped over it."""
+    return (task.partial_kwargs if task.is_mapped else vars(task)).get(name)
 
-    with suppress(Exception):  # where a task cannot reach them, a later publish removes them
-        if staging.startswith("/"):
-            discard(LocalStore(), staging)
-        else:
-            work_files(staging, launcher).delete(staging)
+
+@dataclass(frozen=True)
+class Engine:
+    """Where and how a task runs Spark. Its options may hold secrets, so it is read from the DAG and never stored."""
+
+    conn_id: str | None
+    name: str | None
+    options: Mapping[str, Any] = field(compare=False, repr=False)
+
+    @classmethod
+    def of(cls, task: Any) -> "Engine":
+        held = argument_of(task, "spark_options")  # which a mapped task has not gathered yet
+        options = held or SparkOptions({name: argument_of(task, name) for name in SUBMIT_OPTIONS})
+        return cls(argument_of(task, "conn_id"), argument_of(task, "engine"), options.values)
+
+    def follows(self, check: "Engine") -> bool:
+        """Whether a publish with this engine runs on the check's, whose options it then inherits."""
+        return self == check or not (self.conn_id or self.name)
 
 
 def as_template(value: Any, role: str = "location") -> Any:

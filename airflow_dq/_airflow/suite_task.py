@@ -1,6 +1,6 @@
 """The base of every task that is given a suite."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from airflow.sdk import Context
@@ -26,21 +26,20 @@ class SuiteTask(SparkTask):
         found = super().render_template(content, context, *arguments, **keywords)
         return with_types(content, found) if content is self.variables else found
 
-    def _rendered(self, stated: Location | None, context: Context, is_overridden: bool) -> Location | None:
-        """Of a location that is overridden, only the keys that still apply."""
-        if not (stated and is_overridden):
-            return stated and rendered(self, stated, self.suite, self.variables, context)
+
+def rendered(task: Any, suite: Suite, context: Context, source: Any = None, references: Collection[str] = ()) -> Suite:
+    """The suite, with Jinja's values in its locations. Of one that is overridden, only in the keys that still apply."""
+    context = _sparing_variables(context, suite, task.variables)
+
+    def render(stated: Location, is_overridden: bool) -> Location:
+        if not is_overridden:
+            return compiler.location_of(task.render_template(stated.model_dump(), context), "location")
         keys = {key: getattr(stated, key) for key in ("format", "columns", "options", "where", "incremental")}
-        context = _sparing_variables(context, self.suite, self.variables)
-        return stated.model_copy(update=self.render_template(keys, context))
+        return stated.model_copy(update=task.render_template(keys, context))
 
-    def _stated_references(self, overridden: Mapping[str, Any], context: Context) -> dict[str, Location | None]:
-        return {name: self._rendered(one, context, name in overridden) for name, one in self.suite.references.items()}
-
-
-def rendered(task: SparkTask, stated: Location, suite: Suite, variables: object, context: Context) -> Location:
-    keys = task.render_template(stated.model_dump(), _sparing_variables(context, suite, variables))
-    return compiler.location_of(keys, "location")
+    source = suite.source and render(suite.source, source is not None)
+    found = {name: render(stated, name in references) for name, stated in suite.references.items()}
+    return suite.model_copy(update={"source": source, "references": found})
 
 
 def _sparing_variables(context: Context, suite: Suite, variables: object) -> Any:

@@ -4,11 +4,13 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from airflow_dq._airflow.spark_task import argument_of
 from airflow_dq._core.variable_values import written
 from airflow_dq._suite import usage
+from airflow_dq._suite.destination import TEMPLATED
 from airflow_dq._suite.model import Suite, suite_of
 
-_OF_WRITING = ("target", "quarantine", "batch_id", "partitions", "delete_when")
+_OF_WRITING = (*TEMPLATED, "delete_when")
 _MAY_HOLD_VARIABLES = ("source", "references", "table", "dataset", *_OF_WRITING)
 
 
@@ -21,6 +23,13 @@ def with_types(stated: Any, rendered: Any) -> Any:
     if isinstance(stated, str) and isinstance(rendered, str):
         return stated if stated == rendered else written(rendered)
     return rendered
+
+
+def values_of(check: Any, renderer: Any, context: Any) -> dict[str, object]:
+    """A check's variables, with its suite's defaults, as a later task renders them."""
+    stated, suite = argument_of(check, "variables"), argument_of(check, "suite")
+    variables = with_types(stated, renderer.render_template(stated, context)) or {}
+    return suite_of(suite, renderer._folder)._with_default_values(variables) if suite else variables
 
 
 def require_used(task: Any, suites: Collection[Suite]) -> None:
@@ -41,26 +50,20 @@ def require_used(task: Any, suites: Collection[Suite]) -> None:
     usage.require_used(suites, variables, references, places)
 
 
-def _arguments_of(task: Any) -> Mapping[str, Any]:
-    arguments: Mapping[str, Any] = task.partial_kwargs if task.is_mapped else vars(task)
-    return arguments
-
-
 def _given(task: Any, argument: str) -> set[str]:
-    given = _arguments_of(task).get(argument)
+    given = argument_of(task, argument)
     return set(given) if isinstance(given, Mapping) else set()
 
 
 def _places_of(task: Any) -> list[Any]:
     """The arguments that may hold its variables: its own, and those of the tasks that publish after it."""
-    own = [_arguments_of(task).get(name) for name in _MAY_HOLD_VARIABLES]
-    later = [_arguments_of(other).get(name) for other in task.get_flat_relatives() for name in _OF_WRITING]
+    own = [argument_of(task, name) for name in _MAY_HOLD_VARIABLES]
+    later = [argument_of(other, name) for other in task.get_flat_relatives() for name in _OF_WRITING]
     return [*own, *later, task.expand_input.value if task.is_mapped else None]
 
 
 def _suites_of(task: Any, folder: Path) -> list[Suite] | None:
     """None for a task that is mapped over them."""
-    arguments = _arguments_of(task)
-    if "suite" in arguments:
-        return [suite_of(arguments["suite"], folder)]
-    return None if task.is_mapped else arguments.get("suites", [])
+    if suite := argument_of(task, "suite"):
+        return [suite_of(suite, folder)]
+    return None if task.is_mapped else argument_of(task, "suites") or []

@@ -4,21 +4,19 @@ import json
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from airflow_dq import _display, _no_verdict, _pipeline
+from airflow_dq import _display, _pipeline
 from airflow_dq._cli import check_many, places, reporting, running, terminal
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._core.jobs import Invocation
+from airflow_dq._run import Run
 from airflow_dq._suite import compiler, destination, usage
 from airflow_dq._suite.model import Suite, files_of
-
-if TYPE_CHECKING:
-    from airflow_dq.history._entries import Origin
-    from airflow_dq.history._store import HistoryStore
 
 
 def check(
@@ -60,20 +58,15 @@ def check(
     work_dir: places.WorkDir = None,
 ) -> None:
     """Check a source and, with --target, publish it. Exits 0 on pass, warn and drop, 1 on halt, 2 on errors."""
-    given, now = terminal.variables(variables), compiler.instant(at)
-    options = destination.WriteOptions(
-        target=places.one_of("target", target, target_table, target_format),
-        mode=mode,
-        partition_by=partition_by or None,
-        quarantine=places.one_of("quarantine", quarantine, quarantine_table),
-        discard=discard,
-        batch_id=batch,
-        allow_empty=allow_empty,
-        mark_rows=mark_rows,
-        merge_order=merge_order,
-        delete_when=delete_when,
-        partitions=places.partitions(partition),
-    )
+    given, named, now = terminal.variables(variables), terminal.pairs(references, "--ref"), compiler.instant(at)
+    converted = {
+        "target": places.one_of("target", target, target_table, target_format),
+        "quarantine": places.one_of("quarantine", quarantine, quarantine_table),
+        "partition_by": partition_by or None,
+        "partitions": places.partitions(partition),
+        "batch_id": batch,
+    }
+    options = destination.WriteOptions.of(locals() | converted)
     is_writing = bool(target_format or set(options.given) - {"batch_id"})  # the history takes that too
     if len(suite_files) > 1 or Path(suite_files[0]).is_dir():
         if any([source, table, dataset, html, is_writing]):
@@ -81,11 +74,12 @@ def check(
                 "Several suites are only checked, each on its own source. Leave out --source, --table, --dataset, "
                 "--html and the options for writing, or check one suite."
             )
-        run = check_many.Run(terminal.pairs(references, "--ref"), given, now, *_history(history, now, at, batch))
-        raise typer.Exit(check_many.check(files_of(suite_files, Path()), run, engine, conf, as_json))
+        files = files_of(suite_files, Path())
+        run_of = partial(Run, references=named, variables=given, now=now, **_history(history, now, at, batch))
+        raise typer.Exit(check_many.check(files, run_of, engine, conf, as_json))
     suite, writing = compiler.with_dataset(Suite.load(suite_files[0]), dataset), None
     others = [source, table, target, target_table, quarantine, quarantine_table, batch, partition, delete_when]
-    usage.require_used([suite], given, terminal.pairs(references, "--ref"), others)
+    usage.require_used([suite], given, named, others)
     values = suite._with_default_values(given)
     if options.target:
         has_quarantine = options.quarantine is not None
@@ -97,39 +91,25 @@ def check(
             writing = options.destination(Path.cwd(), suite.key, values, now, invocation)
     elif is_writing:
         raise SuiteError("Without --target nothing is written. Add it, or leave out the options for writing.")
-    reading: dict[str, Any] = {
-        "source": places.one_of("source", source, table),
-        "references": terminal.pairs(references, "--ref"),
-    }
     if html and not html.parent.is_dir():
         raise SuiteError(f"--html: the folder {html.parent} does not exist.")
-    (store, origin), published = _history(history, now, at, batch), None
+    reading, published = places.one_of("source", source, table), None
+    run = Run(suite, reading, named, values, now, **_history(history, now, at, batch))
+    run = replace(run, destination=writing, publishes_at_once=bool(writing), work_dir=places.work_folder(work_dir))
     with ExitStack() as session:
-        with _no_verdict.recorded(store, suite, values, origin):
-            job = compiler.check_job(
-                suite,
-                **reading,
-                variables=values,
-                now=now,
-                folder=Path.cwd(),
-                with_fingerprints=writing is not None,
-                destination=writing,
-            )
-            job = replace(job, work_dir=places.work_folder(work_dir))
-            if store is None:
-                _pipeline.require_no_need_of_history(suite.name, suite)
-            env = session.enter_context(running.environment_for(engine, conf, job, writing))
-            runner = running.SessionRunner(env, job.work_dir)
+        with run.recording_errors():
+            env = session.enter_context(running.environment_for(engine, conf, run.job, writing))
+            runner = running.SessionRunner(env, run.work_dir)
             if writing:
                 runner.require_connectors(writing)
-            checked = _pipeline.check(runner, job, store, origin)
+            checked = run.check(runner)
             if checked.decision.staging:  # nobody retries a command's publish
                 session.callback(runner.discard, checked.decision.staging)
         report = checked.report
         if not as_json:
             reporting.show(report)
         if writing and report.verdict != "halt":
-            published = _pipeline.publish(runner, checked, writing, store)
+            published = _pipeline.publish(runner, checked, writing, run.history)
     if html:
         from airflow_dq._ui import render
 
@@ -146,14 +126,13 @@ def check(
     raise typer.Exit(terminal.HALT if report.verdict == "halt" else 0)
 
 
-def _history(
-    url: str | None, now: datetime, at: str | None, batch: str | None
-) -> tuple["HistoryStore | None", "Origin | None"]:
+def _history(url: str | None, now: datetime, at: str | None, batch: str | None) -> dict[str, Any]:
+    """As arguments of `Run`."""
     if url is None:
-        return None, None
+        return {}
     from airflow_dq.history._entries import Origin
     from airflow_dq.history._store import HistoryStore
 
     store = HistoryStore(url)
     store.require_reachable()  # before Spark is started
-    return store, replace(Origin.outside_airflow(now, None if at else batch), batch=batch)
+    return {"history": store, "origin": replace(Origin.outside_airflow(now, None if at else batch), batch=batch)}

@@ -3,10 +3,11 @@
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeVar
 
+from airflow_dq import _pipeline
 from airflow_dq._cli.terminal import pairs, progress
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._core.jobs import (
@@ -77,8 +78,7 @@ class SessionRunner:
     def discard(self, staging: str) -> None:
         from airflow_dq._storage.write.staging import discard
 
-        with suppress(Exception):  # a later publish removes it
-            discard(self.env.store(staging), staging)
+        _pipeline.discard_staged(staging, lambda: discard(self.env.store(staging), staging))
 
 
 def run(env: "SparkEnvironment", job: Job, expected: type[_Result]) -> _Result:

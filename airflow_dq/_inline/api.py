@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pyspark.sql import DataFrame
 
-from airflow_dq import _no_verdict, _pipeline
+from airflow_dq import _pipeline
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._core.report import Report
 from airflow_dq._inline.frames import GIVEN, FrameRunner, Split
 from airflow_dq._inline.surroundings import history_store
+from airflow_dq._run import Run
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._suite import compiler, usage
 from airflow_dq._suite.model import Suite
@@ -76,14 +76,7 @@ def _check(
         from airflow_dq.history._entries import Origin
 
         origin = Origin.outside_airflow(now)
-    with _no_verdict.recorded(store, suite, variables, origin):
-        job = compiler.check_job(
-            suite,
-            source=GIVEN,
-            references=dict.fromkeys(references, GIVEN),
-            variables=variables,
-            now=now,
-            folder=Path.cwd(),
-        )
+    run = Run(suite, GIVEN, dict.fromkeys(references, GIVEN), variables, now, history=store, origin=origin)
+    with run.recording_errors():
         runner = FrameRunner(SparkEnvironment(df.sparkSession), df, references)
-        return runner, _pipeline.check(runner, job, store, origin)
+        return runner, run.check(runner)

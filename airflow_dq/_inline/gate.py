@@ -1,7 +1,8 @@
 """Takes the batches of a decorated function, or of a stream, through the pipeline."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -10,28 +11,28 @@ from typing import TYPE_CHECKING, Any
 
 from pyspark.sql import DataFrame
 
-from airflow_dq import _display, _no_verdict, _pipeline
+from airflow_dq import _display, _pipeline
 from airflow_dq._core import policy
-from airflow_dq._core.jobs import CheckJob, Destination, ResolvedLocation
 from airflow_dq._core.report import Halted
 from airflow_dq._core.totals import Totals
 from airflow_dq._inline import surroundings
 from airflow_dq._inline.frames import GIVEN, FrameRunner, Split
 from airflow_dq._launch import connections
+from airflow_dq._run import Run
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.read.sources import without_marks
 from airflow_dq._storage.write.overlaps import refuse_overlaps
 from airflow_dq._storage.write.requirements import require_connectors
-from airflow_dq._suite import compiler, destination
+from airflow_dq._suite import compiler
+from airflow_dq._suite.destination import CALLER, WriteOptions
 from airflow_dq._suite.location import absolute, for_spark
 from airflow_dq._suite.model import Suite
 
 if TYPE_CHECKING:
     from airflow_dq.history import History
-    from airflow_dq.history._entries import Origin
 
 _log = logging.getLogger("airflow_dq")
-_NO_BATCH = "none"  # for a job that is compiled or bound, and never run
+_NO_BATCH = "none"  # for a job that is bound, and never run
 
 
 @dataclass(frozen=True)
@@ -48,64 +49,56 @@ class Options:
 class InlineGate:
     """Make it in the task's own thread, which alone may ask Airflow for connections."""
 
-    def __init__(
-        self,
-        suite: Suite,
-        options: Options,
-        target: ResolvedLocation | None = None,
-        partition_by: Sequence[str] = (),
-        is_stream: bool = False,
-    ) -> None:
-        self.task = surroundings.current_task()
-        self._suite = compiler.with_dataset(suite, options.dataset)
-        self._options, self._folder, self._is_stream = options, Path.cwd(), is_stream
-        self._target, self._partition_by = target, list(partition_by)
-        self._quarantine = options.quarantine and destination.writable(
-            options.quarantine, "quarantine", self._folder, suite._with_default_values(options.variables)
-        )
-        if self.task:
-            self.task.require_lasting({"target": target, "quarantine": self._quarantine})
-        self._scratch = absolute(for_spark(str(options.work_dir)), self._folder) if options.work_dir else ""
+    def __init__(self, suite: Suite, options: Options, of_stream: WriteOptions | None = None) -> None:
+        """`of_stream` says where a stream's kept rows go. Otherwise the caller takes them."""
+        self.task, self._is_stream = surroundings.current_task(), bool(of_stream)
         self._frames = {name: rows for name, rows in (options.references or {}).items() if isinstance(rows, DataFrame)}
-        self._written = [location for location in (target, self._quarantine) if location]
-        references = self._compile(self._destination(_NO_BATCH)).references
-        self._read = [location for location in references.values() if location != GIVEN]
-        self._credentials = connections.credentials([*self._read, *self._written])
-        history = bool(self.task) if options.history is None else options.history
-        self._history = surroundings.history_store(history, suite)
-        if self._history:
-            self._history.require_reachable()
-        else:
-            _pipeline.require_no_need_of_history(suite.name, suite)
+        kept = of_stream or WriteOptions(CALLER)
+        writing = replace(kept, mode="append", quarantine=options.quarantine or None, discard=options.discard)
+        self._writing = writing.destination(Path.cwd(), variables=suite._with_default_values(options.variables))
+        if self.task:
+            self.task.require_lasting({"target": self._writing.target, "quarantine": self._writing.quarantine})
+        history = surroundings.history_store(bool(self.task) if options.history is None else options.history, suite)
+        self._run = Run(
+            compiler.with_dataset(suite, options.dataset),
+            source=GIVEN,
+            references={**(options.references or {}), **dict.fromkeys(self._frames, GIVEN)},
+            variables=options.variables,
+            history=history,
+            destination=self._writing,
+            work_dir=absolute(for_spark(str(options.work_dir)), Path.cwd()) if options.work_dir else "",
+        )
+        self._read = [location for location in self._run.job.references.values() if location != GIVEN]
+        self._credentials = connections.credentials([*self._read, *self._writing.locations])
+        if history:
+            history.require_reachable()
 
     def apply(self, rows: DataFrame, batch: str, on_verdict: Callable[[Totals], object]) -> Split:
         """Check the rows, and write the quarantine and the target, if any. Raise `Halted` on a halt.
 
         `on_verdict` gets the report once its verdict is carried out.
         """
-        writing, env = self._destination(batch), SparkEnvironment(rows.sparkSession, self._credentials)
-        rows = without_marks(rows) if self._written else rows
-        now, runner = datetime.now(UTC), FrameRunner(env, rows, self._frames, self._scratch)
-        origin = self._origin(batch, now)
-        with self._recording_errors(origin):
-            require_connectors(env, self._written)
-            refuse_overlaps(env, self._read, self._written)
-            job = self._compile(writing, now)
-            checked = _pipeline.check(runner, job, self._history, origin)
-        report, totals = checked.report, Totals.of(job.plan, checked.report)
+        writing, env = replace(self._writing, batch=batch, started=time.time()), self._environment(rows)
+        run = replace(self._run_of(batch), destination=writing)
+        runner = FrameRunner(env, without_marks(rows) if writing.locations else rows, self._frames, run.work_dir)
+        with self._recording_errors(run):
+            require_connectors(env, writing.locations)
+            refuse_overlaps(env, self._read, writing.locations)
+            checked = run.check(runner)
+        report, totals = checked.report, Totals.of(run.job.plan, checked.report)
         if not self.task:  # a task logs the whole report
             for outcome in ("warn", "drop"):
                 for cause in report.causes(outcome):
                     _log.warning("%s: %s", outcome, cause)
         try:
-            if self._written:
-                published = _pipeline.publish(runner, checked, writing, self._history)
+            if writing.locations:
+                published = _pipeline.publish(runner, checked, writing, run.history)
                 for line in _display.publish_warnings(published, writing, report, names_partitions=False):
                     _log.warning("%s", line)
             result = runner.split(checked)
         except Halted as halt:
-            if self.task and self._history and checked.entry:
-                self.task.keep_for_the_page(report, self._history, checked.entry)
+            if self.task and run.history and checked.entry:
+                self.task.keep_for_the_page(report, run.history, checked.entry)
             on_verdict(totals)
             raise self.task.without_retries(halt) if self.task else halt from None
         on_verdict(totals)
@@ -113,46 +106,27 @@ class InlineGate:
 
     def idle_totals(self, no_rows: DataFrame) -> Totals:
         """The report of no batch at all. Raise `SuiteError` if a rule does not fit the columns."""
-        job, env = (
-            self._compile(self._destination(_NO_BATCH)),
-            SparkEnvironment(no_rows.sparkSession, self._credentials),
-        )
-        origin = self._origin(_NO_BATCH, job.plan.now)
-        with self._recording_errors(origin and replace(origin, batch=None)):
-            FrameRunner(env, no_rows, self._frames).bind(job)
-        return Totals.of(job.plan, policy.idle_report(job.plan))
+        run = replace(self._run_of(_NO_BATCH), destination=replace(self._writing, batch=_NO_BATCH))
+        with self._recording_errors(replace(run, origin=run.origin and replace(run.origin, batch=None))):
+            FrameRunner(self._environment(no_rows), no_rows, self._frames).bind(run.job)
+        return Totals.of(run.job.plan, policy.idle_report(run.job.plan))
 
-    def _recording_errors(self, origin: "Origin | None") -> AbstractContextManager[None]:
-        on_error = self.task.alert_if_it_fails if self.task else lambda report: None
-        return _no_verdict.recorded(self._history, self._suite, self._options.variables, origin, on_error)
+    def _environment(self, rows: DataFrame) -> SparkEnvironment:
+        return SparkEnvironment(rows.sparkSession, self._credentials)
 
-    def _compile(self, writing: Destination, now: datetime | None = None) -> CheckJob:
+    def _recording_errors(self, run: Run) -> AbstractContextManager[None]:
+        return run.recording_errors(self.task.alert_if_it_fails) if self.task else run.recording_errors()
+
+    def _run_of(self, batch: str) -> Run:
         """Each batch has a job of its own, with its own time, and reads its references anew."""
-        job = compiler.check_job(
-            self._suite,
-            source=GIVEN,
-            references={**(self._options.references or {}), **dict.fromkeys(self._frames, GIVEN)},
-            variables=self._options.variables,
-            now=now,
-            folder=self._folder,
-            with_fingerprints=self._target is not None,
-            destination=writing,
-        )
-        return replace(job, work_dir=self._scratch)
+        now, origin = datetime.now(UTC), None
+        if self._run.history and self.task:
+            from airflow_dq._airflow import monitoring
 
-    def _destination(self, batch: str) -> Destination:
-        return Destination(
-            self._target, "append", batch, self._quarantine, self._partition_by, discard=self._options.discard
-        )
+            # A DAG's run has one date, but a stream has many batches in it.
+            origin = monitoring.origin(self.task.context, batch, now if self._is_stream else None, batch)
+        elif self._run.history:
+            from airflow_dq.history._entries import Origin
 
-    def _origin(self, batch: str, now: datetime) -> "Origin | None":
-        if not self._history:
-            return None
-        from airflow_dq.history._entries import Origin
-
-        if not self.task:
-            return Origin.outside_airflow(now, batch)
-        from airflow_dq._airflow import monitoring
-
-        # A run has one date, but a stream has many batches in one run.
-        return monitoring.origin(self.task.context, batch, now if self._is_stream else None, batch)
+            origin = Origin.outside_airflow(now, batch)
+        return replace(self._run, now=now, origin=origin)

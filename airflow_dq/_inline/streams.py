@@ -19,6 +19,7 @@ from airflow_dq._inline.gate import InlineGate, Options
 from airflow_dq._job import runner
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._suite import addresses, destination, usage
+from airflow_dq._suite.destination import CALLER, WriteOptions
 from airflow_dq._suite.location import absolute
 from airflow_dq._suite.model import Suite, SuiteArgument, suite_of
 
@@ -50,19 +51,30 @@ class Stream:
         self.report: Report | None = None
 
     def writer(
-        self, target: Any, *, checkpoint: str | os.PathLike[str], partition_by: str | Sequence[str] | None = None
+        self,
+        target: Any,
+        *,
+        checkpoint: str | os.PathLike[str],
+        partition_by: str | Sequence[str] | None = None,
+        mark_rows: bool = False,
     ) -> DataStreamWriter:
         """A writer that appends the kept rows to `target`. Give it a trigger, and start it.
 
         :param target: A path, URI or location, or a function of the kept rows and the micro-batch's number.
+        :param mark_rows: Add the columns `_dq_suite` and `_dq_batch` to a table that another program made.
         """
-        return self._writer(target, checkpoint, partition_by)[0]
+        return self._writer(WriteOptions(target, partition_by=partition_by, mark_rows=mark_rows), checkpoint)[0]
 
     def run(
-        self, target: Any, *, checkpoint: str | os.PathLike[str], partition_by: str | Sequence[str] | None = None
+        self,
+        target: Any,
+        *,
+        checkpoint: str | os.PathLike[str],
+        partition_by: str | Sequence[str] | None = None,
+        mark_rows: bool = False,
     ) -> Report:
         """Process what is available now, and return the report. Raise `Halted` on a halt."""
-        writer, gate = self._writer(target, checkpoint, partition_by)
+        writer, gate = self._writer(WriteOptions(target, partition_by=partition_by, mark_rows=mark_rows), checkpoint)
         self.report = self._totals = self._stopped_by = None
         query = writer.trigger(availableNow=True).start()
         try:
@@ -85,17 +97,13 @@ class Stream:
     def _no_rows(self) -> DataFrame:
         return self._rows.sparkSession.createDataFrame([], self._rows.schema)
 
-    def _writer(
-        self, target: Any, checkpoint: str | os.PathLike[str], partition_by: str | Sequence[str] | None
-    ) -> tuple[DataStreamWriter, InlineGate]:
+    def _writer(self, writing: WriteOptions, checkpoint: str | os.PathLike[str]) -> tuple[DataStreamWriter, InlineGate]:
         checkpoint = addresses.without_assets(checkpoint, "checkpoint")
         env, folder = SparkEnvironment(self._rows.sparkSession), absolute(os.fspath(checkpoint), Path.cwd())
-        given = self._options
+        given, target = self._options, writing.target
         usage.require_used([self._suite], given.variables, given.references, target, given.quarantine, given.dataset)
-        variables = self._suite._with_default_values(self._options.variables)
-        location = None if callable(target) else destination.writable(target, "target", Path.cwd(), variables)
         options = replace(self._options, work_dir=self._options.work_dir or f"{folder}/_dq_staging")
-        gate = InlineGate(self._suite, options, location, destination.listed(partition_by), is_stream=True)
+        gate = InlineGate(self._suite, options, replace(writing, target=CALLER) if callable(target) else writing)
         # A broken rule shows now, and not when the first rows arrive.
         gate.idle_totals(self._no_rows)
 

@@ -282,10 +282,6 @@ def check_job(
         conditions = [problems.keys_of(place).get("where") for place in places]
         plan = replace(plan, possible_names=plan.possible_names | _possible_names("where", conditions, variables))
     source = resolve_location(suite, source, suite.source, variables, folder, "source", plan.now)
-    job = CheckJob(plan, source, locations, with_fingerprints, stated)
-    return with_destination(job, destination) if destination else job
-
-
-def with_destination(job: CheckJob, destination: Destination) -> CheckJob:
-    require_mode_for(job.source, destination)
-    return replace(job, destination=destination)
+    if destination:
+        require_mode_for(source, destination)
+    return CheckJob(plan, source, locations, with_fingerprints, stated, destination)

@@ -16,6 +16,10 @@ from airflow_dq._suite.merging import merge_of
 from airflow_dq._suite.model import Suite
 from airflow_dq._suite.partitions import partitions_of
 
+CALLER = object()  # as a target: the caller takes the kept rows itself
+# The options that Airflow renders. They say which rows are the batch's own, are loaded already, or will be replaced.
+TEMPLATED = ("target", "quarantine", "batch_id", "partitions")
+
 
 def require_mode(mode: object) -> None:
     if mode not in MODES:
@@ -50,9 +54,9 @@ class WriteOptions:
     mark_rows: bool = False
 
     @classmethod
-    def of(cls, holder: object) -> "WriteOptions":
-        """From an object's attributes of the same names."""
-        return cls(**{option.name: getattr(holder, option.name) for option in fields(cls)})
+    def of(cls, arguments: Mapping[str, Any]) -> "WriteOptions":
+        """From among other arguments."""
+        return cls(**{option.name: arguments[option.name] for option in fields(cls)})
 
     @property
     def given(self) -> list[str]:
@@ -74,7 +78,7 @@ class WriteOptions:
             partitions = _filled(self.partitions, variables)
         if batch is not None and not batch.strip():
             raise SuiteError("The batch id is empty. Leave it out, or give each batch its own.")
-        target = writable(self.target, "target", folder, variables)
+        target = None if self.target is CALLER else writable(self.target, "target", folder, variables)
         return Destination(
             target=target,
             mode=mode,
@@ -84,7 +88,7 @@ class WriteOptions:
             allow_empty=self.allow_empty,
             discard=self.discard,
             partitions=partitions_of(mode, partitions, partition_by),
-            merge=merge_of(mode, target, key, self.merge_order, self.delete_when, variables, now),
+            merge=merge_of(mode, target, key, self.merge_order, self.delete_when, variables, now) if target else None,
             mark_rows=self.mark_rows,
             run=run,
         )

@@ -1,27 +1,21 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from airflow.sdk import BaseOperatorLink, Context
 
-from airflow_dq import _no_verdict, _pipeline
+from airflow_dq import _pipeline
 from airflow_dq._airflow import addresses, alerts, events, lineage, metrics, reports, workers
 from airflow_dq._airflow.check_task import CheckTask
 from airflow_dq._airflow.spark_task import SparkTask, TaskRunner, task_error
 from airflow_dq._core import wire
 from airflow_dq._core.errors import JobError, SuiteError
-from airflow_dq._core.jobs import Destination
 from airflow_dq._core.report import Report
+from airflow_dq._run import Run
 from airflow_dq._suite import compiler
-from airflow_dq._suite.model import Suite
 from airflow_dq.operators import _own_target
 from airflow_dq.operators._publish import DECISION_FILE, publishers_after
-
-if TYPE_CHECKING:  # parsing a DAG must not load SQLAlchemy's dialects
-    from airflow_dq.history._entries import Origin
-    from airflow_dq.history._store import HistoryStore
 
 
 class _ReportLink(BaseOperatorLink):
@@ -71,30 +65,24 @@ class SparkCheckOperator(CheckTask):
 
     def prepare_template(self) -> None:
         # Airflow calls this when it parses the DAG, once every task is wired.
-        if self._reads_own_target:
+        if self.reads_own_target:
             _own_target.publisher_of(self)
-
-    def _own_destination(self, context: Context, now: datetime) -> Destination:
-        return _own_target.destination_after(self, context, now)
 
     def execute(self, context: Context) -> dict[str, Any]:
         try:
-            history, origin = self._history(context)
-            with _no_verdict.recorded(history, self._named_suite, self.variables, origin, self._remember):
-                publishes = bool(publishers_after(self, self.task_id))
-                job = self._job(context, with_fingerprints=publishes, dataset=self._named_suite.dataset)
-                job = replace(job, may_be_approved=bool(reports.followers(self, "_asks_for_approval")))
-                job = _own_target.with_publishers(job, self, context) if publishes else job
-                workers.require_for_check(self, self.suite, job, publishers_after(self, self.task_id))
-                checked = _pipeline.check(TaskRunner(self, context), job, history, origin)
+            run = self._with_history(context)
+            with run.recording_errors(self._remember):
+                run = _own_target.with_publishers(self._filled_in(run, context), self, context)
+                run = replace(run, may_be_approved=bool(reports.followers(self, "_asks_for_approval")))
+                workers.require_for_check(self, self.suite, run.job, publishers_after(self, self.task_id))
+                checked = run.check(TaskRunner(self, context))
         except (SuiteError, JobError) as error:
             raise task_error(error) from None
         report = checked.report
-        names = lineage.names_of(job.source, checked.table_folder, self.spark_options.values.get("conf", {}), report)
-        self._lineage = lineage.CheckedDataset(names, report)
+        self._lineage = lineage_of(self, checked)
         reports.push_counts(context["ti"], report)
         events.announce(self, context, events.extras(report))
-        report_path = keep_report(self, checked, history, context)
+        report_path = keep_report(self, run, checked, context)
         self.log.info("The full report, with sample records, is %s", report_path)
         document = {**report.to_dict(records=False), "report_path": report_path, "history_entry": checked.entry}
         if checked.decision.if_approved:
@@ -103,11 +91,13 @@ class SparkCheckOperator(CheckTask):
         return document
 
     @property
-    def _named_suite(self) -> Suite:
-        return compiler.with_dataset(self.suite, self.dataset)
+    def _bare_run(self) -> Run:
+        """Enough to report an error."""
+        return Run(compiler.with_dataset(self.suite, self.dataset), variables=self.variables)
 
-    def _history(self, context: Context) -> tuple["HistoryStore | None", "Origin | None"]:
-        return history_of(self, context, _own_target.batch_after(self, context) if self.history else None)
+    def _with_history(self, context: Context) -> Run:
+        batch = _own_target.batch_after(self, context) if self.history else None
+        return replace(self._bare_run, **history_of(self, context, batch))
 
     def _remember(self, error: Report) -> None:
         self._error = error
@@ -116,7 +106,12 @@ class SparkCheckOperator(CheckTask):
         return self._lineage and lineage.operator_lineage([(self.suite, self._lineage)])
 
 
-def keep_report(task: SparkTask, checked: _pipeline.Checked, history: "HistoryStore | None", context: Context) -> str:
+def lineage_of(task: SparkTask, checked: _pipeline.Checked) -> lineage.CheckedDataset:
+    source, conf = checked.decision.check.source, task.spark_options.values.get("conf", {})
+    return lineage.CheckedDataset(lineage.names_of(source, checked.table_folder, conf, checked.report), checked.report)
+
+
+def keep_report(task: SparkTask, run: Run, checked: _pipeline.Checked, context: Context) -> str:
     """Log the report, send its metrics, and store it, with the decision if a publish follows. Return its path."""
     reports.log(task.log, checked.report)
     metrics.emit(checked.report)
@@ -124,21 +119,22 @@ def keep_report(task: SparkTask, checked: _pipeline.Checked, history: "HistorySt
     if checked.decision.check.with_fingerprints:
         files[DECISION_FILE] = wire.dumps(checked.decision)
     path = f"{task._work(context).keep(files)}/report.json"
-    if history and checked.entry:
-        history.update(checked.entry, report_path=path)
+    if run.history and checked.entry:
+        run.history.update(checked.entry, report_path=path)
     return path
 
 
-def history_of(task: Any, context: Context, batch: str | None = None) -> tuple["HistoryStore | None", "Origin | None"]:
-    """For a task with the arguments `history` and `now`."""
+def history_of(task: Any, context: Context, batch: str | None = None) -> dict[str, Any]:
+    """As arguments of `Run`, for a task that has `history` and `now`."""
     if not task.history:
-        return None, None
+        return {}
     from airflow_dq._airflow import monitoring
 
     now = None
     with suppress(SuiteError):  # compiling reports it
         now = compiler.instant(task.now) if task.now else None
-    return monitoring.configured(), monitoring.origin(context, reports.once_per_run(context), now, batch)
+    origin = monitoring.origin(context, reports.once_per_run(context), now, batch)
+    return {"history": monitoring.configured(), "origin": origin}
 
 
 def _after_the_last_try(context: Any) -> None:
@@ -146,10 +142,8 @@ def _after_the_last_try(context: Any) -> None:
     task = context["ti"].task  # in Airflow 3.1, context["task"] is not the copy that ran
     if not isinstance(task, SparkCheckOperator) or task._lineage:  # with that, it had reached its verdict
         return
-    report = task._error or _no_verdict.report_of(task._named_suite, task.variables, context.get("exception"))
+    report = task._error or task._bare_run.report_of(context.get("exception"))
     alerts.notify_of_error(report, context)
     if not task._error:
         with suppress(JobError):
-            history, origin = task._history(context)
-            if history and origin:
-                history.record_error(report, origin)
+            task._with_history(context).record_error(report)

@@ -1,15 +1,14 @@
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from airflow.sdk import Context
 from jinja2 import TemplateError
 
-from airflow_dq import _no_verdict, _pipeline
+from airflow_dq import _pipeline
 from airflow_dq._airflow import alerts, events, lineage, reports, workers
 from airflow_dq._airflow.check_task import scheduled_time
 from airflow_dq._airflow.spark_task import SparkTask, TaskRunner, task_error
@@ -18,15 +17,13 @@ from airflow_dq._airflow.variables import require_used, with_types
 from airflow_dq._compat import AirflowFailException
 from airflow_dq._core import policy
 from airflow_dq._core.errors import JobError, SuiteError
-from airflow_dq._core.jobs import CheckJob, CheckJobs, Failure, Measured
+from airflow_dq._core.jobs import CheckJobs, Failure, Measured
 from airflow_dq._core.report import ERROR, Report
 from airflow_dq._launch import connections
+from airflow_dq._run import Run
 from airflow_dq._suite import compiler
 from airflow_dq._suite.model import Suite, SuiteArgument, files_of, require_distinct, suite_of
-from airflow_dq.operators._check import SparkCheckOperator, history_of, keep_report
-
-if TYPE_CHECKING:  # parsing a DAG must not load SQLAlchemy's dialects
-    from airflow_dq.history._store import HistoryStore
+from airflow_dq.operators._check import SparkCheckOperator, history_of, keep_report, lineage_of
 
 
 class SparkMonitorOperator(SparkTask):
@@ -110,47 +107,30 @@ class SparkMonitorOperator(SparkTask):
     def _check_all(self, context: Context) -> dict[str, str]:
         """Return the paths of the full reports. A suite that reaches no verdict does not stop the others."""
         require_used(self, self.suites)
-        history, origin = history_of(self, context)
-        now = compiler.instant(self.now or scheduled_time(context))
-
-        def apart(suite: Suite) -> AbstractContextManager[None]:
-            return _no_verdict.contained(history, suite, self.variables, origin, self._reports, self.log.error)
-
-        prepared, paths = [], {}
-        for suite in self.suites:
-            with apart(suite):
-                prepared.append((suite, _pipeline.prepare(self._job(suite, now, context), history, origin)))
+        shared = {"folder": self._folder, "work_dir": self._work_root, **history_of(self, context)}
+        now, prepared, paths = compiler.instant(self.now or scheduled_time(context)), [], {}
+        for run in (Run(suite, variables=self.variables, now=now, **shared) for suite in self.suites):
+            with run.apart(self._reports, self.log.error):
+                job = replace(run, suite=self._rendered(run.suite, context)).job
+                workers.require_for_check(self, run.suite, job)
+                connections.credentials(job.locations)  # so that an unknown connection stops only this suite
+                prepared.append((run, _pipeline.prepare(job, run.history, run.origin)))
         jobs = CheckJobs([check.job for _, check in prepared])
         results = self._run(context, lambda scratch: jobs, Measured).results if prepared else []
-        for (suite, check), result in zip(prepared, results, strict=True):
-            with apart(suite):
+        for (run, check), result in zip(prepared, results, strict=True):
+            with run.apart(self._reports, self.log.error):
                 if isinstance(result, Failure):
                     raise self._error_of(result, context)
-                checked = _pipeline.conclude(TaskRunner(self, context), check, result)
-                paths[suite.name] = self._keep(checked, history, context)
+                checked, name = _pipeline.conclude(TaskRunner(self, context), check, result), run.suite.name
+                self._reports[name], self._lineage[name] = checked.report, lineage_of(self, checked)
+                paths[name] = keep_report(self, run, checked, context)
         return paths
 
-    def _job(self, suite: Suite, now: datetime, context: Context) -> CheckJob:
-        assert suite.source
-        render = partial(rendered, self, suite=suite, variables=self.variables, context=context)
+    def _rendered(self, suite: Suite, context: Context) -> Suite:
         try:
-            references = {name: render(location) for name, location in suite.references.items()}
-            suite = suite.model_copy(update={"source": render(suite.source), "references": references})
+            return rendered(self, suite, context)
         except TemplateError as error:
             raise SuiteError(f"The template of a location cannot be rendered: {error}.") from None
-        job = compiler.check_job(
-            suite, source=None, references={}, variables=self.variables, now=now, folder=self._folder
-        )
-        workers.require_for_check(self, suite, job)
-        connections.credentials(job.locations)  # so that an unknown connection stops only this suite
-        return replace(job, work_dir=self._work_root)
-
-    def _keep(self, checked: _pipeline.Checked, history: "HistoryStore | None", context: Context) -> str:
-        report, conf = checked.report, self.spark_options.values.get("conf", {})
-        self._reports[report.suite] = report
-        names = lineage.names_of(checked.decision.check.source, checked.table_folder, conf, report)
-        self._lineage[report.suite] = lineage.CheckedDataset(names, report)
-        return keep_report(self, checked, history, context)
 
     def _alert(self, context: Context) -> None:
         self._has_alerted = True
@@ -170,11 +150,9 @@ def _after_the_last_try(context: Any) -> None:
     task = context["ti"].task  # in Airflow 3.1, context["task"] is not the copy that ran
     if not isinstance(task, SparkMonitorOperator) or task._has_alerted:
         return
-    left = [suite for suite in task.suites if suite.name not in task._reports]
-    task._reports |= {one.name: _no_verdict.report_of(one, task.variables, context.get("exception")) for one in left}
+    left = [Run(suite, variables=task.variables) for suite in task.suites if suite.name not in task._reports]
+    task._reports |= {run.suite.name: run.report_of(context.get("exception")) for run in left}
     task._alert(context)
     with suppress(JobError):
-        history, origin = history_of(task, context)
-        for suite in left:
-            if history and origin:
-                history.record_error(task._reports[suite.name], origin)
+        for run in left:
+            replace(run, **history_of(task, context)).record_error(task._reports[run.suite.name])

@@ -3,11 +3,12 @@ from typing import Any
 
 from airflow.sdk import BaseOperator, Context, TriggerRule
 
+from airflow_dq import _pipeline
 from airflow_dq._airflow import alerts, events, reports
-from airflow_dq._airflow.spark_task import discard_staged
 from airflow_dq._compat import AirflowFailException, AirflowSkipException, BaseBranchOperator
 from airflow_dq._core.errors import suggestion
 from airflow_dq._core.report import Halted, Report
+from airflow_dq._launch.work_files import work_files
 from airflow_dq.operators._publish import publishers_after
 
 Tasks = str | Sequence[str] | None
@@ -38,7 +39,7 @@ class HaltOperator(BaseOperator):
             checking = self.dag.get_task(reports.full_id(self, check))
             if report.verdict == "halt" and not reports.approval_of(checking, document, context):
                 if staging := document.get(reports.STAGING):  # it waited for an approval
-                    discard_staged(staging)
+                    _discard(staging)
                 raise _halt(report, document)
         raise AirflowSkipException("The verdict is no halt, or the halt was approved.")
 
@@ -182,6 +183,10 @@ class PolicyBranchOperator(BaseBranchOperator):
         spared = self._with_descendants(set(chosen)) - good_path | set(chosen) | self._with_descendants(halts)
         self.skip(context["ti"], [task for task in self.downstream_list if task.task_id not in spared])
         return chosen
+
+
+def _discard(staging: str) -> None:
+    _pipeline.discard_staged(staging, lambda: work_files(staging).delete(staging))
 
 
 def _ids(tasks: Any) -> list[str] | None:

@@ -6,12 +6,21 @@ from pathlib import Path
 from typing import Any
 
 from airflow.sdk import Context
+from jinja2 import TemplateError
 
 from airflow_dq import _pipeline
 from airflow_dq._airflow import bundles, events, reports
 from airflow_dq._airflow.check_task import is_literal
-from airflow_dq._airflow.spark_task import SUBMIT_OPTIONS, SparkOptions, SparkTask, TaskRunner, as_template, task_error
-from airflow_dq._airflow.variables import with_types
+from airflow_dq._airflow.spark_task import (
+    Engine,
+    SparkOptions,
+    SparkTask,
+    TaskRunner,
+    argument_of,
+    as_template,
+    task_error,
+)
+from airflow_dq._airflow.variables import values_of
 from airflow_dq._compat import AirflowFailException
 from airflow_dq._core import driver_protocol, fragments, policy, wire
 from airflow_dq._core.errors import JobError, SuiteError
@@ -19,8 +28,7 @@ from airflow_dq._core.jobs import Decision, Destination, Published, ResolvedLoca
 from airflow_dq._core.report import Halted, Report
 from airflow_dq._suite import destination, merging
 from airflow_dq._suite import partitions as stated_partitions
-from airflow_dq._suite.destination import WriteOptions
-from airflow_dq._suite.model import suite_of
+from airflow_dq._suite.destination import TEMPLATED, WriteOptions
 
 DECISION_FILE = "decision.json"
 
@@ -47,7 +55,7 @@ class SparkPublishOperator(SparkTask):
     :param mark_rows: Add the columns `_dq_suite` and `_dq_batch` to a table that another program made.
     """
 
-    template_fields: Sequence[str] = ("target", "quarantine", "batch_id", "partitions", *SparkTask.template_fields)
+    template_fields: Sequence[str] = (*TEMPLATED, *SparkTask.template_fields)
     ui_color = "#dcfce7"
 
     def __init__(
@@ -143,7 +151,7 @@ class SparkPublishOperator(SparkTask):
             if approval and decision.if_approved:
                 decision = decision.if_approved
                 report = policy.approved(report, decision.rows_dropped, approval)
-            writing = replace(self._destination_for(context, decision), started=started)
+            writing = replace(self._destination(context, decision), started=started)
             checked = _pipeline.Checked(report, decision, monitoring.entry_of(document))
             history = monitoring.configured() if checked.entry else None
             published = _pipeline.publish(runner, checked, writing, history)
@@ -168,14 +176,10 @@ class SparkPublishOperator(SparkTask):
             **_display.replaced(published),
         }
 
-    def _destination_for(self, context: Context, decision: Decision) -> Destination:
-        plan, variables = decision.check.plan, None
-        if self.delete_when and fragments.varies(self.delete_when):
-            stated = self._arguments_of_check.get("variables")
-            variables = with_types(stated, self.render_template(stated, context))
-            if suite := self._arguments_of_check.get("suite"):  # which a mapped check has not loaded yet
-                variables = suite_of(suite, self._folder)._with_default_values(variables)
-        writing = self._destination(context, WriteOptions.of(self), plan.key, variables, plan.now)
+    def _destination(self, context: Context, decision: Decision) -> Destination:
+        plan, has_variables = decision.check.plan, self.delete_when and fragments.varies(self.delete_when)
+        variables = values_of(self._check, self, context) if has_variables else None
+        writing = self.destination_for(context, plan.key, variables, plan.now)
         assumed = decision.check.destination if decision.check.needs_destination else None
         for name in ("target", "batch", "mode", "partitions"):
             if assumed and getattr(assumed, name) != getattr(writing, name):
@@ -185,19 +189,36 @@ class SparkPublishOperator(SparkTask):
                 )
         return writing
 
-    def _destination(
-        self,
-        context: Context,
-        options: WriteOptions,
-        key: Sequence[str],
-        variables: Mapping[str, Any] | None,
-        now: datetime,
+    def destination_for(
+        self, context: Context, key: Sequence[str], variables: Mapping[str, Any] | None, now: datetime | None
     ) -> Destination:
-        """It is given its options, because the check renders them too."""
-        writing = options.destination(self._folder, key, variables, now, reports.invocation(context))
+        """Where this task writes. Its check may ask beforehand, with its own context."""
+        options = WriteOptions.of({**vars(self), **{name: self.rendered(name, context) for name in TEMPLATED}})
+        writing = options.destination(self._folder, key, variables, now, reports.invocation(self._own(context)))
         bundles.require_lasting("target", writing.target, self._folder, context)
         bundles.require_lasting("quarantine", writing.quarantine, self._folder, context)
         return writing
+
+    def rendered(self, name: str, context: Context) -> Any:
+        """A templated argument, as it is when this task runs."""
+        if context["ti"].task_id == self.task_id:
+            return getattr(self, name)
+        try:
+            return self.render_template(getattr(self, name), self._own(context))
+        except TemplateError as error:
+            raise SuiteError(
+                f"The check looks at the target, and needs the {name} of '{self.task_id}', which cannot be "
+                f"rendered before the check: {error}."
+            ) from None
+
+    def _own(self, context: Context) -> Any:
+        """This task's context, from that of its check. The two share their run and map index, and differ in name."""
+        its: Any = context["ti"]
+        ti = its.model_copy(update={"task_id": self.task_id, "task": self})
+        own = {**context, "task": self, "ti": ti, "task_instance": ti}
+        if key := context.get("task_instance_key_str"):
+            own["task_instance_key_str"] = key.replace(f"{ti.dag_id}__{its.task_id}", f"{ti.dag_id}__{ti.task_id}", 1)
+        return own
 
     def _announce(self, context: Context, report: Report, published: Published) -> None:
         from airflow_dq import _display
@@ -207,28 +228,12 @@ class SparkPublishOperator(SparkTask):
         written = {name: getattr(published, name) for name in ("batch", "rows_kept", "rows_dropped")}
         events.announce(self, context, {**events.extras(report), **written, **_display.replaced(published)})
 
-    @property
-    def _arguments_of_check(self) -> Mapping[str, Any]:
-        check = self._check
-        arguments: Mapping[str, Any] = check.partial_kwargs if check.is_mapped else vars(check)
-        return arguments
-
-    def _runs_like_the_check(self) -> bool:
-        """Whether the check's job may write files in its place."""
-        theirs = self._arguments_of_check
-        options = theirs["spark_options"].values if "spark_options" in theirs else theirs
-        has_own_options = any(options.get(name) != value for name, value in self.spark_options.values.items())
-        return not has_own_options and not has_own_engine(self, theirs)
-
     def _follow_the_check(self, context: Context) -> None:
-        theirs = self._arguments_of_check
-        options = theirs["spark_options"].values if "spark_options" in theirs else theirs
-        if self.conn_id is None and self.engine is None:
-            self.conn_id, self.engine = theirs.get("conn_id"), theirs.get("engine")
-        if (self.conn_id, self.engine) == (theirs.get("conn_id"), theirs.get("engine")):
-            inherited = self.render_template({name: options.get(name) for name in SUBMIT_OPTIONS}, context)
-            self.spark_options = SparkOptions({**inherited, **self.spark_options.values})
-        self.work_dir = self.work_dir or self.render_template(as_template(theirs.get("work_dir")), context)
+        if Engine.of(self).follows(theirs := Engine.of(self._check)):
+            self.conn_id, self.engine = theirs.conn_id, theirs.name
+            self.spark_options = SparkOptions(self.render_template(theirs.options, context) | self.spark_options.values)
+        work_dir = as_template(argument_of(self._check, "work_dir"))
+        self.work_dir = self.work_dir or self.render_template(work_dir, context)
 
     def _decision(self, context: Context, report: Report, report_path: str) -> Decision:
         folder = report_path.rpartition("/")[0]
@@ -249,11 +254,6 @@ class SparkPublishOperator(SparkTask):
         if wire.digest(decision.check.plan) != report.plan:
             raise JobError(f"{file} belongs to another plan than the check's report. Clear the check task.")
         return decision
-
-
-def has_own_engine(publisher: Any, check: Mapping[str, Any]) -> bool:
-    own = publisher.partial_kwargs if publisher.is_mapped else vars(publisher)
-    return (own.get("conn_id"), own.get("engine")) not in [(None, None), (check.get("conn_id"), check.get("engine"))]
 
 
 def known_place(given: Any, role: str, folder: Path) -> ResolvedLocation | None:

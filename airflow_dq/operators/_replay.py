@@ -7,7 +7,7 @@ from airflow.sdk import Context
 
 from airflow_dq._airflow import bundles, events, workers
 from airflow_dq._airflow.spark_task import as_template, task_error
-from airflow_dq._airflow.suite_task import SuiteTask
+from airflow_dq._airflow.suite_task import SuiteTask, rendered
 from airflow_dq._airflow.variables import require_used
 from airflow_dq._compat import AirflowSkipException
 from airflow_dq._core.errors import JobError, QuarantineMissing, SuiteError
@@ -87,8 +87,10 @@ class ReplayOperator(SuiteTask):
 
         try:
             require_used(self, [self.suite])
+            unread = self.suite.model_copy(update={"source": None})  # so its templates need no values
+            references = rendered(self, unread, context, references=self.references).references
             job = replay_job(
-                self.suite.model_copy(update={"references": self._stated_references(self.references, context)}),
+                self.suite.model_copy(update={"references": references}),
                 quarantine=self.quarantine,
                 target=self.target,
                 source=self.source,

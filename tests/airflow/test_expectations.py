@@ -38,7 +38,8 @@ def test_the_manuals_example(airflow, tmp_path):
     assert [entry.rows_dropped for entry in airflow.history._store.entries(last=9, suite="orders")] == [1]
 
 
-def test_a_halt_is_not_retried_and_reaches_the_handlers(airflow, tmp_path):
+def test_a_halt_is_not_retried_and_a_retry_replaces_the_quarantined_rows(airflow, tmp_path):
+    """One DAG has both, because its process takes long to start. The halt also reaches its handlers."""
     body = """
 @task.pyspark(conn_id="spark_default", retries=2)
 def build(spark):
@@ -46,23 +47,18 @@ def build(spark):
 
 policy(build(), on_halt="page", trigger_rule="all_done") >> [step("load"), page := step("page")]
 page >> HaltOperator(task_id="halt")
-"""
-    run = airflow.run_apart(airflow.write(BUILD + body, BAD=tmp_path / "bad", ROWS=6))
-    assert (run.state, run.ran(), run.tries["build"]) == ("failed", {"policy", "page"}, 1)
-    assert (run.xcoms["build", "anomaly_counts"], ids(tmp_path / "bad")) == ({"positive": 1, "small": 1}, [])
 
-
-def test_a_retry_replaces_the_quarantined_rows(airflow, tmp_path):
-    body = """
 @task.pyspark(conn_id="spark_default", retries=1, retry_delay=timedelta(0))
-def build(spark, ti=None):
-    orders(spark)
+def flaky(spark, ti=None):
+    dq.expectations(name="s", quarantine=BAD + "2")(dq.expect_or_drop("positive", "id > 0")(lambda: spark.range(3)))()
     assert ti.try_number == 2
 
-build()
+flaky()
 """
-    run = airflow.run_apart(airflow.write(BUILD + body, BAD=tmp_path / "bad", ROWS=3))
-    assert (run.state, run.tries["build"], ids(tmp_path / "bad")) == ("success", 2, [0])
+    run = airflow.run_apart(airflow.write(BUILD + body, BAD=tmp_path / "bad", ROWS=6))
+    assert (run.state, run.ran(), run.tries["build"]) == ("failed", {"policy", "page", "flaky"}, 1)
+    assert (run.xcoms["build", "anomaly_counts"], ids(tmp_path / "bad")) == ({"positive": 1, "small": 1}, [])
+    assert (run.tries["flaky"], ids(tmp_path / "bad2")) == (2, [0])
 
 
 @pytest.mark.stack

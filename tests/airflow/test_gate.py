@@ -1,9 +1,11 @@
 """quality_gate in real DAG runs. They have no logical date unless a test gives one."""
 
 import json
+import subprocess
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -46,9 +48,15 @@ def test_what_is_no_halt_is_published(airflow, here, verdict, rules, kept, dropp
 
 @pytest.mark.quick
 def test_the_default_engine_is_this_environments_spark_submit(airflow, here):
-    run = airflow.run(GATE, SUITE=suite(), HERE=here, ENGINE={})
+    """It starts once: into local folders, the publish only moves files. Options with templates change nothing."""
+    conf = {"spark.dq.run": "{{ run_id }}", "spark.dq.password": "hunter2"}
+    with patch.object(subprocess.Popen, "__init__", autospec=True, side_effect=subprocess.Popen.__init__) as start:
+        run = airflow.run(GATE, SUITE=suite(), HERE=here, ENGINE={"conf": conf})
     assert (run.state, ids(here / "out"), ids(here / "bad")) == ("success", [1, 3], [2])
+    assert sum("spark-submit" in str(call.args[1][0]) for call in start.call_args_list) == 1
     assert f"Running Spark version {metadata.version('pyspark')}" in run.log
+    kept = Path(run.returned("orders.check")["report_path"]).parent
+    assert "hunter2" not in str(run.xcoms) + "".join(file.read_text() for file in kept.iterdir())
 
 
 def test_a_halt(airflow, here):

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from airflow_dq import SuiteError, _pipeline, check
 from airflow_dq._core.jobs import CheckJob, Destination, ResolvedLocation
 from airflow_dq._core.measurements import Measurements, RuleMeasurement
+from airflow_dq._run import Run
 from airflow_dq._suite import compiler
 from airflow_dq.history import History, _attention, _expected, _results, _waivers
 from airflow_dq.history._bands import Reading
@@ -165,10 +166,9 @@ def test_an_error_stands_beside_the_last_verdict_until_a_rerun_settles_it(sail, 
 
 
 def test_an_engines_own_error_is_recorded_without_its_words(tmp_path):
-    from airflow_dq import _no_verdict
-
     store = History(tmp_path / "h.db")._store
-    with pytest.raises(KeyError), _no_verdict.recorded(store, suite(FILLED), {}, Origin.outside_airflow(START)):
+    run = Run(suite(FILLED), history=store, origin=Origin.outside_airflow(START))
+    with pytest.raises(KeyError), run.recording_errors():
         raise KeyError("a row's value")
     assert store.entries(last=1)[0].error == "The check failed with KeyError. See its log."
 

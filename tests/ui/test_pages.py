@@ -7,11 +7,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from airflow_dq import _no_verdict, _pipeline
+from airflow_dq import _pipeline
 from airflow_dq._core.jobs import CheckJob, ResolvedLocation
 from airflow_dq._core.measurements import Measurements, RuleMeasurement
 from airflow_dq._core.profile import LEVELS, BatchProfile, ColumnProfile
 from airflow_dq._core.report import Record, Segment
+from airflow_dq._run import Run
 from airflow_dq._suite import compiler
 from airflow_dq.history import _acceptances, _waivers
 from airflow_dq.history._entries import Origin
@@ -221,9 +222,7 @@ def test_the_overview_shows_a_backfills_halt_an_error_and_an_overdue_suite(site)
         site.store.update(site.check(day, name="late"), ran_at=START + timedelta(day))
     site.check(0, bad=30)
     site.check(16)
-    site.store.record_error(
-        _no_verdict.report_of(suite(*RULES, name="broken"), {}, None), Origin("k", START, "ours", "r", "t", -1)
-    )
+    site.store.record_error(Run(suite(*RULES, name="broken")).report_of(None), Origin("k", START, "ours", "r", "t", -1))
     attention = site.text("/").partition("Needs attention")[2]
     assert re.findall(r"(halted|no verdict|overdue) (\w+)", attention) == [
         ("halted", "shared"),
