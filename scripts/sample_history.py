@@ -7,9 +7,10 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
-from airflow_dq import Suite, SuiteError, _no_verdict, _pipeline
+from airflow_dq import Suite, SuiteError, _pipeline
 from airflow_dq._cli.running import SessionRunner
 from airflow_dq._launch.sessions import session
+from airflow_dq._run import Run
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._suite import compiler, destination
 from airflow_dq.history import _waivers
@@ -37,10 +38,9 @@ class Gate:
 
     def run(self, suite: Suite, source: Path, day: date, publishes: bool = False) -> None:
         origin = Origin.outside_airflow(compiler.instant(day), str(day))
-        reading = {"source": source, "references": {}, "variables": {}, "folder": self.folder}
-        with _no_verdict.recorded(self.store, suite, {}, origin):
-            job = compiler.check_job(suite, **reading, now=day, with_fingerprints=publishes)
-            checked = _pipeline.check(self.runner, job, self.store, origin)
+        run = Run(suite, source, {}, {}, origin.at, self.folder, self.store, origin, is_published_later=publishes)
+        with run.recording_errors():
+            checked = run.check(self.runner)
         report = self.folder / f"reports/{suite.name}/{day}/report.json"
         report.parent.mkdir(parents=True, exist_ok=True)
         report.write_text(checked.report.to_json())
