@@ -1,5 +1,6 @@
-"""What a gate costs apart from its data: a small check beside a trivial job, and the parse of a DAG."""
+"""What a gate costs apart from its data: a small check beside a trivial job, the parse of a DAG, and earlier loads."""
 
+import argparse
 import json
 import os
 import statistics
@@ -7,10 +8,24 @@ import subprocess
 import sys
 import tempfile
 import time
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import pyarrow
+from pyarrow import parquet
+from pyspark.sql import SparkSession
+
 import airflow_dq
+from airflow_dq._core.jobs import Invocation
 from airflow_dq._launch.installation import spark_home
+from airflow_dq._launch.sessions import session
+from airflow_dq._storage.fs.local_store import LocalStore
+from airflow_dq._storage.ledger.entries import FolderEntries
+from airflow_dq._storage.ledger.holder import Holder
+from airflow_dq._storage.ledger.lock import Lock
+from airflow_dq._storage.ledger.records import key_of
+from airflow_dq._storage.write.batches import short_hash
+from tests.helpers import gate, write_rows
 
 ROUNDS = 3
 TRIVIAL = "from pyspark.sql import SparkSession\nSparkSession.builder.getOrCreate().range(10).count()"
@@ -61,7 +76,7 @@ def write_files(dags: Path) -> None:
         (dags / name).write_text(code)
 
 
-def main(home: Path) -> None:
+def start_up(home: Path) -> None:
     write_files(home / "dags")
     os.environ |= {"AIRFLOW_HOME": str(home), "AIRFLOW__CORE__LOAD_EXAMPLES": "False", "SPARK_LOCAL_IP": "127.0.0.1"}
     os.environ |= {"SPARK_HOME": str(spark_home()), "PYSPARK_DRIVER_PYTHON": sys.executable}
@@ -85,6 +100,94 @@ def main(home: Path) -> None:
     print(f"importing quality_gate and declaring 50 rules {parse:.2f} s   target 0.3 s")
 
 
-if __name__ == "__main__":
+class DailyGate:
+    """Each load is a scheduled run on its day's file of 100 rows, of which one is dropped."""
+
+    def __init__(self, spark: SparkSession, folder: Path, mode: str, partition_by: str | None) -> None:
+        self._spark, self._folder, self._mode, self._partition_by = spark, folder, mode, partition_by
+        self.loads, self._batch = 0, ""
+
+    def load(self) -> float:
+        """The seconds of the check and the publish."""
+        at, folder = day_of(self.loads), self._folder
+        rows = [(100 * self.loads + n, n, f"{at:%F}") for n in range(100)]
+        source, key = write_rows(folder / f"in/{at:%F}.parquet", rows), f"daily/{at.isoformat()}"
+        how = {"batch": None, "run": Invocation(key, at, key, is_task=True, is_scheduled=True)}
+        how |= {"quarantine": folder / "bad", "partition_by": self._partition_by}
+        started = time.perf_counter()
+        result = gate(self._spark, folder, source, folder / "out", self._mode, **how)
+        seconds = time.perf_counter() - started
+        assert (result.rows_kept, result.rows_dropped) == (99, 1)
+        self.loads, self._batch = self.loads + 1, result.batch
+        return seconds
+
+    def pretend(self, loads: int) -> None:
+        """Leave the files and records of so many loads in all, modelled on those of the first and only one."""
+        model = short_hash("test", self._batch)
+        batches = {n: f"{day_of(n):%F}.parquet/{short_hash(str(n))[:12]}" for n in range(1, loads)}
+        for name in ("out", "bad"):
+            files = {file: parquet.ParquetFile(file).read() for file in (self._folder / name).rglob("*.parquet")}
+            entries = FolderEntries(LocalStore(), f"{self._folder}/.dq-ledger-{name}")
+            with Lock(entries, Holder("the benchmark"), name) as lock:
+                records = entries.filed(os.listdir(f"{entries}/{entries.RECORDS}"))
+                records |= {key_of("try", work): {"started": at} for work, at in lock.state.tries.items()}
+                for n, batch in batches.items():
+                    own = short_hash("test", batch)
+                    words = {self._batch: batch, model: own, f"{day_of(0):%F}": f"{day_of(n):%F}"}
+                    for file, rows in files.items():
+                        copy = Path(reworded(str(file), words))
+                        copy.parent.mkdir(exist_ok=True)
+                        texts = {"day": f"{day_of(n):%F}", "_dq_batch": batch}
+                        columns = [[texts[c]] * len(rows) if c in texts else rows[c] for c in rows.column_names]
+                        parquet.write_table(pyarrow.table(columns, schema=rows.schema), copy, store_schema=False)
+                    keys = {
+                        key_of(1, "load", model): key_of(1, "load", own),
+                        key_of("dropped", model): key_of("dropped", own),
+                    }
+                    keys[key_of(1, "overwrite", 0)] = key_of(1, "overwrite", n)
+                    for key, record in json.loads(reworded(json.dumps(records), words)).items():
+                        lock.loads.put(keys.get(key) or key_of(key, n), record)
+                lock.state.loads, lock.state.overwrites = lock.state.loads * loads, lock.state.overwrites * loads
+                lock.save()  # which files the records
+                lock.save()
+        self.loads = loads
+
+
+def day_of(load: int) -> datetime:
+    return datetime(2010, 1, 1, tzinfo=UTC) + timedelta(days=load)
+
+
+def reworded(text: str, words: dict[str, str]) -> str:
+    for old, new in words.items():
+        text = text.replace(old, new)
+    return text
+
+
+def earlier_loads(spark: SparkSession, mode: str, partition_by: str | None) -> None:
+    """The first nine loads of one target are real, and the last four of the other's 4,999."""
     with tempfile.TemporaryDirectory() as folder:
-        main(Path(folder))
+        young, old = (DailyGate(spark, Path(folder, name), mode, partition_by) for name in ("young", "old"))
+        old.load()
+        old.pretend(4995)
+        for daily, loads in [(old, 4999), (young, 9)]:
+            while daily.loads < loads:
+                daily.load()
+        os.sync()
+        early, late = map(sum, zip(*((young.load(), old.load()) for _ in range(5)), strict=True))
+    what = f"{mode}, {'by day' if partition_by else 'unpartitioned'}"
+    print(f"{what}: five gates from the 5,000th {late:.2f} s, from the 10th {early:.2f} s", end="")
+    print(f"   ratio {late / early:.2f}   target 1.2", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--loads", choices=["sail", "spark"], help="only time earlier loads, on this engine")
+    only = parser.parse_args().loads
+    for engine in [only] if only else ["sail", "spark"]:
+        with session(engine, {"spark.ui.enabled": "false"}) as spark:
+            print(f"\n{engine}")
+            for case in [("append", None), ("append", "day"), ("overwrite_partitions", "day")]:
+                earlier_loads(spark, *case)
+    if not only:
+        with tempfile.TemporaryDirectory() as folder:
+            start_up(Path(folder))

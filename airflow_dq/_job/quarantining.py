@@ -35,21 +35,18 @@ class Quarantining:
         return self._staged
 
     def id_without_target(self) -> str:
-        """An id belongs to the dataset that first used it."""
+        """An id belongs to the dataset that first used it. Rows that are staged under another's are staged again."""
         holder, dataset = Holder.locked(self.writer), self._job.decision.check.plan.dataset
         for batch in variants(self.writer.write.batch, dataset):
             dropped = holder.dropped(batch)
             if dropped is None or (dropped.dataset == dataset and not dropped.target):
                 break
+        if batch != self.writer.write.batch:
+            self.writer.rename(replace(self.writer.write, batch=batch))
+            self.writer.stage(self.writer.write.labelled(self._staged).select(*map(sql.name, self._staged.columns)))
         return batch
 
     def prepare(self, batch: str, count: int, target: Holder | None) -> None:
-        if batch != self.writer.write.batch:
-            self.writer.rename(replace(self.writer.write, batch=batch))
-            if count:
-                self.writer.stage_again(
-                    self.writer.write.labelled(self._staged).select(*map(sql.name, self._staged.columns))
-                )
         corrections.refuse_to_discard(Holder.locked(self.writer), batch, target, self._source)
         self.writer.prepare(count)
 

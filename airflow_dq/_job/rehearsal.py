@@ -13,13 +13,13 @@ from dataclasses import dataclass, replace
 from airflow_dq._core import wire
 from airflow_dq._core.jobs import Published, PublishJob
 from airflow_dq._job.holdings import writes_of
-from airflow_dq._storage.fs import journal
 from airflow_dq._storage.fs.local_store import LocalStore
 from airflow_dq._storage.ledger.entries import FolderEntries
 from airflow_dq._storage.ledger.lock import Lock
 from airflow_dq._storage.ledger.state import State
 from airflow_dq._storage.write import base, staging, writer
 from airflow_dq._storage.write.folder_commit import FolderCommit
+from airflow_dq._storage.write.folder_listing import Seen
 
 _FILE = "rehearsal.json"
 _DISK = LocalStore()
@@ -33,8 +33,8 @@ class RehearsedFolder:
     path: str
     ledger: str
     state: str  # the name of the ledger's newest
-    files: str  # as `files_of` gives them
-    staging: str = ""  # where its new files are
+    seen: Seen
+    staging: str  # where its new files are
 
 
 @wire.serializable
@@ -57,13 +57,6 @@ def premise_of(job: PublishJob) -> str:
     return wire.digest([job.decision.check.plan, job.decision.drops, replace(job.destination, started=0, run=run)])
 
 
-def files_of(folder: str) -> str:
-    """A digest that changes with any file."""
-    names = [name for name in _DISK.files(folder, hidden=True) if not name.startswith(".dq-")]
-    found = ((name, os.stat(f"{folder}/{name}")) for name in names)
-    return wire.digest([_DISK.kind(folder), *([name, status.st_size, status.st_mtime_ns] for name, status in found)])
-
-
 def perform(job: PublishJob) -> Published | None:
     """None if the publish needs Spark. Nothing has changed then."""
     staged = job.decision.staging
@@ -77,13 +70,9 @@ def perform(job: PublishJob) -> Published | None:
             if os.path.realpath(write.location.address) != folder.path or not os.access(folder.ledger, os.W_OK):
                 return None
             lock = held.enter_context(Lock(FolderEntries(_DISK, folder.ledger), writer.holder_of(write), folder.path))
-            if (
-                lock.found != folder.state
-                or journal.recover(_DISK, folder.path)
-                or files_of(folder.path) != folder.files
-            ):
+            if lock.found != folder.state or not folder.seen.still_holds(folder.path):
                 return None
-            writer.note_try(lock.state, write)
+            writer.note_try(lock.loads, write)
             locks[folder.ledger] = lock, folder
         for ledger, state in rehearsal.steps:
             _take_step(*locks[ledger], state)
@@ -100,7 +89,7 @@ def perform(job: PublishJob) -> Published | None:
 def _take_step(lock: Lock, folder: RehearsedFolder, stored: str) -> None:
     state = State.from_json(stored, folder.ledger)
     assert state, "the rehearsal was written to its end"
-    lock.loads.state = replace(state, tries=lock.state.tries)
+    lock.loads.state = replace(state, tries=lock.state.tries, records={**lock.state.records, **state.records})
     lock.save()
     if state.commit:
         commit = FolderCommit(**state.commit["folder"])

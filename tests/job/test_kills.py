@@ -8,7 +8,8 @@ import pytest
 from airflow_dq._core.errors import JobError
 from airflow_dq._launch.processes import environment
 from airflow_dq._launch.sessions import session
-from tests.helpers import gate, ids, write_rows
+from airflow_dq._storage.fs.arrow_store import ArrowStore
+from tests.helpers import checked_job, gate, ids, run, write_rows
 from tests.job import victim
 from tests.protocol.interruptions import changes_of, kill_before, moments_around, watching
 from tests.servers import PASSWORD
@@ -98,6 +99,24 @@ def test_a_folder_in_an_object_store(s3, tmp_path):
     with environment(variables), session("sail", {}) as spark:
         seen = states_after_kills(spark, tmp_path, "overwrite", lambda name: f"s3://lake/kill/{name}", read, lease=0.5)
     assert all(set(kept) <= {1, 2} or set(kept) <= {4, 5} for kept in seen), "old and new rows never mix"
+
+
+@pytest.mark.stack
+def test_a_commit_to_an_object_store_is_finished_without_the_source(s3, tmp_path, monkeypatch):
+    source, target, move = write_rows(tmp_path / "in.parquet", NEW), "s3://lake/finished/out", ArrowStore.move
+
+    def move_and_die(*arguments):
+        move(*arguments)
+        raise KeyboardInterrupt
+
+    with environment(s3[0]), session("sail", {}) as spark:
+        job = checked_job(spark, tmp_path, source, target, "append", quarantine=tmp_path / "bad", partition_by="day")
+        source.unlink()
+        with monkeypatch.context() as dying, pytest.raises(KeyboardInterrupt):
+            dying.setattr(ArrowStore, "move", move_and_die)
+            run(spark, job)
+        assert run(spark, job).rows_kept == 2
+        assert (sorted(row.id for row in spark.read.parquet(target).collect()), ids(tmp_path / "bad")) == ([4, 5], [6])
 
 
 def test_postgresql_keeps_the_old_rows_when_its_session_dies_in_the_commit(apache, postgres, psql, tmp_path):

@@ -1,7 +1,9 @@
 import json
+import shutil
+from collections import Counter
 from dataclasses import replace
 from decimal import Decimal
-from functools import partial
+from functools import partial, partialmethod
 
 import pyarrow
 import pytest
@@ -11,6 +13,7 @@ from airflow_dq import Suite
 from airflow_dq._core.errors import JobError, QuarantineMissing, SourceMissing
 from airflow_dq._core.jobs import Replayed
 from airflow_dq._launch import settings
+from airflow_dq._storage.fs.local_store import LocalStore
 from airflow_dq._storage.read import readings
 from airflow_dq._suite import compiler
 from tests import manual
@@ -152,9 +155,63 @@ def test_a_replay_that_is_killed_loses_and_duplicates_nothing(sail, tmp_path, fo
             kill_before(number, replay)
             kept, dropped = load.ids
             assert (len(kept), {*kept, *dropped}) == (len(set(kept)), {1, 2, 3, 4})
+            assert dropped in ([2, 3, 4, 4], [3, 4])
             replay()
             assert load.ids == [[1, 2, 4], [3, 4]]
     assert len(moments) >= 3
+
+
+@pytest.mark.parametrize(
+    ("engine", "format", "compaction"),
+    [
+        ("sail", "parquet", None),
+        ("sail", "json", {"compression": "gzip"}),
+        ("apache", "parquet", {"partitionBy": "day"}),
+    ],
+)
+def test_a_quarantine_of_many_files_never_shows_a_row_twice_nor_hides_one(
+    request, tmp_path, monkeypatch, engine, format, compaction
+):
+    spark, bad, seen = request.getfixturevalue(engine), tmp_path / "bad", []
+    load = Load(request.getfixturevalue("sail"), tmp_path)
+    load.quarantine = {"path": str(bad), "format": format, "options": {"maxRecordsPerFile": "1"}}
+    rows = [(1, 5, "mon"), (2, 0, "mon"), (3, -5, "mon"), (3, -5, "tue"), (3, -5, "tue"), (4, -5, "mon")]
+    load.publish(rows)
+    load.publish([(9, -5, "mon")], batch="other")
+    whole = spark.read.load(bad.as_uri(), format)
+    if compaction:
+        for half in ["id IN (3, 9) AND day = 'mon'", "id IN (2, 4) OR day = 'tue'"]:
+            whole.where(half).coalesce(1).write.save((tmp_path / "new").as_uri(), format, "append", **compaction)
+        shutil.rmtree(bad)
+        (tmp_path / "new").rename(bad)
+        for file in bad.glob("*.gz"):
+            file.rename(bad / f"part-{file.name}")
+    else:
+        for file in bad.glob("*.parquet"):
+            table = parquet.read_table(file).sort_by("id")
+            for number in range(len(table)):
+                parquet.write_table(table.slice(number, 1), file.with_name(f"{file.stem}{number}.parquet"))
+            file.unlink()
+
+    def found():
+        return sorted(pyarrow.dataset.dataset(bad, format=format).to_table()["id"].to_pylist())
+
+    def observed(change, store, *paths):
+        change(store, *paths)
+        seen.extend([found()] if paths[-1].startswith(f"{bad}/") else [])
+
+    for name in ("move", "delete"):
+        monkeypatch.setattr(LocalStore, name, partialmethod(partial(observed, getattr(LocalStore, name))))
+    load.spark = spark
+    assert load.replay(RELAXED, batches=["b1"]).rows_moved == 1
+    assert set(map(tuple, seen)) == {(2, 3, 3, 3, 4, 9), (3, 3, 3, 4, 9)}
+    days = sorted((row.id, row.day) for row in spark.read.load(bad.as_uri(), format).collect())
+    assert days == [(3, "mon"), (3, "tue"), (3, "tue"), (4, "mon"), (9, "mon")]
+
+    seen.clear()
+    load.publish(rows)
+    assert found() == [2, 3, 3, 3, 4, 9]
+    assert all(9 in ids and Counter(ids) <= Counter(found()) for ids in seen)
 
 
 @pytest.mark.stack

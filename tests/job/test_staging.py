@@ -3,12 +3,17 @@
 import os
 import time
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import PublishJob
 from airflow_dq._job import rehearsal
+from airflow_dq._storage.fs.local_store import LocalStore
+from airflow_dq._storage.ledger.entries import FolderEntries
+from airflow_dq._storage.ledger.lock import read_state
+from airflow_dq._storage.write import staging
 from tests.helpers import (
     POSITIVE,
     check_job,
@@ -73,6 +78,31 @@ def test_a_file_that_another_program_adds_meanwhile_is_overwritten_too(sail, her
     write_rows(here / "out/part-0.parquet", [(9, 5, "mon")])
     run(sail, job)
     assert published(here) == ([1, 3], [2])
+
+
+@pytest.mark.parametrize("file", ["out/day=mon/part-0.parquet", "out/day=wed/notes.txt", "bad/*.parquet"])
+def test_a_change_to_what_the_check_has_seen_is_left_to_spark(sail, here, file):
+    writing = {"mode": "overwrite_partitions", "partition_by": "day"}
+    run(sail, checked(sail, here, **writing))
+    job = checked(sail, here, **writing)
+    write_rows(next(here.glob(file), here / file), JUDGED)
+    assert rehearsal.perform(job) is None
+    staging.discard(LocalStore(), job.decision.staging)
+
+
+@pytest.mark.parametrize("mode", ["append", "overwrite_partitions"])
+def test_a_gate_lists_the_partitions_of_earlier_loads_once_and_opens_none(sail, here, monkeypatch, mode):
+    for day in range(4):
+        write_rows(here / "in.parquet", [(day, 5, f"d{day}"), (10 + day, 0, f"d{day}")])
+        if day == 3:
+            calls = {name: mock.Mock(wraps=getattr(os, name)) for name in ("scandir", "stat")}
+            for name, call in calls.items():
+                monkeypatch.setattr(os, name, call)
+        assert rehearsal.perform(checked(sail, here, mode=mode, partition_by="day", batch=f"b{day}"))
+    oldest = {name: sum("day=d0" in str(one.args[0]) for one in call.call_args_list) for name, call in calls.items()}
+    assert oldest == {"scandir": 1, "stat": 0}
+    assert len(read_state(FolderEntries(LocalStore(), f"{here}/.dq-ledger-out")).tries) == 1
+    assert published(here) == ([0, 1, 2, 3], [10, 11, 12, 13])
 
 
 def test_a_table_takes_them_too(sail, here):

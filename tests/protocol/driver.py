@@ -74,7 +74,6 @@ class Sequence:
         self._worlds = {World()}
         self._has_files = kind.is_files or quarantine.is_files
         self._is_torn = False  # a commit to a folder may be half done, until the next step that succeeds
-        self._was_replaying = self._is_quarantine_compacted = False
         self._retries = []
         self._changes = 20  # as in the last whole step
         self.log = [f"{kind.__name__}, quarantine {quarantine.__name__}, partitioned {is_partitioned}"]
@@ -137,7 +136,6 @@ class Sequence:
             self.log.append(f"compact the {place}")
             if getattr(self._load, place).exists():
                 getattr(self._load, place).compact()
-            self._is_quarantine_compacted |= place == "quarantine"
             if place == "target" and self._load.target.is_files:
                 self._worlds = set(map(model.compacted, self._worlds))
         self._observe(self._worlds)
@@ -176,7 +174,6 @@ class Sequence:
         self._interrupted(step)
 
     def _interrupted(self, step):
-        self._was_replaying = not isinstance(step, Publish) or (self._is_torn and self._was_replaying)
         self._is_torn = self._has_files
         self._observe({found for world in self._worlds for found in model.after_kill(world, step)})
 
@@ -306,9 +303,6 @@ class Sequence:
                 rows = Counter(world.visible[part])
                 least, most = (rows, rows) if least is None else (least & rows, most | rows)
             found = Counter(seen[part])
-            # Rows that exist nowhere else get their new file before the old one is removed.
-            if part and (self._was_replaying or self._is_quarantine_compacted):
-                most = most + most
             assert found <= most, f"rows are doubled or strange: {found - most}"
             # The rows of a batch that is being written may be absent for now.
             busy = {

@@ -7,15 +7,20 @@ so whoever finds a journal can tell which of the two sets is complete.
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 
 from airflow_dq._storage.fs.stores import Store
 
 _PREFIX = ".dq-exchange-"
 
 
+def among(names: Iterable[str]) -> list[str]:
+    return [name for name in names if name.startswith(_PREFIX)]
+
+
 def recover(store: Store, folder: str) -> bool:
     """Return whether there was anything to do."""
-    journals = [name for name in store.names(folder) if name.startswith(_PREFIX)]
+    journals = among(store.names(folder))
     for name in journals:
         _keep_complete_set(store, folder, f"{folder}/{name}")
     return bool(journals)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import asdict
 from functools import cached_property
+from typing import Any
 
 from pyspark.sql import DataFrame, types
 
@@ -15,16 +17,16 @@ from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._storage.columns import widening
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs import journal, layout, partition_folders
-from airflow_dq._storage.fs.layout import Listing
 from airflow_dq._storage.fs.local_store import LocalStore
 from airflow_dq._storage.ledger.loads import Loads
 from airflow_dq._storage.ledger.lock import Lock
 from airflow_dq._storage.ledger.state import State
-from airflow_dq._storage.write import column_types, partitions, staging, stated_partitions
+from airflow_dq._storage.write import column_types, folder_listing, partitions, staging, stated_partitions
 from airflow_dq._storage.write import folder_contents as contents
 from airflow_dq._storage.write.base import Target, unconfirmed
 from airflow_dq._storage.write.batches import Mode, Write, short_hash
 from airflow_dq._storage.write.folder_commit import READY, SUCCESS, FolderCommit
+from airflow_dq._storage.write.folder_copies import Copies
 from airflow_dq._storage.write.folder_rows import FolderRows
 from airflow_dq._storage.write.partitions import PartitionField
 from airflow_dq._storage.write.regions import Region
@@ -33,6 +35,7 @@ from airflow_dq._storage.write.staging import Staged
 
 class FolderTarget(Target):
     stages_beside_files = True
+    conclude: Callable[[], None] | None = None  # notes what follows from the commit, however often it is called
 
     def __init__(self, env: SparkEnvironment, write: Write, path: str, format: str | None) -> None:
         self._is_local = path.startswith("/")
@@ -43,11 +46,13 @@ class FolderTarget(Target):
         kind = self._store.kind(self._path)
         if kind == "file":
             raise JobError(f"{write.location} is a file, but Spark writes a folder of files. Name another path.")
-        self._existing = list(self._store.files(self._path))
+        self._folder = folder_listing.listing_of(env, self._path)
+        self._existing = self._folder.files
+        self._schema_file: list[str] = []  # one with all columns of the other batches, if that is known
         existing_format = next(filter(None, map(layout.format_of, self._existing)), None)
         format = format or layout.format_of(self._path) or existing_format or "parquet"
         super().__init__(env, write, format, exists=kind is not None)
-        self._rows = FolderRows(env, write, self._path, self.format)
+        self._rows = FolderRows(env, write, self._folder, self.format)
         self._refuse_merge()
         if self.format == "orc":
             env.backend.require(Feature.ORC)
@@ -65,7 +70,7 @@ class FolderTarget(Target):
 
     def _has_rows_among(self, files: list[str]) -> bool:
         """Another program may have made the folder again, with a file but no rows."""
-        return files != contents.foreign(files) or self._rows.has_any(files)
+        return not set(self._folder.foreign).issuperset(files) or self._rows.has_any(files)
 
     def holds(self, write: Write, loads: Loads) -> bool:
         return bool(self._files_with_rows_of(write, loads))
@@ -78,8 +83,8 @@ class FolderTarget(Target):
         return table.frame if table else None
 
     def _files_with_rows_of(self, write: Write, loads: Loads) -> list[str]:
-        is_among_foreign = write.is_quarantine or self._compacted(write, loads, self._existing)
-        return contents.files_of(write, self._existing) + (contents.foreign(self._existing) if is_among_foreign else [])
+        is_among_foreign = write.is_quarantine or self._compacted(write, loads, self._folder.foreign)
+        return contents.files_of(write, self._existing) + (self._folder.foreign if is_among_foreign else [])
 
     def read_without(self, writes: list[Write], loads: Loads, replacing: DataFrame | None = None) -> Table | None:
         left_out = {file for write in writes for file in contents.files_of(write, self._existing)}
@@ -91,27 +96,25 @@ class FolderTarget(Target):
 
     def _refuse_unrelated_files(self) -> None:
         # Appending replaces no folder, so it cannot harm hidden files, and readers skip them.
-        found = self._existing if self._write.mode is Mode.APPEND else self._store.files(self._path, hidden=True)
-        for file in found:
-            if not contents.belongs_to_table(file, self.format):
-                raise JobError(
-                    f"{self._write.location} holds {file}, which is not part of a {self.format} table. "
-                    "Nothing was changed. Move that file away, or name another folder."
-                )
+        hidden = [] if self._write.mode is Mode.APPEND else self._folder.hidden
+        if found := self._folder.unrelated(self.format) + contents.unrelated(hidden, self.format):
+            raise JobError(
+                f"{self._write.location} holds {min(found)}, which is not part of a {self.format} table. "
+                "Nothing was changed. Move that file away, or name another folder."
+            )
 
     @cached_property
     def _of_other_batches(self) -> list[str]:
         """The files whose partitions and columns the new ones must match."""
         if self._write.mode in (Mode.OVERWRITE, Mode.CREATE):
             return []
-        own = set(contents.files_of(self._write, self._existing))
-        return [file for file in self._existing if file not in own and not contents.is_placeholder(file)]
+        left_out = {*contents.files_of(self._write, self._existing), *contents.placeholders(self._existing)}
+        return [file for file in self._existing if file not in left_out]
 
     def _adopt_existing_partitions(self) -> None:
         if self._write.mode in (Mode.OVERWRITE, Mode.CREATE):
             return
-        with_rows = [file for file in self._existing if not contents.is_placeholder(file)]
-        existing = Listing(self._path, self._of_other_batches or with_rows, is_whole_folder=True).partitions
+        existing = self._folder.partitions(self._of_other_batches or contents.files_of(self._write, self._existing))
         stated = [name.lower() for name in self.partition_by]
         if not stated or stated == [name.lower() for name in existing]:
             self.partition_by = existing
@@ -125,22 +128,19 @@ class FolderTarget(Target):
         """Each file that a publish writes has all the folder's columns. Others' files must all be read."""
         chosen = self._of_other_batches
         # In JSON, a NULL does not tell its field's type.
-        if self.format != "json" and state.schema_file[:1] == [short_hash(*sorted(self._existing))]:
-            chosen = [file for file in state.schema_file[1:] if file in chosen] or chosen
-        return self._rows.schema(chosen) if chosen else None
+        if self.format != "json" and state.schema_file[:1] == [short_hash(*self._existing)]:
+            self._schema_file = [file for file in state.schema_file[1:] if file in chosen][:1]
+        return self._rows.schema(self._schema_file or chosen) if chosen else None
 
     def _replaced_by_mode(self, rows: DataFrame, in_batch: Callable[[], set[tuple[str | None, ...]]]) -> list[str]:
         if self._write.mode is Mode.APPEND:
             return []
         if self._write.mode is not Mode.OVERWRITE_PARTITIONS:
             return self._existing
-        keys = in_batch()
-        found = self._rows.partitions_of_files(self._existing, rows, self.partition_by)
-        return [file for file, key in found.items() if key in keys]
+        return self._rows.files_in(in_batch(), rows, self.partition_by)
 
-    def _compacted(self, write: Write, loads: Loads, files: list[str]) -> bool:
-        """Whether these files may hold rows that the write once had in files of its own."""
-        others = contents.foreign(files)
+    def _compacted(self, write: Write, loads: Loads, others: list[str]) -> bool:
+        """Whether these foreign files may hold rows that the write once had in files of its own."""
         load = loads.load(write.batch_hash) if others else None
         if load is None:
             return False
@@ -156,7 +156,7 @@ class FolderTarget(Target):
     def prepare(self, lock: Lock, staged: Staged) -> None:
         self._lock, self._staging = lock, staged.folder
         write, state = self._write, lock.state
-        if write.mode is Mode.APPEND and any(map(contents.is_placeholder, self._existing)):
+        if write.mode is Mode.APPEND and contents.placeholders(self._existing):
             self.partition_by = self.partition_by or state.partition_by
         existing = self._existing_schema(state)
         retyped = self._retyped(existing, staged) if existing else None
@@ -169,36 +169,40 @@ class FolderTarget(Target):
 
         in_batch = self._partitions_to_replace(rows, new) if write.mode is Mode.OVERWRITE_PARTITIONS else set()
         by_mode = self._replaced_by_mode(rows, lambda: in_batch)
-        placeholders = filter(contents.is_placeholder, self._existing)
-        old = dict.fromkeys([*by_mode, *contents.files_of(write, self._existing), *placeholders])
+        own = contents.files_of(write, self._existing)
+        old = dict.fromkeys([*by_mode, *own, *contents.placeholders(self._existing)])
         self._staying = staying = [file for file in self._existing if file not in old]
         self.region = None if write.mode is Mode.APPEND else Region(write.batch_hash, rows={(): 1})
         if write.mode is Mode.OVERWRITE_PARTITIONS:
             self._prepare_overwrite_partitions(rows, list(old), by_mode, in_batch)
+        copies = Copies(self._env, write, self._folder, self.format, staged.folder.path)
+        foreign = [file for file in self._folder.foreign if file not in old]
         if write.is_quarantine:
-            if rewritten := self._rows.rewrite_without_batch(contents.foreign(staying), staged.folder):
-                new.update(self._name_files([rewritten], "part-"))
-                old.update(dict.fromkeys(contents.foreign(staying)))
-        elif self._compacted(write, lock.loads, staying):
+            in_files, shared = rows.drop(*self.partition_by).schema, copies.with_batch(foreign)
+            if write.replay:  # the rows that stay exist nowhere else, so they must never be missing
+                new = copies.replace_batch([*shared, *own], new, in_files)
+            elif shared:
+                copies.replace_batch(shared, {}, types.StructType())
+        elif self._compacted(write, lock.loads, foreign):
             raise JobError(
                 f"Nothing was written: the files that batch '{write.batch}' wrote to {write.location} are gone, and "
                 "another program's files may now hold its rows, as after a compaction. They cannot be told from "
                 "other rows, so this would double them. Overwrite the folder or those partitions, or publish to "
                 "Delta or Iceberg. If the rows are in fact gone, use a new batch id."
             )
-        in_place: dict[str, str] = {}
         if existing and retyped and is_rewritten:
-            in_place = self._rows.rewrite_as(staying, existing, retyped, staged.folder)
-            old.update(dict.fromkeys(set(staying) - set(in_place.values())))  # they had no rows
+            copies.retype(staying, existing, retyped)
+        replaced = set(copies.in_place.values())
+        old = dict.fromkeys(file for file in [*old, *copies.emptied] if file not in replaced)
         # A folder is unreadable without any file. But a quarantine is not created for no rows.
         if not new and len(old) == len(self._existing) and (self._existing or not write.is_quarantine):
             new = self._file_without_rows(rows, folders)
-        self._plan(new, list(old), in_place)
+        self._plan(new, list(old), copies.in_place, has_rows=bool(staged.count))
 
     def _retyped(self, existing: types.StructType, staged: Staged) -> types.StructType:
         """Another program's files are never rewritten, and a quarantine has side columns."""
         write, others = self._write, self._of_other_batches
-        may_change = self.format == "json" or (self.format != "csv" and not contents.foreign(others))
+        may_change = self.format == "json" or (self.format != "csv" and not self._folder.foreign)
         if write.has_json_types and staged.count and may_change and not write.is_quarantine:
             return self._rows.retyped(existing, others, staged.rows)
         return existing
@@ -264,7 +268,8 @@ class FolderTarget(Target):
         folder = self._rows.save(rows.limit(0), f"{self._staging.path}/empty", [])
         return self._name_files([folder], contents.EMPTY_PREFIX)
 
-    def _plan(self, new: dict[str, str], old: list[str], in_place: dict[str, str]) -> None:
+    def _plan(self, new: dict[str, str], old: list[str], in_place: dict[str, str], has_rows: bool) -> None:
+        self._folder.rely_on([*new.values(), *old])
         mode, own, swaps = self._write.mode, self._staging.path, []
         if isinstance(self._store, LocalStore):
             # The check's files stay where they are, so that a retry finds them.
@@ -282,8 +287,9 @@ class FolderTarget(Target):
             root.removeprefix(f"{self._lock.entries}/"),
             {source.removeprefix(f"{root}/"): file for source, file in new.items()},
             old,
-            new_first=self._write.is_quarantine and bool(self._write.replay or contents.foreign(old)),
+            new_first=self._write.is_quarantine and not has_rows,
             in_place=in_place,
+            among_foreign=bool(self._folder.foreign),
             swaps=swaps,
         )
 
@@ -291,7 +297,7 @@ class FolderTarget(Target):
 
     def commit(self) -> None:
         state, plan = self._lock.state, self._commit
-        if not plan.new and not plan.old:
+        if not (plan.new or plan.old or plan.in_place):
             return
         new, old = list(plan.new.values()), set(plan.old)
         after = sorted([*(file for file in self._existing if file not in old), *new])
@@ -299,16 +305,22 @@ class FolderTarget(Target):
             self._note_files(contents.files_of(self._write, new))
             keeps_types = self._write.mode not in (Mode.OVERWRITE, Mode.CREATE)
             state.has_json_types = self._write.has_json_types or (keeps_types and state.has_json_types)
-        own = contents.files_of(self._write, new)
-        state.partition_by, state.schema_file = self.partition_by, [short_hash(*after), *own[:1]]
-        state.commit = {"folder": asdict(plan)}
+        own = contents.files_of(self._write, new)  # a rerun of this batch cannot go by that, so the last one stays
+        state.partition_by, state.schema_file = self.partition_by, [short_hash(*after), *own[:1], *self._schema_file]
+        pending: dict[str, Any] = {"folder": asdict(plan)}
+        if self.conclude and self._root != self._staging.path:
+            # The check's files leave, so no retry can commit them again. Whoever moves the last one ends the publish.
+            before = deepcopy(state)
+            self.conclude()
+            self._lock.loads.state, pending["then"] = before, state.to_json()
+        self._lock.state.commit = pending
         self._lock.save()
         if not self._lock.is_rehearsed:
             is_done = plan.carry_out(self._store, self._root, self._path)
             self._on_files_changed()
             if not is_done:
                 raise unconfirmed(self._write.location)
-        state.commit = None
+        self._lock.loads.state, state.commit = state, None
 
     def has_rows_now(self) -> bool:
         return bool(self._commit.new) or self._has_rows_among(self._staying)
@@ -333,6 +345,8 @@ class FolderTarget(Target):
                 folder = plan.staging if "/" in plan.staging else f"{lock.entries}/{plan.staging}"
                 plan.take_over(self._store, folder, self._path)
                 self._on_files_changed()
+                if (then := lock.state.commit.get("then")) and plan.is_done(self._store, self._path):
+                    lock.loads.state = State.from_json(then, str(lock.entries)) or lock.state
             lock.state.commit = None
             lock.save()
             for spent in filter(staging.is_staging_folder, [folder, f"{folder}-taken"]):

@@ -1,7 +1,7 @@
 """Replaces files of a folder. The plan is in the ledger first, so whoever holds the lock next can finish it.
 
-Every step can be taken twice, by a stalled try and by its successor: it deletes or moves one file, whose name is
-never used again for other rows.
+Every step can be taken twice, by a stalled try and by its successor: it deletes or moves one file, whose name in
+the staging folder is never used again.
 """
 
 from __future__ import annotations
@@ -9,9 +9,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from airflow_dq._storage.fs.stores import Store
-from airflow_dq._storage.write.folder_contents import folder_of, foreign
+from airflow_dq._storage.write.folder_contents import folder_of, foreign, name_of
 
 SUCCESS = "_SUCCESS"
+_FILES_ASKED_FOR = 50  # more are found sooner by a listing
 READY = "ready"  # in the staging folder, the new files under their final names
 
 
@@ -20,10 +21,11 @@ class FolderCommit:
     staging: str  # the staging folder, relative to the ledger's if it is inside that
     new: dict[str, str]  # for each file in the staging folder, its path in the target
     old: list[str]
-    new_first: bool = False  # for rows that exist nowhere else. Otherwise none is ever there twice
-    # Like `new`, for copies in other types. Each keeps its file's name, so no reader takes its rows for new ones.
+    new_first: bool = False  # if the new file has no rows, and only keeps the folder readable
+    # Like `new`, for changed copies. Each keeps its file's name, so no reader takes its rows for new ones.
     in_place: dict[str, str] = field(default_factory=dict)
     swaps: list[str] = field(default_factory=list)  # folders to replace in one step if possible. Empty text is all
+    among_foreign: bool = False  # whether the folder had other programs' files from the start
 
     def carry_out(self, store: Store, staging: str, target: str) -> bool:
         """Return whether the target then has the new files, and none of the old."""
@@ -35,8 +37,18 @@ class FolderCommit:
         for folder in self.swaps:
             store.swap(f"{staging}/{READY}/{folder}".rstrip("/"), f"{target}/{folder}".rstrip("/"))
         self._finish(store, staging, target)
-        present = set(store.files(target))
-        return present.issuperset(self.new.values()) and present.isdisjoint(self.old)
+        return self.is_done(store, target)
+
+    def is_done(self, store: Store, target: str) -> bool:
+        return self._present(store, target) == {*self.new.values(), *self.in_place.values()}
+
+    def _present(self, store: Store, target: str) -> set[str]:
+        named = [*self.old, *self.new.values(), *self.in_place.values()]
+        if len(named) > _FILES_ASKED_FOR:
+            return set(store.files(target)).intersection(named)
+        return {
+            file for file, kind in zip(named, store.each(store.kind, [f"{target}/{file}" for file in named])) if kind
+        }
 
     def take_over(self, store: Store, staging: str, target: str) -> None:
         """A second swap would bring the old folder back, so its first owner must not find its files any more."""
@@ -53,17 +65,17 @@ class FolderCommit:
             self._finish(store, staging, target)
 
     def _finish(self, store: Store, staging: str, target: str) -> None:
-        present = set(store.files(target))
+        present = self._present(store, target)
         old = [file for file in self.old if file in present]
         new = {source: file for source, file in self.new.items() if file not in present}
         if new and not store.kind(staging):
             return  # someone deleted the staged rows, so the old ones stay
         if old or self.in_place:
             store.delete(f"{target}/{SUCCESS}")
-        if self.in_place:
-            self._replace_in_place(store, staging, target, present)
         if not self.new_first:
             _delete(store, target, old)
+        if self.in_place:
+            self._replace_in_place(store, staging, target, present)
         store.each(lambda source: store.move(f"{staging}/{source}", f"{target}/{new[source]}"), new)
         if self.new_first:
             _delete(store, target, old)
@@ -73,9 +85,12 @@ class FolderCommit:
             store.write(f"{target}/{SUCCESS}", b"")
 
     def _replace_in_place(self, store: Store, staging: str, target: str, present: set[str]) -> None:
-        staged, is_compacted = set(store.files(staging, hidden=True)), bool(foreign(sorted(present)))
+        """A file is missing if Hadoop was killed as it replaced it, or if a compaction has taken its rows."""
+        staged = set(store.files(staging, hidden=True))
+        is_compacted = not self.among_foreign and bool(foreign(list(store.files(target))))
         for copy, file in self.in_place.items():
             if copy in staged and (file in present or not is_compacted):
+                store.delete(f"{target}/{folder_of(file)}.{name_of(file)}.crc")  # Hadoop's checksum of the old file
                 store.replace(f"{staging}/{copy}", f"{target}/{file}")
 
 

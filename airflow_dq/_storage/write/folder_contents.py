@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from functools import lru_cache
+from itertools import filterfalse
 from urllib.parse import unquote
 
 from airflow_dq._storage.fs import layout, partition_folders
@@ -13,6 +14,8 @@ from airflow_dq._storage.write.batches import Write
 EMPTY_PREFIX = "dq-empty-"  # a file without rows, which keeps a partitioned folder readable
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _BATCH_PREFIX = re.compile(r"dq-[0-9a-f]{20}-(r[0-9a-f]{20}-)?")
+_OF_A_PUBLISH = re.compile(r"(?s)(?:.*/)?dq-(?:[0-9a-f]{20}|empty)-[^/]*")
+_VALUE = re.compile("=([^/]*)/")
 _BOOKKEEPING = re.compile(r"_SUCCESS|_(common_)?metadata|_(started|committed)_.*|\..*\.crc|\.DS_Store|\.dq-.*")
 _WRITTEN_BY_SPARK = re.compile(r"part-.*|dq-.*|\d{6}_\d+.*")
 
@@ -43,9 +46,22 @@ def partition_values(file: str) -> dict[str, str | None]:
     return {unquote(column).lower(): None if value == _NULL else unquote(value) for column, _, value in parts}
 
 
+def may_have_value(values: set[str | None], files: list[str]) -> list[str]:
+    """A quick choice that includes every file with one of these partition values."""
+    texts = {_NULL if value is None else value for value in values}
+    return [file for file in files if "%" in file or "" in texts or not texts.isdisjoint(_VALUE.findall(file))]
+
+
 def files_of(write: Write, files: list[str]) -> list[str]:
-    prefix = write.file_prefix
-    return [file for file in files if name_of(file).startswith(prefix)]
+    return _named(write.file_prefix, files)
+
+
+def placeholders(files: list[str]) -> list[str]:
+    return _named(EMPTY_PREFIX, files)
+
+
+def _named(prefix: str, files: list[str]) -> list[str]:
+    return [file for file in files if prefix in file and name_of(file).startswith(prefix)]
 
 
 def batch_of_file(file: str) -> str | None:
@@ -60,13 +76,21 @@ def is_placeholder(file: str) -> bool:
 
 def foreign(files: list[str]) -> list[str]:
     """The files that no batch is known to have written, such as those of a compaction."""
-    return [file for file in files if not _BATCH_PREFIX.match(name_of(file)) and not is_placeholder(file)]
+    return list(filterfalse(_OF_A_PUBLISH.fullmatch, files))
 
 
-def belongs_to_table(file: str, format: str) -> bool:
+def is_work_folder(name: str) -> bool:
+    return name == "_temporary" or name.startswith(".dq-")
+
+
+def unrelated(files: list[str], format: str) -> list[str]:
+    """The files that are no part of a table of that format."""
+    usual = re.compile(rf"(?:[^/=]*=[^/]*/)*(?:dq|part)-[^/]*\.{re.escape(format)}")
+    return [file for file in filterfalse(usual.fullmatch, files) if not _belongs_to_table(file, format)]
+
+
+def _belongs_to_table(file: str, format: str) -> bool:
     *folders, name = file.split("/")
-    if any(folder == "_temporary" or folder.startswith(".dq-") for folder in folders):
-        return True
     if not all("=" in folder for folder in folders):
         return False
     if _BOOKKEEPING.fullmatch(name):

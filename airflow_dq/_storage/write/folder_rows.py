@@ -12,11 +12,9 @@ from pyspark.sql import DataFrame, types
 from airflow_dq._core import sql
 from airflow_dq._core.errors import JobError
 from airflow_dq._engine.backends import Feature, failures
-from airflow_dq._engine.backends.file_io import replace_columns
 from airflow_dq._engine.bind.columns import Names
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._storage import files
-from airflow_dq._storage.columns import casts
 from airflow_dq._storage.columns.json_retyping import Retyping
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs import layout, partition_folders
@@ -24,29 +22,27 @@ from airflow_dq._storage.fs.layout import Listing
 from airflow_dq._storage.read import avro_files, sources
 from airflow_dq._storage.write import column_types, partitions, stated_partitions, text_folders
 from airflow_dq._storage.write import folder_contents as contents
-from airflow_dq._storage.write.batches import BATCH_COLUMNS, Write
+from airflow_dq._storage.write.batches import Write
+from airflow_dq._storage.write.folder_listing import FolderListing
 from airflow_dq._storage.write.partitions import Replaced
-from airflow_dq._storage.write.staging import StagingFolder
-
-_FILE = "__dq_file"
-_FILES_PER_JOB = 50
 
 
 class FolderRows:
-    def __init__(self, env: SparkEnvironment, write: Write, path: str, format: str) -> None:
+    def __init__(self, env: SparkEnvironment, write: Write, folder: FolderListing, format: str) -> None:
         self._env = env
         self._write = write
-        self._path = path
+        self._folder, self._path = folder, folder.path
         self._format = format
 
     def _listing(self, chosen: list[str]) -> Listing:
+        self._folder.rely_on(chosen)
         return Listing(self._path, chosen, is_whole_folder=False)
 
     def read(self, existing: list[str], chosen: list[str]) -> Table | None:
         if not existing:
             return None
         # Without any rows left, one file still tells the columns.
-        listing = Listing(self._path, chosen or existing[:1], is_whole_folder=chosen == existing)
+        listing = replace(self._listing(chosen or existing[:1]), is_whole_folder=chosen == existing)
         location = replace(self._write.location, kind="path", address=self._path)
         location = replace(location, inherited_options=list(location.options))  # they were stated for a writer
         table = sources.read_listed(self._env, location, listing, self._format)
@@ -83,32 +79,6 @@ class FolderRows:
         rows = self._env.backend.for_lambdas(rows)
         return Retyping(rows, self._write.declared, stored, only_shapes=self._format == "json").schema(existing)
 
-    def rewrite_as(
-        self, chosen: list[str], old: types.StructType, new: types.StructType, staging: StagingFolder
-    ) -> dict[str, str]:
-        """Stage each file again, in types that change none of its values. Return the file that each copy is of."""
-        converted = {c.name: casts.cast(sql.name(c.name), old[c.name].dataType, c.dataType, None).value for c in new}
-        copies = {}
-        for start in range(0, len(chosen), _FILES_PER_JOB):
-            some, folder = chosen[start : start + _FILES_PER_JOB], f"retyped/{start}"
-            numbered = [self._rows_in(file, old).selectExpr("*", f"{n} AS {_FILE}") for n, file in enumerate(some)]
-            rows = replace_columns(self._env.backend.for_lambdas(files.union(numbered)), converted)
-            self.save(rows.repartition(_FILE), f"{staging.path}/{folder}", [_FILE])
-            for copy in self._env.store(staging.path).files(f"{staging.path}/{folder}"):
-                copies[f"{folder}/{copy}"] = some[int(contents.partition_values(copy)[_FILE] or 0)]
-        if len(set(copies.values())) < len(copies):
-            raise JobError(
-                f"Nothing was written: a column of {self._write.location} needs another type, and each file must "
-                "stay one file as it is rewritten. Run this once without a maxRecordsPerFile."
-            )
-        return copies
-
-    def _rows_in(self, file: str, schema: types.StructType) -> DataFrame:
-        """Without the partition columns."""
-        root = f"{self._path}/{contents.folder_of(file)}".rstrip("/")
-        listing = Listing(root, [contents.name_of(file)], is_whole_folder=False)
-        return files.load(self._env, listing, self._format, {}, schema)
-
     def align(self, rows: DataFrame, existing: types.StructType | None, partition_by: list[str]) -> DataFrame:
         """The rows with the folder's columns, and the partition columns as its folders spell them."""
         spellings = {name.lower(): name for name in partition_by} if existing else {}
@@ -143,14 +113,24 @@ class FolderRows:
         self, chosen: Iterable[str], rows: DataFrame, partition_by: list[str]
     ) -> dict[str, tuple[str | None, ...]]:
         """Each file's partition, as `partitions_of` would give it for such rows."""
-        known = Names(partitions.declared_schema(rows, self._write))
-        columns = [name.lower() for name in self._write.partitions or partition_by]
-        kinds = [found.dataType if found else None for found in map(known.get, columns)]
-        keys = {}
+        kinds, keys = self._partition_types(rows, partition_by), {}
         for file in chosen:
             values = contents.partition_values(file)
-            keys[file] = tuple(map(partition_folders.canonical_value, (values.get(c, "") for c in columns), kinds))
+            keys[file] = tuple(partition_folders.canonical_value(values.get(c, ""), kind) for c, kind in kinds.items())
         return keys
+
+    def files_in(self, keys: set[tuple[str | None, ...]], rows: DataFrame, partition_by: list[str]) -> list[str]:
+        """The folder's files in these partitions."""
+        chosen, kinds = self._folder.files, self._partition_types(rows, partition_by).values()
+        # Working out a file's partition is slow. Only a float has other spellings than escapes.
+        if not any(isinstance(kind, (types.FloatType, types.DoubleType)) for kind in kinds):
+            chosen = contents.may_have_value({key[-1] for key in keys}, chosen)
+        return [file for file, key in self.partitions_of_files(chosen, rows, partition_by).items() if key in keys]
+
+    def _partition_types(self, rows: DataFrame, partition_by: list[str]) -> dict[str, types.DataType | None]:
+        known = Names(partitions.declared_schema(rows, self._write))
+        columns = [name.lower() for name in self._write.partitions or partition_by]
+        return {name: found.dataType if (found := known.get(name)) else None for name in columns}
 
     def count_replaced(self, old: list[str], rows: DataFrame, partition_by: list[str]) -> Replaced:
         old = [file for file in old if not contents.is_placeholder(file)]
@@ -169,26 +149,6 @@ class FolderRows:
             after = _count_by_text(rows, names) if names == partition_by else {}
             return Replaced.of(names, _count_by_text(before, names), after)
         return Replaced()
-
-    def rewrite_without_batch(self, chosen: list[str], staging: StagingFolder) -> str | None:
-        """For a quarantine that was compacted: save the other rows of these files, if the batch has any there."""
-        if not chosen:
-            return None
-        listing, format = self._listing(chosen), self._format
-        if format == "json":  # as lines, which keeps every value as it is
-            format = "text"
-            lines = files.load(self._env, listing, format, {}, None)
-            labels = [f"get_json_object(value, '$.{name}') AS {name}" for name in BATCH_COLUMNS]
-            rows, columns = lines.selectExpr("*", *labels), lines.columns
-        else:
-            rows = files.load_merged(self._env, listing, format, {})
-            columns = rows.columns
-        is_own = sql.is_true(self._write.earlier_rows_sql())
-        if not all(map(Names(rows.schema).get, BATCH_COLUMNS)) or not rows.where(is_own).head():
-            return None
-        others, folder = rows.where(f"NOT {is_own}").select(*map(sql.name, columns)), f"{staging.path}/others"
-        files.save(self._env, others, folder, format, {}, listing.partitions)
-        return folder
 
 
 def _count_by_text(rows: DataFrame, columns: list[str]) -> dict[tuple[str | None, ...], int]:

@@ -24,7 +24,7 @@ from airflow_dq._storage.fs.stores import Store
 from airflow_dq._storage.ledger.entries import FolderEntries
 from airflow_dq._storage.ledger.lock import read_state
 
-_NAME = re.compile(r"\.dq-staging-(?P<work>\w+)-(?:(?P<started>\d+)-)?(?P<made>\d+)-\w{8}(-taken)?")
+_NAME = re.compile(r"\.dq-staging-(?P<work>\w+)-(?P<started>\d+)-(?P<made>\d+)-\w{8}(-taken)?")
 _ABANDONED_AFTER_SECONDS = 7 * 86400
 _PERMIT = "permit.txt"
 _MADE_IN = "made_in.txt"  # names the nearest folder above that was there before
@@ -151,13 +151,13 @@ def is_being_committed(store: Store, folder: str) -> bool:
     return name in str((read_state(FolderEntries(store, parent)).commit or {}).get("folder"))
 
 
-def leftovers(store: Store, folder: str, parent: str = "") -> list[str]:
-    """What earlier tries of this folder's work left beside it, or in `parent`, and what other work left long ago."""
-    beside, _, own_name = folder.rpartition("/")
-    own, parent, found = _NAME.fullmatch(own_name), parent or beside, []
+def leftovers(store: Store, folder: str) -> list[str]:
+    """What earlier tries of this folder's work left beside it, and what other work left long ago."""
+    parent, _, own_name = folder.rpartition("/")
+    own, found = _NAME.fullmatch(own_name), []
     assert own, "it is a staging folder"
     for name in filter(None, map(_NAME.fullmatch, store.names(parent))):
-        is_earlier_try = name["work"] == own["work"] and int(name["started"] or 0) < int(own["started"])
+        is_earlier_try = name["work"] == own["work"] and int(name["started"]) < int(own["started"])
         if is_earlier_try or int(name["made"]) < time.time() - _ABANDONED_AFTER_SECONDS:
             found.append(f"{parent}/{name[0]}")
     return found

@@ -20,14 +20,15 @@ from airflow_dq._storage.ledger.entries import Entries, FolderEntries
 from airflow_dq._storage.ledger.holder import Holder
 from airflow_dq._storage.ledger.loads import Loads
 from airflow_dq._storage.ledger.lock import Lock, read_state
+from airflow_dq._storage.ledger.records import key_of
 from airflow_dq._storage.ledger.state import State
 from airflow_dq._storage.write import awaited_columns, partitions, staging
 from airflow_dq._storage.write.base import Target
 from airflow_dq._storage.write.batches import Write, short_hash
+from airflow_dq._storage.write.folder import FolderTarget
+from airflow_dq._storage.write.folder_listing import Viewing
 from airflow_dq._storage.write.staging import Saved, Staged, StagingFolder
 from airflow_dq._storage.write.targets import open_target
-
-_TRIES_REMEMBERED = 1000
 
 
 @contextmanager
@@ -57,15 +58,18 @@ def holder_of(write: Write) -> Holder:
     return Holder(f"batch '{write.batch}' of suite '{write.suite}'", write.work_hash, write.started)
 
 
-def note_try(state: State, write: Write) -> None:
+def note_try(loads: Loads, write: Write) -> None:
+    """The state holds the newest try, and the earlier ones become records."""
+    for work, started in loads.state.tries.items():
+        loads.put(key_of("try", work), {"started": started})
+    newest = loads.get(key_of("try", write.work_hash)) or {"started": 0}
     # A time in the future is a wrong clock, which must not block the batch.
-    if write.started < state.tries.get(write.work_hash, 0) <= time.time():
+    if write.started < newest["started"] <= time.time():
         raise JobError(
             f"Nothing was written: a later try of batch '{write.batch}' has reached {write.location} first, "
             "and this one must not undo it."
         )
-    others = [entry for entry in state.tries.items() if entry[0] != write.work_hash]
-    state.tries = dict([*others[1 - _TRIES_REMEMBERED :], (write.work_hash, write.started)])
+    loads.state.tries = {write.work_hash: write.started}
 
 
 def loads_of(env: SparkEnvironment, write: Write, target: Target) -> Loads:
@@ -137,8 +141,8 @@ class Writer:
         self.write = write
         self._lock, self._spared = held, spared
         self._unlock = ExitStack()
-        self.target: Target = open_target(env, write)
-        self._is_target_current = held is not None
+        self._view = Viewing.of(env, is_glance=held is None)
+        self.target: Target = open_target(self._view, write)
         self.entries = held.entries if held else places.entries_of(env, write.location, write.work_dir)
         work = short_hash(str(write.location), write.suite, write.work or write.batch, *filter(None, [write.replay]))
         self.staging = StagingFolder(env, self.staging_parent, work, write.started)
@@ -167,12 +171,9 @@ class Writer:
     def stage(self, rows: DataFrame) -> DataFrame:
         """Save the rows where readers do not see them, and return them as read back from there."""
         self.delete_leftovers()
-        partitions.refuse_empty_text(rows, partitions.resolve(self.layout, rows.schema))
-        return self.stage_again(rows, "rows")
-
-    def stage_again(self, rows: DataFrame, part: str = "again") -> DataFrame:
-        """In place of the staged rows, from which these may be read."""
-        saved = self.staging.write(rows, partitions.resolve(self.layout, rows.schema), part)
+        layout = partitions.resolve(self.layout, rows.schema)
+        partitions.refuse_empty_text(rows, layout)
+        saved = self.staging.write(rows, layout, "again" if self._staged else "rows")  # they may be read from "rows"
         self._staged = saved.read(self._env), [saved]
         return self._staged[0]
 
@@ -197,9 +198,9 @@ class Writer:
         """Wait for this location's turn. `target` is then as no other publish can change it."""
         if self._lock is None:
             self._lock = self._unlock.enter_context(locked(self._env, self.write))
-            note_try(self._lock.state, self.write)
-        if not self._is_target_current:
-            self.target, self._is_target_current = open_target(self._env, self.write), True
+            note_try(self._lock.loads, self.write)
+            self._view = Viewing.of(self._env)
+            self.target = open_target(self._view, self.write)
         return self._lock
 
     def unlock(self) -> None:
@@ -208,7 +209,7 @@ class Writer:
     def rename(self, write: Write) -> None:
         """Commit the rows as another batch, or in another mode, than was assumed before the lock was taken."""
         if write != self.write:
-            self.write, self.target = write, open_target(self._env, write)
+            self.write, self.target = write, open_target(self._view, write)
 
     def prepare(self, count: int, content: int = 0) -> None:
         """`content` is the fingerprint of the staged rows."""
@@ -237,17 +238,25 @@ class Writer:
     def commit(self, on_commit: Callable[[], None] = lambda: None) -> None:
         """What `on_commit` notes in the ledger is saved with the end of the commit."""
         lock = self.lock()
+
+        @cache
+        def conclude() -> None:
+            on_commit()
+            if not self.write.is_quarantine:
+                lock.state.has_rows = self.target.has_rows_now()
+                lock.state.table = lock.state.table or self.target.table_id()
+            self._note_as_whole(lock.state)
+
+        if isinstance(self.target, FolderTarget):
+            self.target.conclude = conclude
         lock.state.has_rows = False  # or a commit that empties the table, and is then killed, would look like a drop
         try:
             self.target.commit()
         except Exception:
             lock.require_held()  # a better message than the store's own
             raise
-        on_commit()
-        if not self.write.is_quarantine:
-            lock.state.has_rows = self.target.has_rows_now()
-            lock.state.table = lock.state.table or self.target.table_id()
-        self.finish()
+        conclude()
+        lock.save()
         if _has_moved(self._env, self.write, lock):
             self._move_ledger(lock)
 
@@ -261,13 +270,16 @@ class Writer:
 
     def finish(self) -> None:
         """Note that the batch is whole. `commit` does this too."""
-        lock, write = self.lock(), self.write
+        self._note_as_whole(self.lock().state)
+        self.lock().save()
+
+    def _note_as_whole(self, state: State) -> None:
+        write = self.write
         if not write.replay:
-            lock.state.unfinished = [batch for batch in lock.state.unfinished if batch != write.batch_hash]
-            lock.state.merges.pop(write.suite, None)
+            state.unfinished = [batch for batch in state.unfinished if batch != write.batch_hash]
+            state.merges.pop(write.suite, None)
             if write.merge:
-                lock.state.merges[write.suite] = asdict(write.merge)
-        lock.save()
+                state.merges[write.suite] = asdict(write.merge)
 
     def publish(self, rows: DataFrame, count: int) -> None:
         """Take all the steps, and verify only the number of rows."""
@@ -299,18 +311,14 @@ class Writer:
         """This comes before the staging, which may need their room."""
         if self._lock and self._lock.is_rehearsed:
             return
-        location = self.write.location
-        # The first release staged its rows beside the target.
-        beside = [location.address.rpartition("/")[0]] if location.kind == "path" else []
-        parents = dict.fromkeys(filter(None, [self.staging_parent, *beside]))
-        found = (
-            one for parent in parents for one in staging.leftovers(self._env.store(parent), self.staging.path, parent)
-        )
-        if not (leftovers := [folder for folder in found if folder != self._spared]):
+        store = self._env.store(self.staging.path)
+        if not (
+            leftovers := [folder for folder in staging.leftovers(store, self.staging.path) if folder != self._spared]
+        ):
             return
         with nullcontext(self._lock) if self._lock else locked(self._env, self.write) as lock:
             if not self._lock:
-                note_try(lock.state, self.write)  # if an earlier try still runs, it now gives up
+                note_try(lock.loads, self.write)  # if an earlier try still runs, it now gives up
             lock.save()
             for folder in leftovers:
-                staging.delete(self._env.store(folder), folder)
+                staging.delete(store, folder)

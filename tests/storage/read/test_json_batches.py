@@ -7,6 +7,7 @@ import pytest
 
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import ResolvedLocation
+from airflow_dq._storage import files
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs.local_store import LocalStore
 from airflow_dq._storage.read import sources
@@ -113,6 +114,21 @@ def test_a_kill_while_files_change_their_types_shows_no_row_twice(sail, tmp_path
     assert stored(sail, target, "price") == [[1], [2]]
     publish(sail, tmp_path, "b3", [{"id": 3, "price": 0.5}], target)
     assert sorted(row["price"] for row in rows_in(target)) == [0.5, 1, 2]
+
+
+def test_a_file_whose_copy_does_not_appear_is_not_taken_for_empty(sail, tmp_path, monkeypatch):
+    target, save = tmp_path / "out", files.save
+    publish(sail, tmp_path, "b1", [{"id": 1, "price": 1}], target)
+
+    def save_out_of_sight(env, rows, folder, *how):
+        save(env, rows, folder, *how)
+        if "/copies/" in folder:
+            LocalStore().delete(folder)
+
+    monkeypatch.setattr(files, "save", save_out_of_sight)
+    with pytest.raises(JobError, match="does not hold one copy of each"):
+        publish(sail, tmp_path, "b2", [{"id": 2, "price": 0.5}], target)
+    assert stored(sail, target, "price") == [[1]]
 
 
 def test_a_new_key_rewrites_no_file(spark, tmp_path):

@@ -1,0 +1,168 @@
+"""Stages changed copies of a folder's files. Each takes its file's place in one step, so no row is ever there twice."""
+
+from __future__ import annotations
+
+from pyspark.sql import DataFrame, types
+
+from airflow_dq._core import sql
+from airflow_dq._core.errors import JobError
+from airflow_dq._engine.backends.file_io import replace_columns
+from airflow_dq._engine.bind.columns import Names
+from airflow_dq._engine.scan import fingerprint
+from airflow_dq._storage import files
+from airflow_dq._storage.columns import casts
+from airflow_dq._storage.environment import SparkEnvironment
+from airflow_dq._storage.fs import layout
+from airflow_dq._storage.fs.layout import Listing
+from airflow_dq._storage.write import folder_contents as contents
+from airflow_dq._storage.write.batches import BATCH_COLUMNS, Write
+from airflow_dq._storage.write.folder_listing import FolderListing
+
+_FILE = "__dq_file"  # the number of the file that a row is in
+_LAST = "__dq_last"  # and of the last one in its partition
+_FILES_PER_JOB = 50
+_CODECS = {"gz": "gzip", "bz2": "bzip2", "zst": "zstd"}
+
+
+class Copies:
+    """JSON is copied as lines, which keeps every value as it is."""
+
+    def __init__(self, env: SparkEnvironment, write: Write, folder: FolderListing, format: str, staging: str) -> None:
+        self._env, self._write, self._folder, self._format, self._staging = env, write, folder, format, staging
+        self._is_own = sql.is_true(write.earlier_rows_sql())
+        self.in_place: dict[str, str] = {}  # as in `FolderCommit`
+        self.emptied: list[str] = []  # the files that have no copy, because it would have no rows
+
+    def retype(self, chosen: list[str], old: types.StructType, new: types.StructType) -> None:
+        """To types that change no value."""
+        converted = {c.name: casts.cast(sql.name(c.name), old[c.name].dataType, c.dataType, None).value for c in new}
+        for some in _in_jobs(chosen):
+            rows = self._numbered(some, old).select(*self._columns(old))
+            self._save(replace_columns(self._env.backend.for_lambdas(rows), converted), some)
+
+    def with_batch(self, chosen: list[str]) -> list[str]:
+        """Those of a quarantine's files that have rows of the batch."""
+        labels = types.StructType()
+        if not chosen or not self._read(chosen, labels).where(self._is_own).head():
+            return []
+        return [
+            some[number]
+            for some in _in_jobs(chosen)
+            for (number,) in self._numbered(some, labels).where(self._is_own).select(_FILE).distinct().collect()
+        ]
+
+    def replace_batch(self, chosen: list[str], new: dict[str, str], schema: types.StructType) -> dict[str, str]:
+        """Put the rows of these new files in place of the batch's rows. Return the new files that are left over."""
+        shared = contents.foreign(chosen)
+        chosen = [*shared, *(file for file in chosen if file not in shared)]
+        last = {contents.partition_of(file): number for number, file in enumerate(chosen)}
+        if shared and self._format != "json":  # which may have columns that their catalog does not know
+            found = files.merged_schema(self._env, Listing(self._folder.path, shared, False), self._format)
+            schema = types.StructType([*schema, *(column for column in found if not Names(schema).get(column.name))])
+        parts = [self._numbered(shared, schema).where(f"NOT {self._is_own}")] if shared else []
+        taken = {source: last[place] for source, file in new.items() if (place := contents.folder_of(file)) in last}
+        if taken:
+            rows = files.union(
+                [
+                    self._load(Listing(root, [name], False), schema).selectExpr("*", f"{number} AS {_LAST}")
+                    for source, number in taken.items()
+                    for root, _, name in [source.rpartition("/")]
+                ]
+            )
+            is_choice = len(chosen) > len(last)
+            parts.append(
+                self._placed(rows, chosen, last, schema) if is_choice else rows.withColumnRenamed(_LAST, _FILE)
+            )
+        if parts:
+            self._save(files.union([part.select(*self._columns(schema)) for part in parts]), chosen)
+        else:
+            self.emptied += chosen
+        return {source: file for source, file in new.items() if source not in taken}
+
+    def _placed(self, rows: DataFrame, chosen: list[str], last: dict[str, int], schema: types.StructType) -> DataFrame:
+        """Each row gets the file that has it now. One that is not recognised gets the file that is replaced last."""
+        data = [name for name in schema.names if not name.startswith("_dq_")]
+        stored = schema
+        if self._format != "json" and not contents.foreign(chosen):  # a batch that is alone may change its types
+            stored = files.merged_schema(self._env, Listing(self._folder.path, chosen, False), self._format)
+
+        def keyed(rows: DataFrame, order: str) -> DataFrame:
+            if self._format == "json":
+                key = f"xxhash64({', '.join(['0', *(_field(name) for name in data if name.isidentifier())])})"
+            else:
+                key = fingerprint.row_hash(rows, [name for name in data if name in rows.columns])
+            copy = f"row_number() OVER (PARTITION BY __dq_key, {_LAST} ORDER BY {order}) AS __dq_copy"
+            return rows.selectExpr("*", f"{key} AS __dq_key").selectExpr("*", copy)
+
+        lasts = " ".join(f"WHEN {n} THEN {last[contents.partition_of(file)]}" for n, file in enumerate(chosen))
+        old = self._numbered(chosen, stored).where(self._is_own).selectExpr("*", f"CASE {_FILE} {lasts} END AS {_LAST}")
+        on = ["__dq_key", "__dq_copy", _LAST]
+        placed = keyed(rows, _LAST).join(keyed(old, _FILE).select(*on, _FILE), on, "left")
+        return replace_columns(placed, {_FILE: f"coalesce({_FILE}, {_LAST})"})
+
+    def _columns(self, schema: types.StructType) -> list[str]:
+        return [*map(sql.name, ["value"] if self._format == "json" else schema.names), _FILE]
+
+    def _numbered(self, chosen: list[str], schema: types.StructType) -> DataFrame:
+        columns = [
+            *self._columns(schema)[:-1],
+            *(n for n in BATCH_COLUMNS if self._format == "json" or n not in schema.names),
+        ]
+        return files.union(
+            [self._read([file], schema).selectExpr(*columns, f"{n} AS {_FILE}") for n, file in enumerate(chosen)]
+        )
+
+    def _read(self, chosen: list[str], schema: types.StructType) -> DataFrame:
+        """With _dq_suite and _dq_batch, wherever they are."""
+        self._folder.rely_on(chosen)
+        listing = Listing(self._folder.path, chosen, is_whole_folder=False)
+        if self._format == "json":
+            labels = [f"{_field(name)} AS {name}" for name in BATCH_COLUMNS if name not in listing.partitions]
+            return self._load(listing, schema).selectExpr("*", *labels)
+        texts = [
+            name for name in BATCH_COLUMNS if name not in [*schema.names, *listing.partitions]
+        ] + listing.partitions
+        return self._load(
+            listing, types.StructType([*schema, *(types.StructField(n, types.StringType()) for n in texts)])
+        )
+
+    def _load(self, listing: Listing, schema: types.StructType) -> DataFrame:
+        if self._format == "json":
+            return files.load(self._env, listing, "text", {}, None)
+        return files.load(self._env, listing, self._format, {}, schema)
+
+    def _save(self, rows: DataFrame, chosen: list[str]) -> None:
+        # Only its name says how a file of text is compressed.
+        codecs = [
+            file.rpartition(".")[2].lower() * (self._format == "json" and layout.is_compressed(file)) for file in chosen
+        ]
+        for codec in dict.fromkeys(codecs):
+            numbers = [number for number, own in enumerate(codecs) if own == codec]
+            format, options = self._format, self._write.location.options
+            if format == "json":
+                format, options = "text", {"compression": _CODECS.get(codec, codec)} if codec else {}
+            part = f"copies/{len(self.in_place) + len(self.emptied)}"
+            folder, some = f"{self._staging}/{part}", _in_files(rows, numbers).repartition(_FILE)
+            files.save(self._env, some, folder, format, {**options, "maxRecordsPerFile": "0"}, [_FILE])
+            written = list(self._env.store(folder).files(folder))
+            copies = {int(contents.partition_values(copy)[_FILE] or 0): copy for copy in written}
+            missing = [number for number in numbers if number not in copies]
+            if len(copies) < len(written) or (missing and _in_files(rows, missing).head()):
+                raise JobError(
+                    f"Nothing was written: files of {self._write.location} must be rewritten, but {folder} does not "
+                    "hold one copy of each. The driver and every executor must see the same files there."
+                )
+            self.in_place.update({f"{part}/{copies[number]}": chosen[number] for number in sorted(copies)})
+            self.emptied += [chosen[number] for number in missing]
+
+
+def _in_jobs(chosen: list[str]) -> list[list[str]]:
+    return [chosen[start : start + _FILES_PER_JOB] for start in range(0, len(chosen), _FILES_PER_JOB)]
+
+
+def _in_files(rows: DataFrame, numbers: list[int]) -> DataFrame:
+    return rows.where(f"{_FILE} IN ({', '.join(map(str, numbers))})")
+
+
+def _field(name: str) -> str:
+    return f"get_json_object(value, '$.{name}')"
