@@ -121,6 +121,16 @@ class DailyGate:
         self.loads, self._batch = self.loads + 1, result.batch
         return seconds
 
+    def listing(self) -> float:
+        """The seconds of a bare listing of both folders, and of a second look at their top as a publish needs it."""
+        started = time.perf_counter()
+        for folder in (self._folder / "out", self._folder / "bad"):
+            for name in os.listdir(folder):
+                if "=" in name:
+                    os.listdir(f"{folder}/{name}")
+            os.listdir(folder)
+        return time.perf_counter() - started
+
     def pretend(self, loads: int) -> None:
         """Leave the files and records of so many loads in all, modelled on those of the first and only one."""
         model = short_hash("test", self._batch)
@@ -173,10 +183,11 @@ def earlier_loads(spark: SparkSession, mode: str, partition_by: str | None) -> N
             while daily.loads < loads:
                 daily.load()
         os.sync()
-        early, late = map(sum, zip(*((young.load(), old.load()) for _ in range(5)), strict=True))
+        rounds = [(young.load(), old.load(), old.listing()) for _ in range(5)]
+    early, late, listing = map(sum, zip(*rounds, strict=True))
     what = f"{mode}, {'by day' if partition_by else 'unpartitioned'}"
     print(f"{what}: five gates from the 5,000th {late:.2f} s, from the 10th {early:.2f} s", end="")
-    print(f"   ratio {late / early:.2f}   target 1.2", flush=True)
+    print(f"   ratio {late / early:.2f}   target 1.2   listing alone {1 + listing / early:.2f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ from airflow_dq._storage.ledger.state import State
 from airflow_dq._storage.write import column_types, folder_listing, partitions, staging, stated_partitions
 from airflow_dq._storage.write import folder_contents as contents
 from airflow_dq._storage.write.base import Target, unconfirmed
-from airflow_dq._storage.write.batches import Mode, Write, short_hash
+from airflow_dq._storage.write.batches import Mode, Write
 from airflow_dq._storage.write.folder_commit import READY, SUCCESS, FolderCommit
 from airflow_dq._storage.write.folder_copies import Copies
 from airflow_dq._storage.write.folder_rows import FolderRows
@@ -84,10 +84,10 @@ class FolderTarget(Target):
 
     def _files_with_rows_of(self, write: Write, loads: Loads) -> list[str]:
         is_among_foreign = write.is_quarantine or self._compacted(write, loads, self._folder.foreign)
-        return contents.files_of(write, self._existing) + (self._folder.foreign if is_among_foreign else [])
+        return self._folder.named(write.file_prefix) + (self._folder.foreign if is_among_foreign else [])
 
     def read_without(self, writes: list[Write], loads: Loads, replacing: DataFrame | None = None) -> Table | None:
-        left_out = {file for write in writes for file in contents.files_of(write, self._existing)}
+        left_out = {file for write in writes for file in self._folder.named(write.file_prefix)}
         if replacing is not None:
             left_out.update(
                 self._replaced_by_mode(replacing, lambda: self._rows.partitions_of(replacing, self.partition_by))
@@ -108,13 +108,13 @@ class FolderTarget(Target):
         """The files whose partitions and columns the new ones must match."""
         if self._write.mode in (Mode.OVERWRITE, Mode.CREATE):
             return []
-        left_out = {*contents.files_of(self._write, self._existing), *contents.placeholders(self._existing)}
-        return [file for file in self._existing if file not in left_out]
+        left_out = {*self._folder.named(self._write.file_prefix), *self._folder.named(contents.EMPTY_PREFIX)}
+        return [file for file in self._existing if file not in left_out] if left_out else self._existing
 
     def _adopt_existing_partitions(self) -> None:
         if self._write.mode in (Mode.OVERWRITE, Mode.CREATE):
             return
-        existing = self._folder.partitions(self._of_other_batches or contents.files_of(self._write, self._existing))
+        existing = self._folder.partitions(self._of_other_batches or self._folder.named(self._write.file_prefix))
         stated = [name.lower() for name in self.partition_by]
         if not stated or stated == [name.lower() for name in existing]:
             self.partition_by = existing
@@ -128,7 +128,7 @@ class FolderTarget(Target):
         """Each file that a publish writes has all the folder's columns. Others' files must all be read."""
         chosen = self._of_other_batches
         # In JSON, a NULL does not tell its field's type.
-        if self.format != "json" and state.schema_file[:1] == [short_hash(*self._existing)]:
+        if self.format != "json" and state.schema_file[:1] == [folder_listing.digest_of(self._existing)]:
             self._schema_file = [file for file in state.schema_file[1:] if file in chosen][:1]
         return self._rows.schema(self._schema_file or chosen) if chosen else None
 
@@ -145,7 +145,7 @@ class FolderTarget(Target):
         if load is None:
             return False
         own = {prefix: claim for prefix, claim in load.files.items() if prefix.startswith(write.file_prefix)}
-        missing = contents.compacted(own, [*contents.files_of(write, self._existing), *others])
+        missing = contents.compacted(own, [*self._folder.named(write.file_prefix), *others])
         partitions = {partition for claim in missing.values() for partition in claim}
         for overwrite in loads.overwrites(load.overwrites) if partitions else []:
             partitions -= partitions if overwrite["folders"] is None else set(overwrite["folders"])
@@ -156,7 +156,7 @@ class FolderTarget(Target):
     def prepare(self, lock: Lock, staged: Staged) -> None:
         self._lock, self._staging = lock, staged.folder
         write, state = self._write, lock.state
-        if write.mode is Mode.APPEND and contents.placeholders(self._existing):
+        if write.mode is Mode.APPEND and self._folder.named(contents.EMPTY_PREFIX):
             self.partition_by = self.partition_by or state.partition_by
         existing = self._existing_schema(state)
         retyped = self._retyped(existing, staged) if existing else None
@@ -169,8 +169,8 @@ class FolderTarget(Target):
 
         in_batch = self._partitions_to_replace(rows, new) if write.mode is Mode.OVERWRITE_PARTITIONS else set()
         by_mode = self._replaced_by_mode(rows, lambda: in_batch)
-        own = contents.files_of(write, self._existing)
-        old = dict.fromkeys([*by_mode, *own, *contents.placeholders(self._existing)])
+        own = self._folder.named(write.file_prefix)
+        old = dict.fromkeys([*by_mode, *own, *self._folder.named(contents.EMPTY_PREFIX)])
         self._staying = staying = [file for file in self._existing if file not in old]
         self.region = None if write.mode is Mode.APPEND else Region(write.batch_hash, rows={(): 1})
         if write.mode is Mode.OVERWRITE_PARTITIONS:
@@ -302,11 +302,16 @@ class FolderTarget(Target):
         new, old = list(plan.new.values()), set(plan.old)
         after = sorted([*(file for file in self._existing if file not in old), *new])
         if not self._write.is_quarantine:  # whose rows name their batch themselves
-            self._note_files(contents.files_of(self._write, new))
+            self._note_files(contents.named(self._write.file_prefix, new))
             keeps_types = self._write.mode not in (Mode.OVERWRITE, Mode.CREATE)
             state.has_json_types = self._write.has_json_types or (keeps_types and state.has_json_types)
-        own = contents.files_of(self._write, new)  # a rerun of this batch cannot go by that, so the last one stays
-        state.partition_by, state.schema_file = self.partition_by, [short_hash(*after), *own[:1], *self._schema_file]
+        own = contents.named(
+            self._write.file_prefix, new
+        )  # a rerun of this batch cannot go by that, so the last one stays
+        state.partition_by, state.schema_file = (
+            self.partition_by,
+            [folder_listing.digest_of(after), *own[:1], *self._schema_file],
+        )
         pending: dict[str, Any] = {"folder": asdict(plan)}
         if self.conclude and self._root != self._staging.path:
             # The check's files leave, so no retry can commit them again. Whoever moves the last one ends the publish.

@@ -9,7 +9,6 @@ from itertools import filterfalse
 from urllib.parse import unquote
 
 from airflow_dq._storage.fs import layout, partition_folders
-from airflow_dq._storage.write.batches import Write
 
 EMPTY_PREFIX = "dq-empty-"  # a file without rows, which keeps a partitioned folder readable
 _NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -52,15 +51,7 @@ def may_have_value(values: set[str | None], files: list[str]) -> list[str]:
     return [file for file in files if "%" in file or "" in texts or not texts.isdisjoint(_VALUE.findall(file))]
 
 
-def files_of(write: Write, files: list[str]) -> list[str]:
-    return _named(write.file_prefix, files)
-
-
-def placeholders(files: list[str]) -> list[str]:
-    return _named(EMPTY_PREFIX, files)
-
-
-def _named(prefix: str, files: list[str]) -> list[str]:
+def named(prefix: str, files: list[str]) -> list[str]:
     return [file for file in files if prefix in file and name_of(file).startswith(prefix)]
 
 

@@ -20,6 +20,8 @@ from airflow_dq._storage.write.folder_listing import FolderListing
 
 _FILE = "__dq_file"  # the number of the file that a row is in
 _LAST = "__dq_last"  # and of the last one in its partition
+_IS_OWN = "__dq_is_own"  # whether it is of the batch
+_TEXT = types.StringType()
 _FILES_PER_JOB = 50
 _CODECS = {"gz": "gzip", "bz2": "bzip2", "zst": "zstd"}
 
@@ -29,7 +31,6 @@ class Copies:
 
     def __init__(self, env: SparkEnvironment, write: Write, folder: FolderListing, format: str, staging: str) -> None:
         self._env, self._write, self._folder, self._format, self._staging = env, write, folder, format, staging
-        self._is_own = sql.is_true(write.earlier_rows_sql())
         self.in_place: dict[str, str] = {}  # as in `FolderCommit`
         self.emptied: list[str] = []  # the files that have no copy, because it would have no rows
 
@@ -43,12 +44,12 @@ class Copies:
     def with_batch(self, chosen: list[str]) -> list[str]:
         """Those of a quarantine's files that have rows of the batch."""
         labels = types.StructType()
-        if not chosen or not self._read(chosen, labels).where(self._is_own).head():
+        if not chosen or not self._read(chosen, labels).where(_IS_OWN).head():
             return []
         return [
             some[number]
             for some in _in_jobs(chosen)
-            for (number,) in self._numbered(some, labels).where(self._is_own).select(_FILE).distinct().collect()
+            for (number,) in self._numbered(some, labels).where(_IS_OWN).select(_FILE).distinct().collect()
         ]
 
     def replace_batch(self, chosen: list[str], new: dict[str, str], schema: types.StructType) -> dict[str, str]:
@@ -59,7 +60,7 @@ class Copies:
         if shared and self._format != "json":  # which may have columns that their catalog does not know
             found = files.merged_schema(self._env, Listing(self._folder.path, shared, False), self._format)
             schema = types.StructType([*schema, *(column for column in found if not Names(schema).get(column.name))])
-        parts = [self._numbered(shared, schema).where(f"NOT {self._is_own}")] if shared else []
+        parts = [self._numbered(shared, schema).where(f"NOT {_IS_OWN}")] if shared else []
         taken = {source: last[place] for source, file in new.items() if (place := contents.folder_of(file)) in last}
         if taken:
             rows = files.union(
@@ -95,36 +96,30 @@ class Copies:
             return rows.selectExpr("*", f"{key} AS __dq_key").selectExpr("*", copy)
 
         lasts = " ".join(f"WHEN {n} THEN {last[contents.partition_of(file)]}" for n, file in enumerate(chosen))
-        old = self._numbered(chosen, stored).where(self._is_own).selectExpr("*", f"CASE {_FILE} {lasts} END AS {_LAST}")
+        old = self._numbered(chosen, stored).where(_IS_OWN).selectExpr("*", f"CASE {_FILE} {lasts} END AS {_LAST}")
         on = ["__dq_key", "__dq_copy", _LAST]
-        placed = keyed(rows, _LAST).join(keyed(old, _FILE).select(*on, _FILE), on, "left")
+        order = fingerprint.row_hash(rows, [])  # so that a row gets the same file whenever Spark computes this
+        placed = keyed(rows, order).join(keyed(old, _FILE).select(*on, _FILE), on, "left")
         return replace_columns(placed, {_FILE: f"coalesce({_FILE}, {_LAST})"})
 
     def _columns(self, schema: types.StructType) -> list[str]:
         return [*map(sql.name, ["value"] if self._format == "json" else schema.names), _FILE]
 
     def _numbered(self, chosen: list[str], schema: types.StructType) -> DataFrame:
-        columns = [
-            *self._columns(schema)[:-1],
-            *(n for n in BATCH_COLUMNS if self._format == "json" or n not in schema.names),
-        ]
-        return files.union(
-            [self._read([file], schema).selectExpr(*columns, f"{n} AS {_FILE}") for n, file in enumerate(chosen)]
-        )
+        columns = [*self._columns(schema), _IS_OWN]
+        parts = [self._read([file], schema).selectExpr("*", f"{n} AS {_FILE}") for n, file in enumerate(chosen)]
+        return files.union([part.select(*columns) for part in parts])
 
     def _read(self, chosen: list[str], schema: types.StructType) -> DataFrame:
-        """With _dq_suite and _dq_batch, wherever they are."""
+        """A row's batch may be in its columns, its folder's name or its line."""
         self._folder.rely_on(chosen)
         listing = Listing(self._folder.path, chosen, is_whole_folder=False)
+        known = {name.lower() for name in [*schema.names, *listing.partitions]}
+        texts = [name for name in BATCH_COLUMNS if name not in known] + listing.partitions
+        rows = self._load(listing, types.StructType([*schema, *(types.StructField(n, _TEXT) for n in texts)]))
         if self._format == "json":
-            labels = [f"{_field(name)} AS {name}" for name in BATCH_COLUMNS if name not in listing.partitions]
-            return self._load(listing, schema).selectExpr("*", *labels)
-        texts = [
-            name for name in BATCH_COLUMNS if name not in [*schema.names, *listing.partitions]
-        ] + listing.partitions
-        return self._load(
-            listing, types.StructType([*schema, *(types.StructField(n, types.StringType()) for n in texts)])
-        )
+            rows = rows.selectExpr("*", *(f"{_field(n)} AS {n}" for n in BATCH_COLUMNS if n not in rows.columns))
+        return rows.selectExpr("*", f"{sql.is_true(self._write.earlier_rows_sql())} AS {_IS_OWN}")
 
     def _load(self, listing: Listing, schema: types.StructType) -> DataFrame:
         if self._format == "json":
@@ -133,13 +128,12 @@ class Copies:
 
     def _save(self, rows: DataFrame, chosen: list[str]) -> None:
         # Only its name says how a file of text is compressed.
-        codecs = [
-            file.rpartition(".")[2].lower() * (self._format == "json" and layout.is_compressed(file)) for file in chosen
-        ]
+        is_text = self._format == "json"
+        codecs = [file.rpartition(".")[2].lower() if is_text and layout.is_compressed(file) else "" for file in chosen]
         for codec in dict.fromkeys(codecs):
             numbers = [number for number, own in enumerate(codecs) if own == codec]
             format, options = self._format, self._write.location.options
-            if format == "json":
+            if is_text:
                 format, options = "text", {"compression": _CODECS.get(codec, codec)} if codec else {}
             part = f"copies/{len(self.in_place) + len(self.emptied)}"
             folder, some = f"{self._staging}/{part}", _in_files(rows, numbers).repartition(_FILE)

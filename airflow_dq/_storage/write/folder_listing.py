@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 from collections.abc import Iterable
@@ -15,7 +16,6 @@ from airflow_dq._storage.fs.layout import Listing
 from airflow_dq._storage.fs.local_store import LocalStore
 from airflow_dq._storage.fs.stores import Store, is_hidden
 from airflow_dq._storage.write import folder_contents as contents
-from airflow_dq._storage.write.batches import short_hash
 
 _LEDGER = ".dq-ledger"  # inside a mount point
 
@@ -29,6 +29,7 @@ class FolderListing:
         self._with_files: set[str] = set()
         self._hidden: list[str] = []
         self._unrelated: dict[str, list[str]] = {}
+        self._named: dict[str, list[str]] = {}
         self._stamps: dict[str, str] = {}
         self.files = sample or sorted(self._walk())
 
@@ -50,6 +51,12 @@ class FolderListing:
                         found.append(folder + name)
                         self._with_files.add(folder)
         return found
+
+    def named(self, prefix: str) -> list[str]:
+        """The files whose names start with this."""
+        if prefix not in self._named:
+            self._named[prefix] = contents.named(prefix, self.files)
+        return self._named[prefix]
 
     @cached_property
     def foreign(self) -> list[str]:
@@ -117,8 +124,12 @@ def _stamp(path: str, file: str) -> str:
 
 
 def _digest(path: str, folders: list[dict[str, bool]], stamps: Iterable[str]) -> str:
-    names = ("/".join(sorted(found.keys() - {_LEDGER})) for found in folders)
-    return short_hash(str(LocalStore().kind(path)), *names, *stamps)
+    names = (name for found in folders for name in [*sorted(found), "/"] if name != _LEDGER)
+    return digest_of([str(LocalStore().kind(path)), *names, *stamps])
+
+
+def digest_of(names: list[str]) -> str:
+    return hashlib.sha256("\0".join(names).encode(errors="surrogateescape")).hexdigest()[:20]
 
 
 @dataclass(frozen=True)
@@ -126,29 +137,18 @@ class Viewing(SparkEnvironment):
     """Targets that are opened with it share each folder's listing. So it serves only until a commit."""
 
     listings: dict[str, FolderListing] = field(default_factory=dict, repr=False, compare=False)
-    is_glance: bool = False  # if only a folder's format and partition columns are wanted, as a guess
+    sample: str = ""  # a file that stands for all, if it exists. It serves to guess a folder's format and partitions
 
     @classmethod
-    def of(cls, env: SparkEnvironment, is_glance: bool = False) -> Viewing:
+    def of(cls, env: SparkEnvironment, sample: str = "") -> Viewing:
         if isinstance(env, Viewing):
             return env
-        return cls(**{found.name: getattr(env, found.name) for found in fields(env)}, is_glance=is_glance)
+        return cls(**{found.name: getattr(env, found.name) for found in fields(env)}, sample=sample)
 
 
 def listing_of(env: SparkEnvironment, path: str) -> FolderListing:
     view, store = Viewing.of(env), env.store(path)
     if path not in view.listings:
-        view.listings[path] = FolderListing(store, path, _published_file(store, path) if view.is_glance else None)
+        has_sample = view.sample and store.kind(f"{path}/{view.sample}")
+        view.listings[path] = FolderListing(store, path, [view.sample] if has_sample else None)
     return view.listings[path]
-
-
-def _published_file(store: Store, path: str) -> list[str] | None:
-    """It is looked for only in the last partition, which is most likely the newest."""
-    folder = ""
-    while True:
-        names = store.names(f"{path}/{folder}"[:-1])
-        if file := next(filter(contents.batch_of_file, names), None):
-            return [folder + file]
-        if not (last := max((name for name, is_folder in names.items() if is_folder and "=" in name), default="")):
-            return None
-        folder += f"{last}/"

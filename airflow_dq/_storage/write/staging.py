@@ -165,13 +165,13 @@ def leftovers(store: Store, folder: str) -> list[str]:
 
 def attach(store: Store, staged: str, others: list[str]) -> None:
     """Name staging folders that go when this one is discarded."""
-    store.create(f"{staged}/{_ATTACHED}", json.dumps(others).encode())
+    store.write(f"{staged}/{_ATTACHED}", json.dumps(others).encode())
 
 
 def discard(store: Store, staged: str) -> None:
     """Remove staged rows, unless a commit of them is half done."""
     attached = []
-    with suppress(OSError):  # it may be another user's
+    with suppress(OSError, ValueError):  # it may be another user's, or half written
         attached = json.loads(FolderEntries(store, staged).read(_ATTACHED) or "[]")
     for folder in [*attached, staged]:
         if not is_being_committed(store, folder):

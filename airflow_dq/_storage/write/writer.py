@@ -117,6 +117,12 @@ def left_behind(write: Write, ledger: str, wanted: str) -> JobError:
     )
 
 
+def _published_file(env: SparkEnvironment, write: Write) -> str:
+    """One of the last commit, if the location is a folder."""
+    state = read_state(places.entries_of(env, write.location, "")) if write.location.kind == "path" else State()
+    return "".join(state.schema_file[1:2])
+
+
 def _has_moved(env: SparkEnvironment, write: Write, lock: Lock) -> bool:
     """A catalog may put a new table elsewhere than expected, and its ledger is then there."""
     if write.location.kind != "table":
@@ -141,7 +147,7 @@ class Writer:
         self.write = write
         self._lock, self._spared = held, spared
         self._unlock = ExitStack()
-        self._view = Viewing.of(env, is_glance=held is None)
+        self._view = Viewing.of(env, "" if held else _published_file(env, write))  # `lock` looks at the whole folder
         self.target: Target = open_target(self._view, write)
         self.entries = held.entries if held else places.entries_of(env, write.location, write.work_dir)
         work = short_hash(str(write.location), write.suite, write.work or write.batch, *filter(None, [write.replay]))
