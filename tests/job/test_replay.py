@@ -202,8 +202,7 @@ def test_a_quarantine_of_many_files_never_shows_a_row_twice_nor_hides_one(
 
     for name in ("move", "delete"):
         monkeypatch.setattr(LocalStore, name, partialmethod(partial(observed, getattr(LocalStore, name))))
-    load.spark = spark
-    assert load.replay(RELAXED, batches=["b1"]).rows_moved == 1
+    assert run(spark, replay_job([RELAXED], load.target, load.quarantine, batches=["b1"])).rows_moved == 1
     assert set(map(tuple, seen)) == {(2, 3, 3, 3, 4, 9), (3, 3, 3, 4, 9)}
     days = sorted((row.id, row.day) for row in spark.read.load(bad.as_uri(), format).collect())
     assert days == [(3, "mon"), (3, "tue"), (3, "tue"), (4, "mon"), (9, "mon")]
