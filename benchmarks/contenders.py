@@ -57,6 +57,39 @@ def by_hand(work: Workload) -> list[int]:
     return [*counts, *_keys_by_hand(work)]
 
 
+def tuned(work: Workload) -> list[int]:
+    """By hand, with all that a check reports (rows, counts, rows to drop, samples), and with its shortcuts."""
+    rows, kinds = work.table, dict(work.table.dtypes)
+
+    def with_quick_decimals(rule: dict) -> dict:
+        if rule["kind"] != "range" or not (kind := kinds[rule["column"]]).startswith("decimal"):
+            return rule
+        return rule | {end: f"CAST(INTERVAL '{rule[end]}' SECOND AS {kind})" for end in ("min", "max")}
+
+    tests = [breaks(with_quick_decimals(rule)) for rule in work.row_rules]
+    shown = [rule.get("column") or re.findall(r"l_\w+", rule["sql"])[0] for rule in work.row_rules]
+    if KEY_RULES[0] not in work.rules:
+        bad = rows.where(f"({' OR '.join(tests)}) <=> TRUE")
+    else:
+        copies = """SELECT l_orderkey FROM {rows} GROUP BY l_orderkey, l_linenumber >> 6
+            HAVING bit_count(bit_or(shiftleft(1L, l_linenumber))) < count(*)"""
+        orphans = """SELECT l_orderkey FROM (SELECT DISTINCT l_orderkey FROM {rows})
+            ANTI JOIN {orders} ON l_orderkey = o_orderkey"""
+        is_copied, is_orphan = (
+            f"l_orderkey IN ({', '.join(str(key) for (key,) in found.collect())})"
+            for found in (rows.sparkSession.sql(query, rows=rows, orders=work.orders) for query in (copies, orphans))
+        )
+        is_bad = f"({' OR '.join(tests)}) <=> TRUE"
+        rank = f"row_number() OVER (PARTITION BY l_orderkey, l_linenumber ORDER BY {is_bad}) AS copy"
+        bad = rows.where(f"({' OR '.join([*tests, is_copied, is_orphan])}) <=> TRUE").selectExpr("*", rank)
+        tests, shown = [*tests, "copy > 1", is_orphan], [*shown, "l_orderkey", "l_orderkey"]
+    counts = [f"count_if({test})" for test in tests]
+    samples = [f"slice(collect_list(IF({t}, array({c}), NULL)), 1, 10)" for t, c in zip(tests, shown, strict=True)]
+    totals = [*counts, *samples, f"count_if({' OR '.join(tests)})"]
+    rows.count()
+    return list(bad.selectExpr(*(f"{total} AS t{n}" for n, total in enumerate(totals))).collect()[0][: len(counts)])
+
+
 def floor(work: Workload) -> None:
     """Decode the columns that the rules name or that are watched, or copy the table."""
     if work.writes:

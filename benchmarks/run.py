@@ -8,13 +8,13 @@ import time
 
 from airflow_dq._launch.sessions import session
 from benchmarks import workloads
-from benchmarks.contenders import by_hand, cuallee, deequ, floor, great_expectations, ours, soda
+from benchmarks.contenders import by_hand, cuallee, deequ, floor, great_expectations, ours, soda, tuned
 
 # For each workload, the others and the ratio that we aim for.
 ON_SPARK = {
-    "rows": {soda: 0.75, great_expectations: 0.25, cuallee: None, by_hand: None, floor: 1.5},
+    "rows": {soda: 0.75, great_expectations: 0.25, cuallee: None, tuned: None, floor: 1.5},
     "simple": {soda: 0.25, floor: None},
-    "keys": {soda: 0.8, by_hand: None},
+    "keys": {soda: 0.7, tuned: None},
     "wide": {soda: 0.25, floor: None},
     "split": {by_hand: 0.85, floor: None},
     "many": {floor: 3},
@@ -36,12 +36,14 @@ def race(name: str, work: workloads.Workload, others: dict, rounds: int) -> None
             elif counts not in (None, expected):
                 raise SystemExit(f"{name}: {contender.__name__} counts {counts}, and we count {expected}")
     # The first round warms up, unless it is the only one.
-    medians = {contender: statistics.median(times[1:] or times) for contender, times in seconds.items()}
-    print(f"{name:<10}{'ours':<20}{medians[ours]:7.2f} s   {sum(expected):,} violations", flush=True)
+    means = {contender: statistics.mean(times[1:] or times) for contender, times in seconds.items()}
+    print(f"{name:<10}{'ours':<20}{means[ours]:7.2f} s   {sum(expected):,} violations", flush=True)
     for other, target in others.items():
-        ratio = medians[ours] / medians[other]
+        ratio = means[ours] / means[other]
         verdict = f"   target {target}: {'met' if ratio <= target else 'MISSED'}" if target else ""
-        print(f"{'':<10}{other.__name__:<20}{medians[other]:7.2f} s   ratio {ratio:.2f}{verdict}", flush=True)
+        if other is tuned and soda in means:
+            verdict = f"   its own ratio over soda: {means[tuned] / means[soda]:.2f}"
+        print(f"{'':<10}{other.__name__:<20}{means[other]:7.2f} s   ratio {ratio:.2f}{verdict}", flush=True)
 
 
 def main() -> None:
@@ -49,9 +51,10 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help=f"of {', '.join(ON_SPARK)}, half-bad, hot-key and no-hot-key")
     parser.add_argument("--engine", default="spark", choices=["spark", "sail"])
     parser.add_argument("--scale", type=int, default=1)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--memory", help="of the driver; default: Spark's 1g")
     parser.add_argument("--alone", action="store_true", help="time no others")
+    parser.add_argument("--without", nargs="+", default=[], metavar="NAME", help="others to leave out")
     parser.add_argument("--deequ", metavar="FOLDER", help="race Deequ, whose jars are there; it needs Spark 3.5")
     given = parser.parse_args()
     os.environ |= {"SODA_CORE_TELEMETRY_ENABLED": "false", "GX_ANALYTICS_ENABLED": "false"}
@@ -65,6 +68,7 @@ def main() -> None:
     with session(given.engine, conf if given.engine == "spark" else {}) as spark:
         for name in given.names or races:
             others = {} if given.alone else races.get(name, {})
+            others = {other: target for other, target in others.items() if other.__name__ not in given.without}
             race(name, workloads.load(spark, name, given.scale), others, given.rounds)
 
 
