@@ -25,6 +25,7 @@ from airflow_dq._storage.ledger.holder import Holder
 from airflow_dq._storage.ledger.lock import Lock
 from airflow_dq._storage.ledger.records import key_of
 from airflow_dq._storage.write.batches import short_hash
+from airflow_dq._storage.write.folder_listing import digest_of
 from tests.helpers import gate, write_rows
 
 ROUNDS = 3
@@ -149,7 +150,10 @@ class DailyGate:
                         copy.parent.mkdir(exist_ok=True)
                         texts = {"day": f"{day_of(n):%F}", "_dq_batch": batch}
                         columns = [[texts[c]] * len(rows) if c in texts else rows[c] for c in rows.column_names]
-                        parquet.write_table(pyarrow.table(columns, schema=rows.schema), copy, store_schema=False)
+                        as_read = {"use_deprecated_int96_timestamps": pyarrow.timestamp("ns") in rows.schema.types}
+                        parquet.write_table(
+                            pyarrow.table(columns, schema=rows.schema), copy, store_schema=False, **as_read
+                        )
                     keys = {
                         key_of(1, "load", model): key_of(1, "load", own),
                         key_of("dropped", model): key_of("dropped", own),
@@ -158,6 +162,7 @@ class DailyGate:
                     for key, record in json.loads(reworded(json.dumps(records), words)).items():
                         lock.loads.put(keys.get(key) or key_of(key, n), record)
                 lock.state.loads, lock.state.overwrites = lock.state.loads * loads, lock.state.overwrites * loads
+                lock.state.schema_file[0] = digest_of(sorted(LocalStore().files(f"{self._folder}/{name}")))
                 lock.save()  # which files the records
                 lock.save()
         self.loads = loads
