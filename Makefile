@@ -40,7 +40,7 @@ test-lake: test-lake-3.5 test-lake-4.0 test-lake-4.2
 SEQUENCES := tests/protocol/test_lake_sequences.py
 ON_SPARK_4 := new_ or a_users or merge or constraints_are
 
-test-lake-3.5: java spark35 .jars/spark-3.5/.ready
+test-lake-3.5: java spark35 .jars/spark-3.5/.ready .jars/iceberg-rest/.ready
 	.venv-spark35/bin/python -m pytest tests/stack/test_iceberg.py tests/stack/test_delta.py \
 		tests/stack/test_commits.py tests/stack/test_lake_*.py $(SEQUENCES) $(ARGS)
 
@@ -109,7 +109,7 @@ RESOLVED_ON := 2026-12-26
 environments: spark35 .venv-oldest/.ready .venv-newest/.ready .venv-peers/.ready .venv-soda3/.ready
 
 # The connectors and servers that the tests of real clusters, stores and table formats use.
-JAR_SETS := spark-3.5 spark-4.0 spark-4.2 kafka-connector s3a hadoop kafka
+JAR_SETS := spark-3.5 spark-4.0 spark-4.2 iceberg-rest kafka-connector s3a hadoop kafka
 
 jars: $(JAR_SETS:%=.jars/%/.ready)
 

@@ -133,6 +133,12 @@ class Plan:
         return replace(self, rules=lifted)
 
     @property
+    def halts_on_incident(self) -> bool:
+        """Whether the history may still make a halt of a verdict."""
+        watch = [self.watch.on_incident] if self.watch else []
+        return "halt" in (self.on_incident, *watch, *(rule.on_incident for rule in self.rules))
+
+    @property
     def needs_several_scans(self) -> bool:
         return bool(self.watch) or any(rule.per or rule.shape.cost() for rule in self.rules)
 

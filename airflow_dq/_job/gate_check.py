@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 import uuid
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -13,11 +14,15 @@ from airflow_dq._core.errors import JobError, SuiteError
 from airflow_dq._core.jobs import CheckJob, PublishJob
 from airflow_dq._core.measurements import Measurements
 from airflow_dq._engine.backends import failures
-from airflow_dq._job import checking, no_records, rehearsing, settling, snapshots
-from airflow_dq._job.holdings import writes_of
+from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._job import branching, checking, no_records, rehearsing, settling, snapshots
+from airflow_dq._job.holdings import Holdings, writes_of
 from airflow_dq._job.identity import place_of
+from airflow_dq._job.settling import Changed
+from airflow_dq._job.snapshots import Snapshot
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.write import partitions, staging
+from airflow_dq._storage.write.base import Target
 from airflow_dq._storage.write.batches import short_hash
 from airflow_dq._storage.write.overlaps import refuse_overlaps
 from airflow_dq._storage.write.requirements import require_connectors
@@ -43,8 +48,8 @@ def check(env: SparkEnvironment, job: CheckJob) -> Measurements:
             staging.discard(env.store(folder), folder)
 
 
-def _place(env: SparkEnvironment, job: CheckJob) -> tuple[StagingFolder, list[str]] | None:
-    """A new staging folder, and the columns by which the target takes its files."""
+def _place(env: SparkEnvironment, job: CheckJob) -> tuple[StagingFolder, Target | None] | None:
+    """A new staging folder, and the target if that is known."""
     in_work_dir = job.work_dir and f"{job.work_dir}/{staging.IN_WORK_DIR}"
     if job.destination:
         require_connectors(env, job.destination.locations)
@@ -53,33 +58,55 @@ def _place(env: SparkEnvironment, job: CheckJob) -> tuple[StagingFolder, list[st
         assert write, "a publish has a target"
         writer, work = Writer(env, write), short_hash("check", str(write.location), write.suite, write.work)
         require_own_ledger(env, write, writer.entries)  # or staged rows would be in the way of moving it here
-        folder, layout = StagingFolder(env, writer.staging_parent, work, write.started), writer.layout
+        folder, target = StagingFolder(env, writer.staging_parent, work, write.started), writer.target
     elif "://" in in_work_dir or (in_work_dir and env.backend.runs_here(env.spark)):
-        folder, layout = StagingFolder(env, in_work_dir, uuid.uuid4().hex[:20], time.time()), []
+        folder, target = StagingFolder(env, in_work_dir, uuid.uuid4().hex[:20], time.time()), None
     else:
         return None
     folder.make()
-    return folder, layout
+    return folder, target
 
 
-def _staging_check(folder: StagingFolder, layout: list[str], env: SparkEnvironment, job: CheckJob) -> Measurements:
+def _staging_check(folder: StagingFolder, target: Target | None, env: SparkEnvironment, job: CheckJob) -> Measurements:
     job, source, holdings = checking.source_of(env, job)
-    try:
-        layout = partitions.resolve(layout, source.frame.schema)
-    except JobError:  # which the publish reports
-        layout = []
+    layout = []
+    with suppress(JobError):  # which the publish reports
+        layout = partitions.resolve(target.layout if target else [], source.frame.schema)
     with checking.opened(env, job, job.plan.needs_several_scans, source, is_staged=True) as (_, references):
-        snapshot = snapshots.take(env, job, source, references, folder, layout)
-        measured, bound = checking.judge(env, job, snapshot.table if snapshot else source, references, holdings)
-        if not staging.is_permitted(env.store(folder.path), folder.path):
-            raise staging.removed(folder.path)
-        staged = replace(measured, staging=folder.path)
-        report = policy.decide(job.plan, measured)
-        decision = policy.decision(job, staged, report)
-        if report.verdict == "halt" and not decision.if_approved:
-            return measured
-        settling.settle(env, bound, decision.if_approved or decision, folder, layout, snapshot).store(env)
-    if job.destination and report.verdict != "halt":
+        stage = partial(_judge_and_settle, env, job, references, holdings, folder, layout, source)
+        if target and branching.suits(env, job, source, target):
+            with suppress(Changed):  # a source that keeps changing is copied first
+                return stage(None, may_branch=True)
+            for part in ("all_dropped", "kept"):
+                env.store(folder.path).delete(f"{folder.path}/{part}")
+        return stage(snapshots.take(env, job, source, references, folder, layout))
+
+
+def _judge_and_settle(
+    env: SparkEnvironment,
+    job: CheckJob,
+    references: Mapping[str, Table],
+    holdings: Holdings | None,
+    folder: StagingFolder,
+    layout: list[str],
+    source: Table,
+    snapshot: Snapshot | None,
+    may_branch: bool = False,
+) -> Measurements:
+    measured, bound = checking.judge(env, job, snapshot.table if snapshot else source, references, holdings)
+    if not staging.is_permitted(env.store(folder.path), folder.path):
+        raise staging.removed(folder.path)
+    staged, report = replace(measured, staging=folder.path), policy.decide(job.plan, measured)
+    decision, has_halted = policy.decision(job, staged, report), report.verdict == "halt"
+    if has_halted and not decision.if_approved:
+        return measured
+    settled = None
+    if may_branch and not has_halted:
+        with suppress(*_LEFT_TO_THE_PUBLISH):
+            settled = branching.settle(env, bound, decision, folder)
+    settled = settled or settling.settle(env, bound, decision.if_approved or decision, folder, layout, snapshot)
+    settled.store(env)
+    if job.destination and not has_halted:
         with suppress(*_LEFT_TO_THE_PUBLISH):
             rehearsing.rehearse(env, PublishJob(decision, job.destination, work_dir=job.work_dir))
     return staged

@@ -17,7 +17,7 @@ from airflow_dq._engine.bind.binder import bind
 from airflow_dq._engine.bind.bound import BoundSuite
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._engine.scan import fingerprint
-from airflow_dq._job import checking, late_rows, no_records, own_target, rehearsal, settling
+from airflow_dq._job import branching, checking, late_rows, no_records, own_target, rehearsal, settling
 from airflow_dq._job.batching import Batching, IncrementalBatching
 from airflow_dq._job.holdings import Holder, Holdings, writes_of
 from airflow_dq._job.identity import Identity, identifying_columns
@@ -28,7 +28,7 @@ from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.ledger.lock import Lock
 from airflow_dq._storage.read import sources
 from airflow_dq._storage.write import partitions, staging
-from airflow_dq._storage.write.batches import Mode, short_hash
+from airflow_dq._storage.write.batches import Branch, Mode, short_hash
 from airflow_dq._storage.write.overlaps import refuse_overlaps
 from airflow_dq._storage.write.requirements import require_connectors
 from airflow_dq._storage.write.writer import Writer, is_filled_from_json
@@ -65,6 +65,7 @@ class Publishing:
         )
         self.writers = [writer for writer in (self._target, self._quarantine) if writer]
         self.batching: Batching | None = None
+        self._branch: Branch | None = None
 
     def from_check(self) -> Published:
         env, check, decision = self._env, self._check, self._decision
@@ -76,8 +77,10 @@ class Publishing:
                 return self._as_before(batch)
         elif decision.staging and staging.is_being_committed(env.store(decision.staging), decision.staging):
             self._lock()  # which finishes that commit, and so takes the files away
+            if batch := self._published_as():
+                return self._as_before(batch)
         if settled := settling.stored(env, decision.staging):
-            source = settled.table(env)
+            source, self._branch = settled.table(env), settled.branch
             return self.run(source, cache(lambda: self._opened(source, is_staged=True)[1]), settled=settled)
         try:
             return self._from_source()
@@ -121,6 +124,8 @@ class Publishing:
         with suppress(Exception):  # the rows are published all the same
             if self.batching:
                 self.batching.clean_up()
+            if self._branch:
+                branching.drop(self._env, replace(self.writers[0].write, branch=self._branch))
             if self._decision.staging and self._is_last_publisher():
                 staging.release(self._env.store(self._decision.staging), self._decision.staging)
         return result
@@ -200,15 +205,19 @@ class Publishing:
         for name, found in checking.reference_fingerprints(bound, unlocked & set(decision.drops)).items():
             if found != decision.fingerprints.references[name]:
                 raise Changed(f"The reference of rule '{name}'")
-        columns = partitions.resolve(target.layout, bound.data.table.frame.schema)
+        columns = partitions.resolve(target.target.layout, bound.data.table.frame.schema)
         target.delete_leftovers()
         target.staging.give_permit()
         return settling.settle(self._env, bound, decision, target.staging, columns)
 
-    def _hand_over(self, target: Writer, settled: Settled) -> None:
-        decision, kept = self._decision, settled.kept_rows(self._env)
+    def _kept(self, settled: Settled) -> tuple[int, int]:
+        """The number of kept rows, and their fingerprint."""
+        decision = self._decision
         assert decision.fingerprints, "a check takes them whenever a target follows"
-        expected = decision.rows - settled.dropped.count, decision.fingerprints.rows - settled.dropped.fingerprint
+        return decision.rows - settled.dropped.count, decision.fingerprints.rows - settled.dropped.fingerprint
+
+    def _hand_over(self, target: Writer, settled: Settled) -> None:
+        kept, expected = settled.kept_rows(self._env), self._kept(settled)
         if target.adopt(kept, settled.kept if expected[0] else []):
             return
         if fingerprint.of(target.stage(kept)) != expected:
@@ -244,9 +253,10 @@ class Publishing:
         if writes_target:
             key, load = identifying_columns(self._check.plan, self._source), holder.load(batching.batch)
             is_unchanged = bool(load and load.rows_kept == result.rows_kept and not batching.has_other_rows)
-            target.rename(late_rows.write_for_rerun(holder, self._source, key, is_unchanged))
+            write = late_rows.write_for_rerun(holder, self._source, key, is_unchanged)
+            target.rename(replace(write, key=key, branch=settled.branch))
             self._holdings.target = holder = Holder.locked(target)
-            target.prepare(result.rows_kept)
+            target.prepare(result.rows_kept, self._kept(settled)[1])
             late_rows.refuse_to_remove(holder, self._source, key)
         if quarantine:
             quarantined_as = self._holdings.id_in_quarantine(batching.batch, self._source, batching.is_new)
@@ -346,9 +356,8 @@ class Publishing:
         if all(checked.get(name) == value for name, value in found.items()):
             return bound
         measured, bound = checking.measure(bound)
-        halts_on_incident = "halt" in (plan.on_incident, *(rule.on_incident for rule in plan.rules))
         drops_more = measured.rows_dropped > decision.rows_dropped
-        if policy.decide(plan, measured).verdict == "halt" or (drops_more and halts_on_incident):
+        if policy.decide(plan, measured).verdict == "halt" or (drops_more and plan.halts_on_incident):
             raise JobError(
                 f"Another batch changed {self._destination.target} after the check, and against it this batch may "
                 f"halt. {CHECK_AGAIN}"

@@ -48,7 +48,8 @@ class Rehearsal:
 
     def store(self, staged: str) -> None:
         staging.attach(_DISK, staged, [folder.staging for folder in self.folders])
-        _DISK.create(f"{staged}/{_FILE}", wire.dumps(self).encode())
+        _DISK.write(f"{staged}/draft", wire.dumps(self).encode())
+        _DISK.move(f"{staged}/draft", f"{staged}/{_FILE}")  # so that it is whole
 
 
 def premise_of(job: PublishJob) -> str:

@@ -19,7 +19,9 @@ from airflow_dq._engine.scan import fingerprint
 from airflow_dq._job.snapshots import Snapshot, with_lengths
 from airflow_dq._storage import files
 from airflow_dq._storage.environment import SparkEnvironment
+from airflow_dq._storage.read import commits
 from airflow_dq._storage.write import partitions, staging
+from airflow_dq._storage.write.batches import Branch
 from airflow_dq._storage.write.staging import Saved, StagingFolder
 
 CHECK_AGAIN = "Nothing was written. Clear the check task, so that the data is checked again."
@@ -52,8 +54,13 @@ class Settled:
     drops: Drops
     kept: list[Saved]
     dropped: DroppedRows
+    branch: Branch | None = None  # which then has the kept rows
 
     def kept_rows(self, env: SparkEnvironment) -> DataFrame:
+        if self.branch:
+            if (rows := _rows_on(env, self.branch)) is None:
+                raise staging.removed(self.branch.name)
+            return rows.select(*map(sql.name, staging.schema_from(self.schema).names))
         return files.union([saved.read(env) for saved in self.kept])
 
     def dropped_rows(self, env: SparkEnvironment) -> DataFrame:
@@ -78,10 +85,15 @@ class Settled:
 
     def is_whole(self, env: SparkEnvironment) -> bool:
         has_files = all(saved.is_whole(env) for saved in [*self.kept, self.dropped.saved] if saved)
+        has_files = has_files and not (self.branch and _rows_on(env, self.branch) is None)
         return has_files and staging.is_permitted(env.store(self.folder), self.folder)
 
     def store(self, env: SparkEnvironment) -> None:
         env.store(self.folder).write(f"{self.folder}/{_DESCRIPTION}", wire.dumps(self).encode())
+
+
+def _rows_on(env: SparkEnvironment, branch: Branch) -> DataFrame | None:
+    return commits.since(env, branch.table, *branch.commit).added
 
 
 def stored(env: SparkEnvironment, folder: str) -> Settled | None:
@@ -103,16 +115,22 @@ def settle(
     snapshot: Snapshot | None = None,
 ) -> Settled:
     """`layout` are the target's partition columns. `snapshot` is what `bound` is bound to, if it is one."""
-    source = bound.data.table
     split_rows = _from_snapshot(env, bound, decision, folder, layout, snapshot) if snapshot else None
     if split_rows is None:
         split_rows = _rewritten(env, bound, decision, folder, layout)
         if snapshot:
             env.store(snapshot.folder).delete(snapshot.folder)
+    return described(bound, decision, folder, *split_rows)
+
+
+def described(
+    bound: BoundSuite, decision: Decision, folder: StagingFolder, kept: list[Saved], dropped: DroppedRows
+) -> Settled:
+    source = bound.data.table
     declared = types.StructType([types.StructField(*column) for column in source.declared.items()])
     reading = {name: getattr(source, name) for name in _PLAIN_FACTS}
     reading |= {"declared": declared.json(), "text_format": asdict(source.text_format)}
-    return Settled(folder.path, source.frame.schema.json(), reading, decision.drops, *split_rows)
+    return Settled(folder.path, source.frame.schema.json(), reading, decision.drops, kept, dropped)
 
 
 def _from_snapshot(
@@ -128,7 +146,7 @@ def _from_snapshot(
     if clean.partitions != layout or not set(decision.drops) <= (by_rules.rules if by_rules else set()):
         return None
     spared, dropped = split.kept_and_dropped(bound, decision.drops, among=ASIDE if by_rules else "FALSE")
-    found = _save_dropped(env, dropped, decision, folder, "dropped")
+    found = save_dropped(env, dropped, decision, folder, "dropped")
     if found.count != decision.rows_dropped:
         return None
     aside = by_rules.frame.where(ASIDE).count() if by_rules else 0
@@ -145,7 +163,7 @@ def _rewritten(
     assert decision.fingerprints, "a check takes them whenever a target follows"
     kept, dropped = split.kept_and_dropped(bound, decision.drops)
     saved = folder.write(kept, [] if partitions.has_empty_text(kept, layout) else layout, "kept")
-    found = _save_dropped(env, dropped, decision, folder, "all_dropped")
+    found = save_dropped(env, dropped, decision, folder, "all_dropped")
     count, content = fingerprint.of(saved.read(env))
     checked = (decision.rows, decision.fingerprints.rows)
     if (count + found.count, content + found.fingerprint) == checked and found.count == decision.rows_dropped:
@@ -159,7 +177,7 @@ def _rewritten(
     )
 
 
-def _save_dropped(
+def save_dropped(
     env: SparkEnvironment, rows: DataFrame, decision: Decision, folder: StagingFolder, part: str
 ) -> DroppedRows:
     if not decision.rows_dropped:

@@ -11,7 +11,7 @@ from random import Random
 from tests.protocol import model
 from tests.protocol.interruptions import Try, watching
 from tests.protocol.loads import Load, perform
-from tests.protocol.model import Invalid, Publish, Unstated, World
+from tests.protocol.model import Invalid, Publish, Row, Unstated, World
 from tests.protocol.places import Folder
 from tests.protocol.steps import Steps
 
@@ -32,8 +32,11 @@ REFUSALS = {
 }
 
 
-def run_sequences(engines, folder, kind, steps, signals=0.0):
-    """`signals` is the share of kills and stalls that a real process suffers. It needs Sail."""
+def run_sequences(engines, folder, kind, steps, signals=0.0, theirs=False):
+    """`signals` is the share of kills and stalls that a real process suffers. It needs Sail.
+
+    With `theirs`, another program has made the target, so its rows get no marks.
+    """
     steps = int(os.environ.get("DQ_STEPS", steps))
     seed = int(os.environ.get("DQ_SEED", 0))
     signals = signals and float(os.environ.get("DQ_SIGNALS", signals))
@@ -41,6 +44,8 @@ def run_sequences(engines, folder, kind, steps, signals=0.0):
     with watching(LEASE):
         while counts["steps"] < steps:
             sequence = Sequence(engines, folder / str(seed), kind, seed, counts, signals)
+            if theirs:
+                sequence.make_target()
             try:
                 sequence.run(min(_STEPS_FOR_A_TARGET, steps - counts["steps"]))
             except Unstated:  # a stalled step came last, in a state for which nothing is stated
@@ -77,6 +82,14 @@ class Sequence:
         self._retries = []
         self._changes = 20  # as in the last whole step
         self.log = [f"{kind.__name__}, quarantine {quarantine.__name__}, partitioned {is_partitioned}"]
+
+    def make_target(self):
+        kinds = ["BIGINT", "BIGINT", "VARCHAR(99)", "BIGINT", "VARCHAR(99)", "VARCHAR(99)"]
+        columns = ", ".join(f"CAST(NULL AS {kind}) AS {name}" for name, kind in zip(Row._fields, kinds, strict=True))
+        is_database = "jdbc" in self._load.target.location
+        self._load.target.create(
+            f"SELECT {columns if is_database else columns.replace('VARCHAR(99)', 'STRING')} LIMIT 0"
+        )
 
     def run(self, steps):
         end = self._counts["steps"] + steps

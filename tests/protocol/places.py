@@ -45,6 +45,17 @@ class Place:
     def create(self, query):
         self.spark.sql(query).write.save(self.path.as_uri(), self.format)
 
+    @property
+    def name_in_sql(self):
+        return f"{self.format}.`{self.path.as_uri()}`"
+
+    def sql(self, statement):
+        if hasattr(type(self.spark), "_instantiatedSession") or not statement.startswith("INSERT"):
+            return self.spark.sql(statement.replace("$table", self.name_in_sql)).collect()
+        schema = self.spark.read.load(self.path.as_uri(), self.format).schema  # Sail has no INSERT by path
+        rows = self.spark.sql(f"SELECT * FROM {statement.partition('$table')[2]}").collect()
+        return self.spark.createDataFrame(rows, schema).write.save(self.path.as_uri(), self.format, "append")
+
     def drop(self):
         shutil.rmtree(self.path, ignore_errors=True)
 
@@ -96,6 +107,9 @@ class Delta(Place):
     def exists(self):
         return bool(self._versions())
 
+    def version(self):
+        return len(self._versions())
+
     def _files(self):
         files = {}
         for version in self._versions():
@@ -136,6 +150,9 @@ class Iceberg(Place):
     def exists(self):
         return any(self.path.glob("metadata/*.metadata.json"))
 
+    def version(self):
+        return len(list(self.path.glob("metadata/*.metadata.json")))
+
     def _frame(self):
         return self.spark.read.load(self.path.as_uri(), "iceberg")
 
@@ -150,29 +167,38 @@ class Iceberg(Place):
 
 
 class IcebergTable(Place):
+    catalog = "lake"
+
     def __init__(self, path, spark):
         super().__init__(path, spark)
         self.name = f"sales.{path.name}_{uuid.uuid4().hex}"
 
     @property
+    def name_in_sql(self):
+        return f"{self.catalog}.{self.name}"
+
+    @property
     def location(self):
-        return {"table": f"lake.{self.name}"}
+        return {"table": self.name_in_sql}
 
     def exists(self):
-        return self.spark.catalog.tableExists(f"lake.{self.name}")
+        return self.spark.catalog.tableExists(self.name_in_sql)
+
+    def version(self):
+        return len(self.sql("SELECT * FROM $table.snapshots"))
 
     def read(self):
-        return [row.asDict() for row in self.spark.table(f"lake.{self.name}").collect()] if self.exists() else []
+        return [row.asDict() for row in self.sql("SELECT * FROM $table")] if self.exists() else []
 
     def create(self, query):
-        self.spark.sql(query).writeTo(f"lake.{self.name}").create()
+        self.spark.sql(query).writeTo(self.name_in_sql).create()
 
     def drop(self):
-        self.spark.sql(f"DROP TABLE IF EXISTS lake.{self.name} PURGE")
+        self.sql("DROP TABLE IF EXISTS $table PURGE")
 
     def compact(self):
         arguments = f"table => '{self.name}', options => map('rewrite-all', 'true')"
-        self.spark.sql(f"CALL lake.system.rewrite_data_files({arguments})")
+        self.sql(f"CALL {self.catalog}.system.rewrite_data_files({arguments})")
 
 
 def postgresql(port, psql):
@@ -188,6 +214,12 @@ def postgresql(port, psql):
         @property
         def location(self):
             return {"jdbc": {"conn_id": "db", "table": self.name}}
+
+        def sql(self, statement):
+            return psql(statement.replace("$table", self.name))
+
+        def version(self):
+            return psql(f"SELECT array_agg(xmin::text ORDER BY xmin::text) FROM {self.name}")
 
         def exists(self):
             return psql(f"SELECT to_regclass('{self.name}') IS NOT NULL") == ["t"]

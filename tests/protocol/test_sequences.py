@@ -18,6 +18,11 @@ def test_on_sail(sail, tmp_path, kind, say):
     say(run_sequences({"sail": sail}, tmp_path, kind, steps=12, signals=0.25))
 
 
+@pytest.mark.parametrize("kind", [Delta, Iceberg])
+def test_a_table_that_another_program_made(sail, tmp_path, kind, say):
+    say(run_sequences({"sail": sail}, tmp_path, kind, steps=8, theirs=True))
+
+
 def test_a_folder_on_both_engines(apache, sail, tmp_path, say):
     with session_settings(apache, {"spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS"}):  # as in a task
         say(run_sequences({"apache": apache, "sail": sail}, tmp_path, Folder, steps=5))

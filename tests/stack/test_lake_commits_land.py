@@ -1,14 +1,12 @@
-"""A publish to Delta or Iceberg is green only if the table took it, and its fence erases no commit."""
+"""A publish to Delta or Iceberg is green only if the table took it."""
 
 from contextlib import contextmanager
 
 import pytest
 
 from airflow_dq._core.errors import JobError
-from airflow_dq._storage.fs.local_store import LocalStore
 from airflow_dq._storage.write.delta import DeltaTarget
 from airflow_dq._storage.write.iceberg import IcebergTarget
-from airflow_dq._storage.write.iceberg_metadata import IcebergMetadata
 from tests.stack.lake import COLUMNS, Load, has_jar, lake_spark  # noqa: F401
 
 pytestmark = pytest.mark.lake
@@ -100,24 +98,3 @@ def test_a_write_that_delta_would_skip_is_refused_and_never_confirmed(delta, mon
     for _ in range(2):  # the second has nothing to change
         delta.publish(NO_ROWS, "overwrite", allow_empty=True)
     assert delta.kept == []
-
-
-@pytest.mark.parametrize("codec", ["none", "gzip"])
-def test_the_fence_keeps_a_commit_that_comes_just_before_it(iceberg, codec):
-    class Racing(LocalStore):
-        """Another writer commits at the last moment before the fence's file appears."""
-
-        def create(self, path, content):
-            if not iceberg.kept:
-                iceberg.sql("INSERT INTO $table VALUES (1, 5, 'mon')")
-            return super().create(path, content)
-
-    codec = f"'write.metadata.compression-codec' = '{codec}'"
-    iceberg.sql(f"CREATE TABLE $table ({COLUMNS}) USING iceberg TBLPROPERTIES ({codec})")
-    folder = next(row[1] for row in iceberg.sql("DESCRIBE EXTENDED $table") if row[0] == "Location")
-    folder = "/" + folder.removeprefix("file:").lstrip("/")
-    IcebergMetadata(Racing(), folder).skip_a_column_id()
-    iceberg.sql("REFRESH TABLE $table")
-    iceberg.sql("INSERT INTO $table VALUES (2, 5, 'mon')")
-    assert iceberg.kept == [1, 2]
-    assert IcebergMetadata(LocalStore(), folder).content["last-column-id"] == 4

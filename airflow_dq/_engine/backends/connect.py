@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
-from airflow_dq._engine.backends.spark import Backend
+from airflow_dq._engine.backends.spark import Backend, applied
 
 _COLUMNAR = re.compile(r"(?i)Relation .*\] (?:parquet|orc), Statistics\(sizeInBytes=([\d.]+) (\w)")
 
@@ -20,6 +22,11 @@ class ConnectBackend(Backend):
 
     def runs_here(self, spark: SparkSession) -> bool:
         return self.sees_same_files
+
+    @contextmanager
+    def session_with(self, spark: SparkSession, settings: dict[str, str]) -> Iterator[SparkSession]:
+        with applied(spark, settings):
+            yield spark
 
     def expr(self, text: str) -> Any:
         from pyspark.sql.connect import functions

@@ -43,6 +43,7 @@ class SailBackend(ConnectBackend):
             Feature.IRREGULAR_JSON,
             Feature.ARROW_TYPES_BY_SCHEMA,
             Feature.CONFLICT_OF_CREATORS,
+            Feature.DELTA_TRANSACTIONS,
             Feature.DESCRIBE_DETAIL,
             Feature.DROP_CONSTRAINT,
             Feature.ROWS_OF_COMMITS,

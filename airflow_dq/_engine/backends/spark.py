@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from pyspark.sql import DataFrame, Observation, SparkSession, functions
@@ -16,6 +18,18 @@ from airflow_dq._engine.backends.file_io import FileIO
 
 MAX_FUSED_LENGTH = 4000  # a character of SQL becomes under two bytes of code
 ROW_IN_TASK = f"(monotonically_increasing_id() & {2**33 - 1})"
+
+
+@contextmanager
+def applied(spark: SparkSession, settings: dict[str, str]) -> Iterator[SparkSession]:
+    before = {name: spark.conf.get(name, None) for name in settings}
+    try:
+        for name, value in settings.items():
+            spark.conf.set(name, value)
+        yield spark
+    finally:
+        for name, old in before.items():
+            spark.conf.unset(name) if old is None else spark.conf.set(name, old)
 
 
 class Backend:
@@ -42,6 +56,13 @@ class Backend:
     def runs_here(self, spark: SparkSession) -> bool:
         """Whether all its executors see this process's disks."""
         return bool(re.fullmatch(r"local(\[.*)?", spark.sparkContext.master or ""))
+
+    @contextmanager
+    def session_with(self, spark: SparkSession, settings: dict[str, str]) -> Iterator[SparkSession]:
+        """A copy of the session, so that the settings do not reach a caller's other threads."""
+        copy = type(spark)(spark.sparkContext, spark._jsparkSession.cloneSession())
+        with applied(copy, settings):
+            yield copy
 
     def delta_table_name(self, spark: SparkSession, uri: str) -> str:
         """A name by which SQL statements can alter the Delta table at this URI."""

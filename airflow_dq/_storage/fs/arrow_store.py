@@ -3,14 +3,9 @@
 from __future__ import annotations
 
 import io
-import re
 from typing import IO
 
-from airflow_dq._core.errors import JobError
-from airflow_dq._storage.fs.local_store import LocalStore
 from airflow_dq._storage.fs.stores import Store
-
-_FSSPEC_PACKAGES = {"s3": "s3fs", "gcs": "gcsfs", "abfs": "adlfs"}
 
 
 class ArrowStore(Store):
@@ -51,27 +46,6 @@ class ArrowStore(Store):
     def write(self, path: str, content: bytes) -> None:
         with self._file_system.open_output_stream(self._arrow_path(path), compression=None) as stream:
             stream.write(content)
-
-    def create(self, path: str, content: bytes) -> bool:
-        """pyarrow replaces a file whichever way it writes. fsspec's clients can ask the store not to."""
-        kind = self._file_system.type_name
-        if kind == "local":
-            return LocalStore().create(self._arrow_path(path), content)
-        try:
-            import fsspec
-
-            with fsspec.open(re.sub("^s3a:", "s3:", path), "xb", expand=False, skip_instance_cache=True) as file:
-                file.write(content)
-        except FileExistsError:
-            return False
-        except (ImportError, NotImplementedError, ValueError):
-            package = _FSSPEC_PACKAGES.get(kind)
-            install = f"Install a current {package}, or run" if package else "Run"
-            raise JobError(
-                f"Nothing was written: this process cannot create {path} without the risk of replacing another "
-                f"writer's file. {install} this publish once through spark-submit."
-            ) from None
-        return True
 
     def move(self, source: str, destination: str) -> None:
         if self._file_system.type_name == "hdfs":

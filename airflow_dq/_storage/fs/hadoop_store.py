@@ -13,10 +13,8 @@ from typing import IO, Any
 from py4j.protocol import Py4JJavaError
 
 from airflow_dq._storage import connectors
-from airflow_dq._storage.fs.local_store import LocalStore, draft_of
 from airflow_dq._storage.fs.stores import Store
 
-_UNLESS_PRESENT = "fs.option.create.conditional.overwrite"  # S3A has it since Hadoop 3.4.2
 # How Hadoop prints a file's status. The connectors' own classes only add to its end.
 _STATUS = re.compile(r"(?s)\w*\{path=.*/(?P<name>[^/]+); isDirectory=(?:true|false; length=(?P<length>\d+));")
 
@@ -83,25 +81,6 @@ class HadoopStore(Store):
         stream = self._file_system.create(self._path(path), True)
         stream.write(bytearray(content))
         stream.close()
-
-    def create(self, path: str, content: bytes) -> bool:
-        place, draft = self._path(path), draft_of(path)
-        if self._file_system.getUri().getScheme() == "file":  # there, Hadoop's rename replaces a file
-            return LocalStore().create(place.toUri().getPath(), content)
-        try:
-            if self._file_system.hasPathCapability(place, _UNLESS_PRESENT):
-                stream = self._file_system.createFile(place).must(_UNLESS_PRESENT, "true").build()
-                stream.write(bytearray(content))
-                stream.close()
-            else:
-                self.write(draft, content)
-                self.move(draft, path)  # which fails if the name is taken
-        except (OSError, Py4JJavaError):
-            self.delete(draft)
-            if self.kind(path):
-                return False
-            raise
-        return True
 
     def make_folder(self, folder: str) -> None:
         self._file_system.mkdirs(self._path(folder))

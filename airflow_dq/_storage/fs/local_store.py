@@ -8,7 +8,6 @@ import os
 import shutil
 import sys
 import time
-import uuid
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import IO, TypeVar
@@ -53,23 +52,6 @@ class LocalStore(Store):
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(path, "wb") as file:
             file.write(content)
-
-    def create(self, path: str, content: bytes) -> bool:
-        draft = draft_of(path)
-        try:
-            self.write(draft, content)
-            try:
-                os.link(draft, path)  # a rename would replace a file
-            except FileExistsError:
-                raise
-            except OSError:  # this disk has no links
-                with open(path, "xb") as file:
-                    file.write(content)
-        except FileExistsError:
-            return False
-        finally:
-            self.delete(draft)
-        return True
 
     def move(self, source: str, destination: str) -> None:
         folder, name = os.path.split(destination)
@@ -123,10 +105,6 @@ class LocalStore(Store):
                 raise
             return False
         return True
-
-
-def draft_of(path: str) -> str:
-    return f"{path.rpartition('/')[0]}/.dq-{uuid.uuid4().hex}"
 
 
 def _rename_or_exchange(source: str, destination: str) -> None:

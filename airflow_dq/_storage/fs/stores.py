@@ -42,10 +42,6 @@ class Store(ABC):
     def write(self, path: str, content: bytes) -> None: ...
 
     @abstractmethod
-    def create(self, path: str, content: bytes) -> bool:
-        """Make a whole file appear, and never in place of another. Return False if the name is taken."""
-
-    @abstractmethod
     def move(self, source: str, destination: str) -> None:
         """Move a file, which appears whole or not at all."""
 

@@ -33,6 +33,7 @@ class Load:
     overwrites: int = 0  # how many the target had seen after this run
     overwrite: int | None = None  # its own last one
     replays: int = 0  # how many the target had seen by then
+    written: int = 0  # how many commits without marks the target had seen before its first run
     region: int | None = None  # the overwrite whose unmarked rows are this batch's
     files: dict[str, dict[str, int]] = field(default_factory=dict)  # of a folder: see write/folder_contents
     is_inherited: bool = False  # from release 0.1, which noted little of it
@@ -72,7 +73,7 @@ class Loads(Records):
         load = self.load(batch_hash)
         if load is None:
             self.state.loads += 1
-            load = Load(self.state.loads)
+            load = Load(self.state.loads, written=self.state.written)
         self.put(self.key("load", batch_hash), {**asdict(load), **facts})
 
     def dropped(self, batch_hashes: Iterable[str]) -> list[Dropped | None]:
@@ -112,11 +113,11 @@ class Loads(Records):
             state.regions, state.files = [], {}
         elif is_another or (state.loads and not exists) or (state.has_rows and not has_rows()):
             state.life += 1
-            state.loads = state.overwrites = state.inherited_loads = 0
+            state.loads = state.overwrites = state.inherited_loads = state.written = 0
             state.merges, state.deletes, state.merged_columns = {}, {}, {}
             state.has_rows = has_rows()
             state.inherited_at = time.time() if state.has_rows else 0
-        state.table = table
+        state.table, state.made_table = table, state.made_table and exists and not is_another
 
     def _inherit(self) -> None:
         """Give a record to each batch that a ledger of release 0.1 knows."""

@@ -39,8 +39,12 @@ class State:
     loads: int = 0
     overwrites: int = 0
     replays: int = 0
+    written: int = 0  # appends and merges whose rows have no marks
+    made_table: bool = False  # whether a publish created it
+    transaction: int = 0  # the last version by which a Delta table tells this ledger's commits apart
     deletes: dict[str, str] = field(default_factory=dict)  # for each key that is merged by, the part with its deletes
     merged_columns: dict[str, list[str]] = field(default_factory=dict)  # all that each suite has brought
+    shared_columns: list[str] = field(default_factory=list)  # those that every merge has brought
     awaited: list[str] = field(default_factory=list)  # fields of JSON that a table gets once they have a value
     has_json_types: bool = False  # of a folder, as in `Write`
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -21,6 +22,7 @@ from airflow_dq._storage.write import delta_metadata
 
 # With these, a data file's columns have other names or types than the table's.
 _FILES_DIFFER = ("delta.columnMapping.mode", "delta.enableTypeWidening")
+_COMMITS_MEANWHILE = 20  # that may come between two looks at the history
 
 
 @dataclass
@@ -30,6 +32,7 @@ class _Commit:
     info: dict[str, Any] = field(default_factory=dict)
     added: list[dict[str, Any]] = field(default_factory=list)
     removes: bool = False
+    transaction: tuple[str, str] = ("", "")
 
     @property
     def operation(self) -> str:
@@ -97,6 +100,21 @@ class DeltaLog:
             only_adds = only_adds and not commit.removes
         return None, self._rows_of(files) if only_adds else None
 
+    def described_as(self, text: str, after: str) -> int | None:
+        """The later version whose entry in the history has this text."""
+        if self._is_path:
+            return self._first_after(after, lambda commit: text in json.dumps(commit.info))
+        most = self._newest - int(after or -1) + _COMMITS_MEANWHILE
+        history = self._env.spark.sql(f"DESCRIBE HISTORY {self._name} LIMIT {max(most, 1)}").collect()
+        return next((int(row["version"]) for row in history if text in (row["userMetadata"] or "")), None)
+
+    def with_transaction(self, app: str, version: str, after: str) -> int | None:
+        return self._first_after(after, lambda commit: commit.transaction == (app, version))
+
+    def _first_after(self, after: str, test: Callable[[_Commit], bool]) -> int | None:
+        versions = range(int(after or -1) + 1, self._newest + 1)
+        return next((version for version in versions if test(self._commit(version) or _Commit())), None)
+
     def _commit(self, version: int) -> _Commit | None:
         content = self._read(f"{version:020}.json")
         if content is None:
@@ -104,6 +122,8 @@ class DeltaLog:
         commit = _Commit()
         for action in map(json.loads, filter(bytes.strip, content.splitlines())):
             commit.info = action.get("commitInfo") or commit.info
+            if txn := action.get("txn"):
+                commit.transaction = txn["appId"], str(txn["version"])
             # A compaction says that it changes no data.
             if action.get("add") and action["add"].get("dataChange", True):
                 commit.added.append({**action["add"], "stats": None})
@@ -161,13 +181,16 @@ class DeltaLog:
 
     def _are_plain(self, files: list[dict[str, Any]]) -> bool:
         """Whether each file is in the table's folder, has a name of its own, and holds its rows as they read."""
-        properties = self._detail["properties"]
-        if any(properties.get(name, "none").lower() not in ("none", "false") for name in _FILES_DIFFER):
+        if not has_plain_files(self._detail["properties"]):
             return False
         if any(file.get("deletionVector") or re.match(r"/|[\w+.-]+:/", file["path"]) for file in files):
             return False
         names = set(map(_name_of, files))
         return len(names) == len(files) and all(re.fullmatch(r"[A-Za-z0-9][\w.-]*", name, re.ASCII) for name in names)
+
+
+def has_plain_files(properties: dict[str, str]) -> bool:
+    return all(properties.get(name, "none").lower() in ("none", "false") for name in _FILES_DIFFER)
 
 
 def _name_of(file: dict[str, Any]) -> str:

@@ -61,9 +61,24 @@ class IcebergLog:
             return str(snapshot.snapshotId()) if snapshot else ""
         return _id(self._content.get("current-snapshot-id"))
 
+    def snapshots(self) -> list[_Snapshot]:
+        return list(self._content.get("snapshots") or [])
+
+    def branches(self) -> list[str]:
+        return list(self._content.get("refs") or {})
+
+    def seen_after(self, after: str) -> list[_Snapshot]:
+        """The snapshots that readers have seen since that one, the oldest first."""
+        known = {_id(snapshot["snapshot-id"]): snapshot for snapshot in self.snapshots()}
+        line, step = [], _id(self._content.get("current-snapshot-id"))
+        while step != after and step in known:
+            line.append(known[step])
+            step = _id(known[step].get("parent-snapshot-id"))
+        return line[::-1]
+
     def between(self, after: str, up_to: str) -> tuple[str | None, DataFrame | None] | None:
         """The first rewrite, and the added rows. None if `after` is not among the known ancestors of `up_to`."""
-        known = {_id(snapshot["snapshot-id"]): snapshot for snapshot in self._content.get("snapshots") or []}
+        known = {_id(snapshot["snapshot-id"]): snapshot for snapshot in self.snapshots()}
         line, step = [], up_to
         while step != after:
             if step not in known:
@@ -119,6 +134,11 @@ class IcebergLog:
             return signed.groupBy(*columns).sum("__dq_sign").where("`sum(__dq_sign)` > 0").isEmpty()
         except failures.SPARK_ERRORS:  # as for delete files, expired files or a column of maps
             return False
+
+
+def commit_of(snapshot: _Snapshot) -> list[str]:
+    """Its parent, and itself."""
+    return [_id(snapshot.get("parent-snapshot-id")), _id(snapshot["snapshot-id"])]
 
 
 def _may_remove(summary: dict[str, str], before: dict[str, str]) -> bool:

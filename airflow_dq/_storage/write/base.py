@@ -40,6 +40,11 @@ class Target(ABC):
         self._write = write
 
     @property
+    def layout(self) -> list[str]:
+        """The columns by which staged files must be partitioned, so that they can be published as they are."""
+        return self.partition_by if self.stages_beside_files and self.format == "parquet" else []
+
+    @property
     def has_marks(self) -> bool:
         """Whether it has the columns _dq_suite and _dq_batch, as a table that was appended to or merged does."""
         return False

@@ -12,6 +12,7 @@ from pyspark.sql import DataFrame, types
 
 from airflow_dq._core import sql
 from airflow_dq._core.jobs import Merge, ResolvedLocation
+from airflow_dq._core.wire import serializable
 from airflow_dq._engine.bind.conversions import TextFormat
 from airflow_dq._engine.bind.dataset import Table
 
@@ -39,6 +40,18 @@ class Mode(Enum):
     CREATE = "create"  # none: the target must not exist yet
 
 
+@serializable
+@dataclass(frozen=True)
+class Branch:
+    """Rows in a snapshot of an Iceberg table, which its readers do not see."""
+
+    table: ResolvedLocation
+    name: str
+    id: str  # of the load, which the snapshot carries
+    commit: list[str]  # the snapshot's parent, and the snapshot
+    label: str  # their _dq_batch, if they have one
+
+
 @dataclass(frozen=True)
 class Write:
     """How one batch is written to one location."""
@@ -53,6 +66,8 @@ class Write:
     partitions: dict[str, list[str | None]] = field(default_factory=dict)  # as in `Destination`, like the next two
     merge: Merge | None = None
     mark_rows: bool = False
+    key: list[str] = field(default_factory=list)  # the columns by which an edited row is still the same row
+    branch: Branch | None = None  # on which the check has staged these very rows
     started: float = field(default_factory=time.time)
     from_text: bool = False  # as in the source's `Table`, like the next four
     declared: dict[str, types.DataType] = field(default_factory=dict)

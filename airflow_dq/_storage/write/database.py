@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from datetime import datetime
 from functools import cached_property, partial
-from typing import Any
 
 from pyspark.sql import DataFrame, types
 
@@ -14,17 +13,21 @@ from airflow_dq._engine.backends import failures
 from airflow_dq._engine.bind.columns import Names
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.ledger.entries import TableEntries
+from airflow_dq._storage.ledger.loads import Loads
 from airflow_dq._storage.ledger.lock import Lock
 from airflow_dq._storage.ledger.places import ledger_of
 from airflow_dq._storage.postgres import Database, quote_name, quote_text
-from airflow_dq._storage.write import column_types, database_columns, merging, winners
+from airflow_dq._storage.write import column_types, database_columns, winners
 from airflow_dq._storage.write.base import Commit
 from airflow_dq._storage.write.batches import BATCH_COLUMNS, Mode, Write, short_hash
 from airflow_dq._storage.write.database_cascades import Cascades, are_unchanged
 from airflow_dq._storage.write.partitions import SqlDialect, TooManyPartitions
 from airflow_dq._storage.write.regions import Region
 from airflow_dq._storage.write.staging import Staged
-from airflow_dq._storage.write.table import ALL_ROWS, NO_ROWS, Selection, TableTarget
+from airflow_dq._storage.write.table import TableTarget
+from airflow_dq._storage.write.table_commit import Note
+from airflow_dq._storage.write.table_rows import ALL_ROWS, NO_ROWS, Selection
+from airflow_dq._storage.write.written import Written
 
 _COMMITTED = "committed"  # the ledger's entry that names the last try whose transaction ended well
 
@@ -78,12 +81,14 @@ class DatabaseTarget(TableTarget):
             self._refuse_new_columns(rows, schema)
         return column_types.convert(rows, self._write, schema)
 
-    def _rows_with_keys(self, keys: DataFrame, own: str) -> DataFrame:
+    def _rows_with_keys(self, keys: DataFrame) -> DataFrame:
         staging, columns = self._fill_staging_table(keys, "keys"), ", ".join(map(quote_name, keys.columns))
-        return self._database.query(
-            f"SELECT *, coalesce({own}, FALSE) AS {merging.OWN} FROM {self._table} "
-            f"WHERE ({columns}) IN (SELECT {columns} FROM {staging})"
-        )
+        return self._rows_where(f"({columns}) IN (SELECT {columns} FROM {staging})")
+
+    def _rows_written(self, commits: list[Written], loads: Loads, among: str) -> Selection:
+        """Each row names the transaction that wrote it last. A restored dump has other transactions."""
+        listed = ", ".join(quote_text(one.commit[1]) for one in commits if one.commit[:1] == [loads.state.table])
+        return Selection(f"xmin::text IN ({listed}) AND {among}", None) if listed else NO_ROWS
 
     def _prepare_overwrite_partitions(self, staged: Staged) -> Commit | None:
         try:
@@ -91,7 +96,7 @@ class DatabaseTarget(TableTarget):
         except TooManyPartitions:
             # They are too many to name or to remember, and any batch's region may be among them.
             self.region, self._is_marked = Region(self._write.batch_hash), True
-            rows = self._write.labelled(self._rows) if self.has_marks else self._rows
+            rows = self._write.labelled(self._rows) if self.has_marks or self._write.mark_rows else self._rows
         # As text, NULL equals NULL and the comparison can still be hashed.
         key = f"ROW({', '.join(quote_name(self._spelling(name)) for name in self.partition_by)})::text"
         in_batch = Selection(f"{key} IN (SELECT {key} FROM {self._staging_table('rows')})")
@@ -103,7 +108,6 @@ class DatabaseTarget(TableTarget):
         return commit
 
     def _replace(self, rows: DataFrame, removed: Selection) -> Commit | None:
-        rows = rows.toDF(*map(self._spelling, rows.columns))
         if self.exists:
             database_columns.refuse_nulls(self._database, self._write, rows)
         staging, columns = self._fill_staging_table(rows, "rows", self._count), ", ".join(map(quote_name, rows.columns))
@@ -141,7 +145,7 @@ class DatabaseTarget(TableTarget):
             cascades,
             *self._structure(given, staging),
             f"DELETE FROM {table} USING {staging} AS ours WHERE {same_key} AND ours.{winners.DELETES}",
-            f"UPDATE {table} SET {updates} FROM {staging} AS ours WHERE {same_key}",
+            *[f"UPDATE {table} SET {updates} FROM {staging} AS ours WHERE {same_key}"] * bool(updates),
             f"INSERT INTO {self._table} ({columns}) SELECT {columns} FROM {staging} AS ours "
             f"WHERE NOT ours.{winners.DELETES} AND NOT EXISTS (SELECT FROM {table} WHERE {same_key})",
         )
@@ -221,22 +225,19 @@ class DatabaseTarget(TableTarget):
         self._database.execute(
             self._ledger.keep_sql(self._lock.name),
             *changes,
-            self._ledger.put_sql(_COMMITTED, self._staging.attempt),
+            self._ledger.put_sql(_COMMITTED, self._id),
             *(f"DROP TABLE {table}" for table in self._staging_tables),
         )
         self._staging_tables = []
 
-    def _is_confirmed(self) -> bool:
-        return self._has_landed(self._lock, None, self._staging.attempt)
+    def _find_commit(self, lock: Lock, note: Note) -> list[str] | None:
+        assert isinstance(lock.entries, TableEntries)
+        is_note = f"name = '{_COMMITTED}' AND content = {quote_text(note.id)}"
+        found = self._database.query(f"SELECT xmin::text AS id FROM {lock.entries.table} WHERE {is_note}").collect()
+        return [lock.state.table, found[0][0]] if found else None
 
-    def _fence(self) -> None:
+    def _fence(self, note: Note) -> None:
         """Taking the lock over has done that."""
-
-    def _evidence(self, rows: DataFrame) -> Any:
-        return self._staging.attempt
-
-    def _has_landed(self, lock: Lock, region: Region | None, evidence: Any) -> bool:
-        return _COMMITTED in lock.entries.names() and bool(lock.entries.read(_COMMITTED) == evidence)
 
     def clean_up(self) -> None:
         if self._staging_tables:

@@ -3,27 +3,36 @@
 from __future__ import annotations
 
 import re
+import time
 import uuid
+from contextlib import AbstractContextManager
 from functools import cached_property, partial
+from typing import Any
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 
 from airflow_dq._core import sql
 from airflow_dq._core.errors import JobError
+from airflow_dq._core.plan import is_among
 from airflow_dq._engine.backends import Feature, failures
 from airflow_dq._storage.environment import SparkEnvironment
-from airflow_dq._storage.read.delta_log import DeltaLog
+from airflow_dq._storage.ledger.holder import Holder
+from airflow_dq._storage.ledger.lock import Lock
+from airflow_dq._storage.ledger.state import State
+from airflow_dq._storage.read.delta_log import DeltaLog, has_plain_files
 from airflow_dq._storage.write import delta_metadata, delta_partitions
 from airflow_dq._storage.write.base import Commit
 from airflow_dq._storage.write.batches import Write
 from airflow_dq._storage.write.delta_metadata import DeltaMetadata
 from airflow_dq._storage.write.lake import LakeTarget
 from airflow_dq._storage.write.partitions import PartitionField
-from airflow_dq._storage.write.table import Selection
+from airflow_dq._storage.write.table_commit import Note
+from airflow_dq._storage.write.table_rows import Selection
 
 _COLUMN_MAPPING = "delta.columnMapping.mode"
 _NEEDS_COLUMN_MAPPING = re.compile(r"[ ,;{}()\n\t=]")
 _FENCE = "airflow-dq.fence"
+_DESCRIPTION = "spark.databricks.delta.commitInfo.userMetadata"
 _STATIC = {"partitionOverwriteMode": "static"}  # whatever the session's setting
 
 
@@ -58,10 +67,65 @@ class DeltaTarget(LakeTarget):
             return self._location.address
         return self._env.backend.delta_table_name(self._env.spark, self._env.uri(self._location.address))
 
-    def _fence(self) -> None:
-        """A change of the table's metadata conflicts with every transaction that began before it."""
-        fence = f"'{_FENCE}' = {sql.text(uuid.uuid4().hex)}"
-        self._env.spark.sql(f"ALTER TABLE {self._name_in_sql()} SET TBLPROPERTIES ({fence})").collect()
+    def _begin(self) -> dict[str, Any]:
+        """Two commits with one txnAppId conflict, and Delta skips one whose txnVersion is not the highest."""
+        state = self._lock.state
+        if not self._env.backend.supports(Feature.DELTA_TRANSACTIONS):
+            return {**super()._begin(), "writer": Holder("").to_json()}
+        state.transaction = max(state.transaction + 2, int(time.time() * 1000))  # a fence takes the one between
+        transaction = {"txnAppId": f"airflow-dq-{state.id}", "txnVersion": str(state.transaction)}
+        facts = {"transaction": transaction, "is_described": not self._has_own_description, "columns": self._given}
+        return {**super()._begin(), **facts}
+
+    @property
+    def _has_own_description(self) -> bool:
+        """Only a commit that has a transaction to be found by can leave the user's."""
+        is_stated = "usermetadata" in self._options or self._env.spark.conf.get(_DESCRIPTION, None)
+        return bool(is_stated) and self._env.backend.supports(Feature.DELTA_TRANSACTIONS)
+
+    def _writer_options(self) -> dict[str, str]:
+        given = {name: value for name, value in super()._writer_options().items() if name.lower() != "usermetadata"}
+        own = self._options.get("usermetadata") or self._env.spark.conf.get(_DESCRIPTION, None) or ""
+        description = own if self._has_own_description else f"{own} {self._description}".lstrip()
+        return {**given, **self._note.table.get("transaction", {}), "userMetadata": description}
+
+    def _session_for_commit(self) -> AbstractContextManager[SparkSession]:
+        if not (transaction := self._note.table.get("transaction")):
+            return super()._session_for_commit()
+        settings = {f"spark.databricks.delta.write.{name}": value for name, value in transaction.items()}
+        settings[_DESCRIPTION] = self._writer_options()["userMetadata"]
+        return self._env.backend.session_with(self._env.spark, settings)
+
+    def _find_commit(self, lock: Lock, note: Note) -> list[str] | None:
+        log, after = DeltaLog(self._env, self._location), note.table["after"]
+        transaction = note.table.get("transaction", {})
+        if note.table.get("is_described", True):
+            version = log.described_as(note.id, after)
+        else:
+            version = log.with_transaction(transaction["txnAppId"], transaction["txnVersion"], after)
+        return None if version is None else [str(version - 1) if version else "", str(version)]
+
+    def _fence(self, note: Note) -> None:
+        transaction, writer = note.table.get("transaction"), note.table.get("writer")
+        if transaction and self._env.backend.supports(Feature.DELTA_TRANSACTIONS):
+            # No rows, in a later transaction. A column that the table computes must not be given.
+            table = self._read_table()
+            given = [name for name in table.columns if is_among(name, note.table["columns"])] or table.columns
+            no_rows = table.limit(0).select(*map(sql.name, given))
+            later = {**transaction, "txnVersion": str(int(transaction["txnVersion"]) + 1)}
+            self._commit_of(no_rows.write.format("delta").mode("append").options(**later))
+        elif not (writer and (note.has_failed or Holder.from_json(writer).has_ended)):
+            # Without transactions, only a change of the metadata stops a write that may still be running.
+            fence = f"'{_FENCE}' = {sql.text(uuid.uuid4().hex)}"
+            self._env.spark.sql(f"ALTER TABLE {self._name_in_sql()} SET TBLPROPERTIES ({fence})").collect()
+
+    def _tells_added_rows(self) -> bool:
+        return super()._tells_added_rows() and has_plain_files(self._metadata.properties)
+
+    def _is_ours(self, state: State) -> bool:
+        return super()._is_ours(state) and (
+            self._env.backend.supports(Feature.NEW_COLUMNS_BESIDE_CONSTRAINTS) or not self._metadata.constraints
+        )
 
     def set_up(self) -> None:
         delta_metadata.add_columns(self._env, self._location, self._new_columns)
@@ -95,6 +159,9 @@ class DeltaTarget(LakeTarget):
                 f"Set its property {_COLUMN_MAPPING} to name, or rename the column with a query."
             )
 
+    def _require_merge(self) -> None:
+        self._require_removable_rows()
+
     def _require_removable_rows(self) -> None:
         if self._metadata.properties.get("delta.appendOnly", "").lower() == "true":
             raise JobError(
@@ -106,6 +173,8 @@ class DeltaTarget(LakeTarget):
         delta_partitions.refuse_unwritable_values(self._env, rows, self.partition_by)
         needs_mapping = self._unstorable_names(rows.columns) and _COLUMN_MAPPING.lower() not in self._options
         options = {_COLUMN_MAPPING: "name"} if needs_mapping else {}
+        if not self._env.backend.supports(Feature.CONFLICT_OF_CREATORS):
+            options["userMetadata"] = "airflow-dq"  # the id is for the second commit, which brings the rows
         return partial(self._save_new_table, rows, options, self.partition_by)
 
     def _append(self, rows: DataFrame) -> Commit:
@@ -129,10 +198,6 @@ class DeltaTarget(LakeTarget):
     def _replace_where(self, rows: DataFrame, removed: Selection) -> Commit:
         self._require_removable_rows()
         return partial(self._replace_rows, rows, removed.condition)
-
-    def _merge(self, changes: DataFrame, key: list[str], count: int) -> Commit:
-        self._require_removable_rows()
-        return super()._merge(changes, key, count)
 
     def _replace_rows(self, rows: DataFrame, condition: str) -> None:
         backend = self._env.backend

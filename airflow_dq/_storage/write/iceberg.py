@@ -2,35 +2,47 @@
 
 from __future__ import annotations
 
+import re
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property, partial
+from typing import Any
 
-from pyspark.sql import DataFrame, DataFrameWriterV2
+from pyspark.sql import DataFrame, DataFrameWriterV2, SparkSession
 
 from airflow_dq._core import sql
 from airflow_dq._core.errors import JobError
+from airflow_dq._core.jobs import ResolvedLocation
 from airflow_dq._engine import backends
 from airflow_dq._engine.backends import failures
+from airflow_dq._engine.backends.spark import applied
 from airflow_dq._engine.bind.columns import PLAIN
 from airflow_dq._storage.environment import SparkEnvironment
-from airflow_dq._storage.write import catalog, merge_statements
+from airflow_dq._storage.ledger.lock import Lock
+from airflow_dq._storage.ledger.state import State
+from airflow_dq._storage.read.iceberg_log import IcebergLog, commit_of
+from airflow_dq._storage.write import catalog, merge_statements, partitions
 from airflow_dq._storage.write.base import Commit
-from airflow_dq._storage.write.batches import Write
-from airflow_dq._storage.write.iceberg_metadata import IcebergMetadata
+from airflow_dq._storage.write.batches import Branch, Write
+from airflow_dq._storage.write.iceberg_branches import Branches
 from airflow_dq._storage.write.lake import LakeTarget
 from airflow_dq._storage.write.partitions import PartitionField
-from airflow_dq._storage.write.table import Selection
+from airflow_dq._storage.write.table_commit import Note
+from airflow_dq._storage.write.table_rows import BATCH_FIELDS, Selection
 
 _ANY_SCHEMA = "write.spark.accept-any-schema"
 _WAP = "write.wap.enabled"
 _WAP_SETTINGS = ("spark.wap.id", "spark.wap.branch")
 _MIXED_FILE = "Cannot delete file where some, but not all, rows match"
-_CONFLICT = "Found conflicting"
+_LOAD = "airflow-dq.load"
+_WITHOUT_SETTING = re.compile(r"Apache Iceberg 1\.(\d|10|11)\.|$")  # whose MERGE may take no snapshot property
 
 
 class IcebergTarget(LakeTarget):
     def __init__(self, env: SparkEnvironment, write: Write, name: str, table: catalog.CatalogTable | None) -> None:
         super().__init__(env, write, "iceberg", exists=table is not None)
-        self._name = name
+        self._name, self._in_catalog = name, ResolvedLocation("table", name)
+        self._branches = Branches(env, name)
+        self._branch_name = f"dq_{write.work_hash}"
         self._fields = table.partitioning if table else []
         if "branch" in self._options:
             raise JobError(
@@ -61,9 +73,7 @@ class IcebergTarget(LakeTarget):
             )
 
     def _newest_commit(self) -> str:
-        spark = self._env.spark
-        properties = {row[0]: row[1] for row in spark.sql(f"SHOW TBLPROPERTIES {self._name}").collect()}
-        return str(properties.get("current-snapshot-id", "")).replace("none", "")
+        return IcebergLog(self._env, self._in_catalog).newest()
 
     def _refresh(self) -> None:
         """Iceberg's catalogs cache a table, and would hide what another try of this batch has committed."""
@@ -86,10 +96,74 @@ class IcebergTarget(LakeTarget):
     def _name_in_sql(self) -> str:
         return self._name
 
-    def _fence(self) -> None:
-        """A write through a catalog fails by itself once rows were added. One by path needs more."""
-        if self._location.kind == "path":
-            IcebergMetadata(self._env.store(self._location.address), self._location.address).skip_a_column_id()
+    def _find_commit(self, lock: Lock, note: Note) -> list[str] | None:
+        self._refresh()
+        return find_commit(self._env, self._in_catalog, note)
+
+    def _begin(self) -> dict[str, Any]:
+        application = self._env.spark.conf.get("spark.app.id", None)
+        return {**super()._begin(), "branch": self._branch_name, "application": application}
+
+    def _session_for_commit(self) -> AbstractContextManager[SparkSession]:
+        return applied(self._env.spark, {f"spark.sql.iceberg.snapshot-property.{_LOAD}": self._description})
+
+    def _fence(self, note: Note) -> None:
+        """An append that has reached its branch is finished, and Iceberg takes none twice. Other writes conflict."""
+        with suppress(*failures.SPARK_ERRORS):  # then the stalled try cannot do it either
+            if staged := self._branches.snapshot_of(note.id):
+                self._branches.publish(staged)
+        if branch := note.table.get("branch"):
+            self._branches.drop(branch)
+
+    # Appends go through a branch.
+
+    def stage(self, rows: DataFrame, watched: DataFrame, state: State, id: str) -> Branch | None:
+        """For a check, which has no lock. `watched` are the same rows, which only the write may read.
+
+        None if the table needs new columns, or its catalog keeps no branches.
+        """
+        self._is_marked, self._id = self.takes_marks(state), id
+        self._fit(self._marked(rows))
+        if self._new_columns or not self._branches.create(self._branch_name):
+            return None
+        self._write_to_branch(self._in_table_order(self._marked(watched)))
+        commit = self._branches.snapshot_of(id)
+        assert commit, "the write has made it"
+        return Branch(self._location, self._branch_name, id, commit, self._write.label if self._is_marked else "")
+
+    def create_empty(self, rows: DataFrame) -> None:
+        self._id, self.partition_by = "empty", partitions.resolve(self.partition_by, rows.schema)
+        self._creator(self._write.labelled(rows).limit(0)).create()
+
+    def _commit_of_staged_rows(self) -> Commit | None:
+        branch = self._write.branch
+        if not branch or branch.label != (self._write.label if self._is_marked else ""):
+            return None
+        if self._find_commit(self._lock, Note("", None, False, id=branch.id, table={"after": ""})):
+            return None  # its rows were published, and have been deleted since
+        self._id, self._branch_name = branch.id, branch.name
+        return partial(self._branches.publish, branch.commit)
+
+    def _append_by_branch(self, rows: DataFrame) -> None:
+        """The long write is then over before the lock is asked for the last time."""
+        rows = self._permitted(rows)
+        if not self._branches.create(self._branch_name):
+            self._to_table(rows).append()
+            return
+        try:
+            self._write_to_branch(rows)
+            self._lock.require_held()
+            if staged := self._branches.snapshot_of(self._id):
+                self._branches.publish(staged)
+        finally:
+            self._branches.drop(self._branch_name)
+
+    def _write_to_branch(self, rows: DataFrame) -> None:
+        options = {"branch": self._branch_name, "snapshot-property.wap.id": self._description}
+        self._to_table(rows).options(**options).append()
+
+    def drop_branch(self, name: str) -> None:
+        self._branches.drop(name)
 
     def _replaces_schema(self) -> bool:
         return False  # Iceberg's writer has no such option
@@ -99,16 +173,27 @@ class IcebergTarget(LakeTarget):
         if all(isinstance(column.dataType, PLAIN) for column in rows.schema):
             # The values were checked. Iceberg would refuse any column that could hold a NULL.
             options["check-nullability"] = "false"
-        return self._permitted(rows).writeTo(self._name).options(**options).option("overwrite-mode", "static")
+        fields = self._fields if self.exists else map(PartitionField, self._partitions_for_new_table())
+        is_laid_out = self.exists and any(
+            name in self._properties for name in ("write.distribution-mode", "sort-order")
+        )
+        if set(fields) == set(BATCH_FIELDS) and not is_laid_out and not self._write.is_quarantine:
+            # All rows are in one partition, so Iceberg's shuffle and sort would do nothing.
+            options = {"distribution-mode": "none", "fanout-enabled": "true", **options}
+        options |= {"overwrite-mode": "static", f"snapshot-property.{_LOAD}": self._description}
+        return rows.writeTo(self._name).options(**options)
 
     def _create(self, rows: DataFrame) -> Commit:
+        return self._creator(self._permitted(rows)).create
+
+    def _creator(self, rows: DataFrame) -> DataFrameWriterV2:
         writer = self._to_table(rows).using("iceberg")
         if partition_by := self._partitions_for_new_table():
             writer = writer.partitionedBy(*(backends.expr(rows, sql.name(name)) for name in partition_by))
-        return writer.create
+        return writer
 
     def _append(self, rows: DataFrame) -> Commit:
-        return partial(self._append_unless_retried, rows)
+        return partial(self._append_by_branch, rows)
 
     def _overwrite(self, rows: DataFrame) -> Commit:
         return partial(self._overwrite_files, rows, "TRUE")
@@ -121,25 +206,8 @@ class IcebergTarget(LakeTarget):
         self._require_merge()
         return partial(self._replace_rows, rows, removed.condition)
 
-    def _merge(self, changes: DataFrame, key: list[str], count: int) -> Commit:
-        self._require_merge()
-        return super()._merge(changes, key, count)
-
-    def _append_unless_retried(self, rows: DataFrame) -> None:
-        """A plain append never conflicts. An overwrite of no rows is one that does, with any rows added meanwhile."""
-        try:
-            self._overwrite_files(rows, "FALSE")
-        except failures.SPARK_ERRORS as error:
-            if _CONFLICT not in str(error):
-                raise
-            self._lock.require_held()
-            self._refresh()
-            if self._has_any(self._write.earlier_rows_sql()):
-                raise
-            self._to_table(rows).append()  # the other rows were another program's
-
     def _overwrite_files(self, rows: DataFrame, condition: str) -> None:
-        writer = self._to_table(rows).option("isolation-level", "serializable")
+        writer = self._to_table(self._permitted(rows)).option("isolation-level", "serializable")
         if self._snapshot.lstrip("-").isdecimal():
             writer = writer.option("validate-from-snapshot-id", self._snapshot)
         writer.overwrite(backends.expr(rows, condition))
@@ -155,7 +223,7 @@ class IcebergTarget(LakeTarget):
             self._replace_rows(rows, condition)
 
     def _replace_rows(self, rows: DataFrame, condition: str) -> None:
-        merge_statements.replace_where(self._name, rows, condition, self._staging)
+        self._run(merge_statements.replace_where(rows, condition))
 
     def _require_merge(self) -> None:
         if self._properties.get(_ANY_SCHEMA, "").lower() == "true":
@@ -163,3 +231,17 @@ class IcebergTarget(LakeTarget):
                 f"Replacing these rows of {self._location} takes a MERGE, which Spark cannot run on a table with "
                 f"the property {_ANY_SCHEMA}. Unset that property: a publish adds columns without it."
             )
+
+
+def find_commit(env: SparkEnvironment, location: ResolvedLocation, note: Note) -> list[str] | None:
+    for snapshot in IcebergLog(env, location).seen_after(note.table["after"]):
+        summary = snapshot.get("summary") or {}
+        is_older_merge = (
+            _LOAD not in summary
+            and _WITHOUT_SETTING.match(summary.get("iceberg-version", ""))
+            and summary.get("spark.app.id", "") == note.table.get("application")
+            and not note.has_failed
+        )
+        if is_older_merge or any(summary.get(name, "").endswith(note.id) for name in (_LOAD, "published-wap-id")):
+            return commit_of(snapshot)
+    return None

@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 from functools import cached_property, partial
+from typing import Any
 
 from pyspark.sql import DataFrame
 
 from airflow_dq._core import sql
+from airflow_dq._engine.backends import failures
 from airflow_dq._storage.columns import casts
 from airflow_dq._storage.environment import SparkEnvironment
-from airflow_dq._storage.read.iceberg_log import IcebergLog
-from airflow_dq._storage.write import merge_statements
+from airflow_dq._storage.ledger.lock import Lock
+from airflow_dq._storage.read.iceberg_log import IcebergLog, commit_of
+from airflow_dq._storage.write import iceberg, merge_statements
 from airflow_dq._storage.write.base import Commit
 from airflow_dq._storage.write.batches import Write
 from airflow_dq._storage.write.iceberg_metadata import IcebergMetadata
 from airflow_dq._storage.write.lake import LakeTarget
 from airflow_dq._storage.write.partitions import PartitionField
-from airflow_dq._storage.write.table import Selection
+from airflow_dq._storage.write.table_commit import Note
+from airflow_dq._storage.write.table_rows import Selection
 
+_CONFLICT, _TRIES = "expected snapshot", 5
 _STATIC = {"overwrite-mode": "static"}
 
 
@@ -39,8 +44,24 @@ class IcebergFolderTarget(LakeTarget):
     def _newest_commit(self) -> str:
         return IcebergLog(self._env, self._location).newest()
 
-    def _fence(self) -> None:
-        self._metadata.skip_a_column_id()
+    def _begin(self) -> dict[str, Any]:
+        return {**super()._begin(), "rows": self._count if self._only_adds and not self._removed else None}
+
+    def _find_commit(self, lock: Lock, note: Note) -> list[str] | None:
+        """This engine cannot give a snapshot an id. Its write fails if another came first, so ours is the next one."""
+        if "rows" not in note.table:
+            return iceberg.find_commit(self._env, self._location, note)
+        for snapshot in IcebergLog(self._env, self._location).seen_after(note.table["after"]):
+            added, expected = int(snapshot["summary"].get("added-records", 0)), note.table["rows"]
+            is_fence = not added and snapshot["summary"]["operation"] == "append"  # or the table's creation
+            if not is_fence and expected in (None, added):
+                return commit_of(snapshot)
+        return None
+
+    def _fence(self, note: Note) -> None:
+        """A write that has begun fails once the table has a new snapshot."""
+        if not note.has_failed:
+            self._read_table().limit(0).write.format("iceberg").mode("append").save(self._uri)
 
     def set_up(self) -> None:
         if self._new_columns:
@@ -52,10 +73,23 @@ class IcebergFolderTarget(LakeTarget):
         return partial(self._save_new_table, rows, {}, self._partitions_for_new_table())
 
     def _append(self, rows: DataFrame) -> Commit:
-        return partial(self._save, rows, "append", {})
+        if self.exists and self._metadata.content["format-version"] < 2:  # on which this engine has no MERGE
+            return partial(self._save, rows, "append", {})
+        return partial(self._append_unless_overtaken, rows)
+
+    def _append_unless_overtaken(self, rows: DataFrame) -> None:
+        """A plain append could not be fenced off. A MERGE that only inserts can, and is recorded as an append."""
+        for tries_left in reversed(range(_TRIES)):
+            try:
+                self._run(merge_statements.append(rows))
+                return
+            except failures.SPARK_ERRORS as error:
+                if _CONFLICT not in str(error) or not tries_left:
+                    raise
+                self._lock.require_held()  # so the other commit was another program's
 
     def _overwrite(self, rows: DataFrame) -> Commit:
-        return partial(self._save, rows, "overwrite", _STATIC)
+        return partial(self._save, rows, "overwrite", {"replaceWhere": "TRUE"})  # only a condition makes it conflict
 
     def _replace_schema(self, rows: DataFrame) -> Commit:
         options = {**_STATIC, "overwriteSchema": "true"}
@@ -65,4 +99,4 @@ class IcebergFolderTarget(LakeTarget):
         plain = {field for field in self._partitioning() if not field.transform}
         if removed.fields and set(removed.fields) <= plain and self._metadata.has_whole_partitions:
             return partial(self._save, rows, "overwrite", {"replaceWhere": removed.condition})
-        return partial(merge_statements.replace_where, self._name_in_sql(), rows, removed.condition, self._staging)
+        return partial(self._run, merge_statements.replace_where(rows, removed.condition))

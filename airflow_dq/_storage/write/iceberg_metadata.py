@@ -5,7 +5,6 @@ from __future__ import annotations
 import gzip
 import json
 import re
-import uuid
 from typing import Any
 
 from airflow_dq._core.errors import JobError
@@ -13,9 +12,6 @@ from airflow_dq._storage.fs.stores import Store
 from airflow_dq._storage.write.partitions import PartitionField
 
 _METADATA_FILE = re.compile(r"v?(\d+)(-[\w-]+)?(\.gz)?\.metadata\.json(\.gz)?")
-_HINT = "version-hint.text"
-_CODEC = "write.metadata.compression-codec"
-_TRIES = 10
 _GZIP = b"\x1f\x8b"
 _TRANSFORMS = {"identity": None, "year": "years", "month": "months", "day": "days", "hour": "hours"}
 
@@ -28,18 +24,12 @@ class IcebergMetadata:
     """The newest version."""
 
     def __init__(self, store: Store, table: str) -> None:
-        self._store, self._folder = store, f"{table}/metadata"
-        self._read_newest()
-
-    def _read_newest(self) -> None:
-        names = filter(None, map(_METADATA_FILE.fullmatch, self._store.names(self._folder)))
+        folder = f"{table}/metadata"
+        names = filter(None, map(_METADATA_FILE.fullmatch, store.names(folder)))
         files = [(int(found[1]), found[0]) for found in names]
         if not files:
-            raise JobError(
-                f"{self._folder} holds no version of the table. Check that the table is complete and readable."
-            )
-        self._version, newest = max(files)
-        with self._store.open(f"{self._folder}/{newest}") as file:
+            raise JobError(f"{folder} holds no version of the table. Check that the table is complete and readable.")
+        with store.open(f"{folder}/{max(files)[1]}") as file:
             self.content = parse(file.read())
 
     def _current(self, part: str, id_name: str, current_id_name: str) -> dict[str, Any]:
@@ -64,32 +54,3 @@ class IcebergMetadata:
         """Whether each file holds rows of one of today's partitions, and all of them count."""
         summary = self._current("snapshots", "snapshot-id", "current-snapshot-id").get("summary", {})
         return not int(summary.get("total-delete-files", 0)) and len(self.content.get("partition-specs", [])) <= 1
-
-    def skip_a_column_id(self) -> None:
-        """Write a version that differs in nothing else. A writer by path then refuses a commit that it began before."""
-        for _ in range(_TRIES):
-            if self._create_next({**self.content, "last-column-id": self.content["last-column-id"] + 1}):
-                self._point_to_newest()
-                return
-            self._read_newest()  # another commit came first, and that one fences nothing
-        raise JobError(f"Nothing was written: other programs keep committing to {self._folder}. Run this again.")
-
-    def _create_next(self, content: dict[str, Any]) -> bool:
-        # Under another name than the table's other writers use, one version could exist twice.
-        is_packed = (content.get("properties") or {}).get(_CODEC, "").lower() == "gzip"
-        name, text = f"v{self._version + 1}{'.gz' if is_packed else ''}.metadata.json", json.dumps(content).encode()
-        return self._store.create(f"{self._folder}/{name}", gzip.compress(text) if is_packed else text)
-
-    def _point_to_newest(self) -> None:
-        """A commit may follow ours at once, and the hint must not lead back from it."""
-        hinted = None
-        for _ in range(_TRIES):
-            self._read_newest()
-            if hinted == self._version:
-                return
-            hinted, draft = self._version, f"{self._folder}/.dq-{uuid.uuid4().hex}"
-            self._store.write(draft, str(hinted).encode())
-            # Hadoop moves no file onto another, and would check the hint against its old checksum.
-            for old in (_HINT, f".{_HINT}.crc"):
-                self._store.delete(f"{self._folder}/{old}")
-            self._store.move(draft, f"{self._folder}/{_HINT}")

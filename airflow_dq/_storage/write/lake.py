@@ -2,28 +2,34 @@
 
 from __future__ import annotations
 
+import uuid
 from abc import abstractmethod
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
-from pyspark.sql import DataFrame, DataFrameWriter, types
+from pyspark.sql import DataFrame, DataFrameWriter, SparkSession, types
 
 from airflow_dq._core import sql
 from airflow_dq._core.errors import JobError
 from airflow_dq._engine import backends
 from airflow_dq._engine.backends import Feature
 from airflow_dq._engine.bind.columns import Names
+from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._engine.scan import fingerprint
+from airflow_dq._storage import matching
 from airflow_dq._storage.columns import capacities, casts
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs import layout
-from airflow_dq._storage.ledger.lock import Lock
+from airflow_dq._storage.ledger.loads import Loads
 from airflow_dq._storage.read import commits
-from airflow_dq._storage.write import column_types, merge_statements, partitions, winners
+from airflow_dq._storage.write import column_types, merge_statements, partitions, unmarked, winners
 from airflow_dq._storage.write.base import Commit
 from airflow_dq._storage.write.batches import BATCH_COLUMNS, Mode, Write
 from airflow_dq._storage.write.partitions import PartitionField
-from airflow_dq._storage.write.regions import Region
-from airflow_dq._storage.write.table import ALL_ROWS, NO_ROWS, Selection, TableTarget
+from airflow_dq._storage.write.table import TableTarget
+from airflow_dq._storage.write.table_rows import ALL_ROWS, NO_ROWS, Selection, has_any
+from airflow_dq._storage.write.written import Written
 
 # These say which rows a writer replaces. That follows from the mode, so they are never passed on as given.
 _REPLACING_OPTIONS = ("replacewhere", "partitionoverwritemode", "overwrite-mode", "overwriteschema")
@@ -35,7 +41,8 @@ class LakeTarget(TableTarget):
         self._options = {name.lower(): value for name, value in write.location.options.items()}
         self._new_columns: list[types.StructField] = []
         self._removed = NO_ROWS
-        self._commit_before = ""
+        self._only_adds = True  # whether the commit of an append adds all its rows, and no others
+        self._added: dict[int, DataFrame | None] = {}
         if not exists and self._location.kind == "path":
             self._refuse_unrelated_files()
 
@@ -73,19 +80,70 @@ class LakeTarget(TableTarget):
     # Which rows are replaced.
 
     def _replace(self, rows: DataFrame, removed: Selection) -> Commit | None:
-        self._removed = removed
+        self._removed, is_append = removed, self._write.mode is Mode.APPEND
         if self._replaces_schema():
             return self._replace_schema(rows)
-        if self._write.mode is Mode.APPEND and self._equals(removed, rows):
+        if not removed and (staged := self._commit_of_staged_rows()):
+            return staged
+        if removed.more or (removed and is_append and not self._is_marked):
+            return self._exchange(rows, self._frame(removed))
+        if is_append and self._equals(removed, rows):
             return None
-        rows = self._fit(rows)
+        fitted = self._fit(rows)
+        if self._write.replay or not self._tells_added_rows():  # a replay is undone long after its commit has expired
+            self._keep_hashes(rows)
         if not removed:
-            return self._append(rows)
-        return self._overwrite(rows) if removed == ALL_ROWS else self._replace_where(rows, removed)
+            return self._append(fitted)
+        return self._overwrite(fitted) if removed == ALL_ROWS else self._replace_where(fitted, removed)
+
+    def _exchange(self, rows: DataFrame, old: DataFrame) -> Commit | None:
+        """Replace rows that only their values tell from others. Those that stay the same are not touched."""
+        self._only_adds = False
+        self._keep_hashes(rows)
+        old = self._staging.save(old, [], "old")
+        brought = {name for commit in self._replaced_commits for name in commit.columns}
+        if brought <= set(rows.columns) <= set(old.columns):
+            rows, old = matching.without(Table(rows), [old]), matching.without(Table(old), [rows])
+        new, old = self._staging.save(self._fit(rows), [], "new"), self._staging.save(old, [], "gone")
+        self._count = new.count()
+        if not has_any(old):
+            return self._append(new) if self._count else None
+        self._require_merge()
+        # A MERGE deletes all of some equal rows or none, so those of others are written again.
+        condition = unmarked.near(old)
+        equals = matching.without(Table(matching.split(Table(self._rows_where(condition)), old, ())[0]), [old])
+        if has_any(equals := self._staging.save(equals, [], "equals")):
+            if not set(equals.columns) <= set(new.columns):
+                raise JobError(
+                    f"Nothing was written: {self._location} has rows that equal those of batch '{self._write.batch}', "
+                    "also in the columns that it computes. Delete the batch's rows, and publish under a new "
+                    "batch_id (--batch)."
+                )
+            new = new.unionByName(equals, allowMissingColumns=True)
+        return partial(self._run, merge_statements.replace_equals(new, old, condition))
+
+    def _keep_hashes(self, rows: DataFrame) -> None:
+        if self._written:
+            hashes = unmarked.hashes_of_rows(self._env, self._lock.loads)
+            self._written.part = hashes.write(str(self._lock.state.life), unmarked.counted(rows, rows.columns))
 
     def _merge(self, changes: DataFrame, key: list[str], count: int) -> Commit:
+        self._require_merge()
+        self._only_adds = False
         self._fit(changes.where(f"NOT {winners.DELETES}").drop(winners.DELETES))  # for its refusals
-        return lambda: merge_statements.upsert(self._name_in_sql(), changes, key, self._staging)
+        return partial(self._run, merge_statements.upsert(changes, key))
+
+    def _run(self, merge: merge_statements.Merge) -> None:
+        spark, view = self._env.spark, f"dq_{uuid.uuid4().hex}"
+        self._permitted(merge.source).createTempView(view)
+        # An engine that takes no settings for a commit still records its condition.
+        on = f"{merge.on} AND {sql.text(self._description)} IS NOT NULL"
+        statement = f"MERGE INTO {self._name_in_sql()} AS __dq_old USING {view} AS __dq_new ON {on} {merge.clauses}"
+        try:
+            with self._session_for_commit() as session:
+                session.sql(statement).collect()
+        finally:
+            spark.catalog.dropTempView(view)
 
     def _own_partitions(self, rows: DataFrame) -> list[PartitionField]:
         fields = [field for field in self._partitioning() if field.column not in BATCH_COLUMNS]
@@ -104,35 +162,59 @@ class LakeTarget(TableTarget):
             return False
         return fingerprint.of(self._rows_where(earlier.condition), self._schema.names) == fingerprint.of(rows)
 
-    def _evidence(self, rows: DataFrame) -> Any:
-        return {"columns": rows.columns, "fingerprint": list(fingerprint.of(rows))}
+    # The commits.
 
-    def _has_landed(self, lock: Lock, region: Region, evidence: Any) -> bool:
-        columns = Names(self._schema)
-        if not all(map(columns.get, evidence["columns"])):
-            return False
-        rows = self._rows_where(region.condition(self._schema, self.dialect))
-        rows = rows.selectExpr(*(f"{sql.name(name)} AS {sql.name(name)}" for name in evidence["columns"]))
-        return bool(list(fingerprint.of(rows)) == evidence["fingerprint"])
+    @property
+    def _description(self) -> str:
+        """What the table's history says of the commit."""
+        return f"airflow-dq {self._write.suite} {self._write.label} {self._id}"
 
-    # Whether the commit took place. The rows of before may be as many as the new ones, so counting cannot tell.
+    def _begin(self) -> dict[str, Any]:
+        return {"after": self._newest_commit() if self.exists else "", "only_adds": self._only_adds}
 
-    def commit(self) -> None:
-        if self._prepared and self.exists:
-            self._commit_before = self._newest_commit()
-        super().commit()
+    def _had_nothing_to_change(self) -> bool:
+        return not (self._count or self._merger or (self._removed and has_any(self._frame(self._removed))))
 
-    def _is_confirmed(self) -> bool:
-        if self._newest_commit() != self._commit_before:
-            return super()._is_confirmed()
-        # A table may leave out a commit that would change nothing.
-        if self._count or self._write.mode is Mode.MERGE:
-            return not self._count and not self.replaced.rows
-        return not (self._removed and self._has_any(self._removed.condition))
+    def _added_by(self, commit: Written, loads: Loads) -> DataFrame | None:
+        if commit.number not in self._added:
+            rows = commits.since(self._env, self._location, *commit.commit).added if commit.commit else None
+            self._added[commit.number] = rows and rows.where(unmarked.not_overwritten(loads, commit, rows.schema))
+        return self._added[commit.number]
+
+    def _rows_written(self, commits: list[Written], loads: Loads, among: str) -> Selection:
+        merges = [commit for commit in commits if commit.key]
+        found = [unmarked.merged_by(self._env, loads, self._rows_where(among), merges)] if merges else []
+        hashed: dict[object, list[Written]] = {}
+        for commit in (commit for commit in commits if not commit.key):
+            if commit.part:  # as a replay's are, of which there may be many
+                hashed.setdefault((commit.overwrites, *commit.columns), []).append(commit)
+            elif (added := self._added_by(commit, loads)) is not None:
+                table = self._rows_where(among).where(unmarked.near(added))
+                found.append(unmarked.picked(table, commit.columns, unmarked.counted(added, commit.columns)))
+        for alike in hashed.values():
+            counts = unmarked.hashes_of_rows(self._env, loads).read(commit.part for commit in alike)
+            table = self._rows_where(among).where(unmarked.not_overwritten(loads, alike[0], self._schema))
+            counts = backends.aggregate(counts, ["content"], ["sum(copies) AS copies"])
+            found.append(unmarked.picked(table, alike[0].columns, counts))
+        return Selection(more=found)
+
+    def _tells_added_rows(self) -> bool:
+        return self._env.backend.supports(Feature.ROWS_OF_COMMITS)
+
+    def _commit_of_staged_rows(self) -> Commit | None:
+        """If the check has written them to the table already."""
+        return None
 
     @abstractmethod
     def _newest_commit(self) -> str:
         """The version or snapshot that readers see now. Empty if there is none."""
+
+    def _session_for_commit(self) -> AbstractContextManager[SparkSession]:
+        """One in which a statement's commit gets its id."""
+        return nullcontext(self._env.spark)
+
+    def _require_merge(self) -> None:
+        """Refuse a table in which a MERGE cannot remove rows."""
 
     # Whether the table takes the rows. Its own refusal would come only after the quarantine's commit.
 
@@ -143,6 +225,11 @@ class LakeTarget(TableTarget):
         return column_types.convert(rows, self._write, schema, self.format)
 
     def _fit(self, rows: DataFrame) -> DataFrame:
+        rows = self._in_table_order(rows)
+        self._refuse_rejected_rows(rows)
+        return rows
+
+    def _in_table_order(self, rows: DataFrame) -> DataFrame:
         """The rows with the table's columns, in its order and spelling, and then the new ones."""
         ours, theirs = Names(rows.schema), Names(self._schema)
         self._new_columns = [column for column in rows.schema if not theirs.get(column.name)]
@@ -152,9 +239,7 @@ class LakeTarget(TableTarget):
                 selected.append(backends.expr(rows, sql.name(found.name)).alias(column.name))
             elif column.name in BATCH_COLUMNS or not self._fills_missing_columns():
                 selected.append(backends.expr(rows, "NULL").cast(column.dataType).alias(column.name))
-        rows = rows.select(*selected)
-        self._refuse_rejected_rows(rows)
-        return rows
+        return rows.select(*selected)
 
     def _fills_missing_columns(self) -> bool:
         """Whether the table may have defaults or generated values for the columns that a write leaves out."""
@@ -211,7 +296,7 @@ class LakeTarget(TableTarget):
             return
         # A stalled creator would append to its retry's table. An append to a table that exists can be fenced off.
         self._save(rows.limit(0), "error", options, partition_by)
-        self._save(rows, "append", {}, partition_by)
+        self._append(rows)()
 
     def _save(self, rows: DataFrame, mode: str, options: dict[str, str], partition_by: list[str] | None = None) -> None:
         writer = self._writer(self._permitted(rows), mode, options)

@@ -13,6 +13,7 @@ from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.ledger.loads import Loads
 from airflow_dq._storage.ledger.parts import parts_of
 from airflow_dq._storage.ledger.records import key_of
+from airflow_dq._storage.write import unmarked
 from airflow_dq._storage.write.winners import Winners
 
 KEY = "__dq_key"
@@ -33,12 +34,7 @@ class MergeMemory:
     @property
     def key_hash(self) -> str:
         """SQL, for rows with the table's key columns."""
-        schema = self._winners.rows.schema
-        texts = [
-            matching.as_text(sql.name(name), schema[name].dataType) for name in sorted(self._winners.key, key=str.lower)
-        ]
-        parts = ", ".join(f"CAST(length({text}) AS STRING), ':', {text}" for text in texts)
-        return f"left(sha2(concat({parts}), 256), 32)"
+        return unmarked.key_hash(self._winners.rows.schema, self._winners.key)
 
     @property
     def has_deletes(self) -> bool:

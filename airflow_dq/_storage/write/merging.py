@@ -6,6 +6,7 @@ delete of its key. A rerun replaces the batch's earlier changes.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from pyspark.sql import Column, DataFrame
@@ -17,10 +18,12 @@ from airflow_dq._engine import backends
 from airflow_dq._engine.scan import fingerprint
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.ledger.loads import Load, Loads
+from airflow_dq._storage.write import unmarked, written
 from airflow_dq._storage.write.batches import BATCH_COLUMNS, Write, batch_of, short_hash
 from airflow_dq._storage.write.merge_memory import KEY, MergeMemory
 from airflow_dq._storage.write.staging import StagingFolder
 from airflow_dq._storage.write.winners import DELETES, ORDER, Winners
+from airflow_dq._storage.write.written import Written
 
 OWN = "__dq_own"  # whether an earlier run of the batch wrote a row of the table
 MATCHED = "__dq_matched"  # whether the table has a change's key
@@ -34,7 +37,7 @@ class Merger:
     def __init__(
         self, env: SparkEnvironment, write: Write, winners: Winners, loads: Loads, staging: StagingFolder
     ) -> None:
-        self._write, self._winners, self._loads, self._staging = write, winners, loads, staging
+        self._env, self._write, self._winners, self._loads, self._staging = env, write, winners, loads, staging
         self._memory = MergeMemory(env, loads, winners)
         self._earlier = loads.load(write.batch_hash)
         # Rows that are replayed without a record are older than every batch that has one.
@@ -47,18 +50,21 @@ class Merger:
             self._memory.stage_deletes(rows.where(DELETES), self._write.batch_hash, self._number, True)
         return rows.where(f"NOT {DELETES}").select(*map(sql.name, self._winners.columns))
 
-    def keys(self, own: DataFrame | None) -> DataFrame:
-        """Those whose rows `changes_to` must see. `own` are the rows of the batch's earlier runs."""
+    def changes_to(self, rows_with_keys: Callable[[DataFrame], DataFrame], own: DataFrame | None) -> DataFrame:
+        """The rows to upsert or delete, with their marks. `own` are the table's rows of the batch's earlier runs."""
         keys = self._winners.rows.select(*self._winners.key_sql)
-        self._keys = keys if own is None else keys.union(own.select(*self._winners.key_sql))
-        return self._keys
-
-    def changes_to(self, table: DataFrame) -> DataFrame:
-        """The rows to upsert or delete, with their marks. `table` has the column OWN."""
-        self._table = table.join(
-            self._keys.selectExpr(f"{self._memory.key_hash} AS {KEY}"), self._has_key(table), "left_semi"
-        )
-        keys = self._staging.save(self._by_key(), [], "keys")
+        keys = keys if own is None else keys.union(own.select(*self._winners.key_sql))
+        table, key = rows_with_keys(keys), f"{self._memory.key_hash} AS {KEY}"
+        table = table.join(keys.selectExpr(key), self._has_key(table), "left_semi")
+        if own is None:
+            table = table.selectExpr("*", f"FALSE AS {OWN}")
+        else:
+            own = own.selectExpr(key, f"TRUE AS {OWN}").distinct()
+            table = table.join(own, self._has_key(table), "left").drop(KEY)
+        commits = written.since_first_run(self._loads, self._write)
+        keys = self._keys_in(table, commits, "keys")
+        if self._winners.order_column and len(commits) < self._loads.state.written and self._may_complete(keys):
+            keys = self._keys_in(table, written.since(self._loads, 0), "all_keys")
         self._writers = self._loads_of_writers(keys)
         is_lost, is_deleted = self._loses_to_table(), self._loses_to_delete()
         tests = {
@@ -102,15 +108,28 @@ class Merger:
 
     def count(self, changes: DataFrame) -> tuple[int, int, int]:
         """All changes, those that write a row of this batch, and those that remove or replace a row."""
-        is_written = f"NOT {DELETES} AND _dq_batch = {sql.text(self._write.label)}"
-        counts = ["count(*) AS n", f"count_if({is_written}) AS written", f"count_if({MATCHED}) AS replaced"]
-        total, written, replaced = changes.selectExpr(*counts).collect()[0]
-        return total, written or 0, replaced or 0
+        counts = ["count(*) AS n", f"count_if({self._is_written}) AS own", f"count_if({MATCHED}) AS replaced"]
+        total, own, replaced = changes.selectExpr(*counts).collect()[0]
+        return total, own or 0, replaced or 0
+
+    def keep_keys(self, changes: DataFrame, number: int) -> str:
+        """In place of marks, the ledger keeps a hash of each key that is written. Return the part."""
+        keys = changes.where(self._is_written).selectExpr(f"{self._memory.key_hash} AS key_hash", f"{number} AS number")
+        return unmarked.hashes_of_keys(self._env, self._loads).write(str(self._loads.state.life), keys)
+
+    @property
+    def _is_written(self) -> str:
+        return (
+            f"NOT {DELETES} AND _dq_suite = {sql.text(self._write.suite)} AND _dq_batch = {sql.text(self._write.label)}"
+        )
 
     def remember(self) -> None:
         """After the commit."""
         self._memory.remember()
-        known = self._loads.state.merged_columns
+        state, known = self._loads.state, self._loads.state.merged_columns
+        state.shared_columns = [
+            name for name in state.shared_columns or self._winners.columns if name in self._winners.columns
+        ]
         known[self._write.suite] = list(dict.fromkeys([*known.get(self._write.suite, []), *self._winners.columns]))
 
     # What is known of each key.
@@ -118,12 +137,29 @@ class Merger:
     def _has_key(self, rows: DataFrame) -> Column:
         return backends.expr(rows, f"{self._memory.key_hash} = {KEY}")
 
+    def _keys_in(self, table: DataFrame, commits: list[Written], part: str) -> DataFrame:
+        """A row without marks gets those of the last of these commits that wrote its key."""
+        columns = [name for name in table.columns if name not in (*BATCH_COLUMNS, OWN)]
+        marks = [
+            f"{f'coalesce({name}, {noted})' if name in table.columns else noted} AS {name}"
+            for name, noted in zip(BATCH_COLUMNS, unmarked.MARKS)
+        ]
+        table = unmarked.with_marks(self._env, self._loads, table, commits)
+        table = table.selectExpr(*map(sql.name, columns), *marks, OWN)
+        is_own = f"{sql.is_true(OWN)} OR {sql.is_true(self._write.earlier_rows_sql())}"
+        self._table = table.withColumn(OWN, backends.expr(table, is_own))
+        return self._staging.save(self._by_key(), [], part)
+
+    def _may_complete(self, keys: DataFrame) -> bool:
+        """Whether a late change may have a column that the batch of the table's row lacked."""
+        is_wider = not set(self._winners.columns) <= set(self._loads.state.shared_columns)
+        return is_wider and bool(keys.where(f"{self._is_rival} AND {ORDER} < __dq_theirs").head())
+
     def _by_key(self) -> DataFrame:
         """One row for each key that the batch changes, or changed before: its change, its row and its last delete."""
         winners, table, key = self._winners, self._table, f"{self._memory.key_hash} AS {KEY}"
-        has_marks = set(BATCH_COLUMNS) <= set(table.columns)
-        writer = f"concat(_dq_suite, {sql.text(_SEPARATOR)}, _dq_batch)" if has_marks else "CAST(NULL AS STRING)"
-        of_batch = sql.is_true(replace(self._write, replay="").earlier_rows_sql()) if has_marks else "FALSE"
+        writer = f"concat(_dq_suite, {sql.text(_SEPARATOR)}, _dq_batch)"
+        of_batch = sql.is_true(replace(self._write, replay="").earlier_rows_sql())
         theirs = backends.aggregate(
             table.selectExpr("*", key),
             [KEY],

@@ -103,9 +103,10 @@ def require_own_ledger(env: SparkEnvironment, write: Write, entries: Entries) ->
     if write.is_quarantine or not all(map(staging.is_staging_folder, entries.names())):
         return
     target = open_target(env, write)
-    table = target.table_id().partition("@")[0] if target.has_marks else ""
+    table = target.table_id().partition("@")[0]
     for other in places.others_beside(env, entries) if table else []:
-        if read_state(other).table.partition("@")[0] == table:
+        state = read_state(other)
+        if state.table.partition("@")[0] == table and (target.has_marks or state.written):
             raise left_behind(write, str(other), str(entries))
 
 
@@ -165,19 +166,10 @@ class Writer:
             if not (self.target.stages_beside_files and staging.is_being_committed(store, self.staging.path)):
                 staging.delete(store, self.staging.path)
 
-    @property
-    def layout(self) -> list[str]:
-        """The columns by which staged files must be partitioned, so that they can be published as they are."""
-        return self.target.partition_by if self._takes_files else []
-
-    @property
-    def _takes_files(self) -> bool:
-        return self.target.stages_beside_files and self.target.format == "parquet"
-
     def stage(self, rows: DataFrame) -> DataFrame:
         """Save the rows where readers do not see them, and return them as read back from there."""
         self.delete_leftovers()
-        layout = partitions.resolve(self.layout, rows.schema)
+        layout = partitions.resolve(self.target.layout, rows.schema)
         partitions.refuse_empty_text(rows, layout)
         saved = self.staging.write(rows, layout, "again" if self._staged else "rows")  # they may be read from "rows"
         self._staged = saved.read(self._env), [saved]
@@ -186,7 +178,7 @@ class Writer:
     def adopt(self, rows: DataFrame, files: list[Saved]) -> bool:
         """Like `stage`, for rows that are in these files already. False if the target needs files of its own."""
         if self.target.stages_beside_files:
-            layout, beside = partitions.resolve(self.layout, rows.schema), f"{self.staging_parent}/"
+            layout, beside = partitions.resolve(self.target.layout, rows.schema), f"{self.staging_parent}/"
             fit = all(saved.folder.startswith(beside) and saved.partitions == layout for saved in files)
             if not (fit and any(saved.files for saved in files)):
                 return False

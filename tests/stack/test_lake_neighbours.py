@@ -1,0 +1,139 @@
+"""Another program goes on using its Delta or Iceberg table while a gate publishes to it."""
+
+import threading
+import time
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from airflow_dq._core.errors import JobError
+from airflow_dq._core.jobs import PublishJob
+from airflow_dq._storage.write.staging import StagingFolder
+from tests.helpers import check_job, checked_job, destination_of, ids, run, run_check, write_rows
+from tests.jvm import QUICK_JVM
+from tests.protocol import neighbours
+from tests.protocol.neighbours import Theirs
+from tests.protocol.places import Delta, IcebergTable
+from tests.servers import eventually, free_port, jars, serving
+from tests.stack.lake import lake_spark  # noqa: F401
+
+pytestmark = pytest.mark.lake
+ROWS = [(1, 5, "mon"), (2, 5, "mon"), (3, 0, "mon")]
+
+
+class RestTable(IcebergTable):
+    catalog = "rest"
+
+
+@pytest.fixture(scope="module")
+def spark(lake_spark, tmp_path_factory):  # noqa: F811
+    folder, port = tmp_path_factory.mktemp("rest"), free_port()
+    server = ["-cp", ":".join(jars("iceberg-rest")), Path(__file__).with_name("RestCatalog.java"), str(port), folder]
+    with serving(["java", *QUICK_JVM.split(), *server], port, folder / "log"):
+        settings = {"": "org.apache.iceberg.spark.SparkCatalog", ".type": "rest", ".uri": f"http://127.0.0.1:{port}"}
+        for name, value in {**settings, ".io-impl": "org.apache.iceberg.hadoop.HadoopFileIO"}.items():
+            lake_spark.conf.set(f"spark.sql.catalog.rest{name}", value)
+        lake_spark.sql("CREATE NAMESPACE rest.sales")
+        yield lake_spark
+
+
+@pytest.mark.parametrize(
+    ("kind", "case"),
+    [(RestTable, case) for case in neighbours.CASES[:3]] + [(Delta, case) for case in neighbours.CASES[:2]],
+)
+def test_a_users_table(spark, tmp_path, kind, case):
+    case(Theirs(spark, tmp_path, kind))
+
+
+@contextmanager
+def slow_insert(table, id):
+    """Another program's INSERT, which has begun before the block and commits after it."""
+    began, go_on, errors = table.folder / f"began{id}", table.folder / f"go_on{id}", []
+
+    def wait(value):
+        began.touch()
+        while not go_on.exists():
+            time.sleep(0.05)
+        return value
+
+    def insert():
+        try:
+            table.sql(f"INSERT INTO $table SELECT wait{id}(id + {id}), 5, 'mon', 'theirs' FROM range(1)")
+        except Exception as error:
+            errors.append(error)
+
+    table.spark.udf.register(f"wait{id}", wait, "bigint")
+    thread = threading.Thread(target=insert)
+    thread.start()
+    try:
+        eventually(lambda: began.exists() or errors)
+        yield
+    finally:
+        go_on.touch()
+        thread.join()
+    assert not errors
+
+
+@pytest.mark.parametrize("kind", [RestTable, Delta])
+def test_other_writers_and_a_stream_survive_an_append_a_failure_and_its_retry(spark, tmp_path, monkeypatch, kind):
+    table = Theirs(spark, tmp_path, kind)
+    table.sql("INSERT INTO $table VALUES (10, 5, 'mon', 'theirs')")
+    properties = table.sql("SHOW TBLPROPERTIES $table")
+    name = f"seen_{kind.__name__}"
+    stream = spark.readStream.table(table.place.name_in_sql).writeStream.format("memory").queryName(name)
+    query = stream.option("checkpointLocation", (tmp_path / "checkpoint").as_uri()).start()
+    try:
+        with slow_insert(table, 11):
+            table.publish("a", ROWS)
+            source = {"query": "SELECT 4L AS id, 5L AS qty, 'tue' AS day"}
+            job = checked_job(spark, tmp_path, source, table.place.location, "append", batch="b")
+            with monkeypatch.context() as failing, pytest.raises(JobError):
+                failing.setattr(StagingFolder, "give_permit", lambda self: None)  # so the table's own write fails
+                run(spark, job)
+            run(spark, replace(job, destination=replace(job.destination, started=time.time())))
+        table.sql(
+            "MERGE INTO $table AS t USING (SELECT 12L AS id, 5L AS qty, 'mon' AS day, 'theirs' AS note) AS s "
+            "ON t.id = s.id WHEN NOT MATCHED THEN INSERT *"
+        )
+        eventually(lambda: query.processAllAvailable() or spark.table(name).count() >= 6, 30)
+        seen = sorted(row["id"] for row in spark.table(name).collect())
+    finally:
+        query.stop()
+    assert seen == [row[0] for row in table.rows] == [1, 2, 4, 10, 11, 12]
+    changed = set(table.sql("SHOW TBLPROPERTIES $table")) - set(properties)
+    assert {name for name, _ in changed} <= {"current-snapshot-id"}
+
+
+def test_the_check_writes_a_branch_that_is_committed_after_main_has_moved(spark, tmp_path):
+    table, source = Theirs(spark, tmp_path, RestTable), write_rows(tmp_path / "in.parquet", ROWS)
+    job = checked_job(spark, tmp_path, source, table.place.location, "append", quarantine=tmp_path / "bad")
+    written = {row[0] for row in table.sql("SELECT file_path FROM $table.all_data_files")}
+    assert written and table.rows == []
+    source.unlink()
+    table.sql("INSERT INTO $table VALUES (10, 5, 'mon', 'theirs')")
+    for _ in range(2):
+        run(spark, job)
+        assert ([row[0] for row in table.rows], ids(tmp_path / "bad")) == ([1, 2, 10], [3])
+    assert {row[0] for row in table.sql("SELECT _file FROM $table WHERE id < 10")} == written
+    assert [row[0] for row in table.sql("SELECT name FROM $table.refs")] == ["main"]
+    summary = table.sql("SELECT summary FROM $table.snapshots ORDER BY committed_at DESC")[0][0]
+    assert summary["published-wap-id"].startswith("airflow-dq test b1 ")
+
+
+def test_the_command_writes_a_new_table_once_and_a_halt_leaves_none(spark, tmp_path):
+    place, source = RestTable(tmp_path / "out", spark), write_rows(tmp_path / "in.parquet", ROWS)
+    where = destination_of(place.location, "append", None, tmp_path / "bad", "day")
+
+    def check(action):
+        job = check_job(source, {"kind": "range", "column": "qty", "min": 1, "action": action}, destination=where)
+        return run_check(spark, replace(job, publishes_at_once=True, work_dir=str(tmp_path / "work")))
+
+    assert check("halt").report.verdict == "halt"
+    assert not place.exists()
+    decision = check("drop").decision
+    written = place.sql("SELECT file_path FROM $table.all_data_files")
+    published = run(spark, PublishJob(decision, where, work_dir=str(tmp_path / "work")))
+    assert sorted((row["id"], row["_dq_batch"]) for row in place.read()) == [(1, published.batch), (2, published.batch)]
+    assert place.sql("SELECT file_path FROM $table.files") == written
