@@ -50,6 +50,28 @@ ONE_PASS_INTO_ICEBERG = ONE_PASS.replace(
 spark.sql("ALTER TABLE lake.bench.kept CREATE BRANCH staged")
 kept.writeTo("lake.bench.kept.branch_staged").append()""",
 ).replace("COMMIT", """spark.sql("CALL lake.system.fast_forward('lake.bench.kept', 'main', 'staged')")""")
+# A batch is named by the fingerprint of its rows, which each row then carries, and a halt must leave no table. So this
+# job first counts the rules and takes that fingerprint, and then proves that the rows which it writes are those rows.
+SAME_WORK_INTO_ICEBERG = f"""
+import os
+from pyspark.sql import Observation
+from pyspark.sql.functions import expr
+rows, tests = spark.read.parquet("{DIRTY}"), {[breaks(rule) for rule in ROW_RULES]!r}
+is_bad, total = f"coalesce({{' OR '.join(tests)}}, FALSE)", "sum(xxhash64(*) >> 24) AS marks"
+count, marks, dropped = rows.selectExpr("count(*)", total, f"count_if({{is_bad}})").collect()[0]
+rows.where(is_bad).write.parquet("{OUT}/.bad")
+counts = [f"count_if({{test}})" for test in tests]
+bad = spark.read.parquet("{OUT}/.bad").selectExpr("count(*)", total, *counts).collect()[0]
+written = Observation()
+kept = rows.where(f"NOT {{is_bad}}").selectExpr("*", "xxhash64(*) >> 24 AS mark")
+rows.limit(0).selectExpr("*", "'' AS batch").writeTo("lake.bench.kept").create()
+spark.sql("ALTER TABLE lake.bench.kept CREATE BRANCH staged")
+kept = kept.observe(written, expr("count(1) AS n"), expr("sum(mark) AS marks")).drop("mark")
+kept.selectExpr("*", f"'{{count}}:{{marks}}' AS batch").writeTo("lake.bench.kept.branch_staged").append()
+assert (written.get["n"] + dropped, written.get["marks"] + bad[1], bad[0]) == (count, marks, dropped)
+os.rename("{OUT}/.bad", "{OUT}/bad")
+spark.sql("CALL lake.system.fast_forward('lake.bench.kept', 'main', 'staged')")
+"""
 ICEBERG = {
     "spark.jars": ",".join(map(str, HERE.parent.glob(".jars/spark-4.0/iceberg-spark*.jar"))),
     "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
@@ -106,11 +128,12 @@ def tasks() -> tuple[Timed, Timed]:
     return in_tasks(target=f"{OUT}/kept"), job(ONE_PASS_INTO_FOLDER)
 
 
-def iceberg() -> tuple[Timed, Timed]:
+def iceberg() -> tuple[Timed, ...]:
     """It needs Spark 4.0, the newest for which Iceberg has a build."""
     conf = [word for name, value in ICEBERG.items() for word in ("--conf", f"{name}={value}")]
     writing = ["--target-table", "lake.bench.kept", "--mode", "append", "--quarantine", OUT / "bad"]
-    return process(COMMAND, "check", SUITE, "--source", DIRTY, *writing, *conf), job(ONE_PASS_INTO_ICEBERG, ICEBERG)
+    ours = process(COMMAND, "check", SUITE, "--source", DIRTY, *writing, *conf)
+    return ours, job(ONE_PASS_INTO_ICEBERG, ICEBERG), job(SAME_WORK_INTO_ICEBERG, ICEBERG)
 
 
 def in_tasks(**arguments: object) -> Timed:
@@ -191,10 +214,15 @@ def main() -> None:
     for workload, target in WORKLOADS.items():
         if workload.__name__ in given.names:
             in_turn = workload()
-            rounds = [[timed() for timed in in_turn] for _ in range(given.rounds)]
-            ours, other = (sum(times) / given.rounds for times in zip(*rounds, strict=True))
+            rounds = []
+            for _ in range(given.rounds):
+                rounds.append([timed() for timed in in_turn])
+                print("a round:", *(f"{seconds:.1f}" for seconds in rounds[-1]), file=sys.stderr)
+            ours, other, *by_hand = (sum(times) / given.rounds for times in zip(*rounds, strict=True))
             verdict = f"target {target}: {'met' if ours / other <= target else 'MISSED'}"
             print(f"{workload.__name__:<12}{ours:6.1f} s against {other:5.1f} s   ratio {ours / other:.2f}   {verdict}")
+            for seconds in by_hand:
+                print(f"{'  by hand':<12}{seconds:6.1f} s for the same work  ratio {seconds / other:.2f}")
 
 
 if __name__ == "__main__":

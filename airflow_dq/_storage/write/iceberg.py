@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property, partial
 from typing import Any
@@ -19,11 +18,11 @@ from airflow_dq._engine.bind.columns import PLAIN
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.ledger.lock import Lock
 from airflow_dq._storage.ledger.state import State
-from airflow_dq._storage.read.iceberg_log import IcebergLog, commit_of
+from airflow_dq._storage.read.iceberg_log import IcebergLog
 from airflow_dq._storage.write import catalog, merge_statements, partitions
 from airflow_dq._storage.write.base import Commit
 from airflow_dq._storage.write.batches import Branch, Write
-from airflow_dq._storage.write.iceberg_branches import Branches
+from airflow_dq._storage.write.iceberg_commits import LOAD, Branches, find_commit
 from airflow_dq._storage.write.lake import LakeTarget
 from airflow_dq._storage.write.partitions import PartitionField
 from airflow_dq._storage.write.table_commit import Note
@@ -33,8 +32,6 @@ _ANY_SCHEMA = "write.spark.accept-any-schema"
 _WAP = "write.wap.enabled"
 _WAP_SETTINGS = ("spark.wap.id", "spark.wap.branch")
 _MIXED_FILE = "Cannot delete file where some, but not all, rows match"
-_LOAD = "airflow-dq.load"
-_WITHOUT_SETTING = re.compile(r"Apache Iceberg 1\.(\d|10|11)\.|$")  # whose MERGE may take no snapshot property
 
 
 class IcebergTarget(LakeTarget):
@@ -101,11 +98,14 @@ class IcebergTarget(LakeTarget):
         return find_commit(self._env, self._in_catalog, note)
 
     def _begin(self) -> dict[str, Any]:
-        application = self._env.spark.conf.get("spark.app.id", None)
-        return {**super()._begin(), "branch": self._branch_name, "application": application}
+        merge = {
+            "is_merge": bool(self._merger or self._removed),
+            "application": self._env.spark.conf.get("spark.app.id", None),
+        }
+        return {**super()._begin(), **merge, "branch": self._branch_name}
 
     def _session_for_commit(self) -> AbstractContextManager[SparkSession]:
-        return applied(self._env.spark, {f"spark.sql.iceberg.snapshot-property.{_LOAD}": self._description})
+        return applied(self._env.spark, {f"spark.sql.iceberg.snapshot-property.{LOAD}": self._description})
 
     def _fence(self, note: Note) -> None:
         """An append that has reached its branch is finished, and Iceberg takes none twice. Other writes conflict."""
@@ -180,7 +180,7 @@ class IcebergTarget(LakeTarget):
         if set(fields) == set(BATCH_FIELDS) and not is_laid_out and not self._write.is_quarantine:
             # All rows are in one partition, so Iceberg's shuffle and sort would do nothing.
             options = {"distribution-mode": "none", "fanout-enabled": "true", **options}
-        options |= {"overwrite-mode": "static", f"snapshot-property.{_LOAD}": self._description}
+        options |= {"overwrite-mode": "static", f"snapshot-property.{LOAD}": self._description}
         return rows.writeTo(self._name).options(**options)
 
     def _create(self, rows: DataFrame) -> Commit:
@@ -231,17 +231,3 @@ class IcebergTarget(LakeTarget):
                 f"Replacing these rows of {self._location} takes a MERGE, which Spark cannot run on a table with "
                 f"the property {_ANY_SCHEMA}. Unset that property: a publish adds columns without it."
             )
-
-
-def find_commit(env: SparkEnvironment, location: ResolvedLocation, note: Note) -> list[str] | None:
-    for snapshot in IcebergLog(env, location).seen_after(note.table["after"]):
-        summary = snapshot.get("summary") or {}
-        is_older_merge = (
-            _LOAD not in summary
-            and _WITHOUT_SETTING.match(summary.get("iceberg-version", ""))
-            and summary.get("spark.app.id", "") == note.table.get("application")
-            and not note.has_failed
-        )
-        if is_older_merge or any(summary.get(name, "").endswith(note.id) for name in (_LOAD, "published-wap-id")):
-            return commit_of(snapshot)
-    return None

@@ -12,10 +12,11 @@ from airflow_dq._engine.backends import failures
 from airflow_dq._storage.columns import casts
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.ledger.lock import Lock
-from airflow_dq._storage.read.iceberg_log import IcebergLog, commit_of
-from airflow_dq._storage.write import iceberg, merge_statements
+from airflow_dq._storage.read.iceberg_log import IcebergLog
+from airflow_dq._storage.write import merge_statements
 from airflow_dq._storage.write.base import Commit
 from airflow_dq._storage.write.batches import Write
+from airflow_dq._storage.write.iceberg_commits import find_commit
 from airflow_dq._storage.write.iceberg_metadata import IcebergMetadata
 from airflow_dq._storage.write.lake import LakeTarget
 from airflow_dq._storage.write.partitions import PartitionField
@@ -45,18 +46,11 @@ class IcebergFolderTarget(LakeTarget):
         return IcebergLog(self._env, self._location).newest()
 
     def _begin(self) -> dict[str, Any]:
+        """This engine cannot give a snapshot an id, so that is known by its place and its number of rows."""
         return {**super()._begin(), "rows": self._count if self._only_adds and not self._removed else None}
 
     def _find_commit(self, lock: Lock, note: Note) -> list[str] | None:
-        """This engine cannot give a snapshot an id. Its write fails if another came first, so ours is the next one."""
-        if "rows" not in note.table:
-            return iceberg.find_commit(self._env, self._location, note)
-        for snapshot in IcebergLog(self._env, self._location).seen_after(note.table["after"]):
-            added, expected = int(snapshot["summary"].get("added-records", 0)), note.table["rows"]
-            is_fence = not added and snapshot["summary"]["operation"] == "append"  # or the table's creation
-            if not is_fence and expected in (None, added):
-                return commit_of(snapshot)
-        return None
+        return find_commit(self._env, self._location, note)
 
     def _fence(self, note: Note) -> None:
         """A write that has begun fails once the table has a new snapshot."""

@@ -1,7 +1,8 @@
-"""The branches of an Iceberg table on which appended rows wait until they are committed."""
+"""Finds a load's snapshot in an Iceberg table, and keeps the branches on which appended rows wait."""
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 
 from airflow_dq._core import sql
@@ -10,6 +11,26 @@ from airflow_dq._engine.backends import failures
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.read.iceberg_log import IcebergLog, commit_of
 from airflow_dq._storage.write import catalog
+from airflow_dq._storage.write.table_commit import Note
+
+LOAD = "airflow-dq.load"
+_OLDER_RELEASE = re.compile(r"Apache Iceberg 1\.(\d|10|11)\.|$")  # whose MERGE may take no property from the session
+
+
+def find_commit(env: SparkEnvironment, location: ResolvedLocation, note: Note) -> list[str] | None:
+    later = IcebergLog(env, location).seen_after(note.table["after"])
+    return next((commit_of(snapshot) for snapshot in later if _is_of(note, snapshot.get("summary") or {})), None)
+
+
+def _is_of(note: Note, summary: dict[str, str]) -> bool:
+    if "rows" in note.table:  # Sail wrote it, and fails if another snapshot comes first
+        added = int(summary.get("added-records", 0))
+        is_fence = not added and summary.get("operation") == "append"  # or the table's creation
+        return not is_fence and note.table["rows"] in (None, added)
+    if any(summary.get(name, "").endswith(f" {note.id}") for name in (LOAD, "published-wap-id")):
+        return True
+    may_lack_id = note.table.get("is_merge") and _OLDER_RELEASE.match(summary.get("iceberg-version", ""))
+    return bool(may_lack_id and LOAD not in summary and summary.get("spark.app.id", "") == note.table["application"])
 
 
 class Branches:
