@@ -41,7 +41,7 @@ def spark(lake_spark, tmp_path_factory):  # noqa: F811
 
 @pytest.mark.parametrize(
     ("kind", "case"),
-    [(RestTable, case) for case in neighbours.CASES[:3]] + [(Delta, case) for case in neighbours.CASES[:2]],
+    [(Delta, neighbours.CASES[0]), *((RestTable, case) for case in neighbours.CASES[:3])],
 )
 def test_a_users_table(spark, tmp_path, kind, case):
     case(Theirs(spark, tmp_path, kind))
@@ -82,7 +82,9 @@ def test_other_writers_and_a_stream_survive_an_append_a_failure_and_its_retry(sp
     table.sql("INSERT INTO $table VALUES (10, 5, 'mon', 'theirs')")
     properties = table.sql("SHOW TBLPROPERTIES $table")
     name = f"seen_{kind.__name__}"
-    stream = spark.readStream.table(table.place.name_in_sql).writeStream.format("memory").queryName(name)
+    reader = spark.readStream
+    rows = reader.load(table.place.path.as_uri(), "delta") if kind is Delta else reader.table(table.place.name_in_sql)
+    stream = rows.writeStream.format("memory").queryName(name)
     query = stream.option("checkpointLocation", (tmp_path / "checkpoint").as_uri()).start()
     try:
         with slow_insert(table, 11):

@@ -58,6 +58,14 @@ def catalog_of(env: SparkEnvironment, name: str) -> str:
     return _catalog_and_database(env, name)[0]
 
 
+def full_name(env: SparkEnvironment, name: str) -> str:
+    """With its catalog and its database."""
+    catalog, parts = catalog_of(env, name), re.findall(_NAME_PART, name)
+    if len(parts) == 1:
+        return ".".join(filter(None, [sql.name(catalog), env.spark.catalog.currentDatabase(), name]))
+    return name if _unquoted(parts[0]) == catalog else f"{sql.name(catalog)}.{name}"
+
+
 def format_of_new_table(env: SparkEnvironment, name: str, stated: str | None) -> str:
     catalog, _ = _catalog_and_database(env, name)
     if env.spark.conf.get(f"spark.sql.catalog.{catalog}", None) != _ICEBERG_CATALOG:

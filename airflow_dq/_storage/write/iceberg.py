@@ -99,7 +99,7 @@ class IcebergTarget(LakeTarget):
 
     def _begin(self) -> dict[str, Any]:
         merge = {
-            "is_merge": bool(self._merger or self._removed),
+            "may_merge": bool(self._merger or self._removed),
             "application": self._env.spark.conf.get("spark.app.id", None),
         }
         return {**super()._begin(), **merge, "branch": self._branch_name}
@@ -139,7 +139,7 @@ class IcebergTarget(LakeTarget):
         branch = self._write.branch
         if not branch or branch.label != (self._write.label if self._is_marked else ""):
             return None
-        if self._find_commit(self._lock, Note("", None, False, id=branch.id, table={"after": ""})):
+        if self._find_commit(self._lock, Note("", None, False, id=branch.id, table={"after": "", "may_merge": False})):
             return None  # its rows were published, and have been deleted since
         self._id, self._branch_name = branch.id, branch.name
         return partial(self._branches.publish, branch.commit)
@@ -153,14 +153,14 @@ class IcebergTarget(LakeTarget):
         try:
             self._write_to_branch(rows)
             self._lock.require_held()
-            if staged := self._branches.snapshot_of(self._id):
+            if staged := self._branches.snapshot_of(self._id):  # or else the commit is not confirmed
                 self._branches.publish(staged)
         finally:
             self._branches.drop(self._branch_name)
 
     def _write_to_branch(self, rows: DataFrame) -> None:
-        options = {"branch": self._branch_name, "snapshot-property.wap.id": self._description}
-        self._to_table(rows).options(**options).append()
+        writer = self._to_table(rows, self._branches.table_of(self._branch_name))
+        writer.option("snapshot-property.wap.id", self._description).append()
 
     def drop_branch(self, name: str) -> None:
         self._branches.drop(name)
@@ -168,7 +168,7 @@ class IcebergTarget(LakeTarget):
     def _replaces_schema(self) -> bool:
         return False  # Iceberg's writer has no such option
 
-    def _to_table(self, rows: DataFrame) -> DataFrameWriterV2:
+    def _to_table(self, rows: DataFrame, name: str = "") -> DataFrameWriterV2:
         options = {name: value for name, value in self._writer_options().items() if name.lower() != "mergeschema"}
         if all(isinstance(column.dataType, PLAIN) for column in rows.schema):
             # The values were checked. Iceberg would refuse any column that could hold a NULL.
@@ -181,7 +181,7 @@ class IcebergTarget(LakeTarget):
             # All rows are in one partition, so Iceberg's shuffle and sort would do nothing.
             options = {"distribution-mode": "none", "fanout-enabled": "true", **options}
         options |= {"overwrite-mode": "static", f"snapshot-property.{LOAD}": self._description}
-        return rows.writeTo(self._name).options(**options)
+        return rows.writeTo(name or self._name).options(**options)
 
     def _create(self, rows: DataFrame) -> Commit:
         return self._creator(self._permitted(rows)).create

@@ -14,23 +14,27 @@ from airflow_dq._storage.write import catalog
 from airflow_dq._storage.write.table_commit import Note
 
 LOAD = "airflow-dq.load"
-_OLDER_RELEASE = re.compile(r"Apache Iceberg 1\.(\d|10|11)\.|$")  # whose MERGE may take no property from the session
 
 
 def find_commit(env: SparkEnvironment, location: ResolvedLocation, note: Note) -> list[str] | None:
     later = IcebergLog(env, location).seen_after(note.table["after"])
-    return next((commit_of(snapshot) for snapshot in later if _is_of(note, snapshot.get("summary") or {})), None)
+    found = (one for test in (_has_id, _lacks_id) for one in later if test(note, one.get("summary") or {}))
+    return next(map(commit_of, found), None)
 
 
-def _is_of(note: Note, summary: dict[str, str]) -> bool:
-    if "rows" in note.table:  # Sail wrote it, and fails if another snapshot comes first
+def _has_id(note: Note, summary: dict[str, str]) -> bool:
+    return any(summary.get(name, "").endswith(f" {note.id}") for name in (LOAD, "published-wap-id"))
+
+
+def _lacks_id(note: Note, summary: dict[str, str]) -> bool:
+    """Whether it is the load's all the same, from a writer that cannot give a snapshot an id."""
+    if "rows" in note.table:  # Sail, whose write fails if another snapshot comes first
         added = int(summary.get("added-records", 0))
         is_fence = not added and summary.get("operation") == "append"  # or the table's creation
         return not is_fence and note.table["rows"] in (None, added)
-    if any(summary.get(name, "").endswith(f" {note.id}") for name in (LOAD, "published-wap-id")):
-        return True
-    may_lack_id = note.table.get("is_merge") and _OLDER_RELEASE.match(summary.get("iceberg-version", ""))
-    return bool(may_lack_id and LOAD not in summary and summary.get("spark.app.id", "") == note.table["application"])
+    # A MERGE before Spark 4, which has only the id of its application.
+    may_be_merge = note.table["may_merge"] and not note.has_failed and LOAD not in summary
+    return bool(may_be_merge and summary.get("spark.app.id", "") == note.table["application"])
 
 
 class Branches:
@@ -44,6 +48,10 @@ class Branches:
         except failures.SPARK_ERRORS:
             return False
         return name in self._log().branches()
+
+    def table_of(self, name: str) -> str:
+        """By which rows are written to the branch. The writer ignores an option that names one."""
+        return f"{catalog.full_name(self._env, self._table)}.branch_{name}"
 
     def snapshot_of(self, load: str) -> list[str] | None:
         """With its parent."""
