@@ -41,6 +41,7 @@ def stall_and_retry(spark, folder, format, mode, monkeypatch, has_started, exist
         # After the sort, all rows have been read.
         return rows.orderBy("id").limit(9).where("dq_stall(id)")
 
+    monkeypatch.setattr("airflow_dq._job.branching.suits", lambda *_: False)  # so that the publish itself writes
     if exists:
         publish(1, "other")
     spark.udf.register("dq_stall", wait, BooleanType())

@@ -14,7 +14,7 @@ from airflow_dq._storage.fs.local_store import LocalStore
 from airflow_dq._storage.ledger import lock
 
 _STORE_CHANGES = ["write", "move", "link", "replace", "delete", "delete_if_empty", "swap"]
-_CHANGING_SQL = re.compile(r"\s*(MERGE|INSERT|DELETE|UPDATE|ALTER|CREATE|DROP|MSCK)\b", re.IGNORECASE)
+_CHANGING_SQL = re.compile(r"\s*(MERGE|INSERT|DELETE|UPDATE|ALTER|CREATE|DROP|MSCK|CALL)\b", re.IGNORECASE)
 _inside = threading.local()
 
 

@@ -54,14 +54,14 @@ def test_a_rerun_replaces_only_its_batch_in_a_users_iceberg_table(load, deletes)
     load.publish("(2, 5, 'mon'), (2, 5, 'mon')", "append", batch=FIRST)
     # A compaction puts the batch in one file with other rows.
     load.sql("INSERT OVERWRITE $table SELECT /*+ REPARTITION(1) */ * FROM $table")
-    load.sql("INSERT INTO $table VALUES ('sun', 'theirs', 9, 5, NULL, NULL)")
+    load.sql("INSERT INTO $table VALUES ('sun', 'theirs', 9, 5)")
     before, commits = files(load), snapshots(load)
     assert before[1] == before[2]
 
     load.publish("(3, 5, 'mon'), (3, 5, 'mon'), (4, 0, 'mon')", "append", batch=FIRST)
     assert (load.kept, load.dropped, snapshots(load)) == ([1, 3, 3, 9], [4], commits + 1)
     assert files(load)[9] == before[9], "other files are not rewritten"
-    assert load.read(load.target).columns == ["Day", "note", "id", "qty", "_dq_suite", "_dq_batch"]
+    assert load.read(load.target).columns == ["Day", "note", "id", "qty"]
 
 
 @pytest.mark.parametrize("layout", ["", "PARTITIONED BY (months(day))"])

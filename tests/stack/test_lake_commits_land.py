@@ -5,7 +5,6 @@ from contextlib import contextmanager
 import pytest
 
 from airflow_dq._core.errors import JobError
-from airflow_dq._storage.write.delta import DeltaTarget
 from airflow_dq._storage.write.iceberg import IcebergTarget
 from tests.stack.lake import COLUMNS, Load, has_jar, lake_spark  # noqa: F401
 
@@ -84,17 +83,18 @@ def test_a_branch_does_not_become_a_table_inside_its_table(iceberg):
     iceberg.publish(ROWS, "overwrite")
 
 
-def test_a_write_that_delta_would_skip_is_refused_and_never_confirmed(delta, monkeypatch):
+def test_a_delta_commit_has_its_own_transaction_and_says_whose_it_is(delta):
     once = {"txnAppId": "load", "txnVersion": "1"}
     delta.refuses("the option txnAppId", ROWS, "overwrite", options=once)
     with setting(delta, {f"spark.databricks.delta.write.{name}": value for name, value in once.items()}):
         delta.refuses("the setting spark.databricks.delta.write.txnAppId", ROWS, "append")
 
-    monkeypatch.setattr(DeltaTarget, "_refuse_skipping", lambda self: None)
-    delta.target, delta.quarantine = {"path": str(delta.folder / "out"), "format": "delta"}, None
-    delta.publish("(1, 5, 'mon')", "overwrite", options=once)
-    with pytest.raises(JobError, match="raised no error"):
-        delta.publish("(2, 5, 'mon')", "overwrite", options=once)
+    delta.quarantine = None
+    for mode, own in [("append", {}), ("overwrite", {"userMetadata": '{"job": 7}'})]:
+        delta.publish("(1, 5, 'mon')", mode, options=own)
+    described = [row["userMetadata"] for row in delta.sql("DESCRIBE HISTORY $table")]
+    assert (described[0], described[1].split()[:3]) == ('{"job": 7}', ["airflow-dq", "test", "b1"])
+    assert [name for name, _ in delta.sql("SHOW TBLPROPERTIES $table") if not name.startswith("delta.")] == []
     for _ in range(2):  # the second has nothing to change
         delta.publish(NO_ROWS, "overwrite", allow_empty=True)
     assert delta.kept == []
