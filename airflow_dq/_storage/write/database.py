@@ -199,12 +199,11 @@ class DatabaseTarget(TableTarget):
 
     def _drop_leftovers(self) -> str:
         """Only the lock's holder stages rows, so any other staging table is a killed try's."""
-        released = f"dq_staging_{short_hash(self._table, self._write.suite, self._write.batch)}"
         ledger = f"(SELECT relnamespace FROM pg_class WHERE oid = {quote_text(self._ledger.table)}::regclass)"
         loop = (
             "DECLARE leftover regclass; BEGIN FOR leftover IN SELECT oid FROM pg_class WHERE relkind = 'r' "
             f"AND relnamespace = {ledger} AND pg_has_role(relowner, 'USAGE') "
-            f"AND (starts_with(relname, '{self._staging_prefix}') OR relname = '{released}') "
+            f"AND starts_with(relname, '{self._staging_prefix}') "
             "LOOP EXECUTE 'DROP TABLE ' || leftover; END LOOP; END"
         )
         return f"{self._ledger.keep_sql(self._lock.name)}; DO {quote_text(loop)}"

@@ -36,10 +36,6 @@ class MergeMemory:
         """SQL, for rows with the table's key columns."""
         return unmarked.key_hash(self._winners.rows.schema, self._winners.key)
 
-    @property
-    def has_deletes(self) -> bool:
-        return self._name in self._state.deletes
-
     def _stored_deletes(self) -> DataFrame:
         return self._deletes.read([self._state.deletes.get(self._name, "")])
 

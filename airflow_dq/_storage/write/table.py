@@ -208,17 +208,23 @@ class TableTarget(CommittingTable):
         write, loads = self._write, self._lock.loads
         for commit in self._replaced_commits:
             may_be_overwritten = write.mode is not Mode.APPEND or written.overwrites_after(loads, commit)
-            was_deleted = write.key and self._wrote_same_rows(commit) and not self._has_some_of(rows, write.key)
-            if commit.key or was_deleted or (commit.replay and may_be_overwritten):
+            if commit.key or (commit.replay and may_be_overwritten):
                 continue
             added, found = self._added_by(commit, loads), self._rows_written([commit], loads, "TRUE")
-            if not found or self._frame(found).count() != (commit.rows if added is None else added.count()):
-                cause = "another program has changed or deleted some" if found else "its commit has expired"
-                raise JobError(
-                    f"Nothing was written: this run would replace the rows of batch '{write.batch}' in "
-                    f"{self._location}, but cannot find them, because {cause}. Delete those that are left, and publish "
-                    "under a new batch_id (--batch). With mark_rows=True (--mark-rows), later batches are always found."
-                )
+            left = self._frame(found).count() if found else None
+            if left == (commit.rows if added is None else added.count()):
+                continue
+            # By their keys, deleted rows can be told from changed ones.
+            may_be_deleted = write.key and (left == 0 or self._wrote_same_rows(commit))
+            if may_be_deleted and not self._has_some_of(rows if added is None else added, write.key):
+                continue
+            cause = "another program has changed or deleted some" if found else "its commit has expired"
+            then = "run this again" if found and write.key else "publish under a new batch_id (--batch)"
+            raise JobError(
+                f"Nothing was written: this run would replace the rows of batch '{write.batch}' in {self._location}, "
+                f"but cannot find them, because {cause}. Delete those that are left, and {then}. With mark_rows=True "
+                "(--mark-rows), later batches are always found."
+            )
 
     def _record(self, columns: list[str], rows: int) -> Written:
         write, state = self._write, self._lock.state
