@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-from collections import defaultdict
 from collections.abc import Mapping
 from functools import reduce
 from urllib.parse import unquote
@@ -38,33 +37,6 @@ def load(
 
 def merging_options(env: SparkEnvironment, listing: Listing) -> dict[str, str]:
     return env.backend.file_io.schema_merging_options() if len(listing.files) > 1 else {}
-
-
-def load_merged(env: SparkEnvironment, listing: Listing, format: str, options: Mapping[str, str]) -> DataFrame:
-    """The rows, with the columns of all files."""
-    merging = merging_options(env, listing)
-    try:
-        rows = load(env, listing, format, {**merging, **options}, None)
-        _ = rows.schema  # some engines look at the files only now
-        return rows
-    except failures.SPARK_ERRORS as error:
-        if not (merged := _merged_here(env, listing, error)):
-            raise
-    in_folder_names = [types.StructField(name, types.StringType()) for name in listing.partitions]
-    schema = types.StructType([*merged, *in_folder_names])
-    parts = [load(env, alike, format, options, schema) for alike in _by_layout(env, listing)]
-    return union(parts)
-
-
-def _by_layout(env: SparkEnvironment, listing: Listing) -> list[Listing]:
-    """The Parquet files, grouped by the schema in their footers."""
-    from pyarrow import parquet
-
-    store, groups = env.store(listing.root), defaultdict(list)
-    for name, path in zip(listing.files, listing.paths):
-        with store.open(path) as file:
-            groups[tuple((c.path, c.max_definition_level) for c in parquet.ParquetFile(file).schema)].append(name)
-    return [Listing(listing.root, names, is_whole_folder=False) for names in groups.values()]
 
 
 def merged_schema(env: SparkEnvironment, listing: Listing, format: str) -> types.StructType:
