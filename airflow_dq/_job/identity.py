@@ -186,6 +186,13 @@ class Identity:
         if merge and not merge.order and last and last.batch != batch and not is_own_run:
             raise self._cannot_tell(batch, f"has the rows of batch '{batch}' again, after others")
 
+    def _refuse_to_undo_later_changes(self, batch: str, load: Load) -> None:
+        """As a new batch, a corrected file would win over the batches that have changed its keys since."""
+        if self._to.merge and not self._to.merge.order and load.number < self._loads.state.loads:
+            held, shared = self._overlap(batch)
+            if shared and held < load.rows_kept + load.rows_dropped:
+                raise self._cannot_tell(batch, f"has {amount(shared, 'row')} of batch '{batch}', which others followed")
+
     def _refuse_rows_of_increments(self) -> None:
         if self._to.mode != "append" or not (self._loads.get(self._source_key) or {}).get("is_incremental"):
             return
@@ -207,6 +214,8 @@ class Identity:
         if not self._rows:
             return is_dated or (is_own_run and is_here and not is_reused)
         if mode in ("merge", "overwrite") and not (is_own_run or is_dated):
+            if load and is_here and not (is_reused or is_next_on_schedule):
+                self._refuse_to_undo_later_changes(batch, load)
             return False
         held, shared = self._overlap(batch)
         if not held:

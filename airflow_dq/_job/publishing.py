@@ -277,6 +277,8 @@ class Publishing:
             target.finish()
         replaced, increment = target.target.replaced, self._check.increment
         remark = "" if writes_target else _stays("No rows were kept", holder)
+        if target.target.has_these_rows:
+            remark = "An earlier run has written these very rows, so whatever has changed them since stays"
         if increment and increment.waiting:
             remark = f"This was a rerun of batch '{batching.batch}'. The next run takes the source's new rows"
         result = replace(result, target_written=writes_target, quarantined_as=quarantined_as, remark=remark)

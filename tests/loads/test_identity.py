@@ -83,6 +83,15 @@ def test_a_merge_without_an_order_stops_at_rows_that_come_back(sail, tmp_path):
     assert gate.rows()[0] == "1:5"
 
 
+def test_a_corrected_file_does_not_undo_a_later_merge(sail, tmp_path):
+    gate = Gate(sail, tmp_path, Delta, mode="merge", key=["id"])
+    first, second = write_csv(tmp_path / "first.csv", "1,5 2,5 3,0"), write_csv(tmp_path / "second.csv", "2,6")
+    for number, source in enumerate([first, second], 1):
+        gate.run(day(number), is_task=False, source=source)
+    write_csv(first, "1,5 2,5 3,5")
+    gate.refuses("may be a rerun or a new load", day(3), is_task=False, source=first)
+
+
 def test_gates_that_share_a_quarantine_keep_and_replay_their_own_rows(spark, tmp_path):
     shared = Folder(tmp_path / "bad", spark)
     eu, us = (

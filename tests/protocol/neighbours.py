@@ -63,7 +63,7 @@ def rows_that_were_changed_stay_and_deleted_ones_return(table):
     table.publish("a", rows)
     table.sql("MERGE INTO $table AS t USING (SELECT 1 AS id) AS s ON t.id = s.id WHEN MATCHED THEN UPDATE SET qty = 7")
     table.publish("a", rows)
-    with pytest.raises(JobError, match=r"changed or deleted some.*run this again.*mark_rows"):
+    with pytest.raises(JobError, match=r"changed some.*run this again.*mark_rows"):
         table.publish("a", [(1, 6, "mon"), (2, 5, "mon")])
     assert table.rows == [(1, 7, ""), (2, 5, ""), (9, 5, "theirs")]
     table.sql("DELETE FROM $table WHERE id < 3")

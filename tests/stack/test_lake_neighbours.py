@@ -47,6 +47,21 @@ def test_a_users_table(spark, tmp_path, kind, case):
     case(Theirs(spark, tmp_path, kind))
 
 
+def test_after_its_commit_has_expired_a_batch_is_replaced_only_once_it_is_deleted(spark, tmp_path):
+    table, corrected = Theirs(spark, tmp_path, RestTable), [(1, 6, "mon")]
+    table.publish("a", ROWS)
+    table.sql("INSERT INTO $table VALUES (10, 5, 'mon', 'theirs')")
+    table.sql(f"CALL rest.system.expire_snapshots('{table.place.name}', TIMESTAMP '2999-01-01')")
+    table.publish("a", ROWS)
+    for rows, way_on in [([(7, 5, "mon")], "new batch_id"), (corrected, "run this again")]:
+        with pytest.raises(JobError, match=f"has expired.*{way_on}"):
+            table.publish("a", rows)
+    assert [row[0] for row in table.rows] == [1, 2, 10]
+    table.sql("DELETE FROM $table WHERE id < 10")
+    table.publish("a", corrected)
+    assert (table.rows, ids(tmp_path / "bad")) == ([(1, 6, ""), (10, 5, "theirs")], [])
+
+
 @contextmanager
 def slow_insert(table, id):
     """Another program's INSERT, which has begun before the block and commits after it."""

@@ -34,6 +34,7 @@ class Target(ABC):
         self.format = format
         self.exists = exists
         self.partition_by = write.partition_by
+        self.has_these_rows = False  # from an earlier run, so that they are not written again
         self.replaced = Replaced()  # `prepare` fills it in
         self.region: Region | None = None  # and this: what the mode replaces, besides the batch's own rows
         self._env = env

@@ -198,6 +198,10 @@ class LakeTarget(TableTarget):
             found.append(unmarked.picked(table, alike[0].columns, counts))
         return Selection(more=found)
 
+    def _has_no_update_since(self, commit: Written) -> bool:
+        after = commit.commit[1:]
+        return bool(after) and not commits.since(self._env, self._location, after[0], self._newest_commit()).rewrite
+
     def _tells_added_rows(self) -> bool:
         return self._env.backend.supports(Feature.ROWS_OF_COMMITS)
 

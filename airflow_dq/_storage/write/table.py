@@ -192,7 +192,8 @@ class TableTarget(CommittingTable):
     def _commit_of_same_rows(self, rows: DataFrame, key: list[str]) -> Written | None:
         """An earlier one, whose rows stay as they are now. Unless none is left, as after a DELETE by hand."""
         same = next((one for one in self._replaced_commits if self._wrote_same_rows(one)), None)
-        return same if same and self._has_some_of(rows, key) else None
+        self.has_these_rows = bool(same and self._has_some_of(rows, key))
+        return same if self.has_these_rows else None
 
     def _wrote_same_rows(self, commit: Written) -> bool:
         return (commit.replay, commit.content) == (self._write.replay, self._content)
@@ -210,21 +211,36 @@ class TableTarget(CommittingTable):
             may_be_overwritten = write.mode is not Mode.APPEND or written.overwrites_after(loads, commit)
             if commit.key or (commit.replay and may_be_overwritten):
                 continue
-            added, found = self._added_by(commit, loads), self._rows_written([commit], loads, "TRUE")
-            left = self._frame(found).count() if found else None
-            if left == (commit.rows if added is None else added.count()):
-                continue
-            # By their keys, deleted rows can be told from changed ones.
-            may_be_deleted = write.key and (left == 0 or self._wrote_same_rows(commit))
-            if may_be_deleted and not self._has_some_of(rows if added is None else added, write.key):
-                continue
-            cause = "another program has changed or deleted some" if found else "its commit has expired"
-            then = "run this again" if found and write.key else "publish under a new batch_id (--batch)"
-            raise JobError(
-                f"Nothing was written: this run would replace the rows of batch '{write.batch}' in {self._location}, "
-                f"but cannot find them, because {cause}. Delete those that are left, and {then}. With mark_rows=True "
-                "(--mark-rows), later batches are always found."
-            )
+            if found := self._rows_written([commit], loads, "TRUE"):
+                if not self._has_all_but_deleted(commit, self._frame(found), rows):
+                    raise self._cannot_find("another program has changed some", can_tell=True)
+            elif not (write.key and self._has_some_of(rows, write.key)):
+                if not (write.key and (commit.was_refused or self._wrote_same_rows(commit))):
+                    raise self._cannot_find("its commit has expired", can_tell=not write.key)
+            else:  # once these keys are gone, someone has done as the error says
+                written.note(loads, write.batch_hash, [], replace(commit, was_refused=True))
+                self._lock.save()
+                raise self._cannot_find("its commit has expired", can_tell=True)
+
+    def _has_all_but_deleted(self, commit: Written, found: DataFrame, rows: DataFrame) -> bool:
+        """The table's history tells a deleted row from a changed one, and so does its key."""
+        added, left, key = self._added_by(commit, self._lock.loads), found.count(), self._write.key
+        if left == (commit.rows if added is None else added.count()) or self._has_no_update_since(commit):
+            return True
+        if added is not None:
+            return bool(key) and not self._has_some_of(matching.without(Table(added), [found]), key)
+        return bool(key) and not left and not self._has_some_of(rows, key)
+
+    def _cannot_find(self, cause: str, can_tell: bool) -> JobError:
+        """`can_tell` says whether a key will show that they were deleted."""
+        way_on = "run this again" if self._write.key else "give the suite a key that shows they are gone"
+        if not can_tell:
+            way_on = "those in the quarantine, and publish under a new batch_id (--batch)"
+        return JobError(
+            f"Nothing was written: this run would replace the rows of batch '{self._write.batch}' in {self._location}, "
+            f"but cannot find them, because {cause}. Delete the batch's rows there, and {way_on}. With mark_rows=True "
+            "(--mark-rows), later batches are always found."
+        )
 
     def _record(self, columns: list[str], rows: int) -> Written:
         write, state = self._write, self._lock.state
@@ -274,6 +290,10 @@ class TableTarget(CommittingTable):
     @abstractmethod
     def _merge(self, changes: DataFrame, key: list[str], count: int) -> Commit:
         """Prepare to delete or upsert each key, as the column `winners.DELETES` says."""
+
+    def _has_no_update_since(self, commit: Written) -> bool:
+        """Whether the table's history shows that rows were only added or deleted."""
+        return False
 
     def _rows_with_keys(self, keys: DataFrame) -> DataFrame:
         """At least the rows with these keys."""

@@ -25,6 +25,7 @@ class Written:
     key: list[str] = field(default_factory=list)  # of a merge
     commit: list[str] = field(default_factory=list)  # as `TableTarget._find_commit` gives it
     part: str = ""  # the hashes of a merge's keys, or of an append's rows where the commit does not give those
+    was_refused: bool = False  # a rerun with some of its keys, after its commit had expired
 
 
 def own(loads: Loads, write: Write) -> list[Written]:
@@ -51,7 +52,7 @@ def note(loads: Loads, batch_hash: str, replaced: list[int], new: Written | None
         loads.put(loads.key("written", number), {"is_replaced": True})
     if new:
         loads.put(loads.key("written", new.number), asdict(new))
-        numbers[new.replay], loads.state.written = new.number, new.number + 1
+        numbers[new.replay], loads.state.written = new.number, max(loads.state.written, new.number + 1)
     loads.put(loads.key("written by", batch_hash), {"numbers": numbers})
 
 
