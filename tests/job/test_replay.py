@@ -17,7 +17,7 @@ from airflow_dq._storage.fs.local_store import LocalStore
 from airflow_dq._storage.read import readings
 from airflow_dq._suite import compiler
 from tests import manual
-from tests.helpers import (
+from tests.helpers import session_settings, (
     FLIGHTS,
     FLIGHTS_KEPT,
     POSITIVE,
@@ -173,6 +173,10 @@ def test_a_quarantine_of_many_files_never_shows_a_row_twice_nor_hides_one(
     request, tmp_path, monkeypatch, engine, format, compaction
 ):
     spark, bad, seen = request.getfixturevalue(engine), tmp_path / "bad", []
+    if engine == "apache":  # as in a task, and so that Sail can read its times
+        settings = session_settings(spark, {"spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS"})
+        request.addfinalizer(partial(settings.__exit__, None, None, None))
+        settings.__enter__()
     load = Load(request.getfixturevalue("sail"), tmp_path)
     load.quarantine = {"path": str(bad), "format": format, "options": {"maxRecordsPerFile": "1"}}
     rows = [(1, 5, "mon"), (2, 0, "mon"), (3, -5, "mon"), (3, -5, "tue"), (3, -5, "tue"), (4, -5, "mon")]

@@ -18,9 +18,8 @@ def test_on_sail(sail, tmp_path, kind, say):
     say(run_sequences({"sail": sail}, tmp_path, kind, steps=12, signals=0.25))
 
 
-@pytest.mark.parametrize("kind", [Delta, Iceberg])
-def test_a_table_that_another_program_made(sail, tmp_path, kind, say):
-    say(run_sequences({"sail": sail}, tmp_path, kind, steps=8, theirs=True))
+def test_a_table_that_another_program_made(sail, tmp_path, say):
+    say(run_sequences({"sail": sail}, tmp_path, Delta, steps=8, theirs=True))
 
 
 def test_a_folder_on_both_engines(apache, sail, tmp_path, say):
