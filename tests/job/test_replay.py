@@ -17,7 +17,7 @@ from airflow_dq._storage.fs.local_store import LocalStore
 from airflow_dq._storage.read import readings
 from airflow_dq._suite import compiler
 from tests import manual
-from tests.helpers import session_settings, (
+from tests.helpers import (
     FLIGHTS,
     FLIGHTS_KEPT,
     POSITIVE,

@@ -75,7 +75,7 @@ class IcebergFolderTarget(LakeTarget):
         """A plain append could not be fenced off. A MERGE that only inserts can, and is recorded as an append."""
         for tries_left in reversed(range(_TRIES)):
             try:
-                self._run(merge_statements.append(rows))
+                self._run(merge_statements.append(self._for_merge(rows)))
                 return
             except failures.SPARK_ERRORS as error:
                 if _CONFLICT not in str(error) or not tries_left:

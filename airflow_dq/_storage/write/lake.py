@@ -120,7 +120,7 @@ class LakeTarget(TableTarget):
                     "batch_id (--batch)."
                 )
             new = new.unionByName(equals, allowMissingColumns=True)
-        return partial(self._run, merge_statements.replace_equals(new, old, condition))
+        return partial(self._run, merge_statements.replace_equals(self._for_merge(new), old, condition))
 
     def _keep_hashes(self, rows: DataFrame) -> None:
         if self._written:
@@ -132,6 +132,9 @@ class LakeTarget(TableTarget):
         self._only_adds = False
         self._fit(changes.where(f"NOT {winners.DELETES}").drop(winners.DELETES))  # for its refusals
         return partial(self._run, merge_statements.upsert(changes, key))
+
+    def _for_merge(self, rows: DataFrame) -> DataFrame:
+        return self._env.backend.for_replacing(rows, self._read_table())
 
     def _run(self, merge: merge_statements.Merge) -> None:
         spark, view = self._env.spark, f"dq_{uuid.uuid4().hex}"
@@ -173,7 +176,9 @@ class LakeTarget(TableTarget):
         return {"after": self._newest_commit() if self.exists else "", "only_adds": self._only_adds}
 
     def _had_nothing_to_change(self) -> bool:
-        return not (self._count or self._merger or (self._removed and has_any(self._frame(self._removed))))
+        return not (
+            self._count or (self._merger and self.exists) or (self._removed and has_any(self._frame(self._removed)))
+        )
 
     def _added_by(self, commit: Written, loads: Loads) -> DataFrame | None:
         if commit.number not in self._added:

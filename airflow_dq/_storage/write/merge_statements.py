@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame
 
 from airflow_dq._core import sql
+from airflow_dq._engine import backends
 from airflow_dq._engine.bind.columns import PLAIN
 from airflow_dq._storage import matching
-from airflow_dq._storage.columns import casts
 from airflow_dq._storage.write.winners import DELETES
 
 _SLOTS = 1024
@@ -62,8 +62,8 @@ def _replace(rows: DataFrame, condition: str, slot: str, slots: DataFrame, no_sl
     # Under these names, the condition's columns can only be the table's.
     renamed = {f"__dq_{number}": sql.name(name) for number, name in enumerate(rows.columns)}
     new = (f"{old} AS {name}" for name, old in renamed.items())
-    nulls = (f"{casts.null(column.dataType)} AS {name}" for name, column in zip(renamed, rows.schema))
-    markers = slots.selectExpr("id AS __dq_slot", "FALSE AS __dq_is_row", *nulls)
+    nulls = (backends.expr(slots, "NULL").cast(c.dataType).alias(name) for name, c in zip(renamed, rows.schema))
+    markers = slots.selectExpr("id AS __dq_slot", "FALSE AS __dq_is_row").select("*", *nulls)
     return Merge(
         rows.selectExpr(f"{no_slot} AS __dq_slot", "TRUE AS __dq_is_row", *new).union(markers),
         f"({condition}) AND __dq_slot = {slot}",
