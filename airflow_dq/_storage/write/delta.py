@@ -18,7 +18,6 @@ from airflow_dq._engine.backends import Feature, failures
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.ledger.holder import Holder
 from airflow_dq._storage.ledger.lock import Lock
-from airflow_dq._storage.ledger.state import State
 from airflow_dq._storage.read.delta_log import DeltaLog, has_plain_files
 from airflow_dq._storage.write import delta_metadata, delta_partitions
 from airflow_dq._storage.write.base import Commit
@@ -121,11 +120,6 @@ class DeltaTarget(LakeTarget):
 
     def _tells_added_rows(self) -> bool:
         return super()._tells_added_rows() and has_plain_files(self._metadata.properties)
-
-    def _is_ours(self, state: State) -> bool:
-        return super()._is_ours(state) and (
-            self._env.backend.supports(Feature.NEW_COLUMNS_BESIDE_CONSTRAINTS) or not self._metadata.constraints
-        )
 
     def set_up(self) -> None:
         delta_metadata.add_columns(self._env, self._location, self._new_columns)

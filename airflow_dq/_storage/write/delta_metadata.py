@@ -65,11 +65,18 @@ def add_columns(env: SparkEnvironment, location: ResolvedLocation, fields: list[
     uri = env.uri(location.address)
     nulls = [f"{casts.null(field.dataType)} AS {sql.name(field.name)}" for field in fields]
     no_rows = env.spark.read.format("delta").load(uri).limit(0).selectExpr("*", *nulls)
-    new = [field.name for field in fields]
+    new = types.StructType([types.StructField(c.name, c.dataType) for c in no_rows.schema.fields[-len(fields) :]])
     no_rows.write.format("delta").mode("append").option("mergeSchema", "true").save(uri)
     # Beside a constraint, the writer leaves new columns out and says nothing.
-    if not set(new) <= set(env.spark.read.format("delta").load(uri).columns):
-        env.backend.require(Feature.NEW_COLUMNS_BESIDE_CONSTRAINTS, f"and {location} has no column {', '.join(new)}")
+    if not set(new.names) <= set(env.spark.read.format("delta").load(uri).columns):
+        import deltalake
+
+        try:
+            deltalake.DeltaTable(uri).alter.add_columns(deltalake.Schema.from_json(new.json()).fields)
+        except deltalake.exceptions.DeltaError:
+            env.backend.require(
+                Feature.NEW_COLUMNS_BESIDE_CONSTRAINTS, f"and {location} has no column {', '.join(new.names)}"
+            )
 
 
 def _name(env: SparkEnvironment, location: ResolvedLocation) -> str:

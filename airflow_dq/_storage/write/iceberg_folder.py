@@ -23,6 +23,7 @@ from airflow_dq._storage.write.partitions import PartitionField
 from airflow_dq._storage.write.table_commit import Note
 from airflow_dq._storage.write.table_rows import Selection
 
+_NO_MERGE = "CANNOT_SAFELY_CAST"  # as for any map
 _CONFLICT, _TRIES = "expected snapshot", 5
 _STATIC = {"overwrite-mode": "static"}
 
@@ -67,8 +68,6 @@ class IcebergFolderTarget(LakeTarget):
         return partial(self._save_new_table, rows, {}, self._partitions_for_new_table())
 
     def _append(self, rows: DataFrame) -> Commit:
-        if self.exists and self._metadata.content["format-version"] < 2:  # on which this engine has no MERGE
-            return partial(self._save, rows, "append", {})
         return partial(self._append_unless_overtaken, rows)
 
     def _append_unless_overtaken(self, rows: DataFrame) -> None:
@@ -78,6 +77,9 @@ class IcebergFolderTarget(LakeTarget):
                 self._run(merge_statements.append(self._for_merge(rows)))
                 return
             except failures.SPARK_ERRORS as error:
+                if _NO_MERGE in str(error):
+                    self._save(rows, "append", {})
+                    return
                 if _CONFLICT not in str(error) or not tries_left:
                     raise
                 self._lock.require_held()  # so the other commit was another program's

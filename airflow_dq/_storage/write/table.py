@@ -55,10 +55,7 @@ class TableTarget(CommittingTable):
     def takes_marks(self, state: State) -> bool:
         """Whether appended and merged rows get _dq_suite and _dq_batch. New columns would break other programs."""
         write = self._write
-        return not self.exists or self.has_marks or write.is_quarantine or write.mark_rows or self._is_ours(state)
-
-    def _is_ours(self, state: State) -> bool:
-        return state.made_table
+        return not self.exists or self.has_marks or write.is_quarantine or write.mark_rows or state.made_table
 
     # Which rows are replaced.
 
