@@ -13,7 +13,7 @@ from airflow_dq._core.errors import JobError
 from tests.job.victim import Worker
 from tests.protocol.interruptions import Try, changes_of, moments_around, watching
 from tests.protocol.loads import Load, batch, perform
-from tests.protocol.model import Replay
+from tests.protocol.model import Merge, Publish, Replay, Row
 from tests.protocol.places import Delta, Folder
 
 LEASE = 0.3
@@ -113,3 +113,11 @@ def test_a_disk_that_fills_at_any_write_leaves_the_old_rows_or_the_new(sail, tmp
             if not attempt.was_interrupted:
                 break
     assert (load.ids, seen) == ((new[:2], new[2:]), {True, False})
+
+
+def test_a_rerun_takes_back_a_delete_that_had_lost(sail, tmp_path):
+    load, merge = Load(sail, tmp_path, Delta, Folder, is_partitioned=False), Merge(ordered=True, deletes=True)
+    late_delete, other = Row(1, 1, "mon", 1, "D", "late"), Row(2, 1, "mon", 1, "U", "other")
+    load.do(Publish("a", (Row(1, 1, "mon", 5, "U", "new"),), "merge", merge=merge))
+    load.do(*(Publish("b", rows, "merge", merge=merge) for rows in [(late_delete, other), (other,)]))
+    assert load.ids == ([1, 2], [])

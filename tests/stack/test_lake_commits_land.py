@@ -90,10 +90,10 @@ def test_a_delta_commit_has_its_own_transaction_and_says_whose_it_is(delta):
         delta.refuses("the setting spark.databricks.delta.write.txnAppId", ROWS, "append")
 
     delta.quarantine = None
-    for mode, own in [("append", {}), ("overwrite", {"userMetadata": '{"job": 7}'})]:
+    for mode, own in [("overwrite", {"userMetadata": '{"job": 7}'}), ("overwrite", {})]:
         delta.publish("(1, 5, 'mon')", mode, options=own)
     described = [row["userMetadata"] for row in delta.sql("DESCRIBE HISTORY $table")]
-    assert (described[0], described[1].split()[:3]) == ('{"job": 7}', ["airflow-dq", "test", "b1"])
+    assert (described[1], described[0].split()[:3]) == ('{"job": 7}', ["airflow-dq", "test", "b1"])
     assert [name for name, _ in delta.sql("SHOW TBLPROPERTIES $table") if not name.startswith("delta.")] == []
     for _ in range(2):  # the second has nothing to change
         delta.publish(NO_ROWS, "overwrite", allow_empty=True)

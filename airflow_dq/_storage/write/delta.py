@@ -15,6 +15,7 @@ from airflow_dq._core import sql
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.plan import is_among
 from airflow_dq._engine.backends import Feature, failures
+from airflow_dq._engine.backends.spark import applied
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.ledger.holder import Holder
 from airflow_dq._storage.ledger.lock import Lock
@@ -87,6 +88,12 @@ class DeltaTarget(LakeTarget):
         own = self._options.get("usermetadata") or self._env.spark.conf.get(_DESCRIPTION, None) or ""
         description = own if self._has_own_description else f"{own} {self._description}".lstrip()
         return {**given, **self._note.table.get("transaction", {}), "userMetadata": description}
+
+    def _save(self, rows: DataFrame, mode: str, options: dict[str, str], partition_by: list[str] | None = None) -> None:
+        """Where saveAsTable makes the table, it takes the description only from the session."""
+        makes_table = self._location.kind == "table" and mode != "append"
+        with applied(self._env.spark, {_DESCRIPTION: self._writer_options()["userMetadata"]} if makes_table else {}):
+            super()._save(rows, mode, options, partition_by)
 
     def _session_for_commit(self) -> AbstractContextManager[SparkSession]:
         if not (transaction := self._note.table.get("transaction")):

@@ -55,7 +55,10 @@ class Merger:
         keys = self._winners.rows.select(*self._winners.key_sql)
         keys = keys if own is None else keys.union(own.select(*self._winners.key_sql))
         table, key = rows_with_keys(keys), f"{self._memory.key_hash} AS {KEY}"
-        table = table.join(keys.selectExpr(key), self._has_key(table), "left_semi")
+        hashes = keys.selectExpr(key)
+        if self._earlier:  # its delete may have lost to a row that is still there
+            hashes = hashes.union(self._memory.deletes().where(self._is_own_delete).select(KEY))
+        table = table.join(hashes, self._has_key(table), "left_semi")
         if own is None:
             table = table.selectExpr("*", f"FALSE AS {OWN}")
         else:
