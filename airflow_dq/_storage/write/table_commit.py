@@ -59,7 +59,9 @@ class CommittingTable(TableRows):
         is_run = not (self._merger or write.replay or write.is_quarantine)
         region = self.region.to_stored() if self.region else None
         note = Note(write.batch_hash, region, self._is_marked, is_run=is_run)
-        if self._prepared or (self._written and self._written.part):  # or else the earlier ones still hold
+        if self._written and not (self._prepared or self._written.part):
+            note.is_run = False  # the table has these rows, and the batch's earlier records still find them
+        elif self._prepared or self._written:
             note.written = asdict(self._written) if self._written else None
             note.replaced = [one.number for one in self._replaced_commits]
         if self._prepared:
