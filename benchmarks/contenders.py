@@ -58,15 +58,17 @@ def by_hand(work: Workload) -> list[int]:
 
 
 def tuned(work: Workload) -> list[int]:
-    """By hand, with all that a check reports (rows, counts, rows to drop, samples), and with its shortcuts."""
+    """By hand, with all that a check reports (rows, counts, rows to drop, samples), and every known shortcut."""
     rows, kinds = work.table, dict(work.table.dtypes)
 
-    def with_quick_decimals(rule: dict) -> dict:
+    def quick(rule: dict) -> dict:
+        if rule.get("sql", "").startswith("length("):  # bytes need no counting
+            return rule | {"sql": f"octet_{rule['sql']} OR {rule['sql']}"}
         if rule["kind"] != "range" or not (kind := kinds[rule["column"]]).startswith("decimal"):
             return rule
         return rule | {end: f"CAST(INTERVAL '{rule[end]}' SECOND AS {kind})" for end in ("min", "max")}
 
-    tests = [breaks(with_quick_decimals(rule)) for rule in work.row_rules]
+    tests = [breaks(quick(rule)) for rule in work.row_rules]
     shown = [rule.get("column") or re.findall(r"l_\w+", rule["sql"])[0] for rule in work.row_rules]
     if KEY_RULES[0] not in work.rules:
         bad = rows.where(f"({' OR '.join(tests)}) <=> TRUE")

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pyspark.sql import DataFrame, Observation, types
 
 from airflow_dq._core import fragments, sql
-from airflow_dq._core.errors import JobError, SuiteError
+from airflow_dq._core.errors import SuiteError
 from airflow_dq._core.jobs import CheckJob
 from airflow_dq._core.plan import Plan, RulePlan
 from airflow_dq._engine import backends, diagnosis
@@ -62,14 +62,17 @@ def take(
         key_rules = list(filter(suspects.are_few, narrowed.key_rules))
         may_drop = sql.any_of([planner.any_violation(bound.row_rules), suspects.condition(key_rules)])
         group = f"IF({sql.is_true(env.backend.compilable(may_drop))}, {_ASIDE}, {_CLEAN})"
-        saved = _by_partition(env, rows, values, group, staging, schema, partitions) if partitions else None
-        saved = saved or _write(env, rows, values, group, staging, [])
+        written = _by_partition(env, rows, values, group, staging, schema, partitions) if partitions else None
+        saved, sent = written or _write(env, rows, values, group, staging, [])
     copy = with_lengths(saved.read(env), schema)
     columns = list(map(sql.name, values))
     table = source.with_same_rows(copy.select(*columns))
     if table.frame.dtypes != source.frame.dtypes:
         env.store(saved.folder).delete(saved.folder)
         return None
+    if sent is not None:  # the check counts the rows that arrived
+        source.require_all_rows(sent)
+        table.expected_rows, table.staged_in = sent, staging.path
     flagged = copy.selectExpr(*columns, f"{_GROUP} = {_ASIDE} AS {ASIDE}")
     names = {rule.name for rule in [*bound.row_rules, *key_rules]}
     table.sorted = Sorted(flagged, names, key_rules) if names else None
@@ -121,7 +124,7 @@ def _by_partition(
     staging: StagingFolder,
     schema: types.StructType,
     partitions: list[str],
-) -> Saved | None:
+) -> tuple[Saved, int | None] | None:
     """None if a folder's name might change a value."""
     texts = [name for name in partitions if schema[name].dataType == types.StringType()]
     if not all(name in texts or isinstance(schema[name].dataType, _PLAIN_TYPES) for name in partitions):
@@ -129,10 +132,10 @@ def _by_partition(
     is_awkward = {name: sql.is_true(f"NOT {values[name]} RLIKE {_PLAIN_TEXT}") for name in texts}
     nameable = {name: f"IF({test}, NULL, {values[name]})" for name, test in is_awkward.items()}
     group = f"IF({sql.any_of(is_awkward.values())}, {_AWKWARD}, {group})"
-    saved = _write(env, rows, {**values, **nameable}, group, staging, partitions)
+    saved, sent = _write(env, rows, {**values, **nameable}, group, staging, partitions)
     store = env.store(saved.folder)
     if not store.kind(f"{saved.folder}/{_GROUP}={_AWKWARD}"):
-        return saved
+        return saved, sent
     store.delete(saved.folder)
     return None
 
@@ -144,19 +147,15 @@ def _write(
     group: str,
     staging: StagingFolder,
     partitions: list[str],
-) -> Saved:
+) -> tuple[Saved, int | None]:
+    """With the number of rows that were written, where some may not have arrived."""
     rows = rows.selectExpr(*(f"{value} AS {sql.name(name)}" for name, value in values.items()), f"{group} AS {_GROUP}")
     # An executor that does not share this disk writes to its own, and Spark does not notice.
     may_be_apart = staging.path.startswith("/") and not env.backend.runs_here(env.spark)
     written = env.backend.observation() if may_be_apart else None
     observed = rows.observe(written, backends.expr(rows, "count(1) AS n")) if written else rows
     saved = staging.write(observed, [_GROUP, *partitions], f"by{len(partitions)}")
-    if written and saved.read(env).count() != _count(written, rows):
-        raise JobError(
-            f"Some staged rows did not arrive in {staging.path}. The driver and every executor must see the same "
-            "files at the target and in work_dir."
-        )
-    return saved
+    return saved, _count(written, rows) if written else None
 
 
 def _count(written: Observation, rows: DataFrame) -> int:

@@ -4,12 +4,17 @@ import re
 import uuid
 from collections import Counter
 from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
+from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import PublishJob
+from airflow_dq._engine.backends import Backend
 from airflow_dq._engine.keys import suspects
 from airflow_dq._storage.read import csv_validation
+from airflow_dq._storage.write.staging import StagingFolder
 from tests.helpers import POSITIVE, check_job, destination_of, ids, run, run_check, write_rows
 
 ROWS = 10_000
@@ -42,7 +47,24 @@ def gate(spark, here, source, *rules, **keys):
     return len(ids(here / "out")), ids(here / "bad")
 
 
-def test_key_rules_search_their_keys_once(apache, tmp_path):
+@pytest.fixture
+def as_on_a_cluster(monkeypatch):
+    monkeypatch.setattr(Backend, "runs_here", lambda *_: False)
+
+
+def test_rows_that_an_executor_wrote_to_its_own_disk_are_missed(apache, tmp_path, monkeypatch, as_on_a_cluster):
+    write = StagingFolder.write
+    monkeypatch.setattr(StagingFolder, "write", lambda *given: lose_a_file(write(*given)))
+
+    def lose_a_file(saved):
+        next(Path(saved.folder).rglob("*.parquet")).unlink()
+        return replace(saved, files=saved.files - 1)
+
+    with pytest.raises(JobError, match="Some staged rows did not arrive"):
+        gate(apache, tmp_path, write_rows(tmp_path / "in.parquet", [(1, 5, "mon"), (2, 0, "mon")]))
+
+
+def test_key_rules_search_their_keys_once(apache, tmp_path, as_on_a_cluster):
     rows = [(n, n, "mon") for n in range(ROWS - 1)]
     source, known = write_rows(tmp_path / "in.parquet", [*rows, rows[5]]), write_rows(tmp_path / "known", rows[:20])
     rules = [POSITIVE, UNIQUE, {"kind": "not_exists_in", "column": "qty", "reference": "known", "filter": "qty > 18"}]

@@ -55,6 +55,7 @@ class Table:
     declared: dict[str, types.DataType] = field(default_factory=dict)
     text_format: TextFormat = field(default_factory=TextFormat)
     expected_rows: int | None = None
+    staged_in: str = ""  # the folder to which executors have written that many
     staying: DataFrame | None = None  # of the gate's own target, the rows that the publish will not replace
     written_order: list[str] = field(default_factory=list)  # the names that a text file gives its columns
     declared_text: list[str] = field(default_factory=list)  # the columns that are declared to hold text
@@ -71,11 +72,17 @@ class Table:
         return table
 
     def require_all_rows(self, found: int) -> None:
-        if self.expected_rows not in (None, found):
+        if self.expected_rows in (None, found):
+            return
+        if self.staged_in:
             raise JobError(
-                f"The source's files hold {self.expected_rows:,} records, but Spark read {found:,}. "
-                "They changed meanwhile, or mix kinds of line ends, or repeat their header."
+                f"Some staged rows did not arrive in {self.staged_in}. The driver and every executor must see the same "
+                "files at the target and in work_dir."
             )
+        raise JobError(
+            f"The source's files hold {self.expected_rows:,} records, but Spark read {found:,}. "
+            "They changed meanwhile, or mix kinds of line ends, or repeat their header."
+        )
 
 
 @dataclass(frozen=True)
