@@ -99,16 +99,11 @@ class _Watched:
     def __init__(self, env: SparkEnvironment, rows: DataFrame) -> None:
         self._seen = env.backend.observation()
         hashed = rows.selectExpr("*", f"{fingerprint.row_hash(rows, rows.columns)} AS __dq_hash")
-        # An observation is interpreted, and sums two halves far quicker than one decimal.
-        totals = [
-            "count(1) AS n",
-            "try_sum(shiftright(__dq_hash, 32)) AS high",
-            "try_sum(__dq_hash & 4294967295) AS low",
-        ]
+        totals = ["count(1) AS n", f"{fingerprint.exact_sum('__dq_hash')} AS content"]
         self.rows = hashed.observe(self._seen, *(backends.expr(rows, total) for total in totals)).drop("__dq_hash")
 
     def fingerprint(self) -> tuple[int, int] | None:
-        with suppress(KeyError, TypeError):  # a Connect server before Spark 4 does not say, nor a sum that overflows
+        with suppress(KeyError, TypeError):  # a Connect server before Spark 4 does not say
             seen = self._seen.get
-            return seen["n"], (seen["high"] << 32) + seen["low"]
+            return seen["n"], int(seen["content"])
         return None

@@ -11,9 +11,17 @@ from airflow_dq._engine.bind.columns import PLAIN, Value
 from airflow_dq._engine.bind.conversions import TextFormat
 from airflow_dq._engine.scan.counting import Measure
 
+_PIECE = 2**21 - 1
+
 
 def measure(columns: list[Value]) -> Measure:
-    return Measure(f"sum(CAST({_hash(columns)} AS DECIMAL(20, 0)))")
+    return Measure(exact_sum(_hash(columns)))
+
+
+def exact_sum(bigint: str) -> str:
+    """In three pieces, which cannot overflow below 2^42 rows. A sum of decimals takes far longer."""
+    pieces = {42: f"shiftright({bigint}, 42)", 21: f"shiftright({bigint}, 21) & {_PIECE}", 0: f"{bigint} & {_PIECE}"}
+    return " + ".join(f"CAST(sum({piece}) AS DECIMAL(19, 0)) * {2**bits}" for bits, piece in pieces.items())
 
 
 def row_hash(frame: DataFrame, columns: list[str]) -> str:

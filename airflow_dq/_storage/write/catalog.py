@@ -77,7 +77,8 @@ def format_of_new_table(env: SparkEnvironment, name: str, stated: str | None) ->
 
 def require_database(env: SparkEnvironment, table: str) -> None:
     catalog, database = _catalog_and_database(env, table)
-    is_nested = "." in database and not env.spark.catalog.databaseExists(database)
+    # Asked about catalog.database, Spark first starts a client of Hive's metastore, which takes seconds.
+    is_nested = "." in database.removeprefix(f"{catalog}.") and not env.spark.catalog.databaseExists(database)
     if is_nested and (_BRANCH.fullmatch(table) or env.spark.catalog.tableExists(database)):
         raise JobError(
             f"{table} names a branch or another part of the table {database}, and rows are published only to a "
