@@ -77,8 +77,7 @@ def _staging_check(folder: StagingFolder, target: Target | None, env: SparkEnvir
         if target and branching.suits(env, job, source, target):
             with suppress(Changed):  # a source that keeps changing is copied first
                 return stage(None, may_branch=True)
-            for part in ("all_dropped", "kept"):
-                env.store(folder.path).delete(f"{folder.path}/{part}")
+            settling.discard_rewritten(env, folder)
         return stage(snapshots.take(env, job, source, references, folder, layout))
 
 

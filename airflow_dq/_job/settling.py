@@ -26,6 +26,7 @@ from airflow_dq._storage.write.staging import Saved, StagingFolder
 
 CHECK_AGAIN = "Nothing was written. Clear the check task, so that the data is checked again."
 _DESCRIPTION = "settled.json"
+_KEPT, _ALL_DROPPED = "kept", "all_dropped"
 _PLAIN_FACTS = ("from_text", "written_order", "declared_text", "omits_nulls", "repeated")  # of a `Table`
 
 
@@ -162,8 +163,8 @@ def _rewritten(
     """What is written must be the checked rows, value for value."""
     assert decision.fingerprints, "a check takes them whenever a target follows"
     kept, dropped = split.kept_and_dropped(bound, decision.drops)
-    saved = folder.write(kept, [] if partitions.has_empty_text(kept, layout) else layout, "kept")
-    found = save_dropped(env, dropped, decision, folder, "all_dropped")
+    saved = folder.write(kept, [] if partitions.has_empty_text(kept, layout) else layout, _KEPT)
+    found = save_dropped(env, dropped, decision, folder, _ALL_DROPPED)
     count, content = fingerprint.of(saved.read(env))
     checked = (decision.rows, decision.fingerprints.rows)
     if (count + found.count, content + found.fingerprint) == checked and found.count == decision.rows_dropped:
@@ -175,6 +176,11 @@ def _rewritten(
         "Nothing was written. The driver and every executor must see the same files at the target and in "
         "work_dir, and the rules must give the same answer each time."
     )
+
+
+def discard_rewritten(env: SparkEnvironment, folder: StagingFolder) -> None:
+    for part in (_KEPT, _ALL_DROPPED):
+        env.store(folder.path).delete(f"{folder.path}/{part}")
 
 
 def save_dropped(

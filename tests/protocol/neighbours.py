@@ -21,10 +21,10 @@ class Theirs:
         self.place.create(f"{EMPTY} LIMIT 0")
         self.sql = self.place.sql
 
-    def publish(self, batch, rows, mode="append", **writing):
+    def publish(self, batch, rows, mode="append", rules=(), **writing):
         source = write_rows(self.folder / f"{len(list(self.folder.glob('*.parquet')))}.parquet", rows)
         writing |= {"batch": batch, "quarantine": self.folder / "bad", "credentials": self.place.credentials}
-        return gate(self.spark, self.folder, source, self.place.location, mode, **writing)
+        return gate(self.spark, self.folder, source, self.place.location, mode, *rules, **writing)
 
     def replay(self):
         job = replay_job([{**POSITIVE, "greater_than": -1}], self.place.location, self.folder / "bad")

@@ -4,6 +4,7 @@ from importlib.util import find_spec
 
 import pytest
 
+from airflow_dq._storage.write.iceberg_commits import Branches
 from tests.protocol.driver import run_sequences
 from tests.protocol.fences import stall_and_retry
 from tests.protocol.places import Delta, IcebergTable
@@ -26,9 +27,11 @@ def test_iceberg(request, tmp_path, say):
     say(run_sequences({"apache": request.getfixturevalue("lake_spark")}, tmp_path, IcebergTable, steps=3))
 
 
-@pytest.mark.parametrize("format", ["delta", "iceberg"])
-def test_an_append_that_has_started_is_fenced_off(request, tmp_path, monkeypatch, format):
+@pytest.mark.parametrize(("format", "has_branches"), [("delta", False), ("iceberg", True), ("iceberg", False)])
+def test_an_append_that_has_started_is_fenced_off(request, tmp_path, monkeypatch, format, has_branches):
     if not has_jar(f"{format}-spark"):
         pytest.skip(f"needs the jar of {format} for Spark {VERSION}")
     spark = request.getfixturevalue("lake_spark")
+    if not has_branches:
+        monkeypatch.setattr(Branches, "create", lambda *_: False)
     assert stall_and_retry(spark, tmp_path, format, "append", monkeypatch, has_started=True) == [1, 3]

@@ -10,8 +10,10 @@ import pytest
 
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import PublishJob
+from airflow_dq._storage.write.iceberg import IcebergTarget
+from airflow_dq._storage.write.iceberg_commits import LOAD, Branches
 from airflow_dq._storage.write.staging import StagingFolder
-from tests.helpers import check_job, checked_job, destination_of, ids, run, run_check, write_rows
+from tests.helpers import POSITIVE, check_job, checked_job, destination_of, ids, run, run_check, write_rows
 from tests.jvm import QUICK_JVM
 from tests.protocol import neighbours
 from tests.protocol.neighbours import Theirs
@@ -60,6 +62,41 @@ def test_after_its_commit_has_expired_a_batch_is_replaced_only_once_it_is_delete
     table.sql("DELETE FROM $table WHERE id < 10")
     table.publish("a", corrected)
     assert (table.rows, ids(tmp_path / "bad")) == ([(1, 6, ""), (10, 5, "theirs")], [])
+
+
+def test_a_rerun_knows_its_updated_row_in_the_reference_target(spark, tmp_path):
+    table = Theirs(spark, tmp_path, RestTable)
+    rules = [POSITIVE, {"kind": "not_exists_in", "column": "id", "reference": "target", "action": "halt"}]
+    table.publish("a", ROWS, rules=rules)
+    table.sql("UPDATE $table SET qty = 6 WHERE id = 1")
+    table.publish("a", ROWS, rules=rules)
+    assert [row[:2] for row in table.rows] == [(1, 6), (2, 5)]
+
+
+def test_without_branches_an_append_follows_another_programs_and_never_a_stalled_try(spark, tmp_path, monkeypatch):
+    table, write = Theirs(spark, tmp_path, RestTable), IcebergTarget._overwrite_files
+    monkeypatch.setattr(Branches, "create", lambda *_: False)
+
+    def overtaken(description):
+        def writing(target, rows, condition):
+            monkeypatch.setattr(IcebergTarget, "_overwrite_files", write)
+            other = spark.sql(f"SELECT {len(table.rows) + 10}L AS id, 5L AS qty, 'mon' AS day, '' AS note")
+            other = other.toDF(*spark.table(table.place.name_in_sql).columns).writeTo(table.place.name_in_sql)
+            other.option(f"snapshot-property.{LOAD}", description(target)).append()
+            write(target, rows, condition)
+
+        monkeypatch.setattr(IcebergTarget, "_overwrite_files", writing)
+
+    table.sql("INSERT INTO $table VALUES (9, 5, 'mon', 'theirs')")
+    overtaken(lambda target: "")
+    table.publish("a", ROWS)
+    assert [row[0] for row in table.rows] == [1, 2, 9, 11]
+    assert {row[0] for row in table.sql("SELECT operation FROM $table.snapshots")} == {"append"}
+    overtaken(lambda target: f"{target._description}stalled")
+    with pytest.raises(JobError, match="had stalled"):
+        table.publish("b", [(4, 5, "mon")])
+    table.publish("b", [(4, 5, "mon")])
+    assert [row[0] for row in table.rows] == [1, 2, 4, 9, 11]
 
 
 @contextmanager

@@ -30,7 +30,7 @@ class Feature(Enum):
     DESCRIBE_DETAIL = "DESCRIBE DETAIL"
     DROP_CONSTRAINT = "DROP CONSTRAINT"
     ROWS_OF_COMMITS = "a way to read only the rows that some commits added"
-    NEW_COLUMNS_BESIDE_CONSTRAINTS = "a way to add columns to a Delta table with a NOT NULL or CHECK constraint"
+    DELTA_ADD_COLUMNS = "a way to add columns to a Delta table with a NOT NULL or CHECK constraint"
     ANY_DELTA_COLUMN_NAME = "Delta columns with a space or punctuation in their names, without column mapping"
     ANY_DELTA_PARTITION_VALUE = "a way to partition a Delta table by binary values or by negative decimals"
     UNESCAPED_DELTA_FOLDERS = (

@@ -47,7 +47,7 @@ class SailBackend(ConnectBackend):
             Feature.DESCRIBE_DETAIL,
             Feature.DROP_CONSTRAINT,
             Feature.ROWS_OF_COMMITS,
-            Feature.NEW_COLUMNS_BESIDE_CONSTRAINTS,
+            Feature.DELTA_ADD_COLUMNS,
             Feature.ANY_DELTA_PARTITION_VALUE,
             Feature.UNESCAPED_DELTA_FOLDERS,
         }
@@ -69,9 +69,9 @@ class SailBackend(ConnectBackend):
     def for_replacing(self, rows: DataFrame, table: DataFrame) -> DataFrame:
         """Sail joins the new rows to the old ones only if lists and maps have the same inner names and flags."""
         kinds = {column.name: column.dataType for column in table.schema}
-        if rows.columns != table.columns or not any(isinstance(kind, _NESTED) for kind in kinds.values()):
+        if set(rows.columns) != set(kinds) or not any(isinstance(kind, _NESTED) for kind in kinds.values()):
             return rows
-        return table.limit(0).union(self._with_types(rows, kinds))
+        return table.limit(0).unionByName(self._with_types(rows, kinds))
 
     def _with_types(self, rows: DataFrame, kinds: dict[str, types.DataType]) -> DataFrame:
         changed = [field.name for field in rows.schema if _flags(field.dataType) != _flags(kinds[field.name])]

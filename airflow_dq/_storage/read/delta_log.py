@@ -50,13 +50,12 @@ class _Commit:
 
 class DeltaLog:
     def __init__(self, env: SparkEnvironment, location: ResolvedLocation) -> None:
-        self._env, self._address = env, location.address
+        self._env, self._location, self._address = env, location, location.address
         self._is_path = location.kind == "path"
 
     @cached_property
     def _name(self) -> str:
-        env = self._env
-        return env.backend.delta_table_name(env.spark, env.uri(self._address)) if self._is_path else self._address
+        return delta_metadata.name_in_sql(self._env, self._location)
 
     @cached_property
     def _detail(self) -> Row:

@@ -15,7 +15,7 @@ from airflow_dq._engine.backends import Feature, failures
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.write import iceberg_metadata
 
-_Snapshot = dict[str, Any]
+Snapshot = dict[str, Any]
 _REMOVALS = ("deleted-data-files", "deleted-records", "added-delete-files", "removed-delete-files")
 _SELECTOR = re.compile(r"(?P<table>.+\..+)\.`?(?:branch|tag|snapshot_id|at_timestamp)_(?P<name>[^.`]+)`?")
 
@@ -61,13 +61,13 @@ class IcebergLog:
             return str(snapshot.snapshotId()) if snapshot else ""
         return _id(self._content.get("current-snapshot-id"))
 
-    def snapshots(self) -> list[_Snapshot]:
+    def snapshots(self) -> list[Snapshot]:
         return list(self._content.get("snapshots") or [])
 
     def branches(self) -> list[str]:
         return list(self._content.get("refs") or {})
 
-    def seen_after(self, after: str) -> list[_Snapshot]:
+    def seen_after(self, after: str) -> list[Snapshot]:
         """The snapshots that readers have seen since that one, the oldest first."""
         known = {_id(snapshot["snapshot-id"]): snapshot for snapshot in self.snapshots()}
         line, step = [], _id(self._content.get("current-snapshot-id"))
@@ -121,7 +121,7 @@ class IcebergLog:
         rows = self._env.spark.sql(f"SELECT * FROM {self._name} VERSION AS OF {int(up_to)}")
         return rows if rows.dtypes == table.dtypes else None
 
-    def _only_deletes(self, snapshot: _Snapshot) -> bool:
+    def _only_deletes(self, snapshot: Snapshot) -> bool:
         """A DELETE that copies the other rows of its files is recorded like an UPDATE. Those files tell them apart."""
         summary = snapshot.get("summary") or {}
         if self._name is None or int(summary.get("added-records", 0)) >= int(summary.get("deleted-records", 0)):
@@ -136,7 +136,7 @@ class IcebergLog:
             return False
 
 
-def commit_of(snapshot: _Snapshot) -> list[str]:
+def commit_of(snapshot: Snapshot) -> list[str]:
     """Its parent, and itself."""
     return [_id(snapshot.get("parent-snapshot-id")), _id(snapshot["snapshot-id"])]
 

@@ -63,9 +63,7 @@ class DeltaTarget(LakeTarget):
         return [PartitionField(name) for name in self._metadata.partitions]
 
     def _name_in_sql(self) -> str:
-        if self._location.kind == "table":
-            return self._location.address
-        return self._env.backend.delta_table_name(self._env.spark, self._env.uri(self._location.address))
+        return delta_metadata.name_in_sql(self._env, self._location)
 
     def _begin(self) -> dict[str, Any]:
         """Two commits with one txnAppId conflict, and Delta skips one whose txnVersion is not the highest."""
@@ -159,9 +157,6 @@ class DeltaTarget(LakeTarget):
                 f"Nothing was written: {self._location} cannot have a column named '{unstorable[0]}'. "
                 f"Set its property {_COLUMN_MAPPING} to name, or rename the column with a query."
             )
-
-    def _require_merge(self) -> None:
-        self._require_removable_rows()
 
     def _require_removable_rows(self) -> None:
         if self._metadata.properties.get("delta.appendOnly", "").lower() == "true":

@@ -48,7 +48,7 @@ def read(env: SparkEnvironment, location: ResolvedLocation) -> DeltaMetadata:
         found = newest_in_log(env.store(location.address), location.address)
         computes = any(mark in found["schemaString"] for mark in _COMPUTING_FEATURES.values())
         return DeltaMetadata(found["partitionColumns"], dict(found.get("configuration") or {}), computes)
-    (detail,) = env.spark.sql(f"DESCRIBE DETAIL {_name(env, location)}").collect()
+    (detail,) = env.spark.sql(f"DESCRIBE DETAIL {name_in_sql(env, location)}").collect()
     computes = any(feature in _COMPUTING_FEATURES for feature in detail["tableFeatures"])
     return DeltaMetadata(
         detail["partitionColumns"], detail["properties"], computes, "clustering" in detail["tableFeatures"]
@@ -59,8 +59,8 @@ def add_columns(env: SparkEnvironment, location: ResolvedLocation, fields: list[
     """Add columns that allow NULL, in a commit that changes no row. The table must lack them."""
     if not fields:
         return
-    if env.backend.supports(Feature.NEW_COLUMNS_BESIDE_CONSTRAINTS):
-        catalog.add_columns(env, _name(env, location), fields)
+    if env.backend.supports(Feature.DELTA_ADD_COLUMNS):
+        catalog.add_columns(env, name_in_sql(env, location), fields)
         return
     uri = env.uri(location.address)
     nulls = [f"{casts.null(field.dataType)} AS {sql.name(field.name)}" for field in fields]
@@ -74,12 +74,10 @@ def add_columns(env: SparkEnvironment, location: ResolvedLocation, fields: list[
         try:
             deltalake.DeltaTable(uri).alter.add_columns(deltalake.Schema.from_json(new.json()).fields)
         except deltalake.exceptions.DeltaError:
-            env.backend.require(
-                Feature.NEW_COLUMNS_BESIDE_CONSTRAINTS, f"and {location} has no column {', '.join(new.names)}"
-            )
+            env.backend.require(Feature.DELTA_ADD_COLUMNS, f"and {location} has no column {', '.join(new.names)}")
 
 
-def _name(env: SparkEnvironment, location: ResolvedLocation) -> str:
+def name_in_sql(env: SparkEnvironment, location: ResolvedLocation) -> str:
     is_path = location.kind == "path"
     return env.backend.delta_table_name(env.spark, env.uri(location.address)) if is_path else location.address
 

@@ -22,7 +22,7 @@ from airflow_dq._storage.read.iceberg_log import IcebergLog
 from airflow_dq._storage.write import catalog, merge_statements, partitions
 from airflow_dq._storage.write.base import Commit
 from airflow_dq._storage.write.batches import Branch, Write
-from airflow_dq._storage.write.iceberg_commits import LOAD, Branches, find_commit
+from airflow_dq._storage.write.iceberg_commits import LOAD, Branches, earlier_try, find_commit, is_published
 from airflow_dq._storage.write.lake import LakeTarget
 from airflow_dq._storage.write.partitions import PartitionField
 from airflow_dq._storage.write.table_commit import Note
@@ -31,6 +31,7 @@ from airflow_dq._storage.write.table_rows import BATCH_FIELDS, Selection
 _ANY_SCHEMA = "write.spark.accept-any-schema"
 _WAP = "write.wap.enabled"
 _WAP_SETTINGS = ("spark.wap.id", "spark.wap.branch")
+_CONFLICT, _TRIES = "Found conflicting", 5
 _MIXED_FILE = "Cannot delete file where some, but not all, rows match"
 
 
@@ -139,24 +140,44 @@ class IcebergTarget(LakeTarget):
         branch = self._write.branch
         if not branch or branch.label != (self._write.label if self._is_marked else ""):
             return None
-        if self._find_commit(self._lock, Note("", None, False, id=branch.id, table={"after": "", "may_merge": False})):
-            return None  # its rows were published, and have been deleted since
+        self._refresh()
+        if is_published(self._env, self._in_catalog, branch.id):
+            return None  # and its rows have been deleted since
         self._id, self._branch_name = branch.id, branch.name
         return partial(self._branches.publish, branch.commit)
 
     def _append_by_branch(self, rows: DataFrame) -> None:
         """The long write is then over before the lock is asked for the last time."""
-        rows = self._permitted(rows)
         if not self._branches.create(self._branch_name):
-            self._to_table(rows).append()
+            self._append_without_branch(rows)
             return
         try:
-            self._write_to_branch(rows)
+            self._write_to_branch(self._permitted(rows))
             self._lock.require_held()
             if staged := self._branches.snapshot_of(self._id):  # or else the commit is not confirmed
                 self._branches.publish(staged)
         finally:
             self._branches.drop(self._branch_name)
+
+    def _append_without_branch(self, rows: DataFrame) -> None:
+        """A plain append never conflicts. An overwrite of no rows does, and is recorded as an append."""
+        for tries_left in reversed(range(_TRIES)):
+            try:
+                self._overwrite_files(rows, "FALSE")
+                return
+            except failures.SPARK_ERRORS as error:
+                if _CONFLICT not in str(error) or not tries_left:
+                    raise
+            self._lock.require_held()
+            self._refresh()
+            log = IcebergLog(self._env, self._in_catalog)
+            if stalled := earlier_try(log.seen_after(self._note.table["after"]), self._description):
+                self._note.take_over(stalled)
+                raise JobError(
+                    f"An earlier try of batch '{self._write.batch}', which had stalled, has just written its rows to "
+                    f"{self._location}. Run this again, to replace them."
+                )
+            self._snapshot = log.newest()  # the other rows are another program's
 
     def _write_to_branch(self, rows: DataFrame) -> None:
         writer = self._to_table(rows, self._branches.table_of(self._branch_name))
@@ -203,7 +224,7 @@ class IcebergTarget(LakeTarget):
     def _replace_where(self, rows: DataFrame, removed: Selection) -> Commit:
         if removed.fields and set(removed.fields) <= set(self._fields):
             return partial(self._replace_whole_partitions, rows, removed.condition)
-        self._require_merge()
+        self._require_removable_rows()
         return partial(self._replace_rows, rows, removed.condition)
 
     def _overwrite_files(self, rows: DataFrame, condition: str) -> None:
@@ -219,13 +240,13 @@ class IcebergTarget(LakeTarget):
             # Nothing was committed. A file from before a change of the partitioning holds other rows too.
             if _MIXED_FILE not in str(error):
                 raise
-            self._require_merge()
+            self._require_removable_rows()
             self._replace_rows(rows, condition)
 
     def _replace_rows(self, rows: DataFrame, condition: str) -> None:
         self._run(merge_statements.replace_where(rows, condition))
 
-    def _require_merge(self) -> None:
+    def _require_removable_rows(self) -> None:
         if self._properties.get(_ANY_SCHEMA, "").lower() == "true":
             raise JobError(
                 f"Replacing these rows of {self._location} takes a MERGE, which Spark cannot run on a table with "

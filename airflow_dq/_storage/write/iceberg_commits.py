@@ -8,7 +8,7 @@ from airflow_dq._core import sql
 from airflow_dq._core.jobs import ResolvedLocation
 from airflow_dq._engine.backends import failures
 from airflow_dq._storage.environment import SparkEnvironment
-from airflow_dq._storage.read.iceberg_log import IcebergLog, commit_of
+from airflow_dq._storage.read.iceberg_log import IcebergLog, Snapshot, commit_of
 from airflow_dq._storage.write import catalog
 from airflow_dq._storage.write.table_commit import Note
 
@@ -17,12 +17,24 @@ LOAD = "airflow-dq.load"
 
 def find_commit(env: SparkEnvironment, location: ResolvedLocation, note: Note) -> list[str] | None:
     later = IcebergLog(env, location).seen_after(note.table["after"])
-    found = (one for test in (_has_id, _lacks_id) for one in later if test(note, one.get("summary") or {}))
-    return next(map(commit_of, found), None)
+    found = [one for one in later if _has_id(one, note.id)]
+    found = found or [one for one in later if _lacks_id(note, one.get("summary") or {})]
+    return commit_of(found[0]) if found else None
 
 
-def _has_id(note: Note, summary: dict[str, str]) -> bool:
-    return any(summary.get(name, "").endswith(f" {note.id}") for name in (LOAD, "published-wap-id"))
+def is_published(env: SparkEnvironment, location: ResolvedLocation, load: str) -> bool:
+    return any(_has_id(one, load) for one in IcebergLog(env, location).seen_after(""))
+
+
+def earlier_try(snapshots: list[Snapshot], description: str) -> str | None:
+    """The id of a load among them whose description is this one, but for the id at its end."""
+    described = ((one.get("summary") or {}).get(LOAD, "").rpartition(" ") for one in snapshots)
+    return next((load for batch, _, load in described if batch == description.rpartition(" ")[0]), None)
+
+
+def _has_id(snapshot: Snapshot, load: str) -> bool:
+    summary = snapshot.get("summary") or {}
+    return any(summary.get(name, "").endswith(f" {load}") for name in (LOAD, "published-wap-id"))
 
 
 def _lacks_id(note: Note, summary: dict[str, str]) -> bool:

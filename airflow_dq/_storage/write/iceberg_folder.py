@@ -23,7 +23,6 @@ from airflow_dq._storage.write.partitions import PartitionField
 from airflow_dq._storage.write.table_commit import Note
 from airflow_dq._storage.write.table_rows import Selection
 
-_NO_MERGE = "CANNOT_SAFELY_CAST"  # as for any map
 _CONFLICT, _TRIES = "expected snapshot", 5
 _STATIC = {"overwrite-mode": "static"}
 
@@ -77,9 +76,6 @@ class IcebergFolderTarget(LakeTarget):
                 self._run(merge_statements.append(self._for_merge(rows)))
                 return
             except failures.SPARK_ERRORS as error:
-                if _NO_MERGE in str(error):
-                    self._save(rows, "append", {})
-                    return
                 if _CONFLICT not in str(error) or not tries_left:
                     raise
                 self._lock.require_held()  # so the other commit was another program's

@@ -108,7 +108,7 @@ class LakeTarget(TableTarget):
         self._count = new.count()
         if not has_any(old):
             return self._append(new) if self._count else None
-        self._require_merge()
+        self._require_removable_rows()
         # A MERGE deletes all of some equal rows or none, so those of others are written again.
         condition = unmarked.near(old)
         equals = matching.without(Table(matching.split(Table(self._rows_where(condition)), old, ())[0]), [old])
@@ -116,8 +116,7 @@ class LakeTarget(TableTarget):
             if not set(equals.columns) <= set(new.columns):
                 raise JobError(
                     f"Nothing was written: {self._location} has rows that equal those of batch '{self._write.batch}', "
-                    "also in the columns that it computes. Delete the batch's rows, and publish under a new "
-                    "batch_id (--batch)."
+                    "also in the columns that it computes. Delete the batch's rows there, and run this again."
                 )
             new = new.unionByName(equals, allowMissingColumns=True)
         return partial(self._run, merge_statements.replace_equals(self._for_merge(new), old, condition))
@@ -128,7 +127,7 @@ class LakeTarget(TableTarget):
             self._written.part = hashes.write(str(self._lock.state.life), unmarked.counted(rows, rows.columns))
 
     def _merge(self, changes: DataFrame, key: list[str], count: int) -> Commit:
-        self._require_merge()
+        self._require_removable_rows()
         self._only_adds = False
         self._fit(changes.where(f"NOT {winners.DELETES}").drop(winners.DELETES))  # for its refusals
         return partial(self._run, merge_statements.upsert(changes, key))
@@ -222,8 +221,8 @@ class LakeTarget(TableTarget):
         """One in which a statement's commit gets its id."""
         return nullcontext(self._env.spark)
 
-    def _require_merge(self) -> None:
-        """Refuse a table in which a MERGE cannot remove rows."""
+    def _require_removable_rows(self) -> None:
+        """Refuse a table from which single rows cannot be removed."""
 
     # Whether the table takes the rows. Its own refusal would come only after the quarantine's commit.
 

@@ -36,6 +36,12 @@ class Note:
     has_failed: bool = False  # with an error, and not in silence
     table: dict[str, Any] = field(default_factory=dict)  # what its kind of table needs to find it or fence it off
 
+    def take_over(self, load: str) -> None:
+        """Stand for an earlier try's commit instead, so that the next try finds it. Its rows may be others."""
+        self.id = load
+        if self.written:
+            self.written["content"] = ""
+
 
 class CommittingTable(TableRows):
     """`prepare` sets the attributes."""

@@ -9,6 +9,7 @@ from functools import cached_property
 from pyspark.sql import DataFrame, types
 
 from airflow_dq._core import sql
+from airflow_dq._engine.bind.columns import Names
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._storage import files
 from airflow_dq._storage.ledger.loads import Loads
@@ -83,8 +84,20 @@ class TableRows(Target):
     def _read_without(self, writes: list[Write], loads: Loads, condition: str) -> Table:
         left_out = Selection(condition)
         for write in writes:
-            left_out |= self._own_rows(write, loads)
+            left_out |= self._own_rows(write, loads) | self._changed_rows(write, loads)
         return Table(self._others("TRUE", left_out))
+
+    def _changed_rows(self, write: Write, loads: Loads) -> Selection:
+        """The batch's rows that another program has updated, which only their key still finds."""
+        columns, changed = Names(self._schema), []
+        names = [column.name for column in map(columns.get, write.key) if column]
+        for commit in written.own(loads, write) if names and len(names) == len(write.key) else []:
+            if not commit.key and (added := self._added_by(commit, loads)) is not None:
+                found = self._rows_written([commit], loads, "TRUE").more
+                keys = unmarked.without(added, found).select(*map(sql.name, names))
+                others = unmarked.without(self._rows_where("TRUE"), found)
+                changed.append(others.join(keys, names, "left_semi").select(*map(sql.name, others.columns)))
+        return Selection(more=changed)
 
     def _own_rows(self, write: Write, loads: Loads) -> Selection:
         by_commit = self._rows_written(written.own(loads, write), loads, "TRUE")
