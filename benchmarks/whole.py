@@ -50,24 +50,31 @@ ONE_PASS_INTO_ICEBERG = ONE_PASS.replace(
 spark.sql("ALTER TABLE lake.bench.kept CREATE BRANCH staged")
 kept.writeTo("lake.bench.kept.branch_staged").append()""",
 ).replace("COMMIT", """spark.sql("CALL lake.system.fast_forward('lake.bench.kept', 'main', 'staged')")""")
-# A batch is named by the fingerprint of its rows, which each row then carries, and a halt must leave no table. So this
-# job first counts the rules and takes that fingerprint, and then proves that the rows which it writes are those rows.
+# What a gate does beyond that. A batch is named by the fingerprint of its rows, and a halt must leave no table, so this
+# job first takes that fingerprint and judges the rows. Its rows carry the name and have a partition to themselves, the
+# bad ones list their rules, and it proves that the rows which it writes are those that it judged.
 SAME_WORK_INTO_ICEBERG = f"""
 import os
 from pyspark.sql import Observation
 from pyspark.sql.functions import expr
 rows, tests = spark.read.parquet("{DIRTY}"), {[breaks(rule) for rule in ROW_RULES]!r}
-is_bad, total = f"coalesce({{' OR '.join(tests)}}, FALSE)", "sum(xxhash64(*) >> 24) AS marks"
-count, marks, dropped = rows.selectExpr("count(*)", total, f"count_if({{is_bad}})").collect()[0]
-rows.where(is_bad).write.parquet("{OUT}/.bad")
+cells = [f"{{name}}, IF({{name}} IS NULL, NULL, {{n}})" for n, name in enumerate(rows.columns)]  # xxhash64 skips a NULL
+is_bad, mark = f"coalesce({{' OR '.join(tests)}}, FALSE)", f"xxhash64({{', '.join(cells)}}) >> 24"
+count, marks, dropped = rows.selectExpr("count(*)", f"sum({{mark}})", f"count_if({{is_bad}})").collect()[0]
+names = [f"'bench' AS suite", f"'{{count}}:{{marks}}' AS batch"]
+rules = f"array_compact(array({{', '.join(f'IF({{test}}, {{n}}, NULL)' for n, test in enumerate(tests))}})) AS rules"
+rows.where(is_bad).selectExpr("*", rules, *names).write.parquet("{OUT}/.bad")
 counts = [f"count_if({{test}})" for test in tests]
-bad = spark.read.parquet("{OUT}/.bad").selectExpr("count(*)", total, *counts).collect()[0]
+samples = [f"slice(collect_list(IF({{test}}, l_orderkey, NULL)), 1, 10)" for test in tests]
+bad = spark.read.parquet("{OUT}/.bad").selectExpr("count(*)", f"sum({{mark}})", *counts, *samples).collect()[0]
+is_dropped = f"coalesce({{' OR '.join(test for test, n in zip(tests, bad[2:]) if n)}}, FALSE)"
 written = Observation()
-kept = rows.where(f"NOT {{is_bad}}").selectExpr("*", "xxhash64(*) >> 24 AS mark")
-rows.limit(0).selectExpr("*", "'' AS batch").writeTo("lake.bench.kept").create()
+kept = rows.where(f"NOT {{is_dropped}}").selectExpr("*", f"{{mark}} AS mark")
+rows.limit(0).selectExpr("*", *names).writeTo("lake.bench.kept").partitionedBy("suite", "batch").create()
 spark.sql("ALTER TABLE lake.bench.kept CREATE BRANCH staged")
 kept = kept.observe(written, expr("count(1) AS n"), expr("sum(mark) AS marks")).drop("mark")
-kept.selectExpr("*", f"'{{count}}:{{marks}}' AS batch").writeTo("lake.bench.kept.branch_staged").append()
+unsorted = {{"distribution-mode": "none", "fanout-enabled": "true"}}
+kept.selectExpr("*", *names).writeTo("lake.bench.kept.branch_staged").options(**unsorted).append()
 assert (written.get["n"] + dropped, written.get["marks"] + bad[1], bad[0]) == (count, marks, dropped)
 os.rename("{OUT}/.bad", "{OUT}/bad")
 spark.sql("CALL lake.system.fast_forward('lake.bench.kept', 'main', 'staged')")
