@@ -44,12 +44,14 @@ test-lake-3.5: java spark35 .jars/spark-3.5/.ready .jars/iceberg-rest/.ready
 	.venv-spark35/bin/python -m pytest tests/stack/test_iceberg.py tests/stack/test_delta.py \
 		tests/stack/test_commits.py tests/stack/test_lake_*.py $(SEQUENCES) $(ARGS)
 
-test-lake-4.0: java .venv-oldest/.ready .jars/spark-4.0/.ready
-	.venv-oldest/bin/python -m pytest tests/stack/test_iceberg.py -k '$(ON_SPARK_4)' $(ARGS)
+test-lake-4.0: java .venv-oldest/.ready .jars/spark-4.0/.ready .jars/iceberg-rest/.ready
+	.venv-oldest/bin/python -m pytest tests/stack/test_iceberg.py tests/airflow/test_audit.py \
+		tests/stack/test_connect_lake.py -k '$(ON_SPARK_4) or audited or connect_lake' $(ARGS)
 
 # Only this Python has Sail, which takes turns with Apache Spark in the random sequences.
 test-lake-4.2: java .jars/spark-4.2/.ready
-	$(BIN)/python -m pytest tests/stack/test_delta.py $(SEQUENCES)::test_delta -k '$(ON_SPARK_4) or sequences' $(ARGS)
+	$(BIN)/python -m pytest tests/stack/test_delta.py $(SEQUENCES)::test_delta tests/airflow/test_audit.py \
+		tests/airflow/test_examples.py::test_audit_a_job -k '$(ON_SPARK_4) or sequences or audited or audit_a' $(ARGS)
 
 # Imported suites against the real dbt, Soda and Great Expectations, and suggest on TPC-H and the flights.
 test-peers: java .venv-peers/.ready .venv-soda3/.ready
@@ -128,6 +130,8 @@ bench: java .venv-bench/.ready spark35 .jars/deequ/.ready .venv-oldest/.ready .j
 	.venv-spark35/bin/python -m benchmarks.run --deequ .jars/deequ --memory 4g
 	$(BIN)/python -m benchmarks.whole gate tasks csv suggest incremental
 	.venv-oldest/bin/python -m benchmarks.whole iceberg
+	.venv-oldest/bin/python -m benchmarks.audits iceberg
+	.venv-oldest/bin/python -m benchmarks.audits delta
 	$(BIN)/python -m benchmarks.shortcuts
 	$(BIN)/python -m benchmarks.cluster
 	$(BIN)/python -m benchmarks.overheads

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from airflow_dq._core.errors import SuiteError
     from airflow_dq._core.report import Halted
-    from airflow_dq._gate import quality_gate
+    from airflow_dq._gate import audit_gate, quality_gate, quality_gates
     from airflow_dq._inline.api import check, split
     from airflow_dq._inline.decorators import (
         expect,
@@ -24,6 +24,7 @@ __all__ = [
     "Halted",
     "Suite",
     "SuiteError",
+    "audit_gate",
     "check",
     "expect",
     "expect_all",
@@ -33,6 +34,7 @@ __all__ = [
     "expect_or_fail",
     "expectations",
     "quality_gate",
+    "quality_gates",
     "split",
     "split_stream",
 ]
@@ -42,8 +44,10 @@ _HOMES = {
     "Halted": "_core.report",
     "Suite": "_suite.model",
     "SuiteError": "_core.errors",
+    "audit_gate": "_gate",
     "check": "_inline.api",
     "quality_gate": "_gate",
+    "quality_gates": "_gate",
     "split": "_inline.api",
     "split_stream": "_inline.streams",
     **{name: "_inline.decorators" for name in __all__ if name.startswith("expect")},

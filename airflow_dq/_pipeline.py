@@ -95,7 +95,9 @@ def prepare(job: CheckJob, history: "HistoryStore | None", origin: "Origin | Non
 
 
 def conclude(runner: Runner, prepared: Prepared, measured: Measurements) -> Checked:
-    job = replace(prepared.job, increment=measured.increment, released=[]).on_slice(measured.slice)
+    job = replace(prepared.job, increment=measured.increment, audited=measured.audited, released=[]).on_slice(
+        measured.slice
+    )
     plan, history, origin = job.plan, prepared.history, prepared.origin
     if history is None or origin is None:
         report = policy.decide(plan, measured)
@@ -139,24 +141,37 @@ def _with_segments_of_incidents(runner: Runner, job: CheckJob, measured: Measure
 
 def publish(runner: Runner, checked: Checked, destination: Destination, history: "HistoryStore | None") -> Published:
     """Write the very rows that were checked. Raise `Halted` on a halt."""
+    published = runner.publish(publish_job(checked, destination, history))
+    record_publish(checked, destination, published, history)
+    return published
+
+
+def publish_job(checked: Checked, destination: Destination, history: "HistoryStore | None") -> PublishJob:
     require_publishable(checked.report, destination)
     require_mode_for(checked.decision.check.source, destination)
     if any(rule.waiver for rule in checked.report.rules):
         from airflow_dq.history import _waivers
 
         _waivers.require_still_lifted(history, checked.entry, checked.decision.check.plan, checked.report)
+    if history and checked.entry is not None:
+        from airflow_dq.history import _released
+
+        destination = _released.with_batches(history, checked.decision.check, destination)
+    return PublishJob(checked.decision, destination)
+
+
+def record_publish(
+    checked: Checked, destination: Destination, published: Published, history: "HistoryStore | None"
+) -> None:
     if not history or checked.entry is None:
-        return runner.publish(PublishJob(checked.decision, destination))
+        return
     from airflow_dq.history import _quarantines, _released
 
-    destination = _released.with_batches(history, checked.decision.check, destination)
-    published = runner.publish(PublishJob(checked.decision, destination))
     if published.quarantined_as:
         dropped = Quarantined(published.rows_dropped, published.dropped_by_rule)
         _quarantines.published(history, checked.entry, str(destination.quarantine), published.quarantined_as, dropped)
     history.mark_published(checked.entry, destination, published)
     _released.forget_private_marks(history, checked.decision.check)
-    return published
 
 
 def discard_staged(folder: str, discard_remote: Callable[[], object]) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow_dq import _pipeline
+from airflow_dq._core.audits import Audit
 from airflow_dq._core.errors import InvalidRule, JobError, SuiteError
 from airflow_dq._core.jobs import CheckJob, Destination
 from airflow_dq._core.report import ERROR, Report, RuleResult
@@ -35,11 +36,12 @@ class Run:
     origin: "Origin | None" = None
     destination: Destination | None = None
     is_published_later: bool = False  # by other tasks, whose destination may not be known yet
-    # These four are as in `CheckJob`.
+    # These five are as in `CheckJob`.
     work_dir: str = ""
     publishers: int = 1
     publishes_at_once: bool = False
     may_be_approved: bool = False
+    audit: Audit | None = None
 
     @property
     def values(self) -> dict[str, object]:
@@ -48,6 +50,8 @@ class Run:
     @property
     def needs_destination(self) -> bool:
         """As that of `CheckJob`, before there is one."""
+        if self.audit:
+            return True
         suite = self.suite
         source = compiler.resolve_location(suite, self.source, suite.source, self.values, self.folder, "source")
         return compiler.reads_own_target(suite, self.references) or bool(source.incremental and self.is_published_later)
@@ -63,7 +67,7 @@ class Run:
             with_fingerprints=self.is_published_later or bool(self.destination and self.destination.target),
             destination=self.destination,
         )
-        same = ("work_dir", "publishers", "publishes_at_once", "may_be_approved")
+        same = ("work_dir", "publishers", "publishes_at_once", "may_be_approved", "audit")
         return replace(job, **{name: getattr(self, name) for name in same})
 
     @cached_property

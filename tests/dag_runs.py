@@ -111,6 +111,10 @@ class Airflow:
             _store(bag)
         return bag.dags[file.stem]
 
+    def store(self, file):
+        """All its DAGs, as the DAG processor would."""
+        _store(self.parse(file))
+
     def run(self, body, logical_date=None, **names):
         return self.test(self.load(self.write(body, **names)), logical_date=logical_date)
 
@@ -158,7 +162,11 @@ def is_airflow_3_1():
 def _store(bag):
     """The dag.test() of Airflow 3.1.0 runs only DAGs that are in the database already."""
     from airflow.dag_processing.bundles.manager import DagBundlesManager
-    from airflow.models.dagbag import sync_bag_to_db
+
+    if is_airflow_3_1():
+        from airflow.models.dagbag import sync_bag_to_db
+    else:
+        from airflow.dag_processing.dagbag import sync_bag_to_db
 
     DagBundlesManager().sync_bundles_to_db()
     sync_bag_to_db(bag, "dags-folder", None)

@@ -167,8 +167,14 @@ WORKER_SIZE = ["--cores", "2", "--memory", "2g"]
 
 @pytest.fixture(scope="module")
 def connect_server(tmp_path_factory):
-    """The port and the process of an Apache Spark Connect server."""
-    folder, port, home = tmp_path_factory.mktemp("connect"), free_port(), spark_home()
+    """The port and the log of an Apache Spark Connect server."""
+    with serving_connect(tmp_path_factory.mktemp("connect"), {}) as server:
+        yield server
+
+
+@contextmanager
+def serving_connect(folder, settings):
+    port, home = free_port(), spark_home()
     conf = {
         "spark.connect.grpc.binding.address": "127.0.0.1",
         "spark.connect.grpc.binding.port": port,
@@ -176,6 +182,7 @@ def connect_server(tmp_path_factory):
         "spark.ui.enabled": "false",
         "spark.sql.shuffle.partitions": 2,
         "spark.driver.extraJavaOptions": QUICK_JVM,
+        **settings,
     }
     command = [home / "bin/spark-submit", "--class", "org.apache.spark.sql.connect.service.SparkConnectServer"]
     command += [part for name, value in conf.items() for part in ("--conf", f"{name}={value}")]

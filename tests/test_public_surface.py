@@ -46,6 +46,7 @@ def surface():
         report.Segment,
         report.Waiver,
         report.Approval,
+        report.KeptStaging,
     ):
         yield f"{record.__name__}: {' '.join(field.name for field in dataclasses.fields(record))}"
     for method in (Stream.run, Stream.writer):

@@ -23,9 +23,9 @@ def extras(report: Report) -> dict[str, Any]:
     }
 
 
-def announce(task: Any, context: Any, told: Mapping[str, Any]) -> None:
-    """Extras that the user's own code has set stay."""
-    for outlet in task.outlets:
+def announce(task: Any, context: Any, told: Mapping[str, Any], outlets: list[Any] | None = None) -> None:
+    """Extras that are set already, as by the user's own code, stay."""
+    for outlet in outlets or task.outlets:
         if isinstance(outlet, Asset | AssetRef):
             event = context["outlet_events"][outlet]
             event.extra = {**told, **event.extra}

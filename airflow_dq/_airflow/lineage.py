@@ -1,4 +1,4 @@
-"""A check as OpenLineage sees it. Datasets are named by https://openlineage.io/docs/spec/naming."""
+"""A check and a publish as OpenLineage sees them. Datasets are named by https://openlineage.io/docs/spec/naming."""
 
 import re
 from collections.abc import Mapping
@@ -34,6 +34,12 @@ class CheckedDataset:
 
     names: list[Name]  # the dataset's own name, and then its others
     report: Report
+
+
+@dataclass(frozen=True)
+class WrittenDataset:
+    names: list[Name]
+    rows: int
 
 
 def names_of(source: ResolvedLocation, folder: str | None, conf: Mapping[str, Any], report: Report) -> list[Name]:
@@ -103,20 +109,36 @@ def operator_lineage(checks: list[tuple[Suite, CheckedDataset]]) -> Any:
     return OperatorLineage(inputs=[_input(suite, checked) for suite, checked in checks])
 
 
+def of_outputs(written: list[WrittenDataset]) -> Any:
+    from airflow.providers.openlineage.extractors import OperatorLineage
+    from openlineage.client.event_v2 import OutputDataset
+    from openlineage.client.facet_v2 import output_statistics_output_dataset as statistics
+
+    outputs = []
+    for one in written:
+        counted: Any = {"outputStatistics": statistics.OutputStatisticsOutputDatasetFacet(rowCount=one.rows)}
+        outputs.append(OutputDataset(*one.names[0], facets=_other_names(one.names), outputFacets=counted))
+    return OperatorLineage(outputs=outputs)
+
+
+def _other_names(names: list[Name]) -> Any:
+    from openlineage.client.facet_v2 import symlinks_dataset as symlinks
+
+    links = [symlinks.Identifier(*name, "TABLE") for name in names[1:]]
+    return {"symlinks": symlinks.SymlinksDatasetFacet(links)} if links else {}
+
+
 def _input(suite: Suite, checked: CheckedDataset) -> Any:
     from openlineage.client.event_v2 import InputDataset
     from openlineage.client.facet_v2 import data_quality_assertions_dataset as assertions
     from openlineage.client.facet_v2 import data_quality_metrics_input_dataset as metrics
-    from openlineage.client.facet_v2 import symlinks_dataset as symlinks
 
-    own_name, *other_names = checked.names
     columns = {rule.name: list(getattr(rule, "columns", [])) for rule in suite.rules}
     asserted = [_assertion(assertions.Assertion, rule, columns[rule.name]) for rule in checked.report.rules]
     facets: Any = {"dataQualityAssertions": assertions.DataQualityAssertionsDatasetFacet(asserted)}
-    if other_names:
-        facets["symlinks"] = symlinks.SymlinksDatasetFacet([symlinks.Identifier(*n, "TABLE") for n in other_names])
+    facets |= _other_names(checked.names)
     counted = metrics.DataQualityMetricsInputDatasetFacet(columnMetrics={}, rowCount=checked.report.rows)
-    return InputDataset(*own_name, facets=facets, inputFacets={"dataQualityMetrics": counted})
+    return InputDataset(*checked.names[0], facets=facets, inputFacets={"dataQualityMetrics": counted})
 
 
 def _assertion(kind: type, rule: RuleResult, columns: list[str]) -> Any:

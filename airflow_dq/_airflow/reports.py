@@ -13,6 +13,7 @@ from airflow_dq._core.report import Approval, Report
 INLINE_KEY = "dq_report"  # where a task with a return value of its own leaves its report
 DROPPED_IF_APPROVED = "rows_dropped_if_approved"  # in the XCom of a halted check
 STAGING = "staging"  # in a check's XCom, the folder of the rows that wait for an approval
+TABLES = "tables"  # in the XCom of a check of several, that of each
 ANSWER_KEY = "approval"
 APPROVE, REJECT = "Approve", "Reject"  # as in Airflow's ApprovalOperator
 
@@ -57,6 +58,11 @@ def pull(owner: BaseOperator, check_task_id: str, context: Context) -> tuple[Rep
         fix = "Map this task along with it, in one task group." if is_mapped else "Run that task first."
         raise AirflowFailException(f"Task '{check}' left no report, so there is no verdict. {fix}") from None
     return report, document
+
+
+def parts_of(document: dict[str, Any]) -> list[dict[str, Any]]:
+    """What a check's XCom says of each of its tables."""
+    return list(document[TABLES].values()) if TABLES in document else [document]
 
 
 def followers(check: Any, mark: str) -> list[Any]:

@@ -21,15 +21,22 @@ class SuiteTask(SparkTask):
         self.variables = variables or {}
 
     def render_template(self, content: Any, context: Context, *arguments: Any, **keywords: Any) -> Any:
-        if any(content is getattr(self, name, None) for name in ("source", "references")):
-            context = _sparing_variables(context, self.suite, self.variables)
+        if any(content is getattr(self, name, None) for name in ("source", "references", "table")):
+            context = sparing_variables(context, self.suite, self.variables)
         found = super().render_template(content, context, *arguments, **keywords)
         return with_types(content, found) if content is self.variables else found
 
 
-def rendered(task: Any, suite: Suite, context: Context, source: Any = None, references: Collection[str] = ()) -> Suite:
+def rendered(
+    task: Any,
+    suite: Suite,
+    context: Context,
+    source: Any = None,
+    references: Collection[str] = (),
+    variables: object = None,
+) -> Suite:
     """The suite, with Jinja's values in its locations. Of one that is overridden, only in the keys that still apply."""
-    context = _sparing_variables(context, suite, task.variables)
+    context = sparing_variables(context, suite, variables or task.variables)
 
     def render(stated: Location, is_overridden: bool) -> Location:
         if not is_overridden:
@@ -42,7 +49,7 @@ def rendered(task: Any, suite: Suite, context: Context, source: Any = None, refe
     return suite.model_copy(update={"source": source, "references": found})
 
 
-def _sparing_variables(context: Context, suite: Suite, variables: object) -> Any:
+def sparing_variables(context: Context, suite: Suite, variables: object) -> Any:
     """A context in which Jinja leaves a location's variables, so that they are filled in as outside Airflow."""
     names = [*suite.variables, *(variables if isinstance(variables, Mapping) else [])]
     return {**{name: f"{{{{ {name} }}}}" for name in names}, **context}

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Union
 
+from airflow_dq._core.audits import Audit, Audited, StagingName
 from airflow_dq._core.errors import JobError, QuarantineMissing, SourceMissing, SuiteError
 from airflow_dq._core.measurements import Drops, Fingerprints, Measurements
 from airflow_dq._core.plan import Plan
@@ -108,6 +109,10 @@ class CheckJob:
     may_be_approved: bool = False  # whether a person is asked on a halt
     increment: Increment | None = None  # which the check of an incremental gate finds
     released: list[ReleasedSlice] = field(default_factory=list)  # the newest first
+    audit: Audit | None = None  # then the source is the target, and the rows are those of its staging
+    audited: Audited | None = None  # which its check finds
+    is_one_of_several: bool = False  # tables that load as one, so that its own verdict is not the last word
+    parents: dict[str, Decision] = field(default_factory=dict)  # of those, by reference. Only the job fills them in
 
     @property
     def reads_own_target(self) -> bool:
@@ -144,6 +149,18 @@ class CheckJobs:
 
 @serializable
 @dataclass(frozen=True)
+class CheckTogether:
+    """Tables that load as one, by name and with parents first. A reference of such a name is that table."""
+
+    checks: dict[str, CheckJob]
+
+    @property
+    def locations(self) -> list[ResolvedLocation]:
+        return [location for check in self.checks.values() for location in check.locations]
+
+
+@serializable
+@dataclass(frozen=True)
 class Decision:
     """What was checked, and which of its rows are dropped. A publish needs nothing else from the check."""
 
@@ -171,6 +188,36 @@ class PublishJob:
     @property
     def locations(self) -> list[ResolvedLocation]:
         return [*self.decision.check.locations, *self.destination.locations]
+
+
+@serializable
+@dataclass(frozen=True)
+class PublishTogether:
+    publishes: list[PublishJob]  # parents first
+
+    @property
+    def locations(self) -> list[ResolvedLocation]:
+        return [location for publish in self.publishes for location in publish.locations]
+
+
+@serializable
+@dataclass(frozen=True)
+class StageJob:
+    """Makes a table's staging anew, or with `task` takes back what that task's earlier try wrote there."""
+
+    table: ResolvedLocation
+    suite: str
+    name: str
+    seconds: float  # for which it is kept
+    work_dir: str  # as in `PublishJob`
+    by_name: bool  # whether the user's job is given its name
+    by_setting: bool  # or Spark settings
+    task: str = ""
+    may_rewind: bool = False  # if no other task of the job runs beside that one
+
+    @property
+    def locations(self) -> list[ResolvedLocation]:
+        return [self.table]
 
 
 @serializable
@@ -300,6 +347,7 @@ class Published:
     batch: str = ""
     quarantined_as: str = ""  # the batch's id there. Empty if the quarantine was left as it was
     remark: str = ""  # why less was written than one would expect
+    table_folder: str | None = field(default=None, compare=False)  # of the target, as in `Measurements`
 
 
 @serializable
@@ -320,13 +368,34 @@ class Failure:
 @serializable
 @dataclass(frozen=True)
 class Measured:
-    """The answer to `CheckJobs`, in their order."""
+    """The answer to `CheckJobs` and `CheckTogether`, in their order."""
 
     results: list[Measurements | Failure]
 
 
-Job = Union[CheckJob, CheckJobs, PublishJob, ReplayJob, ConstraintJob, BackfillJob, RowsJob]
-Result = Union[Measurements, Measured, Published, Replayed, Synced, Backfilled, Failure]
+@serializable
+@dataclass(frozen=True)
+class PublishedAll:
+    """The answer to `PublishTogether`, as far as it came."""
+
+    results: list[Published]
+    failure: Failure | None = None
+    failed: int = 0  # the number of its publish
+
+
+Job = Union[
+    CheckJob,
+    CheckJobs,
+    CheckTogether,
+    PublishJob,
+    PublishTogether,
+    StageJob,
+    ReplayJob,
+    ConstraintJob,
+    BackfillJob,
+    RowsJob,
+]
+Result = Union[Measurements, Measured, Published, PublishedAll, StagingName, Replayed, Synced, Backfilled, Failure]
 
 
 @serializable

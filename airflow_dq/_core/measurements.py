@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
+from airflow_dq._core.audits import Audited
 from airflow_dq._core.profile import BatchProfile
 from airflow_dq._core.report import Record, Segment
 from airflow_dq._core.slices import Increment, Slice
@@ -96,3 +97,5 @@ class Measurements:
     slice: Slice | None = None  # that a check without a target judged
     increment: Increment | None = None  # that a gate's check judged
     staging: str = ""  # the folder in which it has left its rows for the publish
+    audited: Audited | None = None
+    orphans: dict[str, int] = field(default_factory=dict)  # by rule, published rows whose parent this load removes

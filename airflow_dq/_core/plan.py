@@ -128,6 +128,9 @@ class Plan:
     def references(self) -> list[str]:
         return list(dict.fromkeys(name for rule in self.rules for name in rule.references))
 
+    def rules_with(self, reference: str) -> list[RulePlan]:
+        return [rule for rule in self.rules if reference in rule.references]
+
     def with_halts_lifted(self, rules: Collection[str]) -> Plan:
         lifted = [replace(rule, halt_is_lifted=True) if rule.name in rules else rule for rule in self.rules]
         return replace(self, rules=lifted)

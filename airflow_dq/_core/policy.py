@@ -10,7 +10,7 @@ from airflow_dq._core import messages, wire
 from airflow_dq._core.jobs import CheckJob, Decision
 from airflow_dq._core.measurements import Drops, Groups, Measurements, RuleMeasurement
 from airflow_dq._core.plan import Plan, RulePlan
-from airflow_dq._core.report import Approval, Change, Group, Report, RuleResult, Trend, Waiver, WatchResult
+from airflow_dq._core.report import Approval, Change, Group, KeptStaging, Report, RuleResult, Trend, Waiver, WatchResult
 
 SEVERITY = ("pass", "warn", "drop", "halt")
 
@@ -92,6 +92,7 @@ def decide(
         watch = WatchResult(plan.watch.on_incident if trends.changes else "pass", trends.watch_message)
         if is_worse(watch.outcome, verdict):
             verdict, escalation = watch.outcome, watch.message
+    audited = measured.audited
     return Report(
         suite=plan.suite,
         rows=measured.rows,
@@ -105,6 +106,7 @@ def decide(
         volume=trends.volume if trends else None,
         watch=watch,
         changes=trends.changes if trends else [],
+        kept_staging=KeptStaging(audited.staging, audited.until) if audited and verdict == "halt" else None,
     )
 
 
@@ -130,6 +132,7 @@ def approved(report: Report, rows_dropped: int, approval: Approval) -> Report:
         rules=results,
         watch=replace(watch, outcome="warn") if watch and watch.outcome == "halt" else watch,
         approval=approval,
+        kept_staging=None,
     )
 
 
@@ -150,9 +153,21 @@ def idle_report(plan: Plan) -> Report:
 
 def _verdict(plan: Plan, worst_outcome: str, measured: Measurements) -> tuple[str, str | None]:
     """Return the verdict, and the reason if the suite's own limits made it worse than every outcome."""
-    rows, dropped = measured.rows, measured.rows_dropped
-    if rows == 0 and is_worse(plan.on_empty, worst_outcome):
-        return plan.on_empty, f"the source has no rows (on_empty: {plan.on_empty})"
+    rows, dropped, audited = measured.rows, measured.rows_dropped, measured.audited
+    if audited and audited.deletes_too_many:
+        lost, before = audited.rows_lost, audited.rows_before
+        return "halt", (
+            f"the table would lose {lost:,} of its {before:,} rows ({messages.percent(lost, before)}), "
+            f"more than max_deleted ({messages.percent(*audited.max_deleted.as_integer_ratio())})"
+        )
+    for rule, count in measured.orphans.items():
+        return "halt", (
+            f"this load removes the parent of {messages.amount(count, 'row')} that the target keeps (rule {rule}). "
+            "Load the changes to those rows with it, or delete them first"
+        )
+    if (audited.is_empty if audited else rows == 0) and is_worse(plan.on_empty, worst_outcome):
+        cause = "the job wrote nothing to its staging" if audited else "the source has no rows"
+        return plan.on_empty, f"{cause} (on_empty: {plan.on_empty})"
     if worst_outcome != "halt" and plan.max_dropped is not None and _drops_too_many(plan, measured):
         return "halt", (
             f"{dropped:,} of {rows:,} rows ({messages.percent(dropped, rows)}) would be dropped, "

@@ -70,6 +70,18 @@ class Approval:
 
 @serializable
 @dataclass(frozen=True)
+class KeptStaging:
+    """Where people can see what a halted job wrote."""
+
+    table: str
+    until: str
+
+    def __str__(self) -> str:
+        return f"The job's rows can be queried as {self.table} until {self.until}."
+
+
+@serializable
+@dataclass(frozen=True)
 class Trend:
     """How a number compares with the earlier runs. Without enough of them it has no baseline."""
 
@@ -149,6 +161,7 @@ class Report:
     watch: WatchResult | None = None  # of a suite that watches columns
     changes: list[Change] = field(default_factory=list)  # the worst first
     approval: Approval | None = None  # of a halt that a person has lifted
+    kept_staging: KeptStaging | None = None  # of an audit that halted
 
     def to_dict(self, *, records: bool = True) -> dict[str, Any]:
         """Plain JSON values. Without records it holds no row values and does not grow with the data."""
@@ -161,6 +174,8 @@ class Report:
             del document["watch"], document["changes"]
         if not self.approval:
             del document["approval"]
+        if not self.kept_staging:
+            del document["kept_staging"]
         return document
 
     def to_json(self) -> str:
@@ -181,7 +196,8 @@ class Report:
             }
             rules.append(RuleResult(**{**rule, **parts}))
         known = {key: value for key, value in document.items() if key in cls.__dataclass_fields__}
-        for key, kind in (("volume", Trend), ("watch", WatchResult), ("approval", Approval)):
+        kinds = {"volume": Trend, "watch": WatchResult, "approval": Approval, "kept_staging": KeptStaging}
+        for key, kind in kinds.items():
             known[key] = kind(**known[key]) if known.get(key) else None
         return cls(**{**known, "rules": rules, "changes": [Change(**one) for one in known.get("changes", [])]})
 

@@ -22,7 +22,7 @@ from airflow_dq._engine.keys import key_rules, suspects
 from airflow_dq._engine.scan import fingerprint, groups, row_rules
 from airflow_dq._engine.tables import measuring
 from airflow_dq._engine.watch import profiling
-from airflow_dq._job import caching, discretion, own_target
+from airflow_dq._job import caching, discretion, own_target, siblings
 from airflow_dq._job.holdings import Holdings
 from airflow_dq._job.increments import reading, unpublished
 from airflow_dq._storage.environment import SparkEnvironment
@@ -98,8 +98,9 @@ def opened(
         references = {
             name: cached_if_costly(location, sources.read(env, location), caching.of_reference(job.plan, name))
             for name, location in job.references.items()
+            if name not in job.parents
         }
-        yield source, references
+        yield source, references | {name: siblings.after_load(env, parent) for name, parent in job.parents.items()}
 
 
 def measure_batch(
@@ -133,7 +134,7 @@ def measure(
     """
     plan = bound.plan
     certain, possible = policy.possible_drops(plan)
-    on_target = {rule.name for rule in plan.rules if OWN_TARGET in rule.references}
+    on_target = {rule.name for rule in plan.rules_with(OWN_TARGET)}
     references = reference_fingerprints(bound, certain | possible | on_target) if with_fingerprints else {}
     with diagnosis.naming_sql_that_throws(bound):
         names = {rule.name for rule in plan.rules}

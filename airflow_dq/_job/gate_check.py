@@ -35,7 +35,8 @@ _LEFT_TO_THE_PUBLISH = (JobError, SuiteError, OSError, *failures.SPARK_ERRORS)
 def check(env: SparkEnvironment, job: CheckJob) -> Measurements:
     """Any check. One that has no place to stage its rows leaves the publish to read them again."""
     place = None
-    with suppress(*_LEFT_TO_THE_PUBLISH):  # the rows still get their verdict
+    # The rows still get their verdict, unless other tables need them staged.
+    with suppress(*() if job.is_one_of_several else _LEFT_TO_THE_PUBLISH):
         place = _place(env, job) if job.with_fingerprints and job.publishers else None
     if place is None:
         return no_records.check_any(env, job)
@@ -74,7 +75,7 @@ def _staging_check(folder: StagingFolder, target: Target | None, env: SparkEnvir
         layout = partitions.resolve(target.layout if target else [], source.frame.schema)
     with checking.opened(env, job, job.plan.needs_several_scans, source, is_staged=True) as (_, references):
         stage = partial(_judge_and_settle, env, job, references, holdings, folder, layout, source)
-        if target and branching.suits(env, job, source, target):
+        if target and not job.is_one_of_several and branching.suits(env, job, source, target):
             with suppress(Changed):  # a source that keeps changing is copied first
                 return stage(None, may_branch=True)
             settling.discard_rewritten(env, folder)
@@ -105,7 +106,7 @@ def _judge_and_settle(
             settled = branching.settle(env, bound, decision, folder)
     settled = settled or settling.settle(env, bound, decision.if_approved or decision, folder, layout, snapshot)
     settled.store(env)
-    if job.destination and not has_halted:
+    if job.destination and not (has_halted or job.is_one_of_several):
         with suppress(*_LEFT_TO_THE_PUBLISH):
             rehearsing.rehearse(env, PublishJob(decision, job.destination, work_dir=job.work_dir))
     return staged

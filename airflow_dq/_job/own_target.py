@@ -25,7 +25,13 @@ def references(
     """For a check."""
     if not (job.destination and job.reads_own_target):
         return {}
-    holdings = holdings or Holdings.for_check(env, job)
+    holder = holder_of(env, job, source, holdings or Holdings.for_check(env, job))
+    return {OWN_TARGET: as_reference(holder, source, source.frame)}
+
+
+def holder_of(env: SparkEnvironment, job: CheckJob, source: Table, holdings: Holdings) -> Holder:
+    """The target, with the write that will publish these rows."""
+    assert job.destination, "the check knows where its rows will go"
     write = holdings.target.write.reading_like(source)
     if job.increment:
         pending = Series(env, holdings.loads, job).progress.pending or {"batch": ""}
@@ -34,7 +40,7 @@ def references(
         content = (0, 0) if job.destination.batch else fingerprint.of(source.frame)
         identity = Identity(env, holdings, job, job.destination, source, content)
         write = replace(write, batch=identity.batch)
-    return {OWN_TARGET: as_reference(holdings.target.writing(env, write), source, source.frame)}
+    return holdings.target.writing(env, write)
 
 
 def as_reference(holder: Holder, source: Table, replacing: DataFrame) -> Table:

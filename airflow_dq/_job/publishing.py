@@ -26,7 +26,7 @@ from airflow_dq._job.quarantining import Quarantining
 from airflow_dq._job.settling import CHECK_AGAIN, Changed, Settled
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.ledger.lock import Lock
-from airflow_dq._storage.read import sources
+from airflow_dq._storage.read import catalog_entries, sources
 from airflow_dq._storage.write import partitions, staging
 from airflow_dq._storage.write.batches import Branch, Mode, short_hash
 from airflow_dq._storage.write.overlaps import refuse_overlaps
@@ -41,7 +41,23 @@ def publish(env: SparkEnvironment, job: PublishJob) -> Published:
     refuse_overlaps(env, job.decision.check.inputs, job.destination.locations)
     with ExitStack() as resources:
         publishing = Publishing(env, job, resources)
-        return publishing.cleaned_up(publishing.from_check())
+        published = publishing.cleaned_up(publishing.from_check())
+    return with_folder(env, job, published)
+
+
+def with_folder(env: SparkEnvironment, job: PublishJob, published: Published) -> Published:
+    with suppress(Exception):  # only lineage needs it
+        return replace(published, table_folder=catalog_entries.folder_of(env, job.destination.locations[0]))
+    return published
+
+
+def try_out(env: SparkEnvironment, job: PublishJob) -> None:
+    """Raise what a publish would refuse, and commit nothing. Its references may not be published yet."""
+    require_connectors(env, job.destination.locations)
+    with ExitStack() as resources, suppress(Changed, SourceMissing):
+        publishing = Publishing(env, job, resources)
+        publishing.commits = False
+        publishing.from_check()
 
 
 def publish_bound(env: SparkEnvironment, bound: BoundSuite, job: PublishJob) -> Published:
@@ -65,6 +81,7 @@ class Publishing:
         )
         self.writers = [writer for writer in (self._target, self._quarantine) if writer]
         self.batching: Batching | None = None
+        self.commits = True
         self._branch: Branch | None = None
 
     def from_check(self) -> Published:
@@ -191,8 +208,9 @@ class Publishing:
         result = Published(checked.rows - dropped.count, dropped.count, True, dropped_by_rule=dropped.by_rule)
         result = replace(result, batch=batching.batch)
         if left_alone := self._left_alone(result, batching):
-            batching.skip()
-            target.lock().save()
+            if self.commits:
+                batching.skip()
+                target.lock().save()
             return left_alone
         return self._commit(target, quarantine, batching, result, settled)
 
@@ -262,6 +280,8 @@ class Publishing:
             quarantined_as = self._holdings.id_in_quarantine(batching.batch, self._source, batching.is_new)
             quarantine.stage(settled.dropped_rows(self._env), quarantined_as)
             quarantine.prepare(quarantined_as, result.rows_dropped, holder)
+        if not self.commits:
+            return result
         if writes_target:  # first, so that a target which cannot be set up leaves the quarantine as it was
             target.set_up()
         if quarantine:
@@ -353,7 +373,7 @@ class Publishing:
         decision, plan = self._decision, bound.plan
         assert decision.fingerprints, "a check takes them whenever a target follows"
         checked = decision.fingerprints.references
-        names = {rule.name for rule in plan.rules if OWN_TARGET in rule.references}
+        names = {rule.name for rule in plan.rules_with(OWN_TARGET)}
         found = checking.reference_fingerprints(bound, names)
         if all(checked.get(name) == value for name, value in found.items()):
             return bound

@@ -13,15 +13,18 @@ from airflow_dq._core.jobs import (
     BackfillJob,
     CheckJob,
     CheckJobs,
+    CheckTogether,
     ConstraintJob,
     Failure,
     Job,
     Measured,
     Published,
     PublishJob,
+    PublishTogether,
     ReplayJob,
     Result,
     RowsJob,
+    StageJob,
 )
 from airflow_dq._core.plan import Plan
 from airflow_dq._engine.backends import failures
@@ -34,7 +37,11 @@ from airflow_dq._job import (
     no_records,
     publishing,
     replaying,
+    together,
 )
+from airflow_dq._job.audits import checking as audit_checking
+from airflow_dq._job.audits import publishing as audit_publishing
+from airflow_dq._job.audits import staging
 from airflow_dq._storage import connectors
 from airflow_dq._storage.environment import SparkEnvironment
 
@@ -47,13 +54,24 @@ _WORK: dict[type, Callable[[SparkEnvironment, Any], Result]] = {
     BackfillJob: backfilling.backfill,
     RowsJob: exporting.export,
 }
+_WORK_OF_AUDITS: dict[type, Callable[[SparkEnvironment, Any], Result]] = {
+    CheckJob: audit_checking.check,
+    PublishJob: audit_publishing.publish,
+}
 
 
 def run(env: SparkEnvironment, job: Job, hidden: Collection[str] = ()) -> Result:
     if isinstance(job, CheckJobs):
         return Measured([safely(env, partial(no_records.check_any, env, one), hidden, one.plan) for one in job.checks])
+    if isinstance(job, CheckTogether):
+        return together.check(env, job, lambda work, plan: safely(env, work, hidden, plan))
+    if isinstance(job, PublishTogether):
+        return together.publish(env, job, lambda work, plan: safely(env, work, hidden, plan))
+    if isinstance(job, StageJob):
+        return safely(env, partial(staging.stage, env, job), hidden)
     check = job.decision.check if isinstance(job, PublishJob) else job.check if isinstance(job, RowsJob) else job
-    result = safely(env, lambda: _WORK[type(job)](env, job), hidden, check.plan)
+    work = (_WORK_OF_AUDITS if isinstance(check, CheckJob) and check.audit else _WORK)[type(job)]
+    result = safely(env, partial(work, env, job), hidden, check.plan)
     return discretion.without_partition_values(result, check.plan) if isinstance(result, Published) else result
 
 

@@ -37,7 +37,7 @@ def known_variables(suites: Iterable["Suite"], *arguments: Any) -> set[str]:
 
 
 def known_references(suites: Iterable["Suite"]) -> set[str]:
-    return {name for suite in suites for name in (*suite.references, *_read_by(suite))}
+    return {name for suite in suites for name in (*suite.references, *references_of_rules(suite))}
 
 
 def require_used(
@@ -55,14 +55,14 @@ def require_used(
     for suite in suites:
         _require_defaults_used(suite, references, *arguments)
     # One too many does no harm, unless it was meant in place of one that has a location already.
-    left = [name for suite in suites for name in _read_by(suite) if name not in references]
+    left = [name for suite in suites for name in references_of_rules(suite) if name not in references]
     left = [name for name in left if name == OWN_TARGET or any(name in suite.references for suite in suites)]
     for name in sorted(references.keys() - known_references(suites)) if left else []:
         hint = suggestion(name, left, "references")
         raise SuiteError(f"The reference '{name}' is given, but no rule uses it. Correct it or leave it out. {hint}")
 
 
-def _read_by(suite: "Suite") -> list[str]:
+def references_of_rules(suite: "Suite") -> list[str]:
     return [name for rule in suite.rules for name in rule._references]
 
 

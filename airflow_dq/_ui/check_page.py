@@ -9,7 +9,7 @@ from typing import Any
 from airflow_dq._airflow import addresses
 from airflow_dq._core.report import Change, Report
 from airflow_dq._launch.work_files import work_files
-from airflow_dq._ui import overview, questions, render
+from airflow_dq._ui import consumers, overview, questions, render
 from airflow_dq._ui.access import Visitor
 from airflow_dq.history import _acceptances, _approvals
 from airflow_dq.history._entries import Entry
@@ -32,6 +32,8 @@ class Check:
     may_answer: bool
     waivers: list[overview.ShownWaiver]
     acceptance: _acceptances.Acceptance | None
+    held_by: list[Entry]  # the tables that load with this one, and that have halted
+    waiting_dags: list[str]
 
     @property
     def is_about_to_change(self) -> bool:
@@ -66,6 +68,8 @@ def _check(store: HistoryStore, visitor: Visitor, entry: Entry) -> Check:
     report, why_no_values = _with_values(entry) if may_edit else _without_values(entry)
     request = next(iter(_approvals.matching(store, id=entry.approval)), None) if entry.approval else None
     accepted = _acceptances.of(store, entry.suite, entry.dataset) if entry.acceptance else []
+    held_by = _held_by(store, entry)
+    waiting = consumers.waiting_dags(entry) if held_by or entry.verdict == "halt" else []
     return Check(
         entry=entry,
         report=report,
@@ -77,7 +81,16 @@ def _check(store: HistoryStore, visitor: Visitor, entry: Entry) -> Check:
         may_answer=bool(request and visitor.may_answer(request.dag_id)),
         waivers=overview.waivers_in_force(store, visitor, [entry.dag_id], [(entry.suite, entry.dataset)]),
         acceptance=next((one for one in accepted if one.id == entry.acceptance), None),
+        held_by=held_by,
+        waiting_dags=list(filter(visitor.may_see, waiting)),
     )
+
+
+def _held_by(store: HistoryStore, entry: Entry) -> list[Entry]:
+    if not (entry.awaits_publish and entry.task_id):
+        return []
+    of_task = {name: getattr(entry, name) for name in ("dag_id", "run_id", "task_id", "map_index")}
+    return store.entries(last=_MOST_IN_FULL, verdict="halt", **of_task)
 
 
 def _without_values(entry: Entry) -> tuple[Report, str]:

@@ -44,7 +44,8 @@ class ApprovalTask(HITLOperator, BaseBranchOperator):
 
     @property
     def _publishes(self) -> bool:
-        return bool(publishers_after(self, self.check_task_id))
+        check = self.dag.get_task(self.check_task_id)
+        return bool(reports.followers(check, "_publishes_rows") or publishers_after(self, self.check_task_id))
 
     def execute(self, context: Context) -> Any:
         from airflow_dq._airflow import monitoring
@@ -55,11 +56,15 @@ class ApprovalTask(HITLOperator, BaseBranchOperator):
             raise AirflowSkipException("The verdict is no halt.")
         if reports.DROPPED_IF_APPROVED not in document:
             raise AirflowFailException("The check left no halt that could be approved. Clear the check task.")
-        dropped, request = document[reports.DROPPED_IF_APPROVED], None
-        if entry := monitoring.entry_of(document):
-            until = datetime.now(UTC) + self.wait
-            request = _approvals.ask(monitoring.configured(), entry, context["ti"], until, dropped)
-        context["ti"].xcom_push(_REQUEST_KEY, {"report_path": document["report_path"], "id": request})
+        dropped, until, ti = document[reports.DROPPED_IF_APPROVED], datetime.now(UTC) + self.wait, context["ti"]
+        requests = {
+            part["report_path"]: _approvals.ask(
+                monitoring.configured(), entry, ti, until, part[reports.DROPPED_IF_APPROVED]
+            )
+            for part in reports.parts_of(document)
+            if part["verdict"] == "halt" and (entry := monitoring.entry_of(part))
+        }
+        ti.xcom_push(_REQUEST_KEY, {"report_path": document["report_path"], "ids": requests})
         # Set only now, so that Jinja never sees a user's text.
         self.subject = f"Suite {report.suite} halted. {'Publish the batch' if self._publishes else 'Go on'} anyway?"
         self.body = self._body(report, dropped, alerts.run_url(context["ti"]))
@@ -85,7 +90,7 @@ class ApprovalTask(HITLOperator, BaseBranchOperator):
         if "error" in event:
             self.process_trigger_event_error(event)
         ti = context["ti"]
-        report, document = reports.pull(self, self.check_task_id, context)
+        _, document = reports.pull(self, self.check_task_id, context)
         request = ti.xcom_pull(task_ids=self.task_id, key=_REQUEST_KEY, map_indexes=ti.map_index)
         if request["report_path"] != document["report_path"]:
             raise AirflowFailException(
@@ -97,12 +102,14 @@ class ApprovalTask(HITLOperator, BaseBranchOperator):
         answer = answer if user else _approvals.UNANSWERED
         at, reason = event.get("responded_at") or datetime.now(UTC), (event["params_input"] or {}).get("reason")
         approval = Approval(user or "", at.isoformat("T", "seconds"), str(reason or "").strip())
-        if request["id"] and monitoring.entry_of(document):  # the task may resume on another worker
-            store = monitoring.configured()
-            _approvals.answer(store, request["id"], answer, user, at, approval.reason)
-            if answer == _approvals.APPROVED:
-                lifted = policy.approved(report, document[reports.DROPPED_IF_APPROVED], approval)
-                _approvals.lift(store, document["history_entry"], lifted, self._publishes)
+        for part in reports.parts_of(document):
+            number = request.get("ids", {}).get(part["report_path"])
+            if number and (entry := monitoring.entry_of(part)):  # the task may resume on another worker
+                store = monitoring.configured()
+                _approvals.answer(store, number, answer, user, at, approval.reason)
+                if answer == _approvals.APPROVED:
+                    lifted = policy.approved(Report.from_dict(part), part[reports.DROPPED_IF_APPROVED], approval)
+                    _approvals.lift(store, entry, lifted, self._publishes)
         self.log.info("The batch is %s%s", answer, f" by {user}" if user else "")
         # Pushed first, because skipping ends the task by raising.
         ti.xcom_push(reports.ANSWER_KEY, {"answer": answer, **vars(approval), "report_path": request["report_path"]})

@@ -15,7 +15,8 @@ from airflow_dq._core.report import Report
 from airflow_dq._run import Run
 from airflow_dq._suite import compiler
 from airflow_dq.operators import _own_target
-from airflow_dq.operators._publish import DECISION_FILE, publishers_after
+from airflow_dq.operators._publish import publishers_after
+from airflow_dq.operators._publishing import DECISION_FILE
 
 
 class _ReportLink(BaseOperatorLink):
@@ -82,13 +83,7 @@ class SparkCheckOperator(CheckTask):
         self._lineage = lineage_of(self, checked)
         reports.push_counts(context["ti"], report)
         events.announce(self, context, events.extras(report))
-        report_path = keep_report(self, run, checked, context)
-        self.log.info("The full report, with sample records, is %s", report_path)
-        document = {**report.to_dict(records=False), "report_path": report_path, "history_entry": checked.entry}
-        if checked.decision.if_approved:
-            document[reports.DROPPED_IF_APPROVED] = checked.decision.if_approved.rows_dropped
-            document[reports.STAGING] = checked.decision.staging
-        return document
+        return document_of(self, run, checked, context)
 
     @property
     def _bare_run(self) -> Run:
@@ -109,6 +104,17 @@ class SparkCheckOperator(CheckTask):
 def lineage_of(task: SparkTask, checked: _pipeline.Checked) -> lineage.CheckedDataset:
     source, conf = checked.decision.check.source, task.spark_options.values.get("conf", {})
     return lineage.CheckedDataset(lineage.names_of(source, checked.table_folder, conf, checked.report), checked.report)
+
+
+def document_of(task: SparkTask, run: Run, checked: _pipeline.Checked, context: Context) -> dict[str, Any]:
+    """Keep the report, and return what goes into XCom."""
+    report_path = keep_report(task, run, checked, context)
+    task.log.info("The full report, with sample records, is %s", report_path)
+    document = {**checked.report.to_dict(records=False), "report_path": report_path, "history_entry": checked.entry}
+    if checked.decision.if_approved:
+        document[reports.DROPPED_IF_APPROVED] = checked.decision.if_approved.rows_dropped
+        document[reports.STAGING] = checked.decision.staging
+    return document
 
 
 def keep_report(task: SparkTask, run: Run, checked: _pipeline.Checked, context: Context) -> str:

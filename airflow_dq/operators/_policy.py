@@ -1,7 +1,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from airflow.sdk import BaseOperator, Context, TriggerRule
+from airflow.sdk import Asset, BaseOperator, Context, TriggerRule
 
 from airflow_dq import _pipeline
 from airflow_dq._airflow import alerts, events, reports
@@ -38,8 +38,8 @@ class HaltOperator(BaseOperator):
             report, document = reports.pull(self, check, context)
             checking = self.dag.get_task(reports.full_id(self, check))
             if report.verdict == "halt" and not reports.approval_of(checking, document, context):
-                if staging := document.get(reports.STAGING):  # it waited for an approval
-                    _discard(staging)
+                for staging in filter(None, (part.get(reports.STAGING) for part in reports.parts_of(document))):
+                    _discard(staging)  # it waited for an approval
                 raise _halt(report, document)
         raise AirflowSkipException("The verdict is no halt, or the halt was approved.")
 
@@ -144,7 +144,8 @@ class PolicyBranchOperator(BaseBranchOperator):
         events.announce(self, context, events.extras(report))
         self.log.info("The verdict of suite %s is %s", report.suite, report.verdict)
         asking = reports.followers(self.dag.get_task(reports.full_id(self, self.check_task_id)), "_asks_for_approval")
-        alerts.notify(self.notifiers, report, context, asking[0].remark if asking else "")
+        remarks = [report.kept_staging, self._held_assets(), asking[0].remark if asking else ""]
+        alerts.notify(self.notifiers, report, context, " ".join(str(remark) for remark in remarks if remark))
         failed = [rule.name for rule in report.rules if rule.outcome != "pass"]
         failed += [own_names[name] for name in failed if name in own_names]
         routed = self._tasks(*map(self.routes.get, failed))
@@ -155,6 +156,13 @@ class PolicyBranchOperator(BaseBranchOperator):
         if not halts:
             raise _halt(report, document)
         return sorted(handlers | halts & self.downstream_task_ids)
+
+    def _held_assets(self) -> str:
+        """Airflow does not tell a task which DAGs an asset starts. The page can ask its database."""
+        check = reports.full_id(self, self.check_task_id)
+        publishers = [*publishers_after(self, check), *reports.followers(self.dag.get_task(check), "_publishes_rows")]
+        names = {outlet.name for task in publishers for outlet in task.outlets if isinstance(outlet, Asset)}
+        return f"No event is sent for {', '.join(sorted(names))}. The page names the DAGs that wait." if names else ""
 
     def _path(self, verdict: str, rows_removed: bool = False) -> set[str]:
         stated = {"pass": self.on_pass, "warn": self.on_warn, "drop": self.on_drop}[verdict]
@@ -197,4 +205,5 @@ def _ids(tasks: Any) -> list[str] | None:
 
 def _halt(report: Report, document: Mapping[str, Any]) -> AirflowFailException:
     where = f". Sample records are in {document['report_path']}" if "report_path" in document else ""
-    return AirflowFailException(f"{Halted(report)}{where}")
+    remark = f". {report.kept_staging}" if report.kept_staging else ""
+    return AirflowFailException(f"{Halted(report)}{where}{remark}")

@@ -2,15 +2,13 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 from airflow.sdk import Context
 from jinja2 import TemplateError
 
 from airflow_dq import _pipeline
-from airflow_dq._airflow import bundles, events, reports
-from airflow_dq._airflow.check_task import is_literal
+from airflow_dq._airflow import bundles, events, lineage, reports
 from airflow_dq._airflow.spark_task import (
     Engine,
     SparkOptions,
@@ -22,15 +20,12 @@ from airflow_dq._airflow.spark_task import (
 )
 from airflow_dq._airflow.variables import values_of
 from airflow_dq._compat import AirflowFailException
-from airflow_dq._core import driver_protocol, fragments, policy, wire
+from airflow_dq._core import fragments
 from airflow_dq._core.errors import JobError, SuiteError
-from airflow_dq._core.jobs import Decision, Destination, Published, ResolvedLocation
-from airflow_dq._core.report import Halted, Report
-from airflow_dq._suite import destination, merging
-from airflow_dq._suite import partitions as stated_partitions
+from airflow_dq._core.jobs import Decision, Destination
+from airflow_dq._core.report import Halted
 from airflow_dq._suite.destination import TEMPLATED, WriteOptions
-
-DECISION_FILE = "decision.json"
+from airflow_dq.operators import _publishing
 
 
 class SparkPublishOperator(SparkTask):
@@ -57,6 +52,7 @@ class SparkPublishOperator(SparkTask):
 
     template_fields: Sequence[str] = (*TEMPLATED, *SparkTask.template_fields)
     ui_color = "#dcfce7"
+    _publishes_rows = True
 
     def __init__(
         self,
@@ -77,7 +73,6 @@ class SparkPublishOperator(SparkTask):
     ) -> None:
         super().__init__(**kwargs)
         self.outlets = events.with_target(self.outlets, target)
-        destination.require_mode(mode)
         self.check_task_id = reports.task_id_of(check_task_id)
         self.target = as_template(target, "target")
         self.mode = mode
@@ -90,42 +85,15 @@ class SparkPublishOperator(SparkTask):
         self.delete_when = delete_when
         self.partitions = dict(partitions) if isinstance(partitions, Mapping) else partitions
         self.mark_rows = mark_rows
-        self._refuse_what_cannot_run()
+        self._outputs: list[lineage.WrittenDataset] = []
+        _publishing.refuse_what_cannot_run(WriteOptions.of(vars(self)), self._folder)
         if self.has_dag() and self.task_group:
             ids = (self.task_group.child_id(self.check_task_id), self.check_task_id)
             self._require_fitting_suite(next(filter(None, map(self.dag.task_dict.get, ids)), None))
 
-    def _refuse_what_cannot_run(self) -> None:
-        """Fail when the DAG is parsed, as far as the arguments are known by then."""
-        merging.require_arguments(self.mode, self.merge_order, self.delete_when)
-        stated_partitions.require_mode(self.mode, self.partitions)
-        if self.partitions is not None and not _is_late(self.partitions):
-            stated_partitions.require_columns(self.partitions, destination.listed(self.partition_by))
-            for column, given in self.partitions.items():
-                if not any(map(_is_late, stated_partitions.values_of(given))):
-                    stated_partitions.texts_of(column, given)
-        if self.quarantine is not None:
-            known_place(self.quarantine, "quarantine", self._folder)
-        location = known_place(self.target, "target", self._folder)
-        knows_its_partitions = not location or location.kind == "table" or location.format == "iceberg"
-        has_columns = self.partition_by or self.partitions is not None
-        if self.mode == "overwrite_partitions" and not (has_columns or knows_its_partitions):
-            raise SuiteError(
-                "mode='overwrite_partitions' needs partition_by or partitions, to know what a partition is."
-            )
-        if self.mode == "merge" and location:
-            merging.require_table(location)
-
     def _require_fitting_suite(self, check: Any) -> None:
-        suite = getattr(check, "suite", None)
-        if not suite:
-            return
-        has_quarantine = self.quarantine is not None
-        destination.require_home_for_dropped_rows(suite, has_quarantine, self.discard, "quarantine and discard=True")
-        if self.mode == "merge":
-            merging.require_key(suite.key)
-            if isinstance(variables := getattr(check, "variables", None), Mapping):
-                merging.condition(self.delete_when, dict.fromkeys([*suite.variables, *variables], ""), None)
+        if suite := getattr(check, "suite", None):
+            _publishing.require_fitting_suite(WriteOptions.of(vars(self)), suite, getattr(check, "variables", None))
 
     @property
     def _check(self) -> Any:
@@ -137,7 +105,6 @@ class SparkPublishOperator(SparkTask):
         self._require_fitting_suite(self._check)
 
     def execute(self, context: Context) -> dict[str, Any]:
-        from airflow_dq import _display
         from airflow_dq._airflow import monitoring
 
         started, decision, runner = time.time(), None, TaskRunner(self, context)
@@ -147,12 +114,9 @@ class SparkPublishOperator(SparkTask):
             if not approval:
                 _pipeline.require_no_halt(report)  # before any other error can hide it
             self._follow_the_check(context)
-            decision = self._decision(context, report, document.get("report_path", ""))
-            if approval and decision.if_approved:
-                decision = decision.if_approved
-                report = policy.approved(report, decision.rows_dropped, approval)
+            checked = _publishing.checked(self, context, document, approval)
+            report, decision = checked.report, checked.decision
             writing = replace(self._destination(context, decision), started=started)
-            checked = _pipeline.Checked(report, decision, monitoring.entry_of(document))
             history = monitoring.configured() if checked.entry else None
             published = _pipeline.publish(runner, checked, writing, history)
         except Halted as halt:
@@ -161,20 +125,15 @@ class SparkPublishOperator(SparkTask):
             if isinstance(error, SuiteError) and decision and decision.staging and decision.check.publishers == 1:
                 runner.discard(decision.staging)  # no retry follows
             raise task_error(error) from None
-        for line in _display.publish_summary(published, writing):
-            (self.log.info if published.target_written else self.log.warning)("%s", line)
-        for line in _display.publish_warnings(published, writing, report, names_partitions=False):
-            self.log.warning("%s", line)
-        self._announce(context, report, published)
-        return {
-            "batch": published.batch,
-            "rows_kept": published.rows_kept,
-            "rows_dropped": published.rows_dropped,
-            "target": str(writing.target),
-            "target_written": published.target_written,
-            "quarantine": writing.quarantine and str(writing.quarantine),
-            **_display.replaced(published),
-        }
+        if published.target_written:
+            self._outputs = [_publishing.output_of(self, report, published, writing)]
+        else:
+            self.outlets = []  # Airflow emits an event for each outlet of a task that succeeds
+        events.announce(self, context, _publishing.extras(report, published))
+        return _publishing.told(self, report, published, writing)
+
+    def get_openlineage_facets_on_complete(self, task_instance: Any) -> Any:
+        return lineage.of_outputs(self._outputs)
 
     def _destination(self, context: Context, decision: Decision) -> Destination:
         plan, has_variables = decision.check.plan, self.delete_when and fragments.varies(self.delete_when)
@@ -220,57 +179,12 @@ class SparkPublishOperator(SparkTask):
             own["task_instance_key_str"] = key.replace(f"{ti.dag_id}__{its.task_id}", f"{ti.dag_id}__{ti.task_id}", 1)
         return own
 
-    def _announce(self, context: Context, report: Report, published: Published) -> None:
-        from airflow_dq import _display
-
-        if not published.target_written:
-            self.outlets = []  # Airflow emits an event for each outlet of a task that succeeds
-        written = {name: getattr(published, name) for name in ("batch", "rows_kept", "rows_dropped")}
-        events.announce(self, context, {**events.extras(report), **written, **_display.replaced(published)})
-
     def _follow_the_check(self, context: Context) -> None:
         if Engine.of(self).follows(theirs := Engine.of(self._check)):
             self.conn_id, self.engine = theirs.conn_id, theirs.name
             self.spark_options = SparkOptions(self.render_template(theirs.options, context) | self.spark_options.values)
         work_dir = as_template(argument_of(self._check, "work_dir"))
         self.work_dir = self.work_dir or self.render_template(work_dir, context)
-
-    def _decision(self, context: Context, report: Report, report_path: str) -> Decision:
-        folder = report_path.rpartition("/")[0]
-        file = f"{folder}/{DECISION_FILE}"
-        content = self._work(context).kept(file)
-        if content is None:
-            raise JobError(
-                f"The check's decision is not in {folder}. If its report has expired, clear the check "
-                f"task. {driver_protocol.SHARE_WORK_DIR}"
-            )
-        try:
-            decision = wire.loads(content, Decision)
-        except JobError:
-            raise SuiteError(
-                f"Nothing was written: {file} is damaged, or another release of airflow-provider-dq wrote it. "
-                "Clear the check task."
-            ) from None
-        if wire.digest(decision.check.plan) != report.plan:
-            raise JobError(f"{file} belongs to another plan than the check's report. Clear the check task.")
-        return decision
-
-
-def known_place(given: Any, role: str, folder: Path) -> ResolvedLocation | None:
-    """Where a task will write, as far as that is known when the DAG is parsed. Raise `SuiteError` if it cannot."""
-    if not is_literal(given):
-        return None
-    location = destination.writable(given, role, folder)
-    if "{" not in location.address:  # a template may well give an absolute path
-        bundles.require_lasting(role, location, folder)
-    return location
-
-
-def _is_late(value: Any) -> bool:
-    """Whether Airflow gives it its value only at run time."""
-    if isinstance(value, str):
-        return "{{" in value or "{%" in value
-    return not isinstance(value, Mapping) and not is_literal(value)
 
 
 def publishers_after(task: Any, check_task_id: str) -> list[Any]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from airflow.sdk import Context
 
-from airflow_dq._airflow import bundles, events, workers
+from airflow_dq._airflow import bundles, events, reports, workers
 from airflow_dq._airflow.spark_task import as_template, task_error
 from airflow_dq._airflow.suite_task import SuiteTask, rendered
 from airflow_dq._airflow.variables import require_used
@@ -14,7 +14,7 @@ from airflow_dq._core.errors import JobError, QuarantineMissing, SuiteError
 from airflow_dq._core.jobs import Replayed, ReplayJob
 from airflow_dq._suite import merging
 from airflow_dq._suite.replay import mode_of, replay_job
-from airflow_dq.operators._publish import known_place
+from airflow_dq.operators._publishing import known_place
 
 
 class ReplayOperator(SuiteTask):
@@ -111,7 +111,11 @@ class ReplayOperator(SuiteTask):
             job = replace(job, work_dir=self._work_root)
             replayed = self._run(context, lambda scratch: replace(job, scratch=scratch), Replayed)
         except QuarantineMissing as error:
-            raise AirflowSkipException(f"There is nothing to replay: {error}") from None
+            if not any(reports.operator_is(task, ReplayOperator) for task in self.downstream_list):
+                raise AirflowSkipException(f"There is nothing to replay: {error}") from None
+            self.log.info("There is nothing to replay: %s", error)  # a skip would pass on to the replay of a child
+            self.outlets = []
+            return {"rows_moved": 0, "rows_remaining": 0}
         except (SuiteError, JobError) as error:
             raise task_error(error) from None
         self.log.info("%s", "\n".join(_display.replayed(replayed, job)))

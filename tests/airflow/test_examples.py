@@ -1,11 +1,16 @@
 import csv
+import os
+import re
 import shutil
+import sys
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
 from tests.airflow.test_approval import answering
 from tests.helpers import FLIGHT_COUNTS, FLIGHTS_DROPPED, FLIGHTS_KEPT, ROOT, rows_in
+from tests.servers import jars
 
 
 @pytest.fixture
@@ -51,6 +56,26 @@ def test_ask_on_a_halt(example, tmp_path):
     with answering(approves=True):
         assert example("ask_on_a_halt").state == "success"
     assert len(rows_in(tmp_path / "quarantine/routes")) == FLIGHT_COUNTS["dest_known"]
+
+
+def test_load_as_one(example, tmp_path):
+    assert example("load_as_one").state == "success"
+    planes, flights = ({row["tailnum"] for row in rows_in(tmp_path / "fleet" / name)} for name in ("planes", "flights"))
+    assert len(rows_in(tmp_path / "quarantine/fleet/planes")) == 70
+    assert flights - planes == {None} and len(flights) > 2000
+
+
+@pytest.mark.lake
+def test_audit_a_job(example, airflow, tmp_path, monkeypatch):
+    from deltalake import DeltaTable
+
+    file = airflow.folder / "audit_a_job.py"
+    file.write_text(re.sub('"packages": .*', f'"jars": "{",".join(jars("spark-4.2"))}",', file.read_text()))
+    monkeypatch.setenv("AIRFLOW_CONN_SPARK_DEFAULT", '{"conn_type": "spark", "host": "local[2]"}')
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    assert example("audit_a_job").state == "success"
+    years = DeltaTable(tmp_path / "lake/planes").to_pyarrow_table()["year"]
+    assert (len(years), years.null_count, len(rows_in(tmp_path / "quarantine/planes"))) == (3322 - 70, 0, 70)
 
 
 def test_wired_by_hand(example, tmp_path):

@@ -96,3 +96,17 @@ def test_the_operator_reports_its_source(airflow, tmp_path):
     source = write_rows(tmp_path / "in.parquet", [(1, 0, "mon")])
     run = airflow.run(body, SUITE={"name": "s", "rules": [POSITIVE | {"action": "warn"}]}, SOURCE=source)
     assert run.xcoms["check", "lineage"] == ["file", str(source), "qty", False]
+
+
+def test_a_publish_reports_its_target(airflow, tmp_path):
+    body = """
+    def save(context, result):
+        for found in context["task"].get_openlineage_facets_on_complete(context["ti"]).outputs:
+            context["ti"].xcom_push("lineage", [found.name, found.outputFacets["outputStatistics"].rowCount])
+    quality_gate("g", suite=SUITE, source=SOURCE, target=TARGET, mode="append", discard=True,
+                 post_execute=save, **ENGINE)
+    """
+    source = write_rows(tmp_path / "in.parquet", [(1, 0, "mon"), (2, 5, "mon")])
+    rules = [POSITIVE | {"action": "drop"}]
+    run = airflow.run(body, SUITE={"name": "s", "rules": rules}, SOURCE=source, TARGET=tmp_path / "out")
+    assert run.xcoms["g.publish", "lineage"] == [str(tmp_path / "out"), 1]

@@ -1,8 +1,9 @@
 """An Apache Spark with the jars of Iceberg and Delta. It cannot share a process with the fixture `apache`."""
 
 import itertools
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 import pyspark
 import pytest
@@ -11,8 +12,8 @@ from airflow_dq._core.errors import JobError
 from airflow_dq._launch.sessions import session
 from airflow_dq._suite import replay
 from tests.helpers import ROOT, gate, run, suite
-from tests.jvm import FEW_ROWS, INTERPRETED
-from tests.servers import jars
+from tests.jvm import FEW_ROWS, INTERPRETED, QUICK_JVM
+from tests.servers import PASSWORD, free_port, jars, serving, serving_connect
 
 VERSION = ".".join(pyspark.__version__.split(".")[:2])
 COLUMNS = "id BIGINT, qty BIGINT, day STRING"
@@ -71,6 +72,29 @@ def lake_spark(request, tmp_path_factory):
         _sessions.append(_running.enter_context(session("spark", settings)))
         request.addfinalizer(_running.close)
     return _sessions[0]
+
+
+@contextmanager
+def through_connect(folder):
+    from pyspark.sql.connect.session import SparkSession
+
+    with serving_connect(folder, _QUICK | _settings(folder)) as (port, _):
+        spark = SparkSession.builder.remote(f"sc://localhost:{port}/;token={PASSWORD}").create()
+        yield spark
+        spark.stop()
+
+
+@contextmanager
+def rest_catalog(spark, folder, name):
+    """Iceberg's own server, with the namespace `sales`."""
+    port = free_port()
+    server = ["-cp", ":".join(jars("iceberg-rest")), Path(__file__).with_name("RestCatalog.java"), str(port), folder]
+    with serving(["java", *QUICK_JVM.split(), *server], port, folder / "log"):
+        settings = {"": _ICEBERG_CATALOG, ".type": "rest", ".uri": f"http://127.0.0.1:{port}"}
+        for key, value in {**settings, ".io-impl": "org.apache.iceberg.hadoop.HadoopFileIO"}.items():
+            spark.conf.set(f"spark.sql.catalog.{name}{key}", value)
+        spark.sql(f"CREATE NAMESPACE {name}.sales")
+        yield
 
 
 class Load:

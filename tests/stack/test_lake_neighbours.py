@@ -4,7 +4,6 @@ import threading
 import time
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -14,12 +13,11 @@ from airflow_dq._storage.write.iceberg import IcebergTarget
 from airflow_dq._storage.write.iceberg_commits import LOAD, Branches
 from airflow_dq._storage.write.staging import StagingFolder
 from tests.helpers import POSITIVE, check_job, checked_job, destination_of, ids, run, run_check, write_rows
-from tests.jvm import QUICK_JVM
 from tests.protocol import neighbours
 from tests.protocol.neighbours import Theirs
 from tests.protocol.places import Delta, IcebergTable
-from tests.servers import eventually, free_port, jars, serving
-from tests.stack.lake import lake_spark  # noqa: F401
+from tests.servers import eventually
+from tests.stack.lake import lake_spark, rest_catalog  # noqa: F401
 
 pytestmark = pytest.mark.lake
 ROWS = [(1, 5, "mon"), (2, 5, "mon"), (3, 0, "mon")]
@@ -31,13 +29,7 @@ class RestTable(IcebergTable):
 
 @pytest.fixture(scope="module")
 def spark(lake_spark, tmp_path_factory):  # noqa: F811
-    folder, port = tmp_path_factory.mktemp("rest"), free_port()
-    server = ["-cp", ":".join(jars("iceberg-rest")), Path(__file__).with_name("RestCatalog.java"), str(port), folder]
-    with serving(["java", *QUICK_JVM.split(), *server], port, folder / "log"):
-        settings = {"": "org.apache.iceberg.spark.SparkCatalog", ".type": "rest", ".uri": f"http://127.0.0.1:{port}"}
-        for name, value in {**settings, ".io-impl": "org.apache.iceberg.hadoop.HadoopFileIO"}.items():
-            lake_spark.conf.set(f"spark.sql.catalog.rest{name}", value)
-        lake_spark.sql("CREATE NAMESPACE rest.sales")
+    with rest_catalog(lake_spark, tmp_path_factory.mktemp("rest"), "rest"):
         yield lake_spark
 
 

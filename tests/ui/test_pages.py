@@ -29,10 +29,11 @@ RIGHTS = {"editor": {"GET", "PUT"}, "viewer": {"GET"}}
 
 
 class Site:
-    """Its visitor has rights on the DAG `ours` only."""
+    """Its visitor has rights on the DAG `ours`, and on `other_dags`."""
 
     def __init__(self, client, store, folder):
         self.client, self.store, self.folder, self.role = client, store, folder, "editor"
+        self.other_dags = []
 
     def check(self, day=0, bad=1, dag_id="ours", name="shared", median=5.0):
         """Through the pipeline, with numbers in place of Spark."""
@@ -80,7 +81,7 @@ def site(airflow, monkeypatch, tmp_path):
     from airflow_dq._ui.routes import app
 
     def is_authorized(self, *, method, details=None, **_):
-        return details.id == "ours" and method in RIGHTS[site.role]
+        return details.id in ("ours", *site.other_dags) and method in RIGHTS[site.role]
 
     site = Site(TestClient(app), airflow.history._store, tmp_path)
     monkeypatch.setattr(type(init_auth_manager()), "is_authorized_dag", is_authorized)
@@ -296,3 +297,24 @@ def test_the_first_releases_history_opens(site, monkeypatch):
     assert "Integrity 0%" in site.text("/scorecard", until="2026-03-08")
     for path, query in {"/suite": series, "/rule": series | {"rule": "is_paid"}, "/check": {"id": 1}}.items():
         assert "is_paid" in site.text(path, **query)
+
+
+def test_a_halt_of_several_tables_names_the_dags_that_wait_and_holds_back_each_table(site, airflow, tmp_path):
+    from tests.airflow.test_several import GATE, write_tables
+
+    write_tables(tmp_path, [(1, 0, 5)], [(10, 1, 5)], [(20, 10, 100)])
+    alerting = f"MORE = {{'notifiers': {{'halt': lambda context: print(context['dq_summary'])}}}}\n{GATE}"
+    file = airflow.write(alerting, FOLDER=tmp_path)
+    waiting = "".join(
+        f"{name} = DAG('{name}', schedule=Asset(f'file://{{FOLDER}}/orders'))\n" for name in ("reports", "secret")
+    )
+    file = file.rename(file.with_name("ours.py"))
+    file.write_text(re.sub(r"DAG\('dag_\w+", "DAG('ours", file.read_text()) + f"\n{waiting}")
+    run = airflow.test(airflow.load(file))
+    assert f"No event is sent for file://{tmp_path}/orders" in run.log
+    airflow.store(file)
+    site.other_dags = ["reports"]
+    for entry in site.store.entries(last=3):
+        text = site.text("/check", id=entry.id)
+        assert ("loads with items, which halted" in text) == (entry.suite != "items")
+        assert "Waiting for these rows: reports ." in text

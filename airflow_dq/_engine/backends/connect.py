@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -27,6 +28,14 @@ class ConnectBackend(Backend):
     def session_with(self, spark: SparkSession, settings: dict[str, str]) -> Iterator[SparkSession]:
         with applied(spark, settings):
             yield spark
+
+    def table_with(self, spark: SparkSession, name: str, options: dict[str, str]) -> DataFrame:
+        # The server resolves a name once for each query, and would give all its mentions the options of the first.
+        rows, view = super().table_with(spark, name, options), f"dq_{uuid.uuid4().hex}"
+        if not options:
+            return rows
+        rows.createTempView(view)
+        return spark.table(view)
 
     def expr(self, text: str) -> Any:
         from pyspark.sql.connect import functions

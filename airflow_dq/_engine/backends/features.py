@@ -26,6 +26,7 @@ class Feature(Enum):
     ARROW_TYPES_BY_SCHEMA = "a way to read pandas' categories or durations from only some files of a partitioned folder"
 
     CONFLICT_OF_CREATORS = "a conflict between two writes that create one table"
+    STAGINGS = "Iceberg's branches and Delta's shallow clones, which audit_gate needs"
     DELTA_TRANSACTIONS = "Delta's txnAppId"
     DESCRIBE_DETAIL = "DESCRIBE DETAIL"
     DROP_CONSTRAINT = "DROP CONSTRAINT"

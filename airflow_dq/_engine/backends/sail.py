@@ -15,7 +15,7 @@ from airflow_dq._engine.backends.features import Feature
 from airflow_dq._engine.backends.file_io import all_nullable, replace_columns
 from airflow_dq._engine.backends.sail_file_io import SailFileIO
 from airflow_dq._engine.backends.sail_sql import SailDialect, TunedSailDialect
-from airflow_dq._engine.backends.spark import ROW_IN_TASK
+from airflow_dq._engine.backends.spark import ROW_IN_TASK, Backend
 
 _NESTED = (types.StructType, types.ArrayType, types.MapType)
 
@@ -43,6 +43,7 @@ class SailBackend(ConnectBackend):
             Feature.IRREGULAR_JSON,
             Feature.ARROW_TYPES_BY_SCHEMA,
             Feature.CONFLICT_OF_CREATORS,
+            Feature.STAGINGS,
             Feature.DELTA_TRANSACTIONS,
             Feature.DESCRIBE_DETAIL,
             Feature.DROP_CONSTRAINT,
@@ -55,6 +56,7 @@ class SailBackend(ConnectBackend):
     sees_same_files = True
     can_cache = False
     is_vectorized = True
+    table_with = Backend.table_with
 
     def delta_table_name(self, spark: SparkSession, uri: str) -> str:
         """Sail alters only the tables of its catalog. The entry made here ends with the session."""

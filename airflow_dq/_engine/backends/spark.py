@@ -84,6 +84,10 @@ class Backend:
         """The condition for a filter or for replaceWhere, such that it takes only the rows for which it is TRUE."""
         return condition
 
+    def table_with(self, spark: SparkSession, name: str, options: dict[str, str]) -> DataFrame:
+        """A table that is read with these options."""
+        return spark.read.options(**options).table(name)
+
     def iceberg_table_name(self, spark: SparkSession, uri: str) -> str | None:
         """A name for the Iceberg table at this URI, which need not exist. None if the engine writes it by path.
 

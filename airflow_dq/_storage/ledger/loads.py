@@ -29,6 +29,7 @@ class Load:
     rows_dropped: int = 0
     is_published: bool = False  # False from just before its commits until both are confirmed
     quarantined_as: str = ""  # its id in the quarantine, where another gate may have taken its own
+    audited: str = ""  # the `Audited.id` that it has published
 
     overwrites: int = 0  # how many the target had seen after this run
     overwrite: int | None = None  # its own last one

@@ -46,6 +46,7 @@ class State:
     merged_columns: dict[str, list[str]] = field(default_factory=dict)  # all that each suite has brought
     shared_columns: list[str] = field(default_factory=list)  # those that every merge has brought
     awaited: list[str] = field(default_factory=list)  # fields of JSON that a table gets once they have a value
+    stagings: dict[str, dict[str, Any]] = field(default_factory=dict)  # of audits, until they are removed
     has_json_types: bool = False  # of a folder, as in `Write`
 
     # Release 0.1 kept these for all batches at once. `Loads.tie` turns them into records.

@@ -64,8 +64,9 @@ class IcebergLog:
     def snapshots(self) -> list[Snapshot]:
         return list(self._content.get("snapshots") or [])
 
-    def branches(self) -> list[str]:
-        return list(self._content.get("refs") or {})
+    def branches(self) -> dict[str, str]:
+        """Each with its last snapshot."""
+        return {name: _id(ref["snapshot-id"]) for name, ref in (self._content.get("refs") or {}).items()}
 
     def seen_after(self, after: str) -> list[Snapshot]:
         """The snapshots that readers have seen since that one, the oldest first."""
@@ -76,8 +77,8 @@ class IcebergLog:
             step = _id(known[step].get("parent-snapshot-id"))
         return line[::-1]
 
-    def between(self, after: str, up_to: str) -> tuple[str | None, DataFrame | None] | None:
-        """The first rewrite, and the added rows. None if `after` is not among the known ancestors of `up_to`."""
+    def line(self, after: str, up_to: str) -> list[Snapshot] | None:
+        """The oldest first. None if `after` is not among the known ancestors of `up_to`."""
         known = {_id(snapshot["snapshot-id"]): snapshot for snapshot in self.snapshots()}
         line, step = [], up_to
         while step != after:
@@ -85,8 +86,14 @@ class IcebergLog:
                 return None
             line.append(known[step])
             step = _id(known[step].get("parent-snapshot-id"))
-        is_readable = True
-        for snapshot in reversed(line):
+        return line[::-1]
+
+    def between(self, after: str, up_to: str) -> tuple[str | None, DataFrame | None] | None:
+        """The first rewrite, and the added rows. None as for `line`."""
+        if (line := self.line(after, up_to)) is None:
+            return None
+        known, is_readable = {_id(snapshot["snapshot-id"]): snapshot for snapshot in self.snapshots()}, True
+        for snapshot in line:
             summary = snapshot.get("summary") or {}
             operation = summary.get("operation", "unknown")
             if operation in ("append", "replace"):  # an incremental read takes the first, and skips a compaction
@@ -107,7 +114,8 @@ class IcebergLog:
         return env.backend.iceberg_table_name(env.spark, env.uri(self._address)) if self._is_path else self._address
 
     def _between(self, name: str, after: str, up_to: str) -> DataFrame:
-        return self._env.spark.read.option("start-snapshot-id", after).option("end-snapshot-id", up_to).table(name)
+        bounds = {"start-snapshot-id": after, "end-snapshot-id": up_to}
+        return self._env.backend.table_with(self._env.spark, name, bounds)
 
     def _added(self, after: str, up_to: str) -> DataFrame | None:
         if self._name is None:

@@ -80,7 +80,7 @@ def _read_rows(env: SparkEnvironment, location: ResolvedLocation) -> DataFrame:
         has_options = location.options and re.fullmatch(catalog.TABLE_NAME, location.address)
         if has_options and (table := catalog.describe(env, location.address)):
             location = reader_options.checked(env, location, table.format)
-        rows = env.spark.read.options(**location.options).table(location.address)
+        rows = env.backend.table_with(env.spark, location.address, location.options)
     else:
         _require_select(location.address)
         rows = env.spark.sql(reader_options.checked(env, location, "query").address)

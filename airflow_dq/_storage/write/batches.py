@@ -53,6 +53,19 @@ class Branch:
 
 
 @dataclass(frozen=True)
+class Exchange:
+    """What the user's own job did to a staging of the table. The rows to write come in place of `gone`."""
+
+    id: str  # as in `Audited`
+    gone: DataFrame | None
+    is_append: bool  # whether the job only appended
+    is_overwrite: bool  # of the partitions that it wrote
+    seen: str  # the table's newest commit, against which this was found to be exact
+    base: str  # the commit of which the staging is a copy
+    staged: list[str]  # the first and the last commit of a branch that has this very result, if there is one
+
+
+@dataclass(frozen=True)
 class Write:
     """How one batch is written to one location."""
 
@@ -68,6 +81,7 @@ class Write:
     mark_rows: bool = False
     key: list[str] = field(default_factory=list)  # the columns by which an edited row is still the same row
     branch: Branch | None = None  # on which the check has staged these very rows
+    exchange: Exchange | None = None  # in place of what the mode says
     started: float = field(default_factory=time.time)
     from_text: bool = False  # as in the source's `Table`, like the next four
     declared: dict[str, types.DataType] = field(default_factory=dict)

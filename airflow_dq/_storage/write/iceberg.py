@@ -21,7 +21,7 @@ from airflow_dq._storage.ledger.state import State
 from airflow_dq._storage.read.iceberg_log import IcebergLog
 from airflow_dq._storage.write import catalog, merge_statements, partitions
 from airflow_dq._storage.write.base import Commit
-from airflow_dq._storage.write.batches import Branch, Write
+from airflow_dq._storage.write.batches import Branch, Exchange, Write
 from airflow_dq._storage.write.iceberg_commits import LOAD, Branches, earlier_try, find_commit, is_published
 from airflow_dq._storage.write.lake import LakeTarget
 from airflow_dq._storage.write.partitions import PartitionField
@@ -41,6 +41,7 @@ class IcebergTarget(LakeTarget):
         self._name, self._in_catalog = name, ResolvedLocation("table", name)
         self._branches = Branches(env, name)
         self._branch_name = f"dq_{write.work_hash}"
+        self._staged = ""  # the last snapshot of an audit's branch, if that is what is committed
         self._fields = table.partitioning if table else []
         if "branch" in self._options:
             raise JobError(
@@ -103,7 +104,7 @@ class IcebergTarget(LakeTarget):
             "may_merge": bool(self._merger or self._removed),
             "application": self._env.spark.conf.get("spark.app.id", None),
         }
-        return {**super()._begin(), **merge, "branch": self._branch_name}
+        return {**super()._begin(), **merge, "branch": self._branch_name, "staged": self._staged}
 
     def _session_for_commit(self) -> AbstractContextManager[SparkSession]:
         return applied(self._env.spark, {f"spark.sql.iceberg.snapshot-property.{LOAD}": self._description})
@@ -113,6 +114,8 @@ class IcebergTarget(LakeTarget):
         with suppress(*failures.SPARK_ERRORS):  # then the stalled try cannot do it either
             if staged := self._branches.snapshot_of(note.id):
                 self._branches.publish(staged)
+            elif note.table.get("staged") and note.table["only_adds"] and not note.has_failed:
+                self._branches.publish(["", note.table["staged"]])
         if branch := note.table.get("branch"):
             self._branches.drop(branch)
 
@@ -145,6 +148,21 @@ class IcebergTarget(LakeTarget):
             return None  # and its rows have been deleted since
         self._id, self._branch_name = branch.id, branch.name
         return partial(self._branches.publish, branch.commit)
+
+    def _commit_of_staging(self, exchange: Exchange) -> Commit | None:
+        log = IcebergLog(self._env, self._in_catalog)
+        if not (line := log.line(*exchange.staged) if exchange.staged else None):
+            return None
+        is_one_append = len(line) == 1 and line[0]["summary"]["operation"] == "append"
+        # An overwrite names the files that it removes, and a compaction may have replaced them.
+        is_compacted = any(one["summary"]["operation"] == "replace" for one in log.seen_after(exchange.base))
+        can_be_picked = is_one_append or (exchange.is_overwrite and len(line) == 1 and not is_compacted)
+        if not (can_be_picked or exchange.seen == exchange.base):
+            return None
+        self._staged, self._only_adds = exchange.staged[1], is_one_append and exchange.gone is None
+        if can_be_picked:
+            return partial(self._branches.publish, exchange.staged)
+        return partial(self._branches.fast_forward, self._branch_name, self._staged)
 
     def _append_by_branch(self, rows: DataFrame) -> None:
         """The long write is then over before the lock is asked for the last time."""

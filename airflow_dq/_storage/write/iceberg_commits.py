@@ -17,6 +17,8 @@ LOAD = "airflow-dq.load"
 
 def find_commit(env: SparkEnvironment, location: ResolvedLocation, note: Note) -> list[str] | None:
     later = IcebergLog(env, location).seen_after(note.table["after"])
+    if staged := note.table.get("staged"):  # another program's snapshot, which has no id of ours
+        return next((commit_of(one) for one in later if _is_or_copies(one, staged)), None)
     found = [one for one in later if _has_id(one, note.id)]
     found = found or [one for one in later if _lacks_id(note, one.get("summary") or {})]
     return commit_of(found[0]) if found else None
@@ -30,6 +32,10 @@ def earlier_try(snapshots: list[Snapshot], description: str) -> str | None:
     """The id of a load among them whose description is this one, but for the id at its end."""
     described = ((one.get("summary") or {}).get(LOAD, "").rpartition(" ") for one in snapshots)
     return next((load for batch, _, load in described if batch == description.rpartition(" ")[0]), None)
+
+
+def _is_or_copies(snapshot: Snapshot, original: str) -> bool:
+    return original in (commit_of(snapshot)[1], (snapshot.get("summary") or {}).get("source-snapshot-id"))
 
 
 def _has_id(snapshot: Snapshot, load: str) -> bool:
@@ -52,12 +58,16 @@ class Branches:
     def __init__(self, env: SparkEnvironment, table: str) -> None:
         self._env, self._table = env, table
 
-    def create(self, name: str) -> bool:
+    def create(self, name: str, at: str = "", days: int = 7) -> bool:
         """False if the session lacks Iceberg's extensions, or the catalog keeps no branches."""
+        version = f"AS OF VERSION {int(at)}" if at else ""
         try:
-            self._run(f"ALTER TABLE {self._table} CREATE OR REPLACE BRANCH {name} RETAIN 7 DAYS")
+            self._run(f"ALTER TABLE {self._table} CREATE OR REPLACE BRANCH {name} {version} RETAIN {days} DAYS")
         except failures.SPARK_ERRORS:
             return False
+        return self.has(name)
+
+    def has(self, name: str) -> bool:
         return name in self._log().branches()
 
     def table_of(self, name: str) -> str:
@@ -72,8 +82,19 @@ class Branches:
 
     def publish(self, commit: list[str]) -> None:
         """Also when main has moved."""
-        procedure = f"{sql.name(catalog.catalog_of(self._env, self._table))}.system.cherrypick_snapshot"
-        self._run(f"CALL {procedure}({sql.text(self._table)}, {int(commit[1])}L)")
+        self._call("cherrypick_snapshot", f"{int(commit[1])}L")
+
+    def fast_forward(self, name: str, snapshot: str) -> None:
+        """Only if main has not moved. Iceberg takes only a branch's name, so one is made that nobody else writes."""
+        self.create(name, snapshot)
+        try:
+            self._call("fast_forward", f"'main', '{name}'")
+        finally:
+            self.drop(name)
+
+    def _call(self, procedure: str, arguments: str) -> None:
+        own = sql.name(catalog.catalog_of(self._env, self._table))
+        self._run(f"CALL {own}.system.{procedure}({sql.text(self._table)}, {arguments})")
 
     def drop(self, name: str) -> None:
         with suppress(*failures.SPARK_ERRORS):  # it expires by itself

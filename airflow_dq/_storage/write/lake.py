@@ -5,6 +5,7 @@ from __future__ import annotations
 import uuid
 from abc import abstractmethod
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -23,16 +24,19 @@ from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs import layout
 from airflow_dq._storage.ledger.loads import Loads
 from airflow_dq._storage.read import commits
-from airflow_dq._storage.write import column_types, merge_statements, partitions, unmarked, winners
+from airflow_dq._storage.write import column_types, merge_statements, partitions, unmarked, winners, written
 from airflow_dq._storage.write.base import Commit
-from airflow_dq._storage.write.batches import BATCH_COLUMNS, Mode, Write
+from airflow_dq._storage.write.batches import BATCH_COLUMNS, Exchange, Mode, Write
 from airflow_dq._storage.write.partitions import PartitionField
+from airflow_dq._storage.write.regions import Region
+from airflow_dq._storage.write.staging import Staged
 from airflow_dq._storage.write.table import TableTarget
 from airflow_dq._storage.write.table_rows import ALL_ROWS, NO_ROWS, Selection, has_any
 from airflow_dq._storage.write.written import Written
 
 # These say which rows a writer replaces. That follows from the mode, so they are never passed on as given.
 _REPLACING_OPTIONS = ("replacewhere", "partitionoverwritemode", "overwrite-mode", "overwriteschema")
+_GROUPING = (None, *partitions.PERIODS)
 
 
 class LakeTarget(TableTarget):
@@ -121,8 +125,64 @@ class LakeTarget(TableTarget):
             new = new.unionByName(equals, allowMissingColumns=True)
         return partial(self._run, merge_statements.replace_equals(self._for_merge(new), old, condition))
 
+    def _prepare_exchange(self, staged: Staged) -> Commit | None:
+        exchange, rows = self._write.exchange, staged.rows
+        assert exchange, "the write has one"
+        if exchange.is_append:
+            self._require_known_rows(rows)
+        self._is_marked, self._written = False, replace(self._record(rows.columns, staged.count), content=exchange.id)
+        if exchange.is_overwrite:  # so that a replay leaves out what it has replaced
+            fields = self.partitioning_of_rows()
+            counts = partitions.count(rows, fields) if fields else {(): staged.count}
+            self.region, self._written.overwrites = (
+                Region(self._write.batch_hash, fields, counts),
+                self._written.overwrites + 1,
+            )
+        elif not exchange.is_append:  # so that a replay does not undo it
+            self._written.key = self._write.key
+        if commit := self._commit_of_staging(exchange):
+            if not self._only_adds or self._written.key:
+                self._keep_hashes(rows)
+            return commit
+        if exchange.gone is not None:
+            self._removed = Selection(more=[exchange.gone])
+            commit = self._exchange(rows, exchange.gone)
+            return commit and partial(self._unless_moved, exchange.seen, commit)
+        fitted = self._fit(rows)
+        if self._written.key or not (self._count and self._tells_added_rows()):
+            self._keep_hashes(rows)
+        return self._append(fitted) if self._count else None
+
+    def _unless_moved(self, seen: str, commit: Commit) -> None:
+        """Rows that are removed by their values must still be there."""
+        position = commits.position(self._env, self._location)
+        if position and position.commit != seen and not self._new_columns:
+            raise JobError(f"Another writer has just changed {self._location}, so it was not written. Run this again.")
+        commit()
+
+    def _commit_of_staging(self, exchange: Exchange) -> Commit | None:
+        """If the table can take the staging's own commits."""
+        return None
+
+    def partitioning_of_rows(self) -> list[PartitionField]:
+        """Those of the table's partitions that follow from a row's values, and keep its like together."""
+        fields = (field for field in self._partitioning() if field.column not in BATCH_COLUMNS)
+        return [field for field in fields if field.column in self._schema.names and field.transform in _GROUPING]
+
+    def rows_written_by(self, write: Write, loads: Loads) -> DataFrame | None:
+        """Those that the table still has. None if it cannot tell."""
+        found = self._rows_written(written.own(loads, write), loads, "TRUE")
+        return self._frame(found) if found else None
+
     def _keep_hashes(self, rows: DataFrame) -> None:
-        if self._written:
+        if self._written and self._written.key:
+            keys = [
+                f"{unmarked.key_hash(rows.schema, self._written.key)} AS key_hash",
+                f"{self._written.number}L AS number",
+            ]
+            hashes = unmarked.hashes_of_keys(self._env, self._lock.loads)
+            self._written.part = hashes.write(str(self._lock.state.life), rows.selectExpr(*keys))
+        elif self._written:
             hashes = unmarked.hashes_of_rows(self._env, self._lock.loads)
             self._written.part = hashes.write(str(self._lock.state.life), unmarked.counted(rows, rows.columns))
 
@@ -151,7 +211,7 @@ class LakeTarget(TableTarget):
         fields = [field for field in self._partitioning() if field.column not in BATCH_COLUMNS]
         columns = Names(rows.schema)
         # A bucket holds rows that have nothing to do with each other, so it is not replaced as a whole.
-        usable = [columns.get(field.column) and field.transform in (None, *partitions.PERIODS) for field in fields]
+        usable = [columns.get(field.column) and field.transform in _GROUPING for field in fields]
         if not fields or not all(usable):
             raise JobError(
                 f"Mode overwrite_partitions needs partition_by for {self._location}, which is partitioned by "

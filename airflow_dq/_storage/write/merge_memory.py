@@ -5,6 +5,8 @@ Both are in its ledger, where readers do not see them. They hold a hash of each 
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from pyspark.sql import DataFrame, types
 
 from airflow_dq._core import sql
@@ -21,8 +23,20 @@ KEY = "__dq_key"
 _DELETES = {"key_hash": "STRING", "ordered_by": "STRING", "position": "STRING", "batch": "STRING", "number": "BIGINT"}
 
 
+@dataclass(frozen=True)
+class Unordered:
+    """In place of `Winners`, for changes that rank only by their batch."""
+
+    rows: DataFrame
+    key: list[str]
+    order_column: None = None
+
+    def order(self, value: str) -> str:
+        return "0"
+
+
 class MergeMemory:
-    def __init__(self, env: SparkEnvironment, loads: Loads, winners: Winners) -> None:
+    def __init__(self, env: SparkEnvironment, loads: Loads, winners: Winners | Unordered) -> None:
         self._state, self._winners = loads.state, winners
         self._name = key_of(loads.state.life, sorted(name.lower() for name in winners.key))
         self._deletes = parts_of(env, loads.entries, "deletes", _DELETES)

@@ -35,8 +35,15 @@ _NEW_BATCH = "Publish the corrected rows as a new batch, with another batch_id (
 
 class Merger:
     def __init__(
-        self, env: SparkEnvironment, write: Write, winners: Winners, loads: Loads, staging: StagingFolder
+        self,
+        env: SparkEnvironment,
+        write: Write,
+        winners: Winners,
+        loads: Loads,
+        staging: StagingFolder,
+        remembers: bool = True,
     ) -> None:
+        self._remembers = remembers
         self._env, self._write, self._winners, self._loads, self._staging = env, write, winners, loads, staging
         self._memory = MergeMemory(env, loads, winners)
         self._earlier = loads.load(write.batch_hash)
@@ -102,9 +109,9 @@ class Merger:
         changes = self._write.labelled(changes)
         if found["late"] and (completed := self._completed_by(keys.where(tests["late"]))):
             changes = changes.unionByName(completed)
-        if found["contested"]:
+        if found["contested"] and self._remembers:
             self._memory.add_contested(keys.where(tests["contested"]))
-        if found["deletes"]:
+        if found["deletes"] and self._remembers:
             new = keys.where(f"{DELETES} AND NOT {is_deleted}")
             self._memory.stage_deletes(new, self._write.batch_hash, self._number, not self._write.replay)
         return self._staging.save(changes, [], "changes")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 
 from pyspark.sql import DataFrame, types
@@ -74,7 +75,11 @@ class TableTarget(CommittingTable):
             Mode.MERGE: self._prepare_merge,
             Mode.OVERWRITE_PARTITIONS: self._prepare_overwrite_partitions,
         }
-        self._prepared = by_mode.get(write.mode, self._prepare_overwrite)(staged)
+        prepare = self._prepare_exchange if write.exchange else by_mode.get(write.mode, self._prepare_overwrite)
+        self._prepared = prepare(staged)
+
+    def _prepare_exchange(self, staged: Staged) -> Commit | None:
+        raise AssertionError("only Delta and Iceberg tables have stagings")
 
     def _prepare_append(self, staged: Staged) -> Commit | None:
         rows = self._spelled(self._convert(staged.rows))
@@ -128,6 +133,16 @@ class TableTarget(CommittingTable):
             of_others = self._others(named.condition, self._own_rows(self._write, self._lock.loads))
             self._refuse_surprise(_replaced(fields, partitions.count(of_others, fields), after))
         return self._replace(rows, removed)
+
+    def foresee_merge(self, staged: Staged, loads: Loads, convert: Callable[[DataFrame], DataFrame]) -> DataFrame:
+        """The changes that would win. It needs no lock, and notes nothing."""
+        write, schema = self._write, self._schema if self.exists else None
+        winners = Winners(write, staged, schema, convert, loads.state.merged_columns.get(write.suite, []))
+        if not self.exists:
+            return winners.rows.select(*map(sql.name, winners.columns), DELETES)
+        merger = merging.Merger(self._env, write, winners, loads, staged.folder, remembers=False)
+        own = self._own_rows(write, loads)
+        return merger.changes_to(self._rows_with_keys, self._frame(own) if own else None)
 
     def _prepare_merge(self, staged: Staged) -> Commit | None:
         write, loads = self._write, self._lock.loads

@@ -1,0 +1,45 @@
+"""The gate of several tables that load as one."""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from typing import Any
+
+from airflow.sdk import DAG, TaskGroup
+
+from airflow_dq._airflow.alerts import Notifiers
+from airflow_dq._gate.wiring import Gate, given, taken
+from airflow_dq.operators._several import CheckAllTask, PublishAllTask
+
+
+def quality_gates(
+    group_id: str,
+    tables: Mapping[str, Mapping[str, Any]],
+    *,
+    variables: Mapping[str, Any] | None = None,
+    now: datetime | str | None = None,
+    history: bool | None = None,
+    notifiers: Notifiers | None = None,
+    approval: str | timedelta | None = None,
+    dag: DAG | None = None,
+    parent_group: TaskGroup | None = None,
+    default_args: dict[str, Any] | None = None,
+    **kwargs: Any,
+) -> TaskGroup:
+    """Check several sources in one job, and publish them all unless one halts.
+
+    A reference that is named after another of the tables is that table as it will be after this load. The other
+    arguments are those of `quality_gate`, and apply to all tables.
+
+    :param tables: For each name, the `suite`, `source`, `references`, `variables` and `dataset` of a `quality_gate`,
+        its `target`, and its options for writing, such as `mode` and `quarantine`.
+    """
+    gate = Gate.of(group_id, dag, parent_group, default_args)
+    entering, outlets = taken(kwargs, "trigger_rule"), taken(kwargs, "outlets")
+    shared = given(variables=variables, now=now, history=history)
+    check = CheckAllTask(task_id="check", tables=tables, **shared, **entering, **gate.inside, **kwargs)
+    targets = {name: table["target"] for name, table in tables.items()}
+    publish = PublishAllTask(
+        task_id="publish", check_task_id=check.task_id, targets=targets, **outlets, **gate.after_branch, **kwargs
+    )
+    gate.wire(check, publish, notifiers, approval)
+    return gate
