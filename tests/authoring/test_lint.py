@@ -124,4 +124,4 @@ def test_the_known_functions_are_sparks(apache):
 def test_the_hook_lints_the_example_suites():
     (hook,) = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
     printed = manual.shell(f"{hook['entry']} $(find example_dags -type f | grep -E '{hook['files']}')", ROOT)
-    assert printed == "Suites: 5. Problems: 0.\n"
+    assert printed == "Suites: 6. Problems: 0.\n"
