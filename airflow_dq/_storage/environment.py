@@ -36,6 +36,12 @@ class SparkEnvironment:
             return self._arrow_stores[bucket]
         return HadoopStore(self.spark._jvm, self.spark._jsparkSession.sessionState().newHadoopConf(), path)
 
+    def setting(self, name: str) -> str | None:
+        return self.backend.setting(self.spark, name)
+
+    def refresh(self, table: str) -> None:
+        self.backend.refresh(self.spark, table)
+
     def uri(self, path: str) -> str:
         return self.backend.file_io.uri(path)
 

@@ -7,6 +7,7 @@ from fractions import Fraction
 
 from airflow_dq._core.audits import Audit
 from airflow_dq._core.jobs import Invocation, PublishJob, StageJob
+from airflow_dq._storage.environment import SparkEnvironment
 from tests.helpers import POSITIVE, check_job, destination_of, ids, replay_job, run, run_check
 
 _numbers = itertools.count()
@@ -83,7 +84,7 @@ class Audited:
 
     @property
     def rows(self):
-        self.spark.catalog.refreshTable(self.name)
+        SparkEnvironment(self.spark).refresh(self.name)
         return sorted(tuple(row[:2]) for row in self.sql("SELECT * FROM $table"))
 
     @property

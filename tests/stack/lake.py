@@ -36,7 +36,7 @@ def has_jar(name):
     return any(name in jar.rpartition("/")[2] for jar in jars(f"spark-{VERSION}"))
 
 
-def _settings(folder):
+def settings(folder):
     """The recipes of docs/table-formats.md, and a session that is unkind to a writer."""
     settings = {
         "spark.jars": ",".join(jars(f"spark-{VERSION}")),
@@ -57,7 +57,7 @@ def _settings(folder):
     if has_jar("delta-spark"):
         extensions.append("io.delta.sql.DeltaSparkSessionExtension")
         settings["spark.sql.catalog.spark_catalog"] = "org.apache.spark.sql.delta.catalog.DeltaCatalog"
-    return {**settings, "spark.sql.extensions": ",".join(extensions)}
+    return {**_QUICK, **settings, "spark.sql.extensions": ",".join(extensions)}
 
 
 # Each test module imports the fixture, and pytest would start a session for each.
@@ -68,8 +68,7 @@ _sessions = []
 @pytest.fixture(scope="session")
 def lake_spark(request, tmp_path_factory):
     if not _sessions:
-        settings = _QUICK | _settings(tmp_path_factory.mktemp("lake"))
-        _sessions.append(_running.enter_context(session("spark", settings)))
+        _sessions.append(_running.enter_context(session("spark", settings(tmp_path_factory.mktemp("lake")))))
         request.addfinalizer(_running.close)
     return _sessions[0]
 
@@ -78,7 +77,7 @@ def lake_spark(request, tmp_path_factory):
 def through_connect(folder):
     from pyspark.sql.connect.session import SparkSession
 
-    with serving_connect(folder, _QUICK | _settings(folder)) as (port, _):
+    with serving_connect(folder, settings(folder)) as (port, _):
         spark = SparkSession.builder.remote(f"sc://localhost:{port}/;token={PASSWORD}").create()
         yield spark
         spark.stop()

@@ -10,6 +10,7 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from airflow_dq._engine.backends.connect import ConnectBackend
 from airflow_dq._engine.backends.features import Feature
 from airflow_dq._engine.backends.sail import SailBackend
+from airflow_dq._engine.backends.serverless import ServerlessBackend, refuses_settings
 from airflow_dq._engine.backends.spark import Backend
 
 __all__ = ["Backend", "Feature", "aggregate", "backend_of", "expr"]
@@ -28,7 +29,9 @@ def _detect(spark: SparkSession) -> Backend:
         return Backend()
     # Apache Spark answers with its release and revision, Sail with its own release alone.
     version = spark.sql("SELECT version()").collect()[0][0]
-    return ConnectBackend() if " " in version else SailBackend()
+    if " " not in version:
+        return SailBackend()
+    return ServerlessBackend() if refuses_settings(spark) else ConnectBackend()
 
 
 def expr(frame: DataFrame, text: str) -> Column:

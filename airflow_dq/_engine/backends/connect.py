@@ -19,6 +19,7 @@ class ConnectBackend(Backend):
     name = "Spark Connect"
     sees_same_files = False
     has_driver = False
+    file_name = "_metadata.file_path"  # Unity Catalog refuses the function
     max_nesting = 25  # a type travels as nested messages, and protobuf takes 100 levels of those
 
     def runs_here(self, spark: SparkSession) -> bool:

@@ -15,6 +15,7 @@ class Feature(Enum):
     PARTITIONS_OF_SELECTED_FILES = "partition columns when only some files of a folder are read"
     FILES_BY_TIME = "a way to choose files by their time"
     READER_SETTINGS = "the settings of Apache Spark's readers"
+    SETTINGS = "Spark's settings"
     CHANGE_FEED = "Delta's change feed"
     SNAPSHOT_OPTIONS = "Iceberg's options for a range of snapshots, or for a time in milliseconds"
     INT96_TIMESTAMPS = "INT96 timestamps in Parquet"

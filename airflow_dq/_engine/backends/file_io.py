@@ -124,7 +124,7 @@ class FileIO:
             (options["lineSep"],) = parsing.line_ends
         return {
             **options,
-            "encoding": _enable_charset(spark, parsing.encoding),
+            "encoding": self._charset(spark, parsing.encoding),
             "mode": "PERMISSIVE" if parsing.allows_short_records else "FAILFAST",
             "columnPruning": str(parsing.allows_short_records and not parsing.is_multiline).lower(),
             "ignoreLeadingWhiteSpace": str(parsing.skips_leading_spaces).lower(),
@@ -134,7 +134,7 @@ class FileIO:
         """The options with which the reader sees every field of every record."""
         if is_utf8(encoding):
             return {"mode": "FAILFAST"}
-        return {"encoding": _enable_charset(spark, encoding), "mode": "FAILFAST"}
+        return {"encoding": self._charset(spark, encoding), "mode": "FAILFAST"}
 
     def keeps_json_numbers(self, spark: SparkSession, encoding: str) -> bool:
         """Whether a number that is read as text keeps its digits, and does not pass through a double."""
@@ -151,11 +151,13 @@ class FileIO:
         """Read JSON such that a text field of the schema takes any value, and no number is rounded."""
         return load("json", options, schema)
 
+    def enable_charsets(self, spark: SparkSession) -> None:
+        """Spark 4 otherwise takes only a handful, and Excel's windows-1252 is not among them."""
+        spark.conf.set("spark.sql.legacy.javaCharsets", "true")
 
-def _enable_charset(spark: SparkSession, encoding: str) -> str:
-    """Let the session read this encoding, and return Java's name for it."""
-    if is_utf8(encoding):
-        return "UTF-8"
-    # Spark 4 otherwise takes only a handful, and Excel's windows-1252 is not among them.
-    spark.conf.set("spark.sql.legacy.javaCharsets", "true")
-    return codecs.lookup(encoding).name.replace("-le", "le").replace("-be", "be")
+    def _charset(self, spark: SparkSession, encoding: str) -> str:
+        """Let the session read this encoding, and return Java's name for it."""
+        if is_utf8(encoding):
+            return "UTF-8"
+        self.enable_charsets(spark)
+        return codecs.lookup(encoding).name.replace("-le", "le").replace("-be", "be")

@@ -12,6 +12,7 @@ from pyspark.sql import DataFrame, Observation, SparkSession, functions
 
 from airflow_dq._core import sql, tokens
 from airflow_dq._core.errors import JobError
+from airflow_dq._engine.backends import failures
 from airflow_dq._engine.backends.dialects import Dialect, TunedDialect
 from airflow_dq._engine.backends.features import Feature
 from airflow_dq._engine.backends.file_io import FileIO
@@ -41,6 +42,7 @@ class Backend:
     sees_same_files = True  # whether a path that this process cannot see is missing for the engine too
     has_driver = True  # whether the driver's JVM is in reach of this process
     can_cache = True
+    file_name = "input_file_name()"  # SQL for the file that a row is read from
     max_nesting: int | None = None  # of a column's type
     is_vectorized = False  # whether it evaluates a condition for a whole batch of rows at once
 
@@ -63,6 +65,22 @@ class Backend:
         copy = type(spark)(spark.sparkContext, spark._jsparkSession.cloneSession())
         with applied(copy, settings):
             yield copy
+
+    def setting(self, spark: SparkSession, name: str) -> str | None:
+        """None if it is not set. Databricks offers only some, and refuses even to tell the others."""
+        try:
+            return spark.conf.get(name, None)
+        except failures.SPARK_ERRORS as error:
+            if "CONFIG_NOT_AVAILABLE" not in str(error):
+                raise
+            return None
+
+    def default_table_format(self, spark: SparkSession) -> str:
+        return "delta" if self.setting(spark, "spark.sql.sources.default") == "delta" else "parquet"  # as on Databricks
+
+    def refresh(self, spark: SparkSession, table: str) -> None:
+        """Forget what the session has cached of a table."""
+        spark.sql(f"REFRESH TABLE {table}").collect()
 
     def delta_table_name(self, spark: SparkSession, uri: str) -> str:
         """A name by which SQL statements can alter the Delta table at this URI."""

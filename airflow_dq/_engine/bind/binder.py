@@ -13,7 +13,7 @@ from airflow_dq._core.errors import InvalidRule, SuiteError
 from airflow_dq._core.plan import Plan, RulePlan, is_private
 from airflow_dq._core.shapes import Compared, Condition, Holds, Lookup, Not, Pattern, Uniqueness, Values, WholeTable
 from airflow_dq._engine import tables
-from airflow_dq._engine.backends import failures, java_patterns
+from airflow_dq._engine.backends import backend_of, failures, java_patterns
 from airflow_dq._engine.backends.dialects import Dialect
 from airflow_dq._engine.bind import key_types, repeated_headings, value_tests
 from airflow_dq._engine.bind.bound import (
@@ -41,7 +41,8 @@ class _Use:
 
 
 def bind(plan: Plan, table: Table, references: Mapping[str, Table], dialect: Dialect | None = None) -> BoundSuite:
-    if table.frame.sparkSession.conf.get("spark.sql.parser.escapedStringLiterals", "false") == "true":
+    spark = table.frame.sparkSession
+    if backend_of(spark).setting(spark, "spark.sql.parser.escapedStringLiterals") == "true":
         raise SuiteError("Rules cannot be quoted under spark.sql.parser.escapedStringLiterals. Set it to false.")
     repeated_headings.refuse_in(plan, table.repeated)
     data = Dataset(table, dialect=dialect, private=plan.private, stated=headings.stated_by(plan))

@@ -11,6 +11,7 @@ from pyspark.sql import DataFrame
 from airflow_dq._core import sql
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._core.jobs import CheckJob
+from airflow_dq._engine import backends
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._job.holdings import Holdings
 from airflow_dq._job.identity import identifying_columns
@@ -68,7 +69,8 @@ class Change:
 
     def _held(self, rows: DataFrame) -> DataFrame:
         """It took joins to find them, and they are read often."""
-        self._resources.callback(rows.persist().unpersist)
+        if backends.backend_of(rows.sparkSession).can_cache:
+            self._resources.callback(rows.persist().unpersist)
         return rows
 
     @cached_property

@@ -15,6 +15,7 @@ from airflow_dq._storage.read.iceberg_log import IcebergLog, selector_of
 from airflow_dq._storage.write import catalog
 
 # With these, a reader sees something else than the table's newest rows.
+_RECENT_COMMITS = 200
 _OTHER_VERSION_OPTION = re.compile(r"(?i)branch|tag|.*snapshot-id|.*timestamp|.*asof|readchange.*")
 
 
@@ -55,6 +56,14 @@ def since(env: SparkEnvironment, location: ResolvedLocation, after: str, up_to: 
     return Changes(*found)
 
 
+def has_publishes(env: SparkEnvironment, location: ResolvedLocation) -> bool:
+    """Whether a Delta or Iceberg table's recent history shows a commit of a gate."""
+    log = _log_of(env, location)
+    if isinstance(log, DeltaLog):
+        return log.described_as("airflow-dq ", str(max(int(log.newest()) - _RECENT_COMMITS, -1))) is not None
+    return log is not None and any("airflow-dq.load" in (one.get("summary") or {}) for one in log.snapshots())
+
+
 def _log_of(env: SparkEnvironment, location: ResolvedLocation) -> DeltaLog | IcebergLog | None:
     format = _format_of(env, location)
     if format == "delta":
@@ -72,6 +81,6 @@ def _format_of(env: SparkEnvironment, location: ResolvedLocation) -> str | None:
     table = catalog.describe(env, address)
     if table and table.format == "iceberg":
         # Its catalog may have answered from a cache, even for a table that another program has dropped.
-        env.spark.sql(f"REFRESH TABLE {address}").collect()
+        env.refresh(address)
         return "iceberg" if env.spark.catalog.tableExists(address) else None
     return table.format if table else None

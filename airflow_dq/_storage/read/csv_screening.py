@@ -43,7 +43,7 @@ def screen(
     tested = expected if is_apart and width <= _MAX_SPELLED_WIDTH else {}
     patterns = _Patterns(dialect, width, tested)
     try:
-        lines = screening.lines(env, paths).selectExpr("value", f"{patterns.kind()} AS kind")
+        lines = screening.lines(env, paths).selectExpr("value", f"{patterns.kind(env.backend.file_name)} AS kind")
         counted = lines.selectExpr("kind", f"{patterns.misspelt()} AS columns").groupBy("kind", "columns").count()
         # Column -1 stands for the line itself.
         by_column = counted.selectExpr("kind", "explode(split(concat('-1', columns), ',')) AS column", "count")
@@ -65,7 +65,7 @@ class _Patterns:
         self._dialect, self._width, self._expected = dialect, width, expected
         self._comma, self._quote = sql.as_pattern(dialect.separator), sql.as_pattern(dialect.quote)
 
-    def kind(self) -> str:
+    def kind(self, file_name: str) -> str:
         """One of `_SOUND`, or else the name of the line's file."""
         any_fields = f"(?:{self._field()}{self._comma}){{{self._width - 1}}}+{self._field()}"
         kinds = {self._is_record(any_fields): "'record'"}
@@ -74,7 +74,7 @@ class _Patterns:
             kinds = {self._is_record(self._comma.join(fields)): "'plain'", **kinds}
         kinds["value = ''"] = "'empty'"
         kinds[f"btrim(value, {sql.text(self._dialect.separator + ' ')}) = ''"] = "'blank'"
-        return f"CASE {' '.join(f'WHEN {test} THEN {kind}' for test, kind in kinds.items())} ELSE input_file_name() END"
+        return f"CASE {' '.join(f'WHEN {test} THEN {kind}' for test, kind in kinds.items())} ELSE {file_name} END"
 
     def misspelt(self) -> str:
         """Such as ",3,7", for a record in which those columns depart from their spellings."""

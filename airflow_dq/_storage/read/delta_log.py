@@ -105,7 +105,9 @@ class DeltaLog:
             return self._first_after(after, lambda commit: text in json.dumps(commit.info))
         most = self._newest - int(after or -1) + _COMMITS_MEANWHILE
         history = self._env.spark.sql(f"DESCRIBE HISTORY {self._name} LIMIT {max(most, 1)}").collect()
-        return next((int(row["version"]) for row in history if text in (row["userMetadata"] or "")), None)
+        # Without settings, a MERGE has the text only in its condition.
+        told = (row for row in history if text in f"{row['userMetadata']} {row['operationParameters']}")
+        return next((int(row["version"]) for row in told), None)
 
     def with_transaction(self, app: str, version: str, after: str) -> int | None:
         return self._first_after(after, lambda commit: commit.transaction == (app, version))

@@ -47,7 +47,7 @@ def screen(env: SparkEnvironment, paths: list[str], top: Place) -> Screened | No
     try:
         lines = screening.lines(env, paths).selectExpr("value", kind)
         counts = {row[0]: row[1] for row in lines.groupBy("kind").count().collect()}
-        others = lines.where("kind = 'other'").selectExpr("input_file_name()", f"IF({is_legible}, value, NULL)")
+        others = lines.where("kind = 'other'").selectExpr(env.backend.file_name, f"IF({is_legible}, value, NULL)")
         taken = others.head(min(counts["other"], MAX_OTHERS)) if "other" in counts else []
     except failures.SPARK_ERRORS:  # such as a damaged archive, which the parser explains
         return None

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from pyspark.sql import types
 
@@ -14,6 +14,7 @@ from airflow_dq._core import sql
 from airflow_dq._core.errors import JobError
 from airflow_dq._engine.backends import Feature, failures
 from airflow_dq._engine.backends.file_io import with_leaves
+from airflow_dq._engine.backends.spark import applied
 from airflow_dq._storage import files
 from airflow_dq._storage.columns import casts
 from airflow_dq._storage.environment import SparkEnvironment
@@ -22,6 +23,7 @@ from airflow_dq._storage.fs.layout import Listing
 NANOS_AS_LONG = "spark.sql.legacy.parquet.nanosAsLong"
 _ARROW_TYPES = r"\b(dictionary<|duration\[|date64\[)"
 _READ_AS_BIGINT = re.compile(r"(?i)\tint64\t(none|null|.*nanos|int.*true)|\tint32\tint.*32.*false")
+_NANOSECONDS = re.compile(r"(?i)\tint64\t.*nanos")
 _DAY = 86_400 * 10**6
 
 
@@ -50,7 +52,7 @@ def layouts(env: SparkEnvironment, listing: Listing) -> list[Layout]:
 def is_misread(env: SparkEnvironment, path: str) -> bool:
     """Whether the engine would take this file's columns for other types than they are, and not say so."""
     if _hides_arrow_types(env):
-        return env.spark.conf.get(NANOS_AS_LONG, "false") == "true"
+        return env.setting(NANOS_AS_LONG) == "true"
     return bool(re.search(rf"\buint\d|{_ARROW_TYPES}", " ".join(map(str, _opened(env, path).schema_arrow.types))))
 
 
@@ -59,12 +61,16 @@ def _hides_arrow_types(env: SparkEnvironment) -> bool:
 
 
 def _by_spark(env: SparkEnvironment, listing: Listing, leaves: tuple[str, ...]) -> Layout:
-    before = str(env.spark.conf.get(NANOS_AS_LONG, "false"))
-    env.spark.conf.set(NANOS_AS_LONG, "true")
-    try:
+    if not any(_NANOSECONDS.search(leaf) for leaf in leaves):
         stored = files.schema_inside(env, listing.paths[:1], "parquet", {})
-    finally:  # the session may be the user's own
-        env.spark.conf.set(NANOS_AS_LONG, before)
+    elif env.backend.supports(Feature.SETTINGS):
+        with applied(env.spark, {NANOS_AS_LONG: "true"}):
+            stored = files.schema_inside(env, listing.paths[:1], "parquet", {})
+    else:
+        arrow = _opened(env, listing.paths[0]).schema.to_arrow_schema()
+        is_long = iter(bool(_NANOSECONDS.search(leaf)) for leaf in leaves)
+        stored = types.StructType([types.StructField(column.name, _from_arrow(column.type)) for column in arrow])
+        stored = cast(types.StructType, with_leaves(stored, lambda kind: types.LongType() if next(is_long) else kind))
     longs = iter(leaf.lower().split("\t")[-1] for leaf in leaves if _READ_AS_BIGINT.search(leaf))
 
     def meant(kind: types.DataType) -> types.DataType:

@@ -18,6 +18,6 @@ def lines(env: SparkEnvironment, paths: list[str]) -> DataFrame:
 
 
 def likeliest_first(paths: list[str], doubted: Iterable[str]) -> list[str]:
-    """`doubted` are names from `input_file_name()`."""
+    """`doubted` are files as the engine names them."""
     first = {urlsplit(unquote(name)).path for name in doubted}
     return sorted(paths, key=lambda path: urlsplit(path).path not in first)

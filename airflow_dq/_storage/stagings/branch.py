@@ -114,5 +114,5 @@ class IcebergBranch(Staging):
         return by_type(changes, list(map(sql.name, spark.table(table).columns)), is_added)
 
     def _log(self) -> IcebergLog:
-        self._run(f"REFRESH TABLE {self._table.address}")
+        self._env.refresh(self._table.address)
         return IcebergLog(self._env, self._table)

@@ -31,6 +31,7 @@ class CatalogTable:
     folder: str
     partitioning: list[PartitionField]
     is_bucketed: bool
+    properties: str = ""  # as [name=value,name=value]
 
 
 def table_name(name: str) -> str:
@@ -51,7 +52,8 @@ def describe(env: SparkEnvironment, name: str) -> CatalogTable | None:
     if format == "hive":
         serde = details.get("Serde Library", "").lower()
         format = next((known for known in ("parquet", "orc") if known in serde), "Hive text")
-    return CatalogTable(format, _folder(details.get("Location", "")), _partitioning(rows), "Num Buckets" in details)
+    folder, properties = _folder(details.get("Location", "")), details.get("Table Properties") or ""
+    return CatalogTable(format, folder, _partitioning(rows), "Num Buckets" in details, properties)
 
 
 def catalog_of(env: SparkEnvironment, name: str) -> str:
@@ -68,11 +70,15 @@ def full_name(env: SparkEnvironment, name: str) -> str:
 
 def format_of_new_table(env: SparkEnvironment, name: str, stated: str | None) -> str:
     catalog, _ = _catalog_and_database(env, name)
-    if env.spark.conf.get(f"spark.sql.catalog.{catalog}", None) != _ICEBERG_CATALOG:
-        return layout.format_named(stated) or "parquet"
+    if env.setting(f"spark.sql.catalog.{catalog}") != _ICEBERG_CATALOG:
+        return layout.format_named(stated) or env.backend.default_table_format(env.spark)
     if stated not in (None, "iceberg"):
         raise JobError(f"The catalog {catalog} holds only Iceberg tables, so {name} cannot be {stated}. Remove format.")
     return "iceberg"
+
+
+def is_in_hadoop_catalog(env: SparkEnvironment, table: str) -> bool:
+    return env.setting(f"spark.sql.catalog.{catalog_of(env, table)}.type") == "hadoop"
 
 
 def require_database(env: SparkEnvironment, table: str) -> None:
@@ -85,7 +91,7 @@ def require_database(env: SparkEnvironment, table: str) -> None:
             "whole table. Name that table: the rows are checked before they are written."
         )
     # In Iceberg's Hadoop catalog a database is only a folder, which comes with its first table.
-    if env.spark.conf.get(f"spark.sql.catalog.{catalog}.type", None) == "hadoop" or not database:
+    if is_in_hadoop_catalog(env, table) or not database:
         return
     if not env.spark.catalog.databaseExists(database):
         raise JobError(
@@ -100,8 +106,8 @@ def folder_of_new_table(env: SparkEnvironment, location: ResolvedLocation) -> st
         return _folder(path)
     catalog, database = _catalog_and_database(env, location.address)
     *parents, name = map(_unquoted, re.findall(_NAME_PART, location.address))
-    if env.spark.conf.get(f"spark.sql.catalog.{catalog}.type", None) == "hadoop":
-        warehouse = _folder(env.spark.conf.get(f"spark.sql.catalog.{catalog}.warehouse", None) or "")
+    if is_in_hadoop_catalog(env, location.address):
+        warehouse = _folder(env.setting(f"spark.sql.catalog.{catalog}.warehouse") or "")
         return "/".join([warehouse, *(parents[1:] if parents[:1] == [catalog] else parents), name])
     if catalog != "spark_catalog":
         return ""
@@ -119,8 +125,11 @@ def _catalog_and_database(env: SparkEnvironment, table: str) -> tuple[str, str]:
     """The table's catalog, and its database as the name spells it. That is empty for the current one."""
     *parents, _ = re.findall(_NAME_PART, table)
     first = _unquoted(parents[0]) if parents else ""
-    if first == "spark_catalog" or (first and env.spark.conf.get(f"spark.sql.catalog.{first}", None)):
+    if first == "spark_catalog" or (first and env.setting(f"spark.sql.catalog.{first}")):
         return first, ".".join(parents) if len(parents) > 1 else ""
+    # Those of Unity Catalog have no settings.
+    if len(parents) > 1 and first.lower() in (known.name.lower() for known in env.spark.catalog.listCatalogs()):
+        return first, ".".join(parents)
     return env.spark.catalog.currentCatalog(), ".".join(parents)
 
 

@@ -44,7 +44,7 @@ class CatalogTarget(FolderTarget):
         stated_partitions.require_among(write, own)
 
     def fixed_columns(self) -> types.StructType:
-        self._env.spark.catalog.refreshTable(self._name)
+        self._env.refresh(self._name)
         return self._env.spark.table(self._name).schema
 
     def _existing_schema(self, state: State) -> types.StructType:
@@ -75,7 +75,7 @@ class CatalogTarget(FolderTarget):
     def _on_files_changed(self) -> None:
         if self.partition_by:
             self._env.spark.sql(f"MSCK REPAIR TABLE {self._name} SYNC PARTITIONS").collect()
-        self._env.spark.catalog.refreshTable(self._name)
+        self._env.refresh(self._name)
 
 
 class NewCatalogTarget(Target):

@@ -45,7 +45,7 @@ class DeltaTarget(LakeTarget):
         """Delta skips a write whose txnVersion it has seen, but a rerun must replace its batch."""
         for name in ("txnAppId", "txnVersion"):
             setting = f"spark.databricks.delta.write.{name}"
-            if name.lower() in self._options or self._env.spark.conf.get(setting, None):
+            if name.lower() in self._options or self._env.setting(setting):
                 cause = f"the option {name}" if name.lower() in self._options else f"the setting {setting}"
                 raise JobError(
                     f"Nothing was written: with {cause}, Delta may skip a write to {self._location} and say nothing. "
@@ -78,20 +78,24 @@ class DeltaTarget(LakeTarget):
     @property
     def _has_own_description(self) -> bool:
         """Only a commit that has a transaction to be found by can leave the user's."""
-        is_stated = "usermetadata" in self._options or self._env.spark.conf.get(_DESCRIPTION, None)
+        is_stated = "usermetadata" in self._options or self._env.setting(_DESCRIPTION)
         return bool(is_stated) and self._env.backend.supports(Feature.DELTA_TRANSACTIONS)
 
     def _writer_options(self) -> dict[str, str]:
         given = {name: value for name, value in super()._writer_options().items() if name.lower() != "usermetadata"}
-        own = self._options.get("usermetadata") or self._env.spark.conf.get(_DESCRIPTION, None) or ""
+        own = self._options.get("usermetadata") or self._env.setting(_DESCRIPTION) or ""
         description = own if self._has_own_description else f"{own} {self._description}".lstrip()
         return {**given, **self._note.table.get("transaction", {}), "userMetadata": description}
 
     def _save(self, rows: DataFrame, mode: str, options: dict[str, str], partition_by: list[str] | None = None) -> None:
         """Where saveAsTable makes the table, it takes the description only from the session."""
-        makes_table = self._location.kind == "table" and mode != "append"
+        makes_table = self._location.kind == "table" and mode != "append" and self._has_settings
         with applied(self._env.spark, {_DESCRIPTION: self._writer_options()["userMetadata"]} if makes_table else {}):
             super()._save(rows, mode, options, partition_by)
+
+    @property
+    def _has_settings(self) -> bool:
+        return self._env.backend.supports(Feature.SETTINGS)
 
     def _session_for_commit(self) -> AbstractContextManager[SparkSession]:
         if not (transaction := self._note.table.get("transaction")):
@@ -185,6 +189,8 @@ class DeltaTarget(LakeTarget):
     def _replace_schema(self, rows: DataFrame) -> Commit:
         self._require_removable_rows()
         self._require_storable_names(rows.columns)
+        if self._location.kind == "table":
+            self._env.backend.require(Feature.SETTINGS, f"by which overwriteSchema on {self._location} is confirmed")
         partition_by = self._partitions_for_new_schema(rows)
         delta_partitions.refuse_unescaped_folders(self._env, self._location, self._metadata.partitions)
         delta_partitions.refuse_unwritable_values(self._env, rows, partition_by)

@@ -12,7 +12,7 @@ from airflow_dq._core import sql
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import ResolvedLocation
 from airflow_dq._engine import backends
-from airflow_dq._engine.backends import failures
+from airflow_dq._engine.backends import Feature, failures
 from airflow_dq._engine.backends.spark import applied
 from airflow_dq._engine.bind.columns import PLAIN
 from airflow_dq._storage.environment import SparkEnvironment
@@ -55,15 +55,14 @@ class IcebergTarget(LakeTarget):
 
     def _refuse_staging(self) -> None:
         """Under write-audit-publish, Iceberg puts a commit aside and reports success."""
-        conf = self._env.spark.conf
-        setting = next((name for name in _WAP_SETTINGS if conf.get(name, None)), None)
+        setting = next((name for name in _WAP_SETTINGS if self._env.setting(name)), None)
         if not setting:
             return
         if self.exists:
             enabled = self._properties.get(_WAP)
         else:
             prefix = f"spark.sql.catalog.{catalog.catalog_of(self._env, self._name)}.table"
-            enabled = conf.get(f"{prefix}-override.{_WAP}", None) or conf.get(f"{prefix}-default.{_WAP}", None)
+            enabled = self._env.setting(f"{prefix}-override.{_WAP}") or self._env.setting(f"{prefix}-default.{_WAP}")
         if (enabled or "").lower() == "true":
             raise JobError(
                 f"Nothing was written: with the setting {setting} and the property {_WAP}, Iceberg would put the "
@@ -76,7 +75,7 @@ class IcebergTarget(LakeTarget):
 
     def _refresh(self) -> None:
         """Iceberg's catalogs cache a table, and would hide what another try of this batch has committed."""
-        self._env.spark.sql(f"REFRESH TABLE {self._name}").collect()
+        self._env.refresh(self._name)
 
     @cached_property
     def _properties(self) -> dict[str, str]:
@@ -102,7 +101,7 @@ class IcebergTarget(LakeTarget):
     def _begin(self) -> dict[str, Any]:
         merge = {
             "may_merge": bool(self._merger or self._removed),
-            "application": self._env.spark.conf.get("spark.app.id", None),
+            "application": self._env.setting("spark.app.id"),
         }
         return {**super()._begin(), **merge, "branch": self._branch_name, "staged": self._staged}
 
@@ -265,6 +264,7 @@ class IcebergTarget(LakeTarget):
         self._run(merge_statements.replace_where(rows, condition))
 
     def _require_removable_rows(self) -> None:
+        self._env.backend.require(Feature.SETTINGS, f"by which a MERGE into {self._location} is confirmed")
         if self._properties.get(_ANY_SCHEMA, "").lower() == "true":
             raise JobError(
                 f"Replacing these rows of {self._location} takes a MERGE, which Spark cannot run on a table with "

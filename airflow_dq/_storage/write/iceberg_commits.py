@@ -101,7 +101,7 @@ class Branches:
             self._run(f"ALTER TABLE {self._table} DROP BRANCH IF EXISTS {name}")
 
     def _log(self) -> IcebergLog:
-        self._run(f"REFRESH TABLE {self._table}")
+        self._env.refresh(self._table)
         return IcebergLog(self._env, ResolvedLocation("table", self._table))
 
     def _run(self, statement: str) -> None:

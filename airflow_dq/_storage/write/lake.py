@@ -199,7 +199,12 @@ class LakeTarget(TableTarget):
         spark, view = self._env.spark, f"dq_{uuid.uuid4().hex}"
         self._permitted(merge.source).createTempView(view)
         # An engine that takes no settings for a commit still records its condition.
-        on = f"{merge.on} AND {sql.text(self._description)} IS NOT NULL"
+        description = sql.text(self._description)
+        if not self._env.backend.supports(Feature.SETTINGS):  # Spark would leave out what is constant
+            some_value = f"CAST(__dq_new.{sql.name(merge.source.columns[0])} IS NULL AS STRING)"
+            on = f"{merge.on} AND concat({description}, {some_value}) <> ''"
+        else:
+            on = f"{merge.on} AND {description} IS NOT NULL"
         statement = f"MERGE INTO {self._name_in_sql()} AS __dq_old USING {view} AS __dq_new ON {on} {merge.clauses}"
         try:
             with self._session_for_commit() as session:
