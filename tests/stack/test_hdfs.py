@@ -1,6 +1,7 @@
 """HDFS as source, target and work location, for the Spark of this environment."""
 
 import subprocess
+from types import SimpleNamespace
 
 import pyarrow.dataset
 import pytest
@@ -8,6 +9,8 @@ import pytest
 from airflow_dq._core.errors import JobError, SourceMissing
 from airflow_dq._launch.launcher import Launcher
 from airflow_dq._launch.work_files import work_files
+from airflow_dq._storage.ledger.holder import Holder
+from airflow_dq._storage.ledger.lock import Lock
 from tests import helpers
 from tests.helpers import BIN, POSITIVE, write_rows
 from tests.jvm import QUICK_JVM
@@ -90,3 +93,22 @@ def test_the_doctor_reaches_a_work_location_on_hdfs(hadoop, folder):
     lines = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()
     assert ["ok", "Work", "location", f"{hadoop.hdfs}{folder}"] in [line.split() for line in lines]
     assert hadoop.files.ls(folder) == []
+
+
+def test_a_user_who_may_write_only_the_target_shares_its_ledger(hadoop, folder, tmp_path):
+    from airflow_dq._core.jobs import ResolvedLocation
+    from airflow_dq._storage.fs.hadoop_store import HadoopStore
+    from airflow_dq._storage.ledger import places
+
+    hadoop.files.makedirs(f"{folder}/out")
+    hadoop.files.chmod(f"{folder}/out", "777")
+    target = ResolvedLocation("path", f"{hadoop.hdfs}{folder}/out")
+
+    def ledger_for(**variables):
+        client = Launcher(None, {"env_vars": variables}).hadoop_client()
+        store = HadoopStore(client.jvm(), client.configuration(), target.address)
+        entries = places.entries_of(SimpleNamespace(store=lambda path: store), target, "")
+        with Lock(entries, Holder("a test"), "the target"):
+            return str(entries)
+
+    assert ledger_for(HADOOP_USER_NAME="guest") == ledger_for() == f"{target.address}/.dq-ledger"

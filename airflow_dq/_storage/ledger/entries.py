@@ -9,6 +9,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from airflow_dq._core.errors import JobError
+from airflow_dq._engine.backends import failures
 from airflow_dq._storage.fs.stores import Store
 from airflow_dq._storage.postgres import Database, quote_text
 
@@ -113,6 +115,13 @@ class FolderEntries(Entries):
                 with other._store.open(f"{other.folder}/{part}/{file}") as content:
                     self._store.write(f"{self.folder}/{part}/{file}", content.read())
 
+    def clear(self) -> None:
+        """Of a ledger that has moved. Rows that wait there, and the lock of someone who waited, stay."""
+        for name in self.names():
+            if name in (self.RECORDS, self.PARTS) or name.endswith(".state"):
+                self.remove(name)
+        self._store.delete_if_empty(self.folder)
+
 
 class TableEntries(Entries):
     """Each call is a Spark job, so a listing brings the contents too."""
@@ -123,14 +132,23 @@ class TableEntries(Entries):
         self.address = f"{database.address}/{table.removeprefix('public.')}"
         self._listed: dict[str, str] = {}
         self._records = f"{table}_records"
-        self._exists = self._has_records = False
+        self._exists = self._has_records = self._has_put = False
 
     def __str__(self) -> str:
         return f"the table {self.table}"
 
     def names(self) -> list[str]:
         self._exists = self._exists or self.database.has_table(self.table)
-        return self._list_after() if self._exists else []
+        try:
+            return self._list_after() if self._exists else []
+        except failures.SPARK_ERRORS as error:
+            if "permission denied" not in str(error):
+                raise
+            raise JobError(
+                f"Nothing was written: this role may not use {self.table}, the ledger of {self.database.table}. "
+                "Its owner's next publish grants that to each role that may insert there. Or grant SELECT, INSERT, "
+                "UPDATE and DELETE on the tables whose names start with that."
+            ) from None
 
     def read(self, name: str) -> str | None:
         return self._listed.get(name)
@@ -138,8 +156,9 @@ class TableEntries(Entries):
     def put(self, name: str, content: str, remove: Sequence[str] = ()) -> list[str]:
         if not self._exists:
             self.create(f"CREATE TABLE IF NOT EXISTS {self.table} (name text PRIMARY KEY, content text NOT NULL)")
-            self._exists = True
-        return self._list_after(self.put_sql(name, content), *map(self._remove_sql, remove))
+        sharing = self._creating() if self._exists and not self._has_put else []
+        self._exists = self._has_put = True
+        return self._list_after(*sharing, self.put_sql(name, content), *map(self._remove_sql, remove))
 
     def refresh(self, name: str, content: str) -> None:
         self.database.execute_on_driver(
@@ -150,9 +169,26 @@ class TableEntries(Entries):
         self.database.execute(self._remove_sql(name))
 
     def create(self, *statements: str) -> None:
+        self.database.execute(*self._creating(*statements))
+
+    def _creating(self, *statements: str) -> list[str]:
         """Two sessions that create one table at once would fail, even with IF NOT EXISTS."""
         turn = f"SELECT pg_advisory_xact_lock(hashtext({quote_text(self.table.rpartition('.')[2])}))"
-        self.database.execute(turn, *statements)
+        return [turn, *statements, self._sharing_sql()]
+
+    def _sharing_sql(self) -> str:
+        """Give each role that may insert into the target the use of those of the ledger's tables that are ours."""
+        target, ledger = (f"to_regclass({quote_text(name)})" for name in (self.database.table, self.table))
+        missing = f"""
+            SELECT own.oid::regclass AS name, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS role
+            FROM pg_class own, pg_class ledger, pg_class target,
+                aclexplode(coalesce(target.relacl, acldefault('r', target.relowner))) granted
+            WHERE ledger.oid = {ledger} AND target.oid = {target} AND privilege_type = 'INSERT'
+                AND own.relnamespace = ledger.relnamespace AND own.relkind = 'r'
+                AND starts_with(own.relname, ledger.relname) AND pg_has_role(own.relowner, 'USAGE')
+                AND grantee NOT IN (SELECT own.relowner UNION SELECT grantee FROM aclexplode(own.relacl))"""
+        grant = "format('GRANT SELECT, INSERT, UPDATE, DELETE ON %s TO %s', one.name, one.role)"
+        return f"DO {quote_text(f'DECLARE one record; BEGIN FOR one IN {missing} LOOP EXECUTE {grant}; END LOOP; END')}"
 
     def filed(self, keys: list[str]) -> dict[str, Any]:
         self._has_records = self._has_records or self.database.has_table(self._records)

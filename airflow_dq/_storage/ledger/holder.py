@@ -24,7 +24,7 @@ class Holder:
     started: float = 0.0
     machine: str = field(default_factory=_this_machine)
     pid: int = field(default_factory=os.getpid)
-    heartbeat: float = field(default_factory=time.time)
+    heartbeat: float = 0.0  # it only has to change
 
     def to_json(self) -> str:
         return json.dumps({**asdict(self), "heartbeat": time.time()})

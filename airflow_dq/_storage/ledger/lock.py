@@ -78,11 +78,14 @@ class Lock:
             self.loads = Loads(self.entries, read_state(self.entries, self._names))
             self.save()  # from now on, a state that an earlier holder writes late is not the highest
         except BaseException:
-            self.__exit__()
+            self.leave()
             raise
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.leave()
+
+    def leave(self) -> None:
         self._released.set()
         if self._heart.is_alive():
             self._heart.join()
@@ -128,17 +131,18 @@ class Lock:
     def _wait_for_holder(self) -> list[str]:
         """Return a listing in which no lock is in force."""
         began = time.monotonic()
-        first_seen: dict[tuple[str, str], float] = {}
+        last_change: dict[str, tuple[str, float]] = {}  # by this machine's clock alone: another's may be wrong
         while True:
             names, now = self.entries.names(), time.monotonic()
             newest = _highest(names)
             in_force = []
             for name in _of_kind(names, "lock"):
                 if _highest([name]) == newest:
-                    content = self.entries.read(name) or ""
+                    content = self._content_of(name)
                     holder = Holder.from_json(content)
-                    # By either clock: the holder's may be ahead of ours.
-                    silence = max(time.time() - holder.heartbeat, now - first_seen.setdefault((name, content), now))
+                    if name not in last_change or last_change[name][0] != content:
+                        last_change[name] = content, now
+                    silence = now - last_change[name][1]
                     is_replaced = self._holder.is_retry_of(holder) and now - began > LEASE_SECONDS
                     if not (holder.has_ended or silence > LEASE_SECONDS or is_replaced):
                         in_force.append(holder)
@@ -150,6 +154,12 @@ class Lock:
                     f"with {in_force[0].work}. Run this again when that has ended."
                 )
             time.sleep(min(0.05 + (now - began) / 10, LEASE_SECONDS / _HEARTBEATS_PER_LEASE))
+
+    def _content_of(self, lock: str) -> str:
+        """S3A fails to read a file that is rewritten meanwhile, as by a heartbeat."""
+        with suppress(Exception):
+            return self.entries.read(lock) or ""
+        return ""
 
     def _beat(self) -> None:
         while not self._released.wait(LEASE_SECONDS / _HEARTBEATS_PER_LEASE):

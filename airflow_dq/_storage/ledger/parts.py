@@ -109,10 +109,11 @@ class _TableParts(Parts):
     def _write(self, name: str, rows: DataFrame) -> None:
         columns = ", ".join(f"{column} {_TYPES_IN_POSTGRESQL[kind]}" for column, kind in self._columns.items())
         index = quote_name(f"{self._table.rpartition('.')[2]}_by_part")
-        self._entries.create(
-            f'CREATE TABLE IF NOT EXISTS {self._table} (part text COLLATE "C", {columns})',
-            f"CREATE INDEX IF NOT EXISTS {index} ON {self._table} (part)",
-        )
+        if not self._database.has_table(self._table):  # only its owner may ask for an index, even one that exists
+            self._entries.create(
+                f'CREATE TABLE IF NOT EXISTS {self._table} (part text COLLATE "C", {columns})',
+                f"CREATE INDEX IF NOT EXISTS {index} ON {self._table} (part)",
+            )
         self._database.append(rows.selectExpr(f"'{name}' AS part", "*"), self._table)
 
     def _read(self, names: list[str]) -> DataFrame:

@@ -49,6 +49,7 @@ def locked(env: SparkEnvironment, write: Write) -> Iterator[Lock]:
                 target.recover(lock)
                 _tie(lock.loads, open_target(env, write) if left else target, write)
                 yield lock
+                places.bring_home(env, write.location, write.work_dir, lock)
                 return
 
 
@@ -87,7 +88,8 @@ def is_filled_from_json(env: SparkEnvironment, source: ResolvedLocation) -> bool
     if source.kind != "path":
         return False
     with suppress(JobError, OSError, *failures.SPARK_ERRORS):  # a reader needs no right to see a ledger
-        return read_state(places.entries_of(env, source, "")).has_json_types
+        entries = places.existing_entries_of(env, source.address)
+        return entries is not None and read_state(entries).has_json_types
     return False
 
 
@@ -120,12 +122,12 @@ def left_behind(write: Write, ledger: str, wanted: str) -> JobError:
 
 def _published_file(env: SparkEnvironment, write: Write) -> str:
     """One of the last commit, if the location is a folder."""
-    state = read_state(places.entries_of(env, write.location, "")) if write.location.kind == "path" else State()
-    return "".join(state.schema_file[1:2])
+    entries = places.existing_entries_of(env, write.location.address) if write.location.kind == "path" else None
+    return "".join(read_state(entries).schema_file[1:2]) if entries else ""
 
 
 def _has_moved(env: SparkEnvironment, write: Write, lock: Lock) -> bool:
-    """A catalog may put a new table elsewhere than expected, and its ledger is then there."""
+    """Whoever had the lock before may have brought the ledger home."""
     if write.location.kind != "table":
         return False
     return str(places.entries_of(env, write.location, write.work_dir)) != str(lock.entries)
@@ -255,16 +257,6 @@ class Writer:
             raise
         conclude()
         lock.save()
-        if _has_moved(self._env, self.write, lock):
-            self._move_ledger(lock)
-
-    def _move_ledger(self, lock: Lock) -> None:
-        with locked(self._env, self.write) as moved:
-            if not moved.state.tries:
-                assert isinstance(moved.entries, FolderEntries) and isinstance(lock.entries, FolderEntries)
-                moved.entries.copy_from(lock.entries)
-                moved.loads.state = lock.state
-                moved.save()
 
     def finish(self) -> None:
         """Note that the batch is whole. `commit` does this too."""

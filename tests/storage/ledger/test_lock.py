@@ -1,5 +1,6 @@
 """The lock by itself, on a local folder."""
 
+import itertools
 import json
 import subprocess
 import sys
@@ -55,6 +56,24 @@ def test_a_silent_holder_loses_the_lock_whatever_its_clock_says(entries, monkeyp
     entries.put("000000000001-a.lock", json.dumps(content))
     with lock_of(entries) as lock:
         assert [name for name in entries.names() if name.endswith(".lock")] == [lock.name]
+
+
+@pytest.mark.parametrize("trouble", ["a slow clock", "reads that meet a heartbeat"])
+def test_a_live_holder_keeps_the_lock(entries, monkeypatch, trouble):
+    monkeypatch.setattr(locks, "LEASE_SECONDS", 0.3)
+    monkeypatch.setattr(locks, "MAX_WAIT_SECONDS", 1)
+    entries.put("000000000001-a.lock", "")
+    beats = itertools.count()
+
+    def read(name):
+        beat = next(beats)
+        if trouble != "a slow clock" and beat % 2:
+            raise OSError("RemoteFileChangedException")
+        return json.dumps({"work": "elsewhere", "machine": "another", "heartbeat": beat})
+
+    monkeypatch.setattr(entries, "read", read)
+    with pytest.raises(JobError, match="has been busy"):
+        lock_of(entries).__enter__()
 
 
 def test_a_retry_takes_over_from_a_try_that_still_runs_whose_state_then_does_not_count(entries, monkeypatch):
