@@ -22,10 +22,8 @@ def configured() -> HistoryStore:
         return HistoryStore(found.host or "")
     if found.conn_type != "postgres":
         raise HistoryError(f"[dq] history_conn_id '{conn_id}' is of type {found.conn_type}, not postgres or sqlite.")
-    tls = {name: str(value) for name, value in found.extra_dejson.items() if name in connections.TLS_OPTIONS}
-    return HistoryStore(
-        sa.engine.URL.create("postgresql", found.login, found.password, found.host, found.port, found.schema, tls)
-    )
+    (user, password, port), options = connections.login_of(found), connections.client_options(found)
+    return HistoryStore(sa.engine.URL.create("postgresql", user, password, found.host, port, found.schema, options))
 
 
 def entry_of(document: dict[str, Any]) -> int | None:

@@ -85,9 +85,13 @@ class HistoryStore:
         return engine
 
     def _new_engine(self) -> sa.engine.Engine:
-        timeout = {"timeout": 60} if self.file else {"connect_timeout": 15}
+        options: dict[str, Any] = (
+            {"timeout": 60} if self.file else {"connect_timeout": self.url.query.get("connect_timeout", 15)}
+        )
+        if self.url.get_driver_name() == "psycopg":
+            options["prepare_threshold"] = None  # behind pgbouncer, a prepared statement is another client's
         # Without a pool, no connection is held through a long job or inherited by a fork.
-        return sa.create_engine(self.url, poolclass=sa.pool.NullPool, connect_args=timeout, future=True)
+        return sa.create_engine(self.url, poolclass=sa.pool.NullPool, connect_args=options, future=True)
 
     def probe(self) -> bool:
         """Whether the table exists yet. Raise `HistoryError` if no check could be stored. It changes nothing."""
