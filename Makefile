@@ -9,7 +9,7 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
 .PHONY: demo ui quick test test-stack test-lake lint java spark35 jars bench bench-watch bench-scale constraints
-.PHONY: test-stack-clusters test-stack-jobs
+.PHONY: test-stack-clusters test-stack-jobs test-services
 .PHONY: test-peers test-versions test-oldest test-newest test-lake-3.5 test-lake-4.0 test-lake-4.2 environments
 
 demo: $(READY)
@@ -23,7 +23,7 @@ quick: java
 	$(BIN)/pytest $(IN_PARALLEL) --quick $(ARGS)
 
 test: java
-	$(BIN)/pytest $(IN_PARALLEL) -m 'not stack and not lake and not peers' $(ARGS)
+	$(BIN)/pytest $(IN_PARALLEL) -m 'not stack and not lake and not peers and not services' $(ARGS)
 
 # The slow tests against clusters and servers. Fetching their jars needs Maven.
 test-stack: test-stack-clusters test-stack-jobs
@@ -57,6 +57,18 @@ test-lake-4.2: java .jars/spark-4.2/.ready
 test-peers: java .venv-peers/.ready .venv-soda3/.ready
 	$(BIN)/pytest $(IN_PARALLEL) -m peers tests/peers $(ARGS)
 
+# Managed Spark, deferred jobs and cloud stores, on loopback. Its servers need micromamba and npm.
+test-services: java spark35 jars .jars/stores/.ready .venv-services/.ready .tools/kubernetes/.ready .tools/azurite/.ready
+	.venv-services/bin/pytest -m services tests/services $(ARGS)
+
+.tools/kubernetes/.ready:
+	micromamba create --quiet --yes --prefix $(abspath $(@D)) --channel conda-forge kubernetes-server etcd
+	@touch $@
+
+.tools/azurite/.ready:
+	npm install --silent --prefix $(@D) azurite@3.35.0
+	@touch $@
+
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -89,7 +101,8 @@ EVERY_VERSION := tests/airflow/test_gate.py tests/airflow/test_compat.py
 
 test-oldest: .venv-oldest/.ready
 	.venv-oldest/bin/pytest -m 'not stack' $(EVERY_VERSION) tests/airflow/test_operators.py \
-		tests/airflow/test_monitoring.py tests/airflow/test_alerts.py tests/airflow/test_approval.py tests/ui $(ARGS)
+		tests/airflow/test_job_tasks.py tests/airflow/test_monitoring.py tests/airflow/test_alerts.py \
+		tests/airflow/test_approval.py tests/ui $(ARGS)
 
 test-newest: .venv-newest/.ready
 	.venv-newest/bin/pytest --dag-engine connect $(EVERY_VERSION) $(ARGS)
@@ -97,7 +110,7 @@ test-newest: .venv-newest/.ready
 # What the requirements leave open is resolved as of this day, so that a new release cannot break an environment.
 RESOLVED_ON := 2026-12-26
 
-.venv-oldest/.ready .venv-newest/.ready: .venv-%/.ready: requirements/%.txt pyproject.toml | $(READY)
+.venv-oldest/.ready .venv-newest/.ready .venv-services/.ready: .venv-%/.ready: requirements/%.txt pyproject.toml | $(READY)
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
 	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --exclude-newer $(RESOLVED_ON) --requirement $< --editable .
 	@touch $@
@@ -107,7 +120,7 @@ RESOLVED_ON := 2026-12-26
 	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --exclude-newer $(RESOLVED_ON) --requirement $<
 	@touch $@
 
-# Every Python that a test needs.
+# Every Python that CI needs.
 environments: spark35 .venv-oldest/.ready .venv-newest/.ready .venv-peers/.ready .venv-soda3/.ready
 
 # The connectors and servers that the tests of real clusters, stores and table formats use.

@@ -4,9 +4,11 @@ import inspect
 import sys
 from collections.abc import Mapping
 from datetime import timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow import __version__
+from airflow.sdk._shared.secrets_masker import redact
 
 from airflow_dq._core.errors import SuiteError
 
@@ -15,12 +17,17 @@ _AIRFLOW = tuple(int(part) for part in __version__.split(".")[:2])
 # Airflow 3.2 moved these into the Task SDK, and warns of the old places.
 if TYPE_CHECKING or _AIRFLOW >= (3, 2):
     from airflow.sdk import BaseBranchOperator, conf
-    from airflow.sdk.exceptions import AirflowFailException, AirflowNotFoundException, AirflowSkipException
+    from airflow.sdk.exceptions import (
+        AirflowFailException,
+        AirflowNotFoundException,
+        AirflowSkipException,
+        TaskDeferred,
+    )
     from airflow.sdk.observability.stats import Stats
     from airflow.sdk.plugins_manager import AirflowPlugin
 else:
     from airflow.configuration import conf
-    from airflow.exceptions import AirflowFailException, AirflowNotFoundException, AirflowSkipException
+    from airflow.exceptions import AirflowFailException, AirflowNotFoundException, AirflowSkipException, TaskDeferred
     from airflow.plugins_manager import AirflowPlugin
     from airflow.providers.standard.operators.branch import BaseBranchOperator
     from airflow.stats import Stats
@@ -32,8 +39,11 @@ __all__ = [
     "AirflowSkipException",
     "BaseBranchOperator",
     "Stats",
+    "TaskDeferred",
     "conf",
+    "dags_defined_by",
     "get_connection",
+    "redact",
     "response_timeout",
     "submit_arguments",
 ]
@@ -52,6 +62,19 @@ def get_connection(conn_id: str) -> Any:
     from airflow.models.connection import Connection
 
     return Connection.get_connection_from_secrets(conn_id)
+
+
+def dags_defined_by(file: Path) -> list[Any]:
+    if TYPE_CHECKING or _AIRFLOW >= (3, 2):
+        from airflow.dag_processing.dagbag import DagBag
+    else:
+        from airflow.models.dagbag import DagBag
+
+    sys.path.append(str(file.absolute().parent))  # as the folder of DAGs is
+    bag = DagBag(dag_folder=file.resolve(strict=True))
+    for error in bag.import_errors.values():
+        raise ValueError(error.strip().splitlines()[-1])
+    return list(bag.dags.values())
 
 
 def response_timeout(wait: timedelta) -> dict[str, Any]:

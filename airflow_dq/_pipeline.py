@@ -16,26 +16,30 @@ from airflow_dq._core.jobs import CheckJob, Decision, Destination, Published, Pu
 from airflow_dq._core.measurements import Measurements
 from airflow_dq._core.plan import Plan
 from airflow_dq._core.report import Halted, Report, Waiver
+from airflow_dq._core.slices import Claim
+from airflow_dq._core.wire import serializable
 from airflow_dq._suite.compiler import require_mode_for
 from airflow_dq._suite.model import Suite
 
 if TYPE_CHECKING:  # parsing a DAG must not load SQLAlchemy's dialects
     from airflow_dq.history._entries import Origin
-    from airflow_dq.history._slices import Claim
     from airflow_dq.history._store import HistoryStore
 
 
 class Runner(Protocol):
-    """Runs jobs on some Spark. It raises `SuiteError` or `JobError` if one cannot run."""
+    """Runs checks on some Spark. It raises `SuiteError` or `JobError` if one cannot run."""
 
     def measure(self, job: CheckJob) -> Measurements: ...
-
-    def publish(self, job: PublishJob) -> Published: ...
 
     def discard(self, staging: str) -> None:
         """Remove the rows that a check has staged."""
 
 
+class Publisher(Protocol):
+    def publish(self, job: PublishJob) -> Published: ...
+
+
+@serializable
 @dataclass(frozen=True)
 class Checked:
     report: Report
@@ -44,23 +48,29 @@ class Checked:
     table_folder: str | None = None  # as in `Measurements`
 
 
+@serializable
 @dataclass(frozen=True)
 class Prepared:
     """A check that is ready for Spark. `job` has its waivers and its slice."""
 
     job: CheckJob
-    history: "HistoryStore | None" = None
-    origin: "Origin | None" = None
     waivers: Mapping[str, Waiver] | None = None
-    claim: "Claim | None" = None
+    claim: Claim | None = None
 
 
 def check(runner: Runner, job: CheckJob, history: "HistoryStore | None", origin: "Origin | None" = None) -> Checked:
     """Return the result, whatever the verdict. `origin` names the history's entry; the default is the plan's time."""
     prepared = prepare(job, history, origin)
-    measured, checked = runner.measure(prepared.job), None
+    return finish(runner, prepared, runner.measure(prepared.job), history, origin)
+
+
+def finish(
+    runner: Runner, prepared: Prepared, measured: Measurements, history: "HistoryStore | None", origin: "Origin | None"
+) -> Checked:
+    """As `conclude`, and remove staged rows that no publish will take."""
+    checked = None
     try:
-        checked = conclude(runner, prepared, measured)
+        checked = conclude(runner, prepared, measured, history, origin)
         return checked
     finally:
         may_be_published = checked and (checked.report.verdict != "halt" or checked.decision.if_approved)
@@ -91,19 +101,23 @@ def prepare(job: CheckJob, history: "HistoryStore | None", origin: "Origin | Non
     if job.destination:
         job = replace(job, destination=_released.with_batches(history, job, job.destination))
         job = replace(job, released=_released.slices(history, job)) if job.source.incremental else job
-    return Prepared(job, history, origin, waivers, claim)
+    return Prepared(job, waivers, claim)
 
 
-def conclude(runner: Runner, prepared: Prepared, measured: Measurements) -> Checked:
+def conclude(
+    runner: Runner, prepared: Prepared, measured: Measurements, history: "HistoryStore | None", origin: "Origin | None"
+) -> Checked:
     job = replace(prepared.job, increment=measured.increment, audited=measured.audited, released=[]).on_slice(
         measured.slice
     )
-    plan, history, origin = job.plan, prepared.history, prepared.origin
-    if history is None or origin is None:
+    plan = job.plan
+    if history is None:
         report = policy.decide(plan, measured)
         return Checked(report, policy.decision(job, measured, report), None, measured.table_folder)
     from airflow_dq.history import _comparison, _slices
+    from airflow_dq.history._entries import Origin
 
+    origin = origin or Origin.outside_airflow(plan.now)
     if measured.profile:  # times are compared with the entry's date, so that a late run or a rerun is no change
         profile = _comparison.without_unknown_headings(history, plan, measured.profile, origin)
         measured = replace(measured, profile=profile.later_by(origin.at - plan.now))
@@ -139,7 +153,7 @@ def _with_segments_of_incidents(runner: Runner, job: CheckJob, measured: Measure
     return replace(report, rules=results)
 
 
-def publish(runner: Runner, checked: Checked, destination: Destination, history: "HistoryStore | None") -> Published:
+def publish(runner: Publisher, checked: Checked, destination: Destination, history: "HistoryStore | None") -> Published:
     """Write the very rows that were checked. Raise `Halted` on a halt."""
     published = runner.publish(publish_job(checked, destination, history))
     record_publish(checked, destination, published, history)

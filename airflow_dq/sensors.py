@@ -41,8 +41,12 @@ class QualitySensor(BaseSensorOperator, CheckTask):
         super().__init__(mode=mode, poke_interval=poke_interval, **kwargs)
         self.allow_warn = allow_warn
 
+    def _add_job_task(self) -> None:
+        """Each poke runs a job."""
+
     def poke(self, context: Context) -> PokeReturnValue:
         try:
+            self._settle(context)
             run = Run(self.suite.model_copy(update={"max_records": 0, "watch": None}))
             job = self._filled_in(run, context).compile()
             report = decide(job.plan, TaskRunner(self, context).measure(job))

@@ -92,6 +92,20 @@
         </dependency>
       </dependencies>
     </profile>
+    <!-- The connectors of Azure and Google, for Spark 3.5. -->
+    <profile>
+      <id>stores</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.hadoop</groupId><artifactId>hadoop-azure</artifactId><version>3.3.4</version>
+        </dependency>
+        <dependency>
+          <groupId>com.google.cloud.bigdataoss</groupId><artifactId>gcs-connector</artifactId>
+          <version>hadoop3-2.2.22</version><classifier>shaded</classifier>
+          <exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>
+        </dependency>
+      </dependencies>
+    </profile>
     <!-- The mini cluster, with HDFS and YARN. -->
     <profile>
       <id>hadoop</id>

@@ -3,7 +3,7 @@
 import inspect
 from types import ModuleType
 
-_OWN_TARGET = ("stack", "lake", "peers")
+_OWN_TARGET = ("stack", "lake", "peers", "services")
 _ASKED_FOR_LATE = ("apache", "sail", "spark", "postgresql")  # parameters by which a test chooses its fixture
 _PROCESSES = {"subprocess", "multiprocessing"}
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from airflow.sdk import Context
 
-from airflow_dq._airflow.spark_task import as_template
+from airflow_dq._airflow.spark_options import as_template
 from airflow_dq._airflow.suite_task import SuiteTask, rendered
 from airflow_dq._airflow.variables import require_used
 from airflow_dq._core.errors import SuiteError

@@ -1,71 +1,47 @@
 """The base of every task that runs a Spark job."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
-from airflow.sdk import BaseOperator, Context
+from airflow.sdk import BaseOperator, Context, TriggerRule
 from airflow.sdk.log import mask_secret
 
-from airflow_dq import _pipeline
-from airflow_dq._airflow.work import WorkLocation, work_root
-from airflow_dq._compat import AirflowFailException
+from airflow_dq._airflow import deferral, submitting
+from airflow_dq._airflow.job_task import JobTask
+from airflow_dq._airflow.spark_options import SUBMIT_OPTIONS, SparkOptions, as_template
+from airflow_dq._airflow.work import Order, WorkLocation, work_root
+from airflow_dq._compat import AirflowFailException, conf
 from airflow_dq._core.errors import JobError, SuiteError
-from airflow_dq._core.jobs import CheckJob, Credentials, Failure, Job, Published, PublishJob, Request, Result
+from airflow_dq._core.jobs import CheckJob, Credentials, Failure, Job, Request, Result, with_scratch
 from airflow_dq._core.measurements import Measurements
 from airflow_dq._launch import connections
+from airflow_dq._launch.job_folder import JobFolder
 from airflow_dq._launch.launcher import Launcher
-from airflow_dq._launch.work_files import JobFolder, work_files
-from airflow_dq._suite.addresses import without_assets
 from airflow_dq._suite.location import for_spark
 
 _Result = TypeVar("_Result")
-# The Spark provider's arguments that are passed on to it.
-SUBMIT_OPTIONS = (
-    *("conf", "packages", "exclude_packages", "repositories", "jars", "driver_class_path", "files", "py_files"),
-    *("archives", "driver_memory", "executor_memory", "executor_cores", "num_executors", "total_executor_cores"),
-    *("env_vars", "spark_binary", "properties_file", "deploy_mode", "yarn_queue", "name", "verbose", "keytab"),
-    *("principal", "proxy_user", "use_krb5ccache", "status_poll_interval", "post_submit_commands"),
-    *("track_driver_via_k8s_api", "yarn_track_via_rm_api", "yarn_rm_auth", "openlineage_inject_parent_job_info"),
-    *("openlineage_inject_transport_info",),
-)
-
-
-class SparkOptions:
-    """Holds the options so that Jinja renders them, while Airflow shows them without their secrets."""
-
-    template_fields: ClassVar[Sequence[str]] = ("values",)
-
-    def __init__(self, values: Mapping[str, Any]) -> None:
-        self.values = {name: value for name, value in values.items() if value is not None}
-
-    def secrets(self, option: str) -> dict[str, str]:
-        value = self.values.get(option)
-        return connections.secret_values(value) if isinstance(value, dict) else {}
-
-    def serialize(self) -> dict[str, Any]:
-        shown: dict[str, Any] = {}
-        for name, value in self.values.items():
-            if isinstance(value, dict):
-                shown[name] = {key: "***" if key in self.secrets(name) else str(v) for key, v in value.items()}
-            else:
-                shown[name] = type(value).__name__ if name == "yarn_rm_auth" else str(value)
-        return shown
-
-    def __repr__(self) -> str:
-        return repr(self.serialize())
 
 
 class SparkTask(BaseOperator):
+    """A subclass states its job in `_order`, and acts on the answer in `_conclude`.
+
+    The two run in different processes if the task defers, or has `submit`. They share only the order.
+    """
+
     template_fields: Sequence[str] = ("work_dir", "spark_options")
+    _job_task_id: str | None = None
 
     def __init__(
         self,
         *,
         conn_id: str | None = None,
         engine: str | None = None,
+        submit: submitting.Submit | None = None,
+        deferrable: bool | None = None,
         work_dir: str | os.PathLike[str] | None = None,
         conf: Mapping[str, Any] | None = None,
         packages: str | None = None,
@@ -85,11 +61,32 @@ class SparkTask(BaseOperator):
             raise ValueError(f"engine must be 'spark' or 'sail', not {engine!r}. Reach a server with conn_id.")
         if engine == "sail" and conn_id:
             raise ValueError(f"engine='sail' runs inside the task, but conn_id='{conn_id}' elsewhere. Pass one.")
+        if submit and (conn_id or engine):
+            raise ValueError(f"submit and {'conn_id' if conn_id else 'engine'} both say where Spark runs. Pass one.")
         self.conn_id = conn_id
         self.engine = engine
+        self.submit = submit
+        self.deferrable = _defers_by_default() if deferrable is None else deferrable
         self.work_dir = as_template(work_dir, "work_dir")
         self.spark_options = SparkOptions({name: as_template(given.get(name)) for name in SUBMIT_OPTIONS})
         self._stop: Callable[[], object] | None = None
+        self._for_its_operator = submitting.inherited_arguments(kwargs, deferrable)
+        self._add_job_task()
+
+    def _add_job_task(self) -> None:
+        """A mapped task or a sensor has none, and runs the operator itself."""
+        if self.submit and not self._job_task_id and self.has_dag() and self.dag.task_dict.get(self.task_id) is self:
+            job = JobTask.made_for(self)
+            super().set_upstream(job)
+            self._job_task_id, self.trigger_rule = job.task_id, TriggerRule.ALL_SUCCESS
+
+    @property
+    def roots(self) -> list[Any]:
+        """What is wired before this task comes before its job."""
+        return [self.dag.get_task(self._job_task_id)] if self._job_task_id else [self]
+
+    def set_upstream(self, task_or_task_list: Any, edge_modifier: Any = None) -> None:
+        BaseOperator.set_upstream(self.roots[0], task_or_task_list, edge_modifier)
 
     @property
     def _folder(self) -> Path:
@@ -108,16 +105,63 @@ class SparkTask(BaseOperator):
     def _launcher(self) -> Launcher:
         return Launcher(connections.get(self.conn_id) if self.conn_id else None, self.spark_options.values)
 
-    def _run(self, context: Context, job_in: Callable[[str], Job], expected: type[_Result]) -> _Result:
-        """Run the job that `job_in` makes for a scratch folder."""
-        work = self._work(context)
-        hidden = [v for option in ("conf", "env_vars") for v in self.spark_options.secrets(option).values()]
-        for secret in hidden:
+    def _settle(self, context: Context) -> None:
+        """Called once the templates are rendered, in each process that works for this task."""
+        for secret in self.spark_options.hidden:
             mask_secret(secret)
-        with work.job_folder() as folder:
-            job = job_in(folder.uri)
-            credentials = connections.credentials(job.locations)
-            result = self._launch(context, job, credentials, folder, hidden)
+
+    def _order(self, context: Context) -> Order:
+        raise NotImplementedError
+
+    def _without_spark(self, job: Any) -> Result | None:
+        """The result, if it takes no Spark."""
+        return None
+
+    def _conclude(self, context: Context, order: Order, result: Result) -> Any:
+        raise NotImplementedError
+
+    def _on_error(self, context: Context, error: Exception) -> None:
+        """A try has failed."""
+
+    def _after_last_try(self, context: Any) -> None:
+        """Also for what `execute` never sees: a broken template, a timeout or a dead worker."""
+
+    @contextmanager
+    def _failing_clearly(self, context: Context) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._on_error(context, error)
+            if isinstance(error, SuiteError | JobError):
+                raise task_error(error) from None
+            raise
+
+    def execute(self, context: Context) -> Any:
+        with self._failing_clearly(context):
+            self._settle(context)
+            if self._job_task_id and (answered := JobTask.answer_for(self, self._job_task_id, context)):
+                return self._conclude(context, *answered)
+            order = self._order(context)
+            result = self._without_spark(order.job)
+            if result is None and self.deferrable and not self.submit:
+                deferral.defer_if_remote(self, context, order)
+            return self._conclude(context, order, result or self._run(context, order.job))
+
+    def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
+        try:
+            return super().resume_execution(next_method, next_kwargs, context)
+        except BaseException:
+            if next_method != deferral.RESUME:  # its time is up, or its trigger has failed
+                self._settle(context)
+                deferral.end_job(self, context)
+            raise
+
+    def _resume(self, context: Context, event: dict[str, Any]) -> Any:
+        with self._failing_clearly(context):
+            self._settle(context)
+            return self._conclude(context, *deferral.answer(self, context, event))
+
+    def _expect(self, expected: type[_Result], result: Result, context: Context) -> _Result:
         if isinstance(result, Failure):
             raise self._error_of(result, context)
         if not isinstance(result, expected):
@@ -129,30 +173,28 @@ class SparkTask(BaseOperator):
             return failure.error()
         return failure.error(f"{self._work(context).keep({'error.txt': failure.detail})}/error.txt")
 
-    def _launch(
-        self,
-        context: Context,
-        job: Job,
-        credentials: Credentials,
-        folder: JobFolder,
-        hidden: list[str],
-    ) -> Result:
+    def _run(self, context: Context, job: Job) -> Result:
+        """Wait for the job here."""
+        with self._work(context).job_folder() as folder:
+            return self._launch(context, job, connections.credentials(job.locations), folder)
+
+    def _launch(self, context: Context, job: Job, credentials: Credentials, folder: JobFolder) -> Result:
+        if self.submit:
+            return submitting.run_here(self, context, job, folder)
         launcher = self._launcher()
         connection = launcher.connection
         if self.engine == "sail":
-            return self._run_in_this_process("sail", job, credentials, hidden)
+            return self._run_in_this_process("sail", with_scratch(job, folder.uri), credentials, [])
         if connection and connection.conn_type == "spark_connect":
-            from airflow.providers.apache.spark.hooks.spark_connect import SparkConnectHook
-
-            url = SparkConnectHook(connection.conn_id).get_connection_url()
-            return self._run_in_this_process(url, job, credentials, [*hidden, connection.password or ""])
+            url, hidden = connections.connect_url(connection)
+            return self._run_in_this_process(url, with_scratch(job, folder.uri), credentials, hidden)
         if connection and connection.conn_type not in ("spark", "k8s"):
-            raise JobError(f"conn_id '{self.conn_id}' is of type {connection.conn_type}, not spark or spark_connect.")
+            raise submitting.refusal_of(connection)
         from airflow_dq._launch.submit import Submission
 
-        submission = Submission(launcher, folder)
+        submission = Submission(launcher, folder, Request(job))
         self._stop = submission.stop
-        return submission.run(Request(job), credentials, context)
+        return submission.run(credentials, context)
 
     def _run_in_this_process(self, engine: str, job: Job, credentials: Credentials, hidden: list[str]) -> Result:
         from airflow_dq._job import runner
@@ -166,7 +208,7 @@ class SparkTask(BaseOperator):
         with session(engine, conf) as spark:
             self._stop = spark.interruptAll
             try:
-                return runner.run(SparkEnvironment(spark, credentials), job, hidden)
+                return runner.run(SparkEnvironment(spark, credentials), job, [*self.spark_options.hidden, *hidden])
             finally:
                 self._stop = None
 
@@ -175,58 +217,28 @@ class SparkTask(BaseOperator):
             self._stop()
 
 
+def _defers_by_default() -> bool:
+    return bool(conf.getboolean("operators", "default_deferrable", fallback=False))
+
+
+def after_last_try(context: Any) -> None:
+    """A failure callback. In Airflow 3.1, context["task"] is not the copy that ran."""
+    if isinstance(task := context["ti"].task, SparkTask):
+        task._after_last_try(context)
+
+
 @dataclass(frozen=True)
 class TaskRunner:
-    """Runs the pipeline's jobs on a task's engine."""
+    """Runs a further check on a task's engine, and waits for it."""
 
     task: SparkTask
     context: Context
 
     def measure(self, job: CheckJob) -> Measurements:
-        return self.task._run(self.context, lambda scratch: job, Measurements)
-
-    def publish(self, job: PublishJob) -> Published:
-        from airflow_dq._job import rehearsal
-
-        if published := rehearsal.perform(job):
-            return published
-        job = replace(job, work_dir=self.task._work_root)
-        return self.task._run(self.context, lambda scratch: replace(job, scratch=scratch), Published)
+        return self.task._expect(Measurements, self.task._run(self.context, job), self.context)
 
     def discard(self, staging: str) -> None:
-        _pipeline.discard_staged(staging, lambda: work_files(staging, self.task._launcher).delete(staging))
-
-
-def argument_of(task: Any, name: str) -> Any:
-    """An argument of another task in the DAG, before Jinja. None if it has no such one, or is mapped over it."""
-    return (task.partial_kwargs if task.is_mapped else vars(task)).get(name)
-
-
-@dataclass(frozen=True)
-class Engine:
-    """Where and how a task runs Spark. Its options may hold secrets, so it is read from the DAG and never stored."""
-
-    conn_id: str | None
-    name: str | None
-    options: Mapping[str, Any] = field(compare=False, repr=False)
-
-    @classmethod
-    def of(cls, task: Any) -> "Engine":
-        held = argument_of(task, "spark_options")  # which a mapped task has not gathered yet
-        options = held or SparkOptions({name: argument_of(task, name) for name in SUBMIT_OPTIONS})
-        return cls(argument_of(task, "conn_id"), argument_of(task, "engine"), options.values)
-
-    def follows(self, check: "Engine") -> bool:
-        """Whether a publish with this engine runs on the check's, whose options it then inherits."""
-        return self == check or not (self.conn_id or self.name)
-
-
-def as_template(value: Any, role: str = "location") -> Any:
-    """A path object or an Asset as text, so that Jinja renders it and Airflow can store it."""
-    value = without_assets(value, role)
-    if isinstance(value, dict):
-        return {key: as_template(item) for key, item in value.items()}
-    return str(value) if isinstance(value, os.PathLike) or type(value).__name__ == "ObjectStoragePath" else value
+        self.task._work(self.context).discard(staging)
 
 
 def task_error(error: SuiteError | JobError) -> Exception:

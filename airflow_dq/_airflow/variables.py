@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from airflow_dq._airflow.spark_task import argument_of
+from airflow_dq._airflow.spark_options import argument_of
 from airflow_dq._core.variable_values import written
 from airflow_dq._suite import usage
 from airflow_dq._suite.destination import TEMPLATED

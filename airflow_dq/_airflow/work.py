@@ -6,17 +6,43 @@ import re
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from airflow_dq import _pipeline
 from airflow_dq._compat import conf
+from airflow_dq._core import driver_protocol, wire
+from airflow_dq._core.jobs import Request
+from airflow_dq._launch import script
+from airflow_dq._launch.job_folder import JobFolder
 from airflow_dq._launch.launcher import Launcher
-from airflow_dq._launch.work_files import JobFolder, WorkFiles, work_files
+from airflow_dq._launch.work_files import WorkFiles, work_files
 from airflow_dq._suite.location import absolute, for_spark
 
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_NOTES = "notes.json"
+
+
+@dataclass(frozen=True)
+class Order:
+    """A job, and what its task must remember to act on the answer. Both travel as JSON."""
+
+    job: Any
+    notes: Any = None
+
+    def leave_notes(self, folder: JobFolder) -> None:
+        folder.write(_NOTES, wire.dumps(self.notes))
+
+    @classmethod
+    def left_in(cls, folder: JobFolder) -> "tuple[Order, Request] | None":
+        asked, notes = folder.read(driver_protocol.REQUEST), folder.read(_NOTES)
+        if asked is None or notes is None:
+            return None
+        request = wire.loads(asked, Request)
+        return cls(request.job, wire.loads(notes, object)), request
 
 
 def work_root(work_dir: str | None, folder: Path) -> str:
@@ -36,23 +62,54 @@ class WorkLocation:
         self._task = f"{readable}-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
         self._is_first_try = ti.try_number <= 1
         self._today = datetime.now(UTC).date()
+        # With the root in it, two Airflows that run the same DAG on one cluster differ.
+        self.owner = hashlib.sha256(f"{self.root} {self._task}".encode()).hexdigest()[:32]
 
     @cached_property
     def _files(self) -> WorkFiles:
         return work_files(self.root, self._launcher)
 
+    def new_job_path(self) -> str:
+        return f"{self.root}/jobs/{self._today}.{self._task}.{uuid.uuid4().hex[:12]}"
+
+    def make_job_folder(self, path: str) -> JobFolder:
+        """Any that an earlier try left goes first."""
+        follows_a_try = self.remove_job_folders() or not self._is_first_try
+        self._files.make_folder(path)
+        return replace(self.job_folder_at(path), follows_a_try=follows_a_try)
+
+    def job_folder_at(self, path: str) -> JobFolder:
+        return JobFolder(self._files, path, self.owner)
+
+    def remove_job_folders(self) -> bool:
+        """Return whether this task had one."""
+        return any(self._is_own(name) for name in self._prune("jobs"))
+
     @contextmanager
     def job_folder(self) -> Iterator[JobFolder]:
-        """A new folder for one job. It goes afterwards, as does any that a killed try left."""
-        found_own_folder = any(self._is_own(name) for name in self._prune("jobs"))
-        folder = f"{self.root}/jobs/{self._today}.{self._task}.{uuid.uuid4().hex[:12]}"
-        self._files.make_folder(folder)
-        # With the root in it, two Airflows that run the same DAG on one cluster differ.
-        owner = hashlib.sha256(f"{self.root} {self._task}".encode()).hexdigest()[:32]
+        """A new folder for one job, which goes afterwards."""
+        folder = self.make_job_folder(self.new_job_path())
         try:
-            yield JobFolder(self._files, folder, owner, follows_a_try=found_own_folder or not self._is_first_try)
+            yield folder
         finally:
-            self._files.delete(folder)
+            folder.delete()
+
+    @property
+    def script(self) -> str:
+        """As Spark addresses it."""
+        return for_spark(f"{self.root}/scripts/{script.name()}")
+
+    def put_script(self) -> None:
+        file = f"{self.root}/scripts/{script.name()}"
+        if self._files.read(file) != script.text():
+            self._files.make_folder(f"{self.root}/scripts")
+            self._files.write(file, script.text())
+
+    def discard(self, staging: str) -> None:
+        """Remove staged rows. In the work location's bucket, its connection opens them."""
+        bucket = "/".join(self.root.split("/")[:3])
+        path = re.sub(f"^{re.escape(for_spark(bucket))}(?=/)", lambda _: bucket, staging)
+        _pipeline.discard_staged(staging, lambda: work_files(path, self._launcher).delete(path))
 
     def keep(self, files: dict[str, str]) -> str:
         """Store files for the retention time, in a new folder, and return it."""

@@ -16,20 +16,25 @@ from rich.text import Text
 
 from airflow_dq._cli import terminal
 from airflow_dq._core import secrets
-from airflow_dq._core.errors import JobError
+from airflow_dq._core.errors import JobError, SuiteError
 from airflow_dq._launch import versions
 from airflow_dq._launch.processes import environment
 from airflow_dq._launch.versions import Diagnosis
 from airflow_dq._suite.location import absolute
 
 _PROBLEMS = 1
-_WORK, _HISTORY = "Work location", "History"
+_WORK, _HISTORY, _JOB = "Work location", "History", "Spark job"
 _LOGIN = re.compile(r"://[^/@]*:(?!\d+/).*@")  # a key may hold slashes
 
 
 def doctor(
     work_dir: Annotated[str | None, typer.Option(metavar="PATH", help="The work location. Default: Airflow's.")] = None,
     url: Annotated[str | None, typer.Option("--history", metavar="URL", help="Default: Airflow's.")] = None,
+    job: Annotated[bool, typer.Option("--job", help="Also run a tiny Spark job, as a gate would.")] = False,
+    conn_id: Annotated[str | None, typer.Option(metavar="ID", help="Run that job with this connection.")] = None,
+    dag: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Run that job as each gate in this DAG file would.")
+    ] = None,
 ) -> None:
     """Say what is installed, whether it fits together, and whether the work location and the history can be reached."""
     # Airflow logs to standard output, and makes its log folder when it is imported.
@@ -39,6 +44,8 @@ def doctor(
         environment({"AIRFLOW__LOGGING__BASE_LOG_FOLDER": logs}),
     ):
         diagnoses = _diagnose(work_dir, url)
+        if job or conn_id or dag:
+            diagnoses += _jobs(work_dir, conn_id, dag)
     console = terminal.console()
     for diagnosis in diagnoses:
         state = ("problem ", "bold red") if diagnosis.problem else ("ok      ", "green")
@@ -70,6 +77,26 @@ def _diagnose(work_dir: str | None, url: str | None) -> list[Diagnosis]:
         _work_location(work_dir, has_airflow),
         _history(url, has_airflow),
     ]
+
+
+def _jobs(work_dir: str | None, conn_id: str | None, dag: Path | None) -> list[Diagnosis]:
+    if not versions.airflow_version():
+        return [Diagnosis(_JOB, "not run", "It runs as a task would, which takes Airflow.")]
+    from airflow_dq._airflow import trial
+
+    try:
+        tasks = trial.tasks_in(dag) if dag else [trial.plain_task(work_dir, conn_id)]
+    except Exception as error:  # a DAG file may raise anything
+        return [Diagnosis(_JOB, "not run", f"{dag} cannot be loaded: {_cause(error)}.")]
+    diagnoses = []
+    for task in tasks:
+        whose = f"{task.dag_id}.{task.task_id}: " if dag else ""
+        try:
+            diagnoses.append(Diagnosis(_JOB, f"{whose}the driver reaches {trial.run(task)}"))
+        except Exception as error:
+            cause = str(error) if isinstance(error, JobError | SuiteError) else f"{_cause(error)}."
+            diagnoses.append(Diagnosis(_JOB, f"{whose}no answer came through the work location", cause))
+    return diagnoses or [Diagnosis(_JOB, "not run", f"{dag} has no gate.")]
 
 
 def _after_importing(diagnosis: Diagnosis, module: str, fix: str) -> Diagnosis:

@@ -357,6 +357,9 @@ class Failure:
     lines: list[str]
     detail: str = ""  # the engine's own words, which may quote rows and so stay out of logs
 
+    def about(self, table: str) -> Failure:
+        return replace(self, lines=[f"Table '{table}': {line}" for line in self.lines])
+
     def error(self, detail_file: str | None = None) -> Exception:
         lines = list(self.lines)
         if detail_file:
@@ -398,12 +401,29 @@ Job = Union[
 Result = Union[Measurements, Measured, Published, PublishedAll, StagingName, Replayed, Synced, Backfilled, Failure]
 
 
+def with_scratch(job: Job, folder: str) -> Job:
+    if isinstance(job, PublishTogether):
+        return PublishTogether([replace(one, scratch=folder) for one in job.publishes])
+    return replace(job, scratch=folder) if isinstance(job, (PublishJob, ReplayJob)) else job
+
+
+def failure_in(result: Result, job: Job) -> Failure | None:
+    """What makes the whole job fail. One suite of a monitor does not, and neither does an empty quarantine."""
+    if isinstance(result, PublishedAll):
+        return result.failure
+    parts = result.results if isinstance(result, Measured) and isinstance(job, CheckTogether) else [result]
+    return next((one for one in parts if isinstance(one, Failure) and one.kind != QuarantineMissing.__name__), None)
+
+
 @serializable
 @dataclass(frozen=True)
 class Request:
     """A job and a number used once, so that no earlier answer can be taken for this one's."""
 
     job: Job
+    # Spark settings without their secrets, for a driver whose command line another program makes.
+    conf: dict[str, str] = field(default_factory=dict)
+    default_conf: dict[str, str] = field(default_factory=dict)
     nonce: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @property

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import base64
+import hashlib
 import json
 import os
 import re
 from collections.abc import Iterable
 from typing import Any
 
-KEY_VARIABLE = "AIRFLOW_DQ_PAD"
 _SECRET_NAME = re.compile(
     r"(?i)(passw(or)?d|passphrase|pwd|secret|token|credential|authorization|(api|access|private|secret)[._-]?key"
     r"|secret_?access_?key|access_?key_?id)$|account\.key|\.secret\.[\w.]*windows\.net$|\.sas\."
@@ -31,19 +31,22 @@ def redact(message: str, secrets: Iterable[str] = ()) -> str:
     return _INLINE_SECRET.sub(lambda found: (found[1] or found[2]) + "***", message)
 
 
-def seal(secrets: dict[str, Any]) -> tuple[str, str]:
-    """Split into two halves that each look random: a one-time pad, and the text under it.
+def new_key() -> str:
+    return f"k{os.urandom(32).hex()}"  # the letter keeps Jinja from reading a number
 
-    Cluster mode offers only the command line and files, and neither may hold a password.
+
+def seal(secrets: dict[str, Any], key: str) -> str:
+    """Encrypt with a key that is used once.
+
+    A cluster offers only the command line and files, and neither may hold a password. So each gets one half.
     """
-    plain = json.dumps(secrets).encode()
-    pad = os.urandom(len(plain))
-    return base64.b16encode(_xor(plain, pad)).decode(), base64.b16encode(pad).decode()
+    return base64.b16encode(_xor(json.dumps(secrets).encode(), key)).decode()
 
 
-def unseal(sealed: str, pad: str) -> dict[str, Any]:
-    return dict(json.loads(_xor(base64.b16decode(sealed), base64.b16decode(pad))))
+def unseal(sealed: str, key: str) -> dict[str, Any]:
+    return dict(json.loads(_xor(base64.b16decode(sealed), key)))
 
 
-def _xor(left: bytes, right: bytes) -> bytes:
-    return bytes(a ^ b for a, b in zip(left, right))
+def _xor(content: bytes, key: str) -> bytes:
+    """The driver's Python has no cipher, so SHAKE stretches the key."""
+    return bytes(a ^ b for a, b in zip(content, hashlib.shake_256(key.encode()).digest(len(content))))

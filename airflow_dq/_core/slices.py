@@ -51,6 +51,15 @@ class Slice:
 
 @serializable
 @dataclass(frozen=True)
+class Claim:
+    """The slice that a check without a target is about to judge."""
+
+    slice: Slice
+    own: int | None = None  # the history's slice, if the check has run before
+
+
+@serializable
+@dataclass(frozen=True)
 class ReleasedSlice:
     """One that a gate published under release 0.1, which kept its marks in the history."""
 

@@ -8,7 +8,8 @@ from airflow.sdk import DAG, TaskGroup
 
 from airflow_dq._airflow.alerts import Notifiers
 from airflow_dq._gate.wiring import Gate, given, taken
-from airflow_dq.operators._several import CheckAllTask, PublishAllTask
+from airflow_dq.operators._publish_several import PublishAllTask
+from airflow_dq.operators._several import CheckAllTask
 
 
 def quality_gates(

@@ -1,78 +1,69 @@
-"""What spark-submit starts: reads a request from the work location, and writes its answer beside it."""
+"""What the job's script starts: reads a request from the work location, and writes its answer beside it."""
 
 from __future__ import annotations
 
 import os
-import signal
-import socket
-import sys
-import threading
-import time
-from contextlib import suppress
-
-from pyspark import SparkContext
-from pyspark.sql import SparkSession
+import uuid
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
 
 from airflow_dq._core import driver_protocol, secrets, wire
-from airflow_dq._core.jobs import Answer, Failure, Request
-from airflow_dq._job import runner
+from airflow_dq._core.errors import SuiteError
+from airflow_dq._core.jobs import Answer, Request, Result, failure_in, with_scratch
+from airflow_dq._job import driver_session, lifeline, runner
 from airflow_dq._storage.environment import SparkEnvironment
-from airflow_dq._storage.fs.hadoop_store import HadoopStore, alias_s3, hadoop_configuration
 from airflow_dq._storage.fs.local_store import LocalStore
 from airflow_dq._storage.fs.stores import Store
 
 
-def main(folder: str) -> int:
-    _end_with_the_task()
-    pad = os.environ.pop(secrets.KEY_VARIABLE, "")
+def main(arguments: Sequence[str]) -> None:
+    """It ends well by returning: some services take any SystemExit for a failure. They also add arguments."""
+    lifeline.end_with_local_task()
+    flags = dict(zip(arguments, arguments[1:]))
+    folder = flags.get(driver_protocol.FOLDER_FLAG)
+    if not folder:
+        raise SystemExit("The job was started without its arguments. Give the operator job.arguments.")
+    key = flags.get(driver_protocol.KEY_FLAG) or os.environ.pop(driver_protocol.KEY_VARIABLE, "")
     # On the task's machine, the secrets come first: the work location may need them.
     local_file = os.environ.pop(driver_protocol.SEALED_VARIABLE, None)
-    opened = secrets.unseal(_read(LocalStore(), local_file), pad) if local_file else {}
-    store = _store_before_the_session(folder, opened.get("conf", {}))
-    if not store.kind(f"{folder}/{driver_protocol.REQUEST}"):
-        print(f"The driver cannot see {folder}. {driver_protocol.SHARE_WORK_DIR}", file=sys.stderr)
-        return 1
-    request = wire.loads(_read(store, f"{folder}/{driver_protocol.REQUEST}"), Request)
-    if pad and not local_file:
-        opened = secrets.unseal(_read(store, f"{folder}/{driver_protocol.SEALED}"), pad)
-    spark = SparkSession.builder.config(map=opened.get("conf", {})).getOrCreate()
-    env = SparkEnvironment(spark, opened.get("credentials", {}))
-    if env.backend.has_driver:
-        alias_s3(spark._jsc.hadoopConfiguration())
-    result = runner.run(env, request.job, opened.get("conf", {}).values())
-    store.write(f"{folder}/{driver_protocol.ANSWER}", wire.dumps(Answer(request.fingerprint, result)).encode())
-    spark.stop()
-    return int(isinstance(result, Failure))
+    opened = secrets.unseal(_read(LocalStore(), local_file) or "", key) if local_file else {}
+    store = driver_session.store_of(folder, opened.get("conf", {}))
+    asked = _read(store, f"{folder}/{driver_protocol.REQUEST}")
+    if asked is None:
+        raise SystemExit(f"The driver cannot see {folder}, or its task has ended. {driver_protocol.SHARE_WORK_DIR}")
+    request, answer_file = wire.loads(asked, Request), f"{folder}/{driver_protocol.ANSWER}"
+    sealed = _read(store, f"{folder}/{driver_protocol.SEALED}")
+    with ExitStack() as cleanup:
+        if answered := _read(store, answer_file):  # the job was started twice
+            result = wire.loads(answered, Answer).result
+        else:
+            lifeline.end_with_heartbeat(store, f"{folder}/{driver_protocol.HEARTBEAT}")
+            result = _run(request, folder, secrets.unseal(sealed, key) if sealed else opened, cleanup)
+            if answered := _read(store, answer_file):  # and its other start was quicker
+                result = wire.loads(answered, Answer).result
+            elif store.kind(f"{folder}/{driver_protocol.REQUEST}"):
+                store.write(answer_file, wire.dumps(Answer(request.fingerprint, result)).encode())
+        if sealed:
+            store.delete(f"{folder}/{driver_protocol.SEALED}")
+    failure = failure_in(result, request.job)
+    # The task fails on a broken suite without a retry, which it could not if its operator had failed first.
+    if failure and failure.kind != SuiteError.__name__:
+        raise SystemExit("\n".join(failure.lines))
 
 
-def _store_before_the_session(folder: str, secret_conf: dict[str, str]) -> Store:
-    """A remote driver's session needs the secrets in the work location, so that is opened first."""
-    if folder.startswith("/"):
-        return LocalStore()
-    SparkContext._ensure_initialized()
-    return HadoopStore(SparkContext._jvm, hadoop_configuration(SparkContext._jvm, secret_conf), folder)
+def _run(request: Request, folder: str, opened: dict[str, Any], cleanup: ExitStack) -> Result:
+    hidden = opened.get("conf", {})
+    try:
+        spark = cleanup.enter_context(driver_session.session({**request.conf, **hidden}, request.default_conf))
+    except Exception as error:
+        return runner.failure(error, list(hidden.values()))
+    job = with_scratch(request.job, f"{folder}/{uuid.uuid4().hex[:12]}")  # not that of another start
+    return runner.run(SparkEnvironment(spark, opened.get("credentials", {})), job, hidden.values())
 
 
-def _read(store: Store, path: str) -> str:
+def _read(store: Store, path: str) -> str | None:
+    if not store.kind(path):
+        return None
     with store.open(path) as file:
         return file.read().decode()
-
-
-def _end_with_the_task() -> None:
-    """A task that is killed outright cannot stop its job, which could then commit beside the retry."""
-    host, _, task = os.environ.get(driver_protocol.OWNER_VARIABLE, "").rpartition(":")
-    if host != socket.gethostname():
-        return
-    launcher = os.getppid()
-
-    def watch() -> None:
-        with suppress(ProcessLookupError):
-            while os.getppid() == launcher:
-                with suppress(PermissionError):
-                    os.kill(int(task), 0)
-                time.sleep(0.2)
-        if os.getppid() == launcher and "PYSPARK_GATEWAY_PORT" in os.environ:
-            os.kill(launcher, signal.SIGKILL)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()

@@ -1,6 +1,6 @@
-"""Reaches HDFS and YARN from a task, through the Hadoop client inside Spark's own jars.
+"""Reaches HDFS, YARN and Kubernetes from a task, through the clients inside Spark's own jars.
 
-So a worker needs no `hdfs` or `yarn` command, and the cluster's settings apply as they do to spark-submit.
+So a worker needs no `hdfs`, `yarn` or `kubectl` command, and the cluster's settings apply as they do to spark-submit.
 """
 
 import os
@@ -8,6 +8,7 @@ import re
 import struct
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,6 +26,7 @@ _QUICK_START = "-XX:TieredStopAtLevel=1"
 _SETTINGS = ("HADOOP_", "YARN_", "SPARK_", "JAVA_", "KRB5")
 # Each JVM stays for the next use. It ends when its input closes, so at the latest with this process.
 _started: dict[str, tuple["subprocess.Popen[bytes]", Any]] = {}
+_starting = threading.Lock()  # the triggerer asks from several threads
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,8 +38,9 @@ class HadoopClient:
     def jvm(self) -> Any:
         settings = {name: value for name, value in self._environment().items() if name.startswith(_SETTINGS)}
         key = repr((self.command, settings, self.variables, self.hidden_conf))
-        if key not in _started or _started[key][0].poll() is not None:
-            _started[key] = self._start()
+        with _starting:
+            if key not in _started or _started[key][0].poll() is not None:
+                _started[key] = self._start()
         return _started[key][1].jvm
 
     def configuration(self) -> Any:

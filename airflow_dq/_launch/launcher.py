@@ -15,6 +15,9 @@ from airflow_dq._launch.hadoop import HadoopClient
 # Spark hands these on to a remote driver, where this machine's paths mean nothing.
 _WORKERS_OWN = ("PYSPARK_DRIVER_PYTHON", "PYTHONPATH")
 _CONNECTOR_OPTIONS = ("jars", "packages", "exclude_packages", "repositories", "driver_class_path")
+_KUBERNETES_LOGIN = tuple(
+    f"spark.kubernetes.{name}" for name in ("namespace", "context", "trust.", "authenticate.submission.", "submission.")
+)
 
 
 class Launcher:
@@ -24,7 +27,7 @@ class Launcher:
         self.connection, self.options = connection, dict(options)
         self.conf: dict[str, Any] = dict(options.get("conf") or {})
         self.env_vars: dict[str, Any] = dict(options.get("env_vars") or {})
-        self.master = str(connection.host if connection else self.conf.get("spark.master", "local[*]"))
+        self.master = _master_of(connection) if connection else str(self.conf.get("spark.master", "local[*]"))
         self._extra = connection.extra_dejson if connection else {}
 
     @property
@@ -38,7 +41,11 @@ class Launcher:
 
     @property
     def is_kubernetes(self) -> bool:
-        return "k8s" in self.master or bool(self.connection and self.connection.conn_type == "k8s")
+        return "k8s" in self.master
+
+    @property
+    def poll_seconds(self) -> float:
+        return float(self.options.get("status_poll_interval") or 10)
 
     def binary(self) -> tuple[str, dict[str, str | None]]:
         """The spark-submit to run, and the variables that make it find its own Spark and Python. None unsets one."""
@@ -67,13 +74,15 @@ class Launcher:
         """A client with the settings and the identity of this launcher's jobs."""
         binary, variables = self.binary()
         hidden = connections.secret_values(self.conf)
-        prefixes = ["spark.hadoop.", "spark.kerberos."]
+        prefixes, conf = ["spark.hadoop.", "spark.kerberos.", *_KUBERNETES_LOGIN], dict(self.conf)
+        if self.is_kubernetes and self._extra.get("namespace"):
+            conf.setdefault("spark.kubernetes.namespace", self._extra["namespace"])
         flags = {**self._kerberos_login(), **self._flags("properties_file", "proxy_user")}
         if with_connectors:
             prefixes += ["spark.jars", "spark.driver.extraClassPath"]
             flags |= self._flags(*_CONNECTOR_OPTIONS)
         command = [binary]
-        for name, value in self.conf.items():
+        for name, value in conf.items():
             if name.startswith(tuple(prefixes)) and name not in hidden:
                 command += ["--conf", f"{name}={value}"]
         for flag, value in flags.items():
@@ -93,6 +102,14 @@ class Launcher:
             # The connection holds the keytab's content, which the hook saves as a file.
             keytab = SparkSubmitHook(conn_id=self.connection.conn_id, principal=principal)._connection["keytab"]
         return {"--keytab": str(keytab), "--principal": str(principal)} if keytab and principal else {}
+
+
+def _master_of(connection: Any) -> str:
+    """As the Spark provider puts it together."""
+    host = connection.host or ""
+    is_whole = connection.conn_type == "spark" and ("://" in host or not connection.port)
+    master = host if is_whole else f"{connection.conn_type}://{host}"
+    return f"{master}:{connection.port}" if connection.port else master
 
 
 def _spark_installed_by_pip(python: Path) -> str | None:

@@ -7,63 +7,101 @@ import os
 import socket
 import subprocess
 import tempfile
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
 
 from airflow_dq._compat import submit_arguments
-from airflow_dq._core import driver_protocol, secrets, wire
+from airflow_dq._core import driver_protocol, secrets
 from airflow_dq._core.errors import JobError
-from airflow_dq._core.jobs import (
-    Answer,
-    Credentials,
-    Failure,
-    Request,
-    Result,
-)
-from airflow_dq._launch import bundle, connections, settings
+from airflow_dq._core.jobs import Credentials, Failure, Request, Result, failure_in
+from airflow_dq._launch import clusters, connections, script, settings
+from airflow_dq._launch.job_folder import JobFolder
 from airflow_dq._launch.launcher import Launcher
 from airflow_dq._launch.launcher_log import cause_of
 from airflow_dq._launch.processes import ending_descendants, environment
-from airflow_dq._launch.work_files import JobFolder
-from airflow_dq._launch.yarn import Reaper
-from airflow_dq._suite.location import NAME_THE_ACCOUNT, lacks_azure_account
+from airflow_dq._launch.reaper import Reaper
 
 _LOCAL = "airflow_dq_local"
+_TRACKING_OPTIONS = ("track_driver_via_k8s_api", "yarn_track_via_rm_api")
 _log = logging.getLogger("airflow.task")
 
 
 class Submission:
     """One spark-submit."""
 
-    def __init__(self, launcher: Launcher, folder: JobFolder) -> None:
-        self.launcher, self.folder = launcher, folder
+    def __init__(self, launcher: Launcher, folder: JobFolder, request: Request) -> None:
+        self.launcher, self.folder, self.request = launcher, folder, request
         self.operator: Any = None
-        self._is_yarn_cluster = launcher.is_yarn and launcher.is_remote
-        self._task_tag = f"airflow-dq-task-{folder.owner}"
+        self._cluster = clusters.cluster_of(launcher)
         self._reaper: Reaper | None = None
 
-    def run(self, request: Request, credentials: Credentials, context: Any) -> Result:
-        if lacks_azure_account(self.folder.path):
-            raise JobError(f"work_dir: {NAME_THE_ACCOUNT}, with any conn_id@ before the container.")
-        self.folder.write(driver_protocol.REQUEST, wire.dumps(request))
+    def run(self, credentials: Credentials, context: Any) -> Result:
+        heartbeat = self.folder.heartbeat() if self.launcher.is_remote else nullcontext()
+        with heartbeat, self._submitted(credentials, context, waits=True) as crash:
+            result = self.folder.answer(self.request)
+            if result is not None:
+                self._leave_application()
+        if result is None:
+            raise self._without_answer(crash and f"spark-submit failed:\n{crash}")
+        if crash and not (isinstance(result, Failure) or failure_in(result, self.request.job)):
+            raise JobError(f"spark-submit failed after the job had answered:\n{crash}")
+        return result
+
+    def start(self, credentials: Credentials, context: Any) -> None:
+        """Hand the job to its cluster, and leave it running there."""
+        with self._submitted(credentials, context, waits=False) as crash:
+            # On Kubernetes, the provider takes it for a failure that the driver has no exit code yet.
+            process = self.operator and self.operator._hook and self.operator._hook._submit_sp
+            if not process or process.returncode != 0:
+                raise JobError(f"spark-submit failed:\n{crash}")
+            self._leave_application()
+
+    def finish(self, has_ended: bool) -> Result:
+        """Return the result of a job that `start` has left running."""
+        assert self._cluster, "no other job is left"
+        tag = clusters.job_tag(self.request.nonce)
+        if has_ended and (result := self.folder.answer(self.request)):
+            return result
+        self._reaper = Reaper(self._cluster, tag)
+        try:
+            while not all(application.has_ended for application in self._cluster.applications(tag)):
+                time.sleep(self.launcher.poll_seconds)
+            self._leave_application()
+        finally:
+            self._end_application()
+        if result := self.folder.answer(self.request):
+            return result
+        ends = [f"{one.id} has ended: {cause_of(one.diagnostics)}" for one in self._cluster.applications(tag)]
+        raise self._without_answer("\n".join(ends) or "The job's application was deleted.")
+
+    def _without_answer(self, crash: str | None) -> JobError:
+        """What a remote driver prints does not reach this task."""
+        uri = self.folder.uri
+        if not crash:
+            return JobError(f"The Spark job ended without a report in {uri}. {driver_protocol.SHARE_WORK_DIR}")
+        if self.launcher.is_remote:
+            crash += "\nIf the driver started, its own log on the cluster has the cause."
+            crash += f" It may not see {uri}. {driver_protocol.SHARE_WORK_DIR}" if uri.startswith("/") else ""
+        return JobError(crash)
+
+    @contextmanager
+    def _submitted(self, credentials: Credentials, context: Any, waits: bool) -> Iterator[str | None]:
+        """Yield the cause, if spark-submit fails. The application may be running even then, so it is ended."""
+        self.folder.ask(self.request)
         with tempfile.TemporaryDirectory(prefix="airflow-dq-") as shipped:
-            variables = self._prepare(request, credentials, Path(shipped))
+            variables = self._prepare(credentials, Path(shipped), waits)
             try:
-                if self._is_yarn_cluster:
-                    self._end_earlier_tries()
-                    self._reaper = Reaper(self.launcher.hadoop_client(), _job_tag(request))
-                crash = self._execute(variables, context)
-                answer = self.folder.read(driver_protocol.ANSWER)
-                if answer is not None and self._reaper:
-                    self._reaper.dismiss()
-                    self._reaper = None
+                if self._cluster:
+                    self._end_earlier_tries(self._cluster)
+                    self._reaper = Reaper(self._cluster, clusters.job_tag(self.request.nonce))
+                yield self._execute(variables, context)
             finally:
-                # Without an answer, the application may be running even though spark-submit has ended.
                 self._end_application()
-        return self._result(request, answer, crash)
 
     def stop(self) -> None:
         operator, self.operator = self.operator, None
@@ -92,18 +130,23 @@ class Submission:
         is_running = process and process.poll() is None
         # The provider kills the launcher alone, which would leave the Python driver.
         with ending_descendants(process.pid if is_running else None):
-            if is_running and self._is_yarn_cluster:
-                # If the hook found it running, it would call a `yarn` command, which few workers have.
+            if is_running and self._cluster:
+                # If the hook found it running, it would need a client, such as `yarn`, that few workers have.
                 process.kill()
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(timeout=2)
             hook.on_kill()
 
-    def _end_earlier_tries(self) -> None:
-        """Their folders are gone by now, so an application that YARN learns of only later finds no job to do."""
+    def _end_earlier_tries(self, cluster: clusters.Cluster) -> None:
+        """Their folders are gone by now, so an application that the cluster learns of only later finds no job to do."""
         if self.folder.follows_a_try:
-            for application in Reaper(self.launcher.hadoop_client(), self._task_tag).reap():
+            for application in Reaper(cluster, clusters.task_tag(self.folder.owner)).reap():
                 _log.warning("Ended %s, which an earlier try of this task left running.", application)
+
+    def _leave_application(self) -> None:
+        reaper, self._reaper = self._reaper, None
+        if reaper:
+            reaper.dismiss()
 
     def _end_application(self) -> None:
         reaper, self._reaper = self._reaper, None
@@ -113,7 +156,7 @@ class Submission:
         except JobError as error:
             _log.warning("%s The next try of this task ends it before it starts.", error)
 
-    def _prepare(self, request: Request, credentials: Credentials, shipped: Path) -> dict[str, str | None]:
+    def _prepare(self, credentials: Credentials, shipped: Path, waits: bool) -> dict[str, str | None]:
         """Make the provider's operator, and return the environment for its process."""
         launcher = self.launcher
         binary, variables = launcher.binary()
@@ -121,48 +164,49 @@ class Submission:
         env_vars = dict(launcher.env_vars)
         self._refuse_exposed_secrets(hidden_conf)
         if credentials or hidden_conf:
-            sealed, pad = secrets.seal({"credentials": credentials, "conf": hidden_conf})
+            key = secrets.new_key()
+            sealed = secrets.seal({"credentials": credentials, "conf": hidden_conf}, key)
             # A driver on this machine inherits the environment. A remote one gets only env_vars.
             if launcher.is_remote:
                 self.folder.write(driver_protocol.SEALED, sealed)
-                env_vars[secrets.KEY_VARIABLE] = pad
+                env_vars[driver_protocol.KEY_VARIABLE] = key
             else:
                 file = shipped / driver_protocol.SEALED
                 file.write_text(sealed)
-                variables |= {driver_protocol.SEALED_VARIABLE: str(file), secrets.KEY_VARIABLE: pad}
+                variables |= {driver_protocol.SEALED_VARIABLE: str(file), driver_protocol.KEY_VARIABLE: key}
         if not launcher.is_remote:
             variables[driver_protocol.OWNER_VARIABLE] = f"{socket.gethostname()}:{os.getpid()}"
         if launcher.connection is None:
             variables[f"AIRFLOW_CONN_{_LOCAL.upper()}"] = json.dumps({"conn_type": "spark", "host": launcher.master})
-        script, library = bundle.write(shipped)
+        application = shipped / "airflow_dq_job.py"
+        application.write_text(script.text())
         options = {
             "name": "airflow-dq",
-            **launcher.options,
-            "conf": {name: value for name, value in self._conf(request).items() if name not in hidden_conf},
+            **{name: value for name, value in launcher.options.items() if waits or name not in _TRACKING_OPTIONS},
+            "conf": {name: value for name, value in self._conf(waits).items() if name not in hidden_conf},
             "env_vars": env_vars or None,
-            "py_files": ",".join(filter(None, [str(library), launcher.options.get("py_files")])),
             "spark_binary": binary,
         }
         self.operator = SparkSubmitOperator(
-            task_id=f"airflow_dq_{request.nonce}",
+            task_id=f"airflow_dq_{self.request.nonce}",
             conn_id=launcher.connection.conn_id if launcher.connection else _LOCAL,
-            application=str(script),
-            application_args=[self.folder.uri],
+            application=str(application),
+            application_args=[driver_protocol.FOLDER_FLAG, self.folder.uri],
             **submit_arguments(options),
         )
         return variables
 
-    def _conf(self, request: Request) -> dict[str, Any]:
+    def _conf(self, waits: bool) -> dict[str, Any]:
         launcher = self.launcher
-        conf = settings.defaults(request.job, launcher.conf, is_local=launcher.master.startswith("local"))
+        conf = settings.defaults(self.request.job, launcher.conf, is_local=launcher.master.startswith("local"))
         if launcher.is_yarn:
             conf["spark.yarn.maxAppAttempts"] = "1"  # retries are Airflow's
         if launcher.is_kubernetes and launcher.is_remote:
             conf["spark.kubernetes.file.upload.path"] = self.folder.uri
         conf |= launcher.conf
-        if self._is_yarn_cluster:
-            tags = [conf.get("spark.yarn.tags"), self._task_tag, _job_tag(request)]
-            conf["spark.yarn.tags"] = ",".join(str(tag) for tag in tags if tag)
+        if self._cluster:
+            tags = [clusters.task_tag(self.folder.owner), clusters.job_tag(self.request.nonce)]
+            conf |= self._cluster.tagging(tags, conf) | ({} if waits else self._cluster.detaching())
         return conf
 
     def _refuse_exposed_secrets(self, hidden_conf: dict[str, str]) -> None:
@@ -174,30 +218,3 @@ class Submission:
                 f"{exposed[0]} would stand on the command line of spark-submit. Put it in the cluster's "
                 "spark-defaults.conf, in a properties_file, or in a Kubernetes secret."
             )
-
-    def _result(self, request: Request, answered: str | None, crash: str | None) -> Result:
-        uri = self.folder.uri
-        if answered is None:
-            if crash:
-                raise JobError(f"spark-submit failed:\n{crash}{self._remote_advice()}")
-            raise JobError(f"The Spark job ended without a report in {uri}. {driver_protocol.SHARE_WORK_DIR}")
-        answer = wire.loads(answered, Answer)
-        if answer.request != request.fingerprint:
-            raise JobError(f"The report in {uri} answers another plan than this task's.")
-        if crash and not isinstance(answer.result, Failure):
-            raise JobError(f"spark-submit failed after the job had answered:\n{crash}")
-        return answer.result
-
-    def _remote_advice(self) -> str:
-        """What a remote driver prints does not reach this task."""
-        if not self.launcher.is_remote:
-            return ""
-        advice = "\nIf the driver started, its own log on the cluster has the cause."
-        if self.folder.uri.startswith("/"):
-            advice += f" It may not see {self.folder.uri}. {driver_protocol.SHARE_WORK_DIR}"
-        return advice
-
-
-def _job_tag(request: Request) -> str:
-    """Unlike the task's tag, it never matches a later try's application."""
-    return f"airflow-dq-job-{request.nonce}"

@@ -4,7 +4,6 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import ObjectStoragePath
@@ -46,27 +45,6 @@ class WorkFiles(ABC):
     @abstractmethod
     def delete(self, path: str) -> None:
         """Remove a file or a tree, if it exists."""
-
-
-@dataclass(frozen=True)
-class JobFolder:
-    """One job's folder in the work location."""
-
-    files: WorkFiles
-    path: str
-    owner: str  # the same for all tries of a task
-    follows_a_try: bool  # whose job may still be running
-
-    @property
-    def uri(self) -> str:
-        """The driver's name for it."""
-        return for_spark(self.path)
-
-    def read(self, name: str) -> str | None:
-        return self.files.read(f"{self.path}/{name}")
-
-    def write(self, name: str, text: str) -> None:
-        self.files.write(f"{self.path}/{name}", text)
 
 
 def work_files(location: str, launcher: Callable[[], Launcher] = lambda: Launcher(None, {})) -> WorkFiles:

@@ -7,7 +7,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -16,20 +16,12 @@ import sqlalchemy as sa
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import CheckJob
 from airflow_dq._core.plan import Plan
-from airflow_dq._core.slices import FILES, Slice
+from airflow_dq._core.slices import FILES, Claim, Slice
 from airflow_dq.history._entries import Origin
 from airflow_dq.history._schema import SLICES
 from airflow_dq.history._store import HistoryStore
 
 _HALTED, _DONE = "halted", "done"
-
-
-@dataclass(frozen=True)
-class Claim:
-    """The slice that a check is about to judge."""
-
-    slice: Slice
-    own: int | None = None  # the stored slice, if the check has run before
 
 
 def claim(store: HistoryStore, job: CheckJob, origin: Origin) -> Claim:

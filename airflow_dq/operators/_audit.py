@@ -1,8 +1,8 @@
 """The tasks that `audit_gate` has of its own: one makes the staging, and one judges it."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
 from fractions import Fraction
 from functools import partial
@@ -10,12 +10,14 @@ from typing import Any
 
 from airflow.sdk import Context
 
-from airflow_dq._airflow.spark_task import as_template, task_error
+from airflow_dq._airflow.hooks import Hooks, context_of
+from airflow_dq._airflow.spark_options import as_template
 from airflow_dq._airflow.suite_task import SuiteTask
+from airflow_dq._airflow.work import Order
 from airflow_dq._core import wire
 from airflow_dq._core.audits import Audit, StagingName
-from airflow_dq._core.errors import JobError, SuiteError
-from airflow_dq._core.jobs import StageJob
+from airflow_dq._core.errors import SuiteError
+from airflow_dq._core.jobs import Result, StageJob
 from airflow_dq._run import Run
 from airflow_dq._suite import destination
 from airflow_dq.operators._check import SparkCheckOperator
@@ -48,24 +50,16 @@ class StageTask(SuiteTask):
         self.table, self.kept_for = as_template(table, "table"), kept_for
         self.by_name = self.by_setting = False
 
-    def execute(self, context: Context) -> None:
-        made = self._stage(context)
+    def _order(self, context: Context) -> Order:
+        table = destination.writable(self.table, "table", self._folder, self.suite._with_default_values(self.variables))
+        name, seconds = _staging_name(self.task_id, context), self.kept_for.total_seconds()
+        return Order(StageJob(table, self.suite.name, name, seconds, self._work_root, self.by_name, self.by_setting))
+
+    def _conclude(self, context: Context, order: Order, result: Result) -> None:
+        made = self._expect(StagingName, result, context)
         context["ti"].xcom_push("table", made.table)
         context["ti"].xcom_push("branch", made.branch)
         self.log.info("The job writes to %s", made.table)
-
-    def _stage(self, context: Context, task: str = "", may_rewind: bool = False) -> StagingName:
-        try:
-            table = destination.writable(
-                self.table, "table", self._folder, self.suite._with_default_values(self.variables)
-            )
-            name, seconds = _staging_name(self.task_id, context), self.kept_for.total_seconds()
-            job = StageJob(
-                table, self.suite.name, name, seconds, self._work_root, self.by_name, self.by_setting, task, may_rewind
-            )
-            return self._run(context, lambda scratch: job, StagingName)
-        except (SuiteError, JobError) as error:
-            raise task_error(error) from None
 
     def comes_before(self, job: list[Any]) -> None:
         """Wire the job's tasks, and have each start from the same rows whenever it is retried or cleared."""
@@ -78,9 +72,9 @@ class StageTask(SuiteTask):
             runs_alone = not is_mapped and len(before | after) == len(ids) - 1
             begin = partial(self._before_task, is_first=runs_alone and not before, runs_alone=runs_alone)
             if task.is_mapped:
-                task.partial_kwargs["pre_execute"] = _Hooks(begin, task.partial_kwargs.get("pre_execute"))
+                task.partial_kwargs["pre_execute"] = Hooks(begin, task.partial_kwargs.get("pre_execute"))
             else:
-                task._pre_execute_hook = _Hooks(begin, task._pre_execute_hook)
+                task._pre_execute_hook = Hooks(begin, task._pre_execute_hook)
 
     def _before_task(self, context: Context, is_first: bool, runs_alone: bool) -> None:
         """It runs in one of the job's tasks, with this task's engine."""
@@ -90,24 +84,16 @@ class StageTask(SuiteTask):
         if ti.xcom_pull(task_ids=ti.task_id, key=_BEGUN, map_indexes=ti.map_index) == ti.try_number:
             return  # a deferred task goes on
         index = ti.map_index if self.get_closest_mapped_task_group() else -1
-        own: Any = {**context, "task": self, "ti": ti.model_copy(update={"task_id": self.task_id, "map_index": index})}
         stage: Any = self.prepare_for_execution()
+        own = context_of(stage, context, map_index=index)
         stage.render_template_fields(own)
-        stage._stage(own, "" if is_first else f"{ti.task_id}[{ti.map_index}]".removesuffix("[-1]"), runs_alone)
+        with stage._failing_clearly(own):
+            stage._settle(own)
+            task = "" if is_first else f"{ti.task_id}[{ti.map_index}]".removesuffix("[-1]")
+            job = replace(stage._order(own).job, task=task, may_rewind=runs_alone)
+            # In its own name, because tasks that run side by side must not remove each other's job folders.
+            stage._expect(StagingName, stage._run(context, job), context)
         ti.xcom_push(_BEGUN, ti.try_number)
-
-
-@dataclass(frozen=True, eq=False)
-class _Hooks:
-    """Ours, and then the task's own."""
-
-    first: Callable[[Context], object]
-    second: Callable[[Context], object] | None
-
-    def __call__(self, context: Context) -> None:
-        self.first(context)
-        if self.second:
-            self.second(context)
 
 
 class Staging:

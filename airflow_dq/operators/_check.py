@@ -8,9 +8,12 @@ from airflow.sdk import BaseOperatorLink, Context
 from airflow_dq import _pipeline
 from airflow_dq._airflow import addresses, alerts, events, lineage, metrics, reports, workers
 from airflow_dq._airflow.check_task import CheckTask
-from airflow_dq._airflow.spark_task import SparkTask, TaskRunner, task_error
+from airflow_dq._airflow.spark_task import SparkTask, TaskRunner, after_last_try
+from airflow_dq._airflow.work import Order
 from airflow_dq._core import wire
 from airflow_dq._core.errors import JobError, SuiteError
+from airflow_dq._core.jobs import Result
+from airflow_dq._core.measurements import Measurements
 from airflow_dq._core.report import Report
 from airflow_dq._run import Run
 from airflow_dq._suite import compiler
@@ -43,6 +46,10 @@ class SparkCheckOperator(CheckTask):
     :param work_dir: A folder or URI that workers and driver share. Default: `[dq] work_dir`. (templated)
     :param conn_id: A `spark` or `spark_connect` connection. Default: Spark on this machine.
     :param engine: `"sail"` runs the job inside the task, without Java.
+    :param submit: Makes the operator that starts the job on a managed Spark. It is given the job's `task_id`,
+        `script`, `arguments` and `conf`.
+    :param deferrable: Free the worker while a job runs in cluster mode on YARN or Kubernetes.
+        Default: `[operators] default_deferrable`.
 
     Other arguments, such as `conf`, `packages` and `executor_memory`, are `SparkSubmitOperator`'s.
     """
@@ -62,28 +69,39 @@ class SparkCheckOperator(CheckTask):
         self.history = history
         self._lineage: lineage.CheckedDataset | None = None
         self._error: Report | None = None
-        self.on_failure_callback = [*self.on_failure_callback, _after_the_last_try]
+        self.on_failure_callback = [*self.on_failure_callback, after_last_try]
 
     def prepare_template(self) -> None:
         # Airflow calls this when it parses the DAG, once every task is wired.
         if self.reads_own_target:
             _own_target.publisher_of(self)
 
-    def execute(self, context: Context) -> dict[str, Any]:
-        try:
-            run = self._with_history(context)
-            with run.recording_errors(self._remember):
-                run = _own_target.with_publishers(self._filled_in(run, context), self, context)
-                run = replace(run, may_be_approved=bool(reports.followers(self, "_asks_for_approval")))
-                workers.require_for_check(self, self.suite, run.job, publishers_after(self, self.task_id))
-                checked = run.check(TaskRunner(self, context))
-        except (SuiteError, JobError) as error:
-            raise task_error(error) from None
-        report = checked.report
+    def _order(self, context: Context) -> Order:
+        run = _own_target.with_publishers(self._filled_in(self._with_history(context), context), self, context)
+        run = replace(run, may_be_approved=bool(reports.followers(self, "_asks_for_approval")))
+        workers.require_for_check(self, self.suite, run.job, publishers_after(self, self.task_id))
+        prepared = _pipeline.prepare(run.job, run.history, run.origin)
+        return Order(prepared.job, prepared)
+
+    def _conclude(self, context: Context, order: Order, result: Result) -> dict[str, Any]:
+        run, measured = self._with_history(context), self._expect(Measurements, result, context)
+        checked = _pipeline.finish(TaskRunner(self, context), order.notes, measured, run.history, run.origin)
         self._lineage = lineage_of(self, checked)
-        reports.push_counts(context["ti"], report)
-        events.announce(self, context, events.extras(report))
+        reports.push_counts(context["ti"], checked.report)
+        events.announce(self, context, events.extras(checked.report))
         return document_of(self, run, checked, context)
+
+    def _on_error(self, context: Context, error: object) -> None:
+        if not self._lineage:  # with that, it had reached its verdict
+            self._error = self._bare_run.report_of(error)
+            with suppress(JobError):
+                self._with_history(context).record_error(self._error)
+
+    def _after_last_try(self, context: Any) -> None:
+        if not self._error:
+            self._on_error(context, context.get("exception"))
+        if self._error:
+            alerts.notify_of_error(self._error, context)
 
     @property
     def _bare_run(self) -> Run:
@@ -93,9 +111,6 @@ class SparkCheckOperator(CheckTask):
     def _with_history(self, context: Context) -> Run:
         batch = _own_target.batch_after(self, context) if self.history else None
         return replace(self._bare_run, **history_of(self, context, batch))
-
-    def _remember(self, error: Report) -> None:
-        self._error = error
 
     def get_openlineage_facets_on_complete(self, task_instance: Any) -> Any:
         return self._lineage and lineage.operator_lineage([(self.suite, self._lineage)])
@@ -141,15 +156,3 @@ def history_of(task: Any, context: Context, batch: str | None = None) -> dict[st
         now = compiler.instant(task.now) if task.now else None
     origin = monitoring.origin(context, reports.once_per_run(context), now, batch)
     return {"history": monitoring.configured(), "origin": origin}
-
-
-def _after_the_last_try(context: Any) -> None:
-    """Airflow calls this also for what `execute` never sees: a broken template, a timeout or a dead worker."""
-    task = context["ti"].task  # in Airflow 3.1, context["task"] is not the copy that ran
-    if not isinstance(task, SparkCheckOperator) or task._lineage:  # with that, it had reached its verdict
-        return
-    report = task._error or task._bare_run.report_of(context.get("exception"))
-    alerts.notify_of_error(report, context)
-    if not task._error:
-        with suppress(JobError):
-            task._with_history(context).record_error(report)

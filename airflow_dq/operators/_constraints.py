@@ -4,11 +4,11 @@ from typing import Any
 
 from airflow.sdk import Context
 
-from airflow_dq._airflow.spark_task import as_template, task_error
+from airflow_dq._airflow.spark_options import as_template
 from airflow_dq._airflow.suite_task import SuiteTask
 from airflow_dq._airflow.variables import require_used
-from airflow_dq._core.errors import JobError, SuiteError
-from airflow_dq._core.jobs import Synced
+from airflow_dq._airflow.work import Order
+from airflow_dq._core.jobs import Result, Synced
 from airflow_dq._suite.constraints import constraint_job
 
 
@@ -30,16 +30,16 @@ class DeltaConstraintsOperator(SuiteTask):
         self.table = as_template(table, "table")
         self._is_dry_run = dry_run  # dry_run is a method of every operator
 
-    def execute(self, context: Context) -> dict[str, Any]:
+    def _order(self, context: Context) -> Order:
+        require_used(self, [self.suite])
+        job = constraint_job(
+            self.suite, table=self.table, variables=self.variables, dry_run=self._is_dry_run, folder=self._folder
+        )
+        return Order(job)
+
+    def _conclude(self, context: Context, order: Order, result: Result) -> dict[str, Any]:
         from airflow_dq import _display
 
-        try:
-            require_used(self, [self.suite])
-            job = constraint_job(
-                self.suite, table=self.table, variables=self.variables, dry_run=self._is_dry_run, folder=self._folder
-            )
-            synced = self._run(context, lambda scratch: job, Synced)
-        except (SuiteError, JobError) as error:
-            raise task_error(error) from None
-        self.log.info("%s", "\n".join(_display.synced(synced, job.dry_run)))
+        synced = self._expect(Synced, result, context)
+        self.log.info("%s", "\n".join(_display.synced(synced, order.job.dry_run)))
         return asdict(synced)

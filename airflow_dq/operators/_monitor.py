@@ -11,13 +11,15 @@ from jinja2 import TemplateError
 from airflow_dq import _pipeline
 from airflow_dq._airflow import alerts, events, lineage, reports, workers
 from airflow_dq._airflow.check_task import scheduled_time
-from airflow_dq._airflow.spark_task import SparkTask, TaskRunner, task_error
+from airflow_dq._airflow.spark_task import SparkTask, TaskRunner, after_last_try
 from airflow_dq._airflow.suite_task import rendered
 from airflow_dq._airflow.variables import require_used, with_types
+from airflow_dq._airflow.work import Order
 from airflow_dq._compat import AirflowFailException
 from airflow_dq._core import policy
 from airflow_dq._core.errors import JobError, SuiteError
-from airflow_dq._core.jobs import CheckJobs, Failure, Measured
+from airflow_dq._core.jobs import CheckJobs, Measured, Result
+from airflow_dq._core.measurements import Measurements
 from airflow_dq._core.report import ERROR, Report
 from airflow_dq._launch import connections
 from airflow_dq._run import Run
@@ -64,7 +66,8 @@ class SparkMonitorOperator(SparkTask):
         self._reports: dict[str, Report] = {}  # of the suites that are recorded
         self._lineage: dict[str, lineage.CheckedDataset] = {}
         self._has_alerted = False
-        self.on_failure_callback = [*self.on_failure_callback, _after_the_last_try]
+        self._cause: Exception | None = None
+        self.on_failure_callback = [*self.on_failure_callback, after_last_try]
 
     def _loaded(self, given: Sequence[SuiteArgument]) -> list[Suite]:
         suites = []
@@ -87,12 +90,30 @@ class SparkMonitorOperator(SparkTask):
         found = super().render_template(content, *arguments, **keywords)
         return with_types(content, found) if content is self.variables else found
 
-    def execute(self, context: Context) -> None:
+    def _order(self, context: Context) -> Order:
+        """A suite that reaches no verdict does not stop the others."""
         self._reports, self._has_alerted = {}, False
-        try:
-            paths = self._check_all(context)
-        except (SuiteError, JobError) as error:
-            raise task_error(error) from None
+        require_used(self, self.suites)
+        prepared = {}
+        for run in self._runs(context):
+            with run.apart(self._reports, self.log.error):
+                job = replace(run, suite=self._rendered(run.suite, context)).job
+                workers.require_for_check(self, run.suite, job)
+                connections.credentials(job.locations)  # so that an unknown connection stops only this suite
+                prepared[run.suite.name] = _pipeline.prepare(job, run.history, run.origin)
+        return Order(CheckJobs([check.job for check in prepared.values()]), [prepared, self._reports])
+
+    def _runs(self, context: Context) -> list[Run]:
+        shared = {"folder": self._folder, "work_dir": self._work_root, **history_of(self, context)}
+        now = compiler.instant(self.now or scheduled_time(context))
+        return [Run(suite, variables=self.variables, now=now, **shared) for suite in self.suites]
+
+    def _without_spark(self, job: CheckJobs) -> Measured | None:
+        return None if job.checks else Measured([])
+
+    def _conclude(self, context: Context, order: Order, result: Result) -> None:
+        prepared, self._reports = order.notes
+        paths = self._judge_all(prepared, self._expect(Measured, result, context), context)
         found = [self._reports[suite.name] for suite in self.suites]
         context["ti"].xcom_push("verdicts", {report.suite: report.verdict for report in found})
         judged = [report for report in found if report.verdict != ERROR]
@@ -104,24 +125,16 @@ class SparkMonitorOperator(SparkTask):
         suites = {report.suite: events.extras(report) for report in found}
         events.announce(self, context, {"verdict": policy.worst(report.verdict for report in found), "suites": suites})
 
-    def _check_all(self, context: Context) -> dict[str, str]:
-        """Return the paths of the full reports. A suite that reaches no verdict does not stop the others."""
-        require_used(self, self.suites)
-        shared = {"folder": self._folder, "work_dir": self._work_root, **history_of(self, context)}
-        now, prepared, paths = compiler.instant(self.now or scheduled_time(context)), [], {}
-        for run in (Run(suite, variables=self.variables, now=now, **shared) for suite in self.suites):
+    def _judge_all(
+        self, prepared: Mapping[str, _pipeline.Prepared], answer: Measured, context: Context
+    ) -> dict[str, str]:
+        """Return the paths of the full reports."""
+        runs, paths = {run.suite.name: run for run in self._runs(context)}, {}
+        for (name, check), result in zip(prepared.items(), answer.results, strict=True):
+            run = runs[name]
             with run.apart(self._reports, self.log.error):
-                job = replace(run, suite=self._rendered(run.suite, context)).job
-                workers.require_for_check(self, run.suite, job)
-                connections.credentials(job.locations)  # so that an unknown connection stops only this suite
-                prepared.append((run, _pipeline.prepare(job, run.history, run.origin)))
-        jobs = CheckJobs([check.job for _, check in prepared])
-        results = self._run(context, lambda scratch: jobs, Measured).results if prepared else []
-        for (run, check), result in zip(prepared, results, strict=True):
-            with run.apart(self._reports, self.log.error):
-                if isinstance(result, Failure):
-                    raise self._error_of(result, context)
-                checked, name = _pipeline.conclude(TaskRunner(self, context), check, result), run.suite.name
+                measured = self._expect(Measurements, result, context)
+                checked = _pipeline.conclude(TaskRunner(self, context), check, measured, run.history, run.origin)
                 self._reports[name], self._lineage[name] = checked.report, lineage_of(self, checked)
                 paths[name] = keep_report(self, run, checked, context)
         return paths
@@ -144,15 +157,16 @@ class SparkMonitorOperator(SparkTask):
     def get_openlineage_facets_on_failure(self, task_instance: Any) -> Any:
         return self.get_openlineage_facets_on_complete(task_instance)
 
+    def _on_error(self, context: Context, error: Exception) -> None:
+        self._cause = error
 
-def _after_the_last_try(context: Any) -> None:
-    """The job as a whole failed, or the task did: each suite that it left without a report reached no verdict."""
-    task = context["ti"].task  # in Airflow 3.1, context["task"] is not the copy that ran
-    if not isinstance(task, SparkMonitorOperator) or task._has_alerted:
-        return
-    left = [Run(suite, variables=task.variables) for suite in task.suites if suite.name not in task._reports]
-    task._reports |= {run.suite.name: run.report_of(context.get("exception")) for run in left}
-    task._alert(context)
-    with suppress(JobError):
-        for run in left:
-            replace(run, **history_of(task, context)).record_error(task._reports[run.suite.name])
+    def _after_last_try(self, context: Any) -> None:
+        """The job as a whole failed, or the task did: each suite that it left without a report reached no verdict."""
+        if self._has_alerted:
+            return
+        left = [Run(suite, variables=self.variables) for suite in self.suites if suite.name not in self._reports]
+        self._reports |= {run.suite.name: run.report_of(self._cause or context.get("exception")) for run in left}
+        self._alert(context)
+        with suppress(JobError):
+            for run in left:
+                replace(run, **history_of(self, context)).record_error(self._reports[run.suite.name])

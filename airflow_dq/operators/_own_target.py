@@ -7,7 +7,7 @@ from typing import Any
 from airflow.sdk import Context, XComArg
 
 from airflow_dq._airflow import reports
-from airflow_dq._airflow.spark_task import Engine, argument_of
+from airflow_dq._airflow.spark_options import Engine, argument_of
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._run import Run
 from airflow_dq._suite.destination import TEMPLATED

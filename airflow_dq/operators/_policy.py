@@ -111,11 +111,10 @@ class PolicyBranchOperator(BaseBranchOperator):
             raise ValueError(f"routes: the suite has no rule '{name}'. {suggestion(name, rules, 'rules')}")
 
     def _tasks(self, *lists: list[str] | None) -> set[str]:
-        """Full task ids. A group stands for its first tasks."""
+        """Full task ids. A group stands for its first tasks, and a task with `submit` for its job."""
         tasks = set()
         for node in (reports.full_id(self, name) for names in lists for name in names or []):
-            group = self.dag.task_group_dict.get(node)
-            tasks |= {root.task_id for root in group.roots} if group else {node}
+            tasks |= {root.task_id for root in (self.dag.task_group_dict.get(node) or self.dag.get_task(node)).roots}
         return tasks
 
     def _with_descendants(self, tasks: set[str]) -> set[str]:

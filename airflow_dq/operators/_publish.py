@@ -8,27 +8,19 @@ from airflow.sdk import Context
 from jinja2 import TemplateError
 
 from airflow_dq import _pipeline
-from airflow_dq._airflow import bundles, events, lineage, reports
-from airflow_dq._airflow.spark_task import (
-    Engine,
-    SparkOptions,
-    SparkTask,
-    TaskRunner,
-    argument_of,
-    as_template,
-    task_error,
-)
+from airflow_dq._airflow import bundles, events, reports
+from airflow_dq._airflow.hooks import context_of
+from airflow_dq._airflow.spark_options import Engine, SparkOptions, argument_of, as_template
 from airflow_dq._airflow.variables import values_of
-from airflow_dq._compat import AirflowFailException
+from airflow_dq._airflow.work import Order
 from airflow_dq._core import fragments
-from airflow_dq._core.errors import JobError, SuiteError
-from airflow_dq._core.jobs import Decision, Destination
-from airflow_dq._core.report import Halted
+from airflow_dq._core.errors import SuiteError
+from airflow_dq._core.jobs import Decision, Destination, Published, PublishJob, Result
 from airflow_dq._suite.destination import TEMPLATED, WriteOptions
 from airflow_dq.operators import _publishing
 
 
-class SparkPublishOperator(SparkTask):
+class SparkPublishOperator(_publishing.PublishingTask):
     """Writes the kept and dropped rows of the very data that a check judged, or else fails.
 
     It runs on the check's engine, with the check's Spark options, unless it is given its own.
@@ -50,9 +42,7 @@ class SparkPublishOperator(SparkTask):
     :param mark_rows: Add the columns `_dq_suite` and `_dq_batch` to a table that another program made.
     """
 
-    template_fields: Sequence[str] = (*TEMPLATED, *SparkTask.template_fields)
-    ui_color = "#dcfce7"
-    _publishes_rows = True
+    template_fields: Sequence[str] = (*TEMPLATED, *_publishing.PublishingTask.template_fields)
 
     def __init__(
         self,
@@ -71,9 +61,8 @@ class SparkPublishOperator(SparkTask):
         mark_rows: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(check_task_id=check_task_id, **kwargs)
         self.outlets = events.with_target(self.outlets, target)
-        self.check_task_id = reports.task_id_of(check_task_id)
         self.target = as_template(target, "target")
         self.mode = mode
         self.partition_by = partition_by
@@ -85,46 +74,47 @@ class SparkPublishOperator(SparkTask):
         self.delete_when = delete_when
         self.partitions = dict(partitions) if isinstance(partitions, Mapping) else partitions
         self.mark_rows = mark_rows
-        self._outputs: list[lineage.WrittenDataset] = []
+        self._decision: Decision | None = None
         _publishing.refuse_what_cannot_run(WriteOptions.of(vars(self)), self._folder)
         if self.has_dag() and self.task_group:
             ids = (self.task_group.child_id(self.check_task_id), self.check_task_id)
-            self._require_fitting_suite(next(filter(None, map(self.dag.task_dict.get, ids)), None))
+            check = next(filter(None, map(self.dag.task_dict.get, ids)), None)
+            self._require_fitting_suite(check)
+            if check and Engine.of(check).submit and not (self.submit or self.conn_id or self.engine):
+                self._follow(Engine.of(check))
+                self._add_job_task()
 
     def _require_fitting_suite(self, check: Any) -> None:
         if suite := getattr(check, "suite", None):
             _publishing.require_fitting_suite(WriteOptions.of(vars(self)), suite, getattr(check, "variables", None))
-
-    @property
-    def _check(self) -> Any:
-        return self.dag.get_task(reports.full_id(self, self.check_task_id))
 
     def prepare_template(self) -> None:
         # Airflow calls this when it parses the DAG, once every task is wired.
         reports.require_upstream(self, self.check_task_id)
         self._require_fitting_suite(self._check)
 
-    def execute(self, context: Context) -> dict[str, Any]:
+    def _order(self, context: Context) -> Order:
         from airflow_dq._airflow import monitoring
 
-        started, decision, runner = time.time(), None, TaskRunner(self, context)
-        report, document = reports.pull(self, self.check_task_id, context)
-        try:
-            approval = reports.approval_of(self._check, document, context) if report.verdict == "halt" else None
-            if not approval:
-                _pipeline.require_no_halt(report)  # before any other error can hide it
-            self._follow_the_check(context)
-            checked = _publishing.checked(self, context, document, approval)
-            report, decision = checked.report, checked.decision
-            writing = replace(self._destination(context, decision), started=started)
-            history = monitoring.configured() if checked.entry else None
-            published = _pipeline.publish(runner, checked, writing, history)
-        except Halted as halt:
-            raise AirflowFailException(f"{halt}. Nothing was written.") from None
-        except (SuiteError, JobError) as error:
-            if isinstance(error, SuiteError) and decision and decision.staging and decision.check.publishers == 1:
-                runner.discard(decision.staging)  # no retry follows
-            raise task_error(error) from None
+        started = time.time()
+        _, document, approval = self._pull_unless_halted(context)
+        checked = _publishing.checked(self, context, document, approval)
+        self._decision = checked.decision
+        writing = replace(self._destination(context, checked.decision), started=started)
+        job = _pipeline.publish_job(checked, writing, monitoring.configured() if checked.entry else None)
+        return Order(replace(job, work_dir=self._work_root), checked)
+
+    def _without_spark(self, job: PublishJob) -> Published | None:
+        from airflow_dq._job import rehearsal
+
+        return rehearsal.perform(job)
+
+    def _conclude(self, context: Context, order: Order, result: Result) -> dict[str, Any]:
+        from airflow_dq._airflow import monitoring
+
+        checked, writing, self._decision = order.notes, order.job.destination, order.job.decision
+        published, report = self._expect(Published, result, context), checked.report
+        _pipeline.record_publish(checked, writing, published, monitoring.configured() if checked.entry else None)
         if published.target_written:
             self._outputs = [_publishing.output_of(self, report, published, writing)]
         else:
@@ -132,8 +122,11 @@ class SparkPublishOperator(SparkTask):
         events.announce(self, context, _publishing.extras(report, published))
         return _publishing.told(self, report, published, writing)
 
-    def get_openlineage_facets_on_complete(self, task_instance: Any) -> Any:
-        return lineage.of_outputs(self._outputs)
+    def _on_error(self, context: Context, error: Exception) -> None:
+        super()._on_error(context, error)
+        decision = self._decision
+        if isinstance(error, SuiteError) and decision and decision.staging and decision.check.publishers == 1:
+            self._work(context).discard(decision.staging)  # no retry follows
 
     def _destination(self, context: Context, decision: Decision) -> Destination:
         plan, has_variables = decision.check.plan, self.delete_when and fragments.varies(self.delete_when)
@@ -153,7 +146,7 @@ class SparkPublishOperator(SparkTask):
     ) -> Destination:
         """Where this task writes. Its check may ask beforehand, with its own context."""
         options = WriteOptions.of({**vars(self), **{name: self.rendered(name, context) for name in TEMPLATED}})
-        writing = options.destination(self._folder, key, variables, now, reports.invocation(self._own(context)))
+        writing = options.destination(self._folder, key, variables, now, reports.invocation(context_of(self, context)))
         bundles.require_lasting("target", writing.target, self._folder, context)
         bundles.require_lasting("quarantine", writing.quarantine, self._folder, context)
         return writing
@@ -163,28 +156,23 @@ class SparkPublishOperator(SparkTask):
         if context["ti"].task_id == self.task_id:
             return getattr(self, name)
         try:
-            return self.render_template(getattr(self, name), self._own(context))
+            return self.render_template(getattr(self, name), context_of(self, context))
         except TemplateError as error:
             raise SuiteError(
                 f"The check looks at the target, and needs the {name} of '{self.task_id}', which cannot be "
                 f"rendered before the check: {error}."
             ) from None
 
-    def _own(self, context: Context) -> Any:
-        """This task's context, from that of its check. The two share their run and map index, and differ in name."""
-        its: Any = context["ti"]
-        ti = its.model_copy(update={"task_id": self.task_id, "task": self})
-        own = {**context, "task": self, "ti": ti, "task_instance": ti}
-        if key := context.get("task_instance_key_str"):
-            own["task_instance_key_str"] = key.replace(f"{ti.dag_id}__{its.task_id}", f"{ti.dag_id}__{ti.task_id}", 1)
-        return own
-
-    def _follow_the_check(self, context: Context) -> None:
+    def _settle(self, context: Context) -> None:
         if Engine.of(self).follows(theirs := Engine.of(self._check)):
-            self.conn_id, self.engine = theirs.conn_id, theirs.name
-            self.spark_options = SparkOptions(self.render_template(theirs.options, context) | self.spark_options.values)
+            self._follow(replace(theirs, options=self.render_template(theirs.options, context)))
         work_dir = as_template(argument_of(self._check, "work_dir"))
         self.work_dir = self.work_dir or self.render_template(work_dir, context)
+        super()._settle(context)
+
+    def _follow(self, check: Engine) -> None:
+        self.conn_id, self.engine, self.submit = check.conn_id, check.name, check.submit
+        self.spark_options = SparkOptions({**check.options, **self.spark_options.values})
 
 
 def publishers_after(task: Any, check_task_id: str) -> list[Any]:

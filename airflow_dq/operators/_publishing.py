@@ -1,25 +1,65 @@
 """What the tasks that publish share: their arguments' checks, the check's decision, and what they tell."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from airflow.sdk import Context
 
 from airflow_dq import _pipeline
-from airflow_dq._airflow import bundles, events, lineage
+from airflow_dq._airflow import alerts, bundles, events, lineage, reports
 from airflow_dq._airflow.check_task import is_literal
-from airflow_dq._airflow.spark_task import SparkTask
+from airflow_dq._airflow.spark_task import SparkTask, after_last_try
+from airflow_dq._compat import AirflowFailException
 from airflow_dq._core import driver_protocol, policy, wire
 from airflow_dq._core.errors import JobError, SuiteError
 from airflow_dq._core.jobs import Decision, Destination, Published, ResolvedLocation
-from airflow_dq._core.report import Approval, Report
+from airflow_dq._core.report import ERROR, Approval, Halted, Report
 from airflow_dq._suite import destination, merging
 from airflow_dq._suite import partitions as stated_partitions
 from airflow_dq._suite.destination import WriteOptions
 from airflow_dq._suite.model import Suite
 
 DECISION_FILE = "decision.json"
+
+
+class PublishingTask(SparkTask):
+    ui_color = "#dcfce7"
+    _publishes_rows = True
+
+    def __init__(self, *, check_task_id: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.check_task_id = reports.task_id_of(check_task_id)
+        self._outputs: list[lineage.WrittenDataset] = []
+        self._error: Report | None = None
+        self.on_failure_callback = [*self.on_failure_callback, after_last_try]
+
+    @property
+    def _check(self) -> Any:
+        return self.dag.get_task(reports.full_id(self, self.check_task_id))
+
+    def _pull_unless_halted(self, context: Context) -> tuple[Report, dict[str, Any], Approval | None]:
+        """The check's report and XCom, and the approval that lifts its halt."""
+        report, document = reports.pull(self, self.check_task_id, context)
+        approval = reports.approval_of(self._check, document, context) if report.verdict == "halt" else None
+        if report.verdict == "halt" and not approval:
+            raise AirflowFailException(f"{Halted(report)}. Nothing was written.")
+        return report, document, approval
+
+    def _on_error(self, context: Context, error: Exception) -> None:
+        if isinstance(error, SuiteError | JobError):  # only these are sure to hold no row value and no secret
+            with suppress(AirflowFailException):
+                report, _ = reports.pull(self, self.check_task_id, context)
+                self._error = replace(report, verdict=ERROR, escalation=f"The publish failed: {error}")
+
+    def _after_last_try(self, context: Any) -> None:
+        if self._error:
+            alerts.notify_of_error(self._error, {**context, "task": self._check})
+
+    def get_openlineage_facets_on_complete(self, task_instance: Any) -> Any:
+        return lineage.of_outputs(self._outputs)
 
 
 def refuse_what_cannot_run(options: WriteOptions, folder: Path) -> None:

@@ -6,12 +6,14 @@ from typing import Any
 from airflow.sdk import Context
 
 from airflow_dq._airflow import bundles, events, reports, workers
-from airflow_dq._airflow.spark_task import as_template, task_error
+from airflow_dq._airflow.job_task import owner_of
+from airflow_dq._airflow.spark_options import as_template
 from airflow_dq._airflow.suite_task import SuiteTask, rendered
 from airflow_dq._airflow.variables import require_used
+from airflow_dq._airflow.work import Order
 from airflow_dq._compat import AirflowSkipException
-from airflow_dq._core.errors import JobError, QuarantineMissing, SuiteError
-from airflow_dq._core.jobs import Replayed, ReplayJob
+from airflow_dq._core.errors import JobError, QuarantineMissing
+from airflow_dq._core.jobs import Replayed, ReplayJob, Result
 from airflow_dq._suite import merging
 from airflow_dq._suite.replay import mode_of, replay_job
 from airflow_dq.operators._publishing import known_place
@@ -82,42 +84,42 @@ class ReplayOperator(SuiteTask):
             if location:
                 merging.require_table(location)
 
-    def execute(self, context: Context) -> dict[str, Any]:
+    def _order(self, context: Context) -> Order:
+        require_used(self, [self.suite])
+        unread = self.suite.model_copy(update={"source": None})  # so its templates need no values
+        references = rendered(self, unread, context, references=self.references).references
+        job = replay_job(
+            self.suite.model_copy(update={"references": references}),
+            quarantine=self.quarantine,
+            target=self.target,
+            source=self.source,
+            references=self.references,
+            variables=self.variables,
+            now=self.now,
+            batches=self.batch_id,
+            partition_by=self.partition_by,
+            dry_run=self._is_dry_run,
+            folder=self._folder,
+            mode=self.mode,
+            merge_order=self.merge_order,
+            delete_when=self.delete_when,
+        )
+        bundles.require_lasting("target", job.target, self._folder, context)
+        if any(place.kind == "table" for place in (job.target, job.quarantine)):
+            workers.require_shared_work_dir("A catalog's table may have its ledger in the work location", self)
+        return Order(replace(job, work_dir=self._work_root))
+
+    def _conclude(self, context: Context, order: Order, result: Result) -> dict[str, Any]:
         from airflow_dq import _display
 
         try:
-            require_used(self, [self.suite])
-            unread = self.suite.model_copy(update={"source": None})  # so its templates need no values
-            references = rendered(self, unread, context, references=self.references).references
-            job = replay_job(
-                self.suite.model_copy(update={"references": references}),
-                quarantine=self.quarantine,
-                target=self.target,
-                source=self.source,
-                references=self.references,
-                variables=self.variables,
-                now=self.now,
-                batches=self.batch_id,
-                partition_by=self.partition_by,
-                dry_run=self._is_dry_run,
-                folder=self._folder,
-                mode=self.mode,
-                merge_order=self.merge_order,
-                delete_when=self.delete_when,
-            )
-            bundles.require_lasting("target", job.target, self._folder, context)
-            if any(place.kind == "table" for place in (job.target, job.quarantine)):
-                workers.require_shared_work_dir("A catalog's table may have its ledger in the work location", self)
-            job = replace(job, work_dir=self._work_root)
-            replayed = self._run(context, lambda scratch: replace(job, scratch=scratch), Replayed)
+            job, replayed = order.job, self._expect(Replayed, result, context)
         except QuarantineMissing as error:
-            if not any(reports.operator_is(task, ReplayOperator) for task in self.downstream_list):
+            if not any(reports.operator_is(owner_of(task), ReplayOperator) for task in self.downstream_list):
                 raise AirflowSkipException(f"There is nothing to replay: {error}") from None
             self.log.info("There is nothing to replay: %s", error)  # a skip would pass on to the replay of a child
             self.outlets = []
             return {"rows_moved": 0, "rows_remaining": 0}
-        except (SuiteError, JobError) as error:
-            raise task_error(error) from None
         self.log.info("%s", "\n".join(_display.replayed(replayed, job)))
         if replayed.remaining and not job.dry_run:
             self._note_in_history(job, replayed)

@@ -1,6 +1,5 @@
-"""The check and the publish of `quality_gates`."""
+"""The check of `quality_gates`."""
 
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
@@ -8,20 +7,21 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from airflow.sdk import Asset, Context
+from airflow.sdk import Context
 
 from airflow_dq import _pipeline
-from airflow_dq._airflow import alerts, bundles, events, lineage, reports, workers
+from airflow_dq._airflow import alerts, bundles, lineage, reports, workers
 from airflow_dq._airflow.check_task import is_literal, scheduled_time
-from airflow_dq._airflow.spark_task import SparkTask, TaskRunner, as_template, task_error
+from airflow_dq._airflow.spark_options import as_template
+from airflow_dq._airflow.spark_task import SparkTask, TaskRunner, after_last_try
 from airflow_dq._airflow.suite_task import rendered, sparing_variables
 from airflow_dq._airflow.variables import with_types
-from airflow_dq._compat import AirflowFailException
-from airflow_dq._core import combined, policy
+from airflow_dq._airflow.work import Order
+from airflow_dq._core import combined
 from airflow_dq._core.errors import JobError, SuiteError, suggestion
-from airflow_dq._core.jobs import OWN_TARGET, CheckTogether, Failure, Measured, Published, PublishedAll, PublishTogether
+from airflow_dq._core.jobs import OWN_TARGET, CheckTogether, Failure, Measured, Result
 from airflow_dq._core.measurements import Measurements
-from airflow_dq._core.report import Halted, Report
+from airflow_dq._core.report import Report
 from airflow_dq._run import Run
 from airflow_dq._suite import compiler, siblings, usage
 from airflow_dq._suite.destination import TEMPLATED, WriteOptions
@@ -70,7 +70,8 @@ class CheckAllTask(SparkTask):
                 raise SuiteError(f"Table '{name}': {error}") from None
         self._lineage: dict[str, lineage.CheckedDataset] = {}
         self._errors: dict[str, Report] = {}
-        self.on_failure_callback = [*self.on_failure_callback, _after_the_last_try]
+        self._cause: Exception | None = None
+        self.on_failure_callback = [*self.on_failure_callback, after_last_try]
 
     def _refuse_what_cannot_run(self, suite: Suite, table: Mapping[str, Any]) -> None:
         options, references = _options(table), table.get("references") or {}
@@ -107,12 +108,18 @@ class CheckAllTask(SparkTask):
             tables[name]["variables"] = with_types(table.get("variables"), render(table.get("variables")))
         return tables
 
-    def execute(self, context: Context) -> dict[str, Any]:
-        try:
-            runs = self._runs(context)
-            checked = self._check_all(runs, context)
-        except (SuiteError, JobError) as error:
-            raise task_error(error) from None
+    def _order(self, context: Context) -> Order:
+        runs = self._runs(context)
+        jobs = {name: siblings.sparing_deletes(run.job, runs) for name, run in runs.items()}
+        prepared = {
+            name: _pipeline.prepare(replace(jobs[name], is_one_of_several=True), run.history, run.origin)
+            for name, run in runs.items()
+        }
+        return Order(CheckTogether({name: one.job for name, one in prepared.items()}), prepared)
+
+    def _conclude(self, context: Context, order: Order, result: Result) -> dict[str, Any]:
+        runs = {name: self._bare_run(name, context) for name in order.notes}
+        checked = self._judge_all(runs, order.notes, self._expect(Measured, result, context), context)
         self._lineage = {name: lineage_of(self, one) for name, one in checked.items()}
         report = combined.report_of(self._name, {name: one.report for name, one in checked.items()})
         documents = {name: document_of(self, runs[name], one, context) for name, one in checked.items()}
@@ -171,22 +178,20 @@ class CheckAllTask(SparkTask):
         _require_own_targets(runs)
         return runs
 
-    def _check_all(self, runs: Mapping[str, Run], context: Context) -> dict[str, _pipeline.Checked]:
-        jobs = {name: siblings.sparing_deletes(run.job, runs) for name, run in runs.items()}
-        prepared = {
-            name: _pipeline.prepare(replace(jobs[name], is_one_of_several=True), run.history, run.origin)
-            for name, run in runs.items()
-        }
-        job, runner = CheckTogether({name: one.job for name, one in prepared.items()}), TaskRunner(self, context)
-        results, checked = dict(zip(runs, self._run(context, lambda scratch: job, Measured).results, strict=False)), {}
+    def _judge_all(
+        self, runs: Mapping[str, Run], prepared: Mapping[str, _pipeline.Prepared], answer: Measured, context: Context
+    ) -> dict[str, _pipeline.Checked]:
+        results, checked, runner = dict(zip(runs, answer.results, strict=False)), {}, TaskRunner(self, context)
         try:
             for name, result in results.items():
                 if isinstance(result, Failure):
                     with runs[name].recording_errors(partial(self._errors.__setitem__, name)):
-                        raise self._error_of(_about(name, result), context)
+                        raise self._error_of(result.about(name), context)
             for name, measured in results.items():
                 assert isinstance(measured, Measurements)
-                checked[name] = _pipeline.conclude(runner, prepared[name], measured)
+                checked[name] = _pipeline.conclude(
+                    runner, prepared[name], measured, runs[name].history, runs[name].origin
+                )
             return checked
         finally:
             halts = any(one.report.verdict == "halt" for one in checked.values()) and not self._may_be_approved
@@ -198,22 +203,19 @@ class CheckAllTask(SparkTask):
         checked = [(self._suites[name], one) for name, one in self._lineage.items()]
         return lineage.operator_lineage(checked) if checked else None
 
+    def _on_error(self, context: Context, error: Exception) -> None:
+        self._cause = error
 
-def _after_the_last_try(context: Any) -> None:
-    """One alert, and an error in the history of each table that has no verdict yet."""
-    task = context["ti"].task  # in Airflow 3.1, context["task"] is not the copy that ran
-    if not isinstance(task, CheckAllTask) or task._lineage:
-        return
-    error = next(iter(task._errors.values()), None)
-    cause = JobError(str(error.escalation)) if error else context.get("exception")
-    alerts.notify_of_error(error or Run(next(iter(task._suites.values()))).report_of(cause), context)
-    with suppress(JobError, SuiteError):
-        for run in (task._bare_run(name, context) for name in task.tables if name not in task._errors):
-            run.record_error(run.report_of(cause))
-
-
-def _about(table: str, failure: Failure) -> Failure:
-    return replace(failure, lines=[f"Table '{table}': {line}" for line in failure.lines])
+    def _after_last_try(self, context: Any) -> None:
+        """One alert, and an error in the history of each table that has no verdict yet."""
+        if self._lineage:
+            return
+        error = next(iter(self._errors.values()), None)
+        cause = JobError(str(error.escalation)) if error else self._cause or context.get("exception")
+        alerts.notify_of_error(error or Run(next(iter(self._suites.values()))).report_of(cause), context)
+        with suppress(JobError, SuiteError):
+            for run in (self._bare_run(name, context) for name in self.tables if name not in self._errors):
+                run.record_error(run.report_of(cause))
 
 
 def _require_known_keys(name: str, table: Mapping[str, Any]) -> None:
@@ -242,90 +244,3 @@ def _as_reference(parent: Run) -> Any:
     assert parent.destination and parent.destination.target, "each table has one"
     target = parent.destination.target
     return replace(target, inherited_options=list(target.options))
-
-
-class PublishAllTask(SparkTask):
-    """It returns what `SparkPublishOperator` does, by table."""
-
-    ui_color = "#dcfce7"
-    _publishes_rows = True
-
-    def __init__(self, *, check_task_id: str, targets: Mapping[str, Any], **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.check_task_id = check_task_id
-        self._assets = {name: target for name, target in targets.items() if isinstance(target, Asset)}
-        for target in self._assets.values():
-            self.outlets = events.with_target(self.outlets, target)
-        self._outputs: list[lineage.WrittenDataset] = []
-
-    def execute(self, context: Context) -> dict[str, Any]:
-        started = time.time()
-        report, document = reports.pull(self, self.check_task_id, context)
-        try:
-            is_halt, check = report.verdict == "halt", self.dag.get_task(self.check_task_id)
-            approval = reports.approval_of(check, document, context) if is_halt else None
-            if not approval:
-                _pipeline.require_no_halt(report)
-            checked = {
-                name: _publishing.checked(self, context, one, approval)
-                for name, one in document[reports.TABLES].items()
-            }
-            published = self._publish_all(checked, started, context)
-        except Halted as halt:
-            raise AirflowFailException(f"{halt}. Nothing was written.") from None
-        except (SuiteError, JobError) as error:
-            raise task_error(error) from None
-        if approval:
-            report = policy.approved(report, document[reports.DROPPED_IF_APPROVED], approval)
-        self._announce(context, report, checked, published)
-        return {
-            name: _publishing.told(self, checked[name].report, one, _destination(checked[name]))
-            for name, one in published.items()
-        }
-
-    def _publish_all(
-        self, checked: Mapping[str, _pipeline.Checked], started: float, context: Context
-    ) -> dict[str, Published]:
-        from airflow_dq._airflow import monitoring
-
-        history = monitoring.configured() if any(one.entry for one in checked.values()) else None
-        jobs = [
-            _pipeline.publish_job(one, replace(_destination(one), started=started), history) for one in checked.values()
-        ]
-
-        def job_in(scratch: str) -> PublishTogether:
-            return PublishTogether([replace(job, scratch=scratch, work_dir=self._work_root) for job in jobs])
-
-        answer = self._run(context, job_in, PublishedAll)
-        published = dict(zip(checked, answer.results, strict=False))
-        for name, one in published.items():
-            _pipeline.record_publish(checked[name], _destination(checked[name]), one, history)
-        if answer.failure:
-            if published:
-                self.log.error("Published so far: %s. A retry of this task finishes the load.", ", ".join(published))
-            raise self._error_of(_about(list(checked)[answer.failed], answer.failure), context)
-        return published
-
-    def _announce(
-        self,
-        context: Context,
-        report: Report,
-        checked: Mapping[str, _pipeline.Checked],
-        published: Mapping[str, Published],
-    ) -> None:
-        written = {name: one for name, one in published.items() if one.target_written}
-        unwritten = [asset for name, asset in self._assets.items() if name not in written]
-        self.outlets = [outlet for outlet in self.outlets if written and outlet not in unwritten]
-        for name, one in written.items():
-            self._outputs.append(_publishing.output_of(self, checked[name].report, one, _destination(checked[name])))
-            if name in self._assets:
-                events.announce(self, context, _publishing.extras(checked[name].report, one), [self._assets[name]])
-        events.announce(self, context, events.extras(report))
-
-    def get_openlineage_facets_on_complete(self, task_instance: Any) -> Any:
-        return lineage.of_outputs(self._outputs)
-
-
-def _destination(checked: _pipeline.Checked) -> Any:
-    """As the check has rendered it."""
-    return checked.decision.check.destination

@@ -8,6 +8,7 @@ from contextlib import contextmanager, nullcontext
 import pytest
 
 from airflow_dq._airflow.spark_task import SparkTask
+from airflow_dq._core.jobs import with_scratch
 from airflow_dq._job import runner
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.write.table_commit import CommittingTable
@@ -55,7 +56,11 @@ def database(lake_spark, tmp_path_factory):  # noqa: F811
 def spark(lake_spark, monkeypatch):  # noqa: F811
     """The gate's jobs run in this session, which saves a start of Spark for each."""
     environment = SparkEnvironment(lake_spark)
-    monkeypatch.setattr(SparkTask, "_launch", lambda _, context, job, *more: runner.run(environment, job))
+    monkeypatch.setattr(
+        SparkTask,
+        "_launch",
+        lambda _, context, job, logins, folder: runner.run(environment, with_scratch(job, folder.uri)),
+    )
     return lake_spark
 
 

@@ -2,7 +2,6 @@
 
 import pyarrow
 import pytest
-from deltalake import DeltaTable
 from pyarrow import parquet
 
 from airflow_dq._job import publishing
@@ -89,6 +88,8 @@ def test_a_load_that_would_take_the_parents_of_published_rows_halts(airflow, tmp
 
 
 def test_merges_follow_their_deletes_and_their_order(airflow, tmp_path):
+    from deltalake import DeltaTable  # the oldest environment imports this file, and lacks it
+
     body = """
     from airflow_dq import quality_gates
 

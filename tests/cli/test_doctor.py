@@ -27,7 +27,10 @@ def doctor(tmp_path):
         assert "Traceback" not in done.stderr
         assert not re.search(f"{PASSWORD}|wr0ng", done.stdout + done.stderr)
         lines = re.findall(r"^(ok|problem) +(.{20}) (.*(?:\n +.*)?)", done.stdout, re.M)
-        return done.returncode, {part.strip(): " ".join([state, *text.split()]) for state, part, text in lines}
+        said = {}
+        for state, part, text in lines:
+            said[part.strip()] = " ".join([*said.get(part.strip(), "").split(), state, *text.split()])
+        return done.returncode, said
 
     return run
 
@@ -166,3 +169,33 @@ def test_a_spark_submit_that_is_too_old_or_has_no_spark(tmp_path, monkeypatch):
     assert (old.found.split()[1], "Spark 3.5 or later" in old.problem) == ("3.3.4", True)
     monkeypatch.setenv("SPARK_HOME", str(tmp_path / "gone"))
     assert "unset SPARK_HOME" in versions.spark_submit().problem
+
+
+DAG = """
+from airflow.providers.standard.operators.bash import BashOperator
+from airflow.sdk import DAG
+from airflow_dq import quality_gate
+
+def submit(job):
+    command = f"spark-submit --master 'local[1]' --conf spark.ui.enabled=false {job.script} {' '.join(job.arguments)}"
+    return BashOperator(task_id=job.task_id, bash_command=command)
+
+def elsewhere(job):
+    return BashOperator(task_id=job.task_id, bash_command=f"echo {job.script}")
+
+with DAG("load"):
+    suite = {"name": "s", "rules": [{"kind": "not_null", "column": "id", "action": "warn"}]}
+    for name, way in {"near": submit, "far": elsewhere}.items():
+        quality_gate(name, suite=suite, source="in", target=f"/{name}", mode="append", submit=way,
+                     work_dir="{{ dag.dag_id }}")
+"""
+
+
+def test_a_tiny_job_runs_as_each_gate_of_a_dag_would(doctor, tmp_path):
+    (tmp_path / "load.py").write_text(DAG)
+    code, said = doctor("--dag", "load.py")
+    assert code == 1
+    assert (
+        f"ok load.near.check: the driver reaches {tmp_path}/load problem load.far.check: no answer" in said["Spark job"]
+    )
+    assert [file.parent.name for file in (tmp_path / "load").rglob("*.*")] == ["scripts"]

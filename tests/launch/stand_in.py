@@ -14,7 +14,7 @@ from airflow_dq._core.measurements import Measurements, RuleMeasurement
 from airflow_dq._launch.installation import spark_home
 
 notes, behaviour, *arguments = sys.argv[1:]
-script, folder = arguments[-2], Path(arguments[-1])
+script, folder = arguments[-3], Path(arguments[-1])
 work_files = {file.name: file.read_text() for file in folder.iterdir()}
 Path(notes).write_text(json.dumps({"arguments": arguments, "work_files": work_files}))
 request = wire.loads(work_files[driver_protocol.REQUEST], Request)
@@ -35,7 +35,7 @@ elif behaviour == "cluster":
     conf = dict(value.split("=", 1) for flag, value in itertools.pairwise(arguments) if flag == "--conf")
     env = {name.rpartition(".")[2]: value for name, value in conf.items() if "Env." in name}
     env |= {"PATH": os.environ["PATH"], "SPARK_HOME": str(spark_home()), "SPARK_LOCAL_IP": "127.0.0.1"}
-    shipped = [part for flag in ("--py-files", "--jars") for part in arguments[arguments.index(flag) :][:2]]
+    shipped = arguments[arguments.index("--jars") :][:2]
     local = [
         "--driver-java-options",
         "-XX:TieredStopAtLevel=1",
@@ -44,7 +44,7 @@ elif behaviour == "cluster":
         "-c",
         "spark.ui.enabled=false",
     ]
-    command = [spark_home() / "bin/spark-submit", *local, *shipped, script, folder]
+    command = [spark_home() / "bin/spark-submit", *local, *shipped, script, *arguments[-2:]]
     code = subprocess.run(command, env=env, cwd=folder, capture_output=True).returncode
     print(f"Application status for spark-1, pod name: dq-1-driver\nexit code: {code}")
     sys.exit(code)

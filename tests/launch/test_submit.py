@@ -13,8 +13,9 @@ import psutil
 import pytest
 
 from airflow_dq._core.errors import JobError
+from airflow_dq._launch.clusters import Yarn
 from airflow_dq._launch.hadoop import HadoopClient
-from airflow_dq._launch.yarn import Reaper
+from airflow_dq._launch.reaper import Reaper
 from tests.helpers import POSITIVE, ROOT, write_rows
 from tests.servers import JDBC_DRIVER, PASSWORD, eventually
 
@@ -103,7 +104,7 @@ def test_a_launcher_that_outlives_its_task_is_ended_before_it_can_submit():
     other = subprocess.Popen([*waiting, f"spark.yarn.tags=nightly,{tag}0"])
     try:
         with pytest.raises(JobError, match="could not start Hadoop's client"):
-            Reaper(HadoopClient(["false"], {}, {}), tag).reap()
+            Reaper(Yarn(HadoopClient(["false"], {}, {}), "yarn"), tag).reap()
         assert (own.wait(timeout=10), other.poll()) == (-signal.SIGKILL, None)
     finally:
         for process in (own, other):

@@ -1,0 +1,30 @@
+"""How one task does some of its work inside another."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from airflow.sdk import Context
+
+
+@dataclass(frozen=True, eq=False)
+class Hooks:
+    """Ours, and then the task's own."""
+
+    first: Callable[..., object]
+    second: Callable[..., object] | None
+
+    def __call__(self, *arguments: Any) -> None:
+        self.first(*arguments)
+        if self.second:
+            self.second(*arguments)
+
+
+def context_of(task: Any, context: Context, **of_instance: Any) -> Any:
+    """That task's context, from that of another in the same run."""
+    its: Any = context["ti"]
+    ti = its.model_copy(update={"task_id": task.task_id, "task": task, **of_instance})
+    own = {**context, "task": task, "ti": ti, "task_instance": ti}
+    if key := context.get("task_instance_key_str"):
+        own["task_instance_key_str"] = key.replace(f"{ti.dag_id}__{its.task_id}", f"{ti.dag_id}__{ti.task_id}", 1)
+    return own
