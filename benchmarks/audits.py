@@ -45,12 +45,12 @@ GOAL = 1.3
 class Round:
     """Its methods are the steps, in their order."""
 
-    def __init__(self, format: str, number: int) -> None:
+    def __init__(self, format: str, number: int, by_hand: bool) -> None:
         builder = SparkSession.builder
         for name, value in CONF.items():
             builder = builder.config(name, value)
         self.spark, self.format, self.number = builder.getOrCreate(), format, number
-        run = Invocation(str(number), datetime.now(UTC), str(number), is_task=True)
+        run = Invocation(str(number), datetime.now(UTC), str(number), is_task=True, is_scheduled=not by_hand)
         self.writing = WriteOptions(self._place("all"), "append", None, OUT / "bad").destination(OUT, run=run)
 
     def _place(self, name: str) -> dict[str, str]:
@@ -95,9 +95,9 @@ class Round:
         self.measure(PublishJob(wire.loads((OUT / "decision").read_text(), Decision), self.writing, str(OUT)))
 
 
-def take(step: str, format: str, number: int) -> tuple[float, str]:
+def take(step: str, number: int) -> tuple[float, str]:
     started = time.perf_counter()
-    said = run(sys.executable, "-m", "benchmarks.audits", format, "--step", step, "--rounds", number)
+    said = run(sys.executable, "-m", "benchmarks.audits", *sys.argv[1:], "--step", step, "--rounds", number)
     return time.perf_counter() - started, said
 
 
@@ -105,18 +105,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("format", choices=["iceberg", "delta"])
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--by-hand", action="store_true", help="runs that are triggered, and not scheduled")
     parser.add_argument("--step", help=argparse.SUPPRESS)
     given = parser.parse_args()
     os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_HOME": str(spark_home())}
     if given.step:
-        getattr(Round(given.format, given.rounds), given.step)()
+        getattr(Round(given.format, given.rounds, given.by_hand), given.step)()
         return
     shutil.rmtree(OUT, ignore_errors=True)
     OUT.mkdir(parents=True)
-    take("create", given.format, 0)
+    take("create", 0)
     means = dict.fromkeys(TIMED, 0.0)
     for number in range(1, given.rounds + 1):
-        taken = {step: take(step, given.format, number) for step in ("alone", "stage", "job", "check", "publish")}
+        taken = {step: take(step, number) for step in ("alone", "stage", "job", "check", "publish")}
         assert taken["alone"][1] == taken["check"][1], "both have judged the same rows"
         print("a round:", *(f"{step} {taken[step][0]:.1f}" for step in TIMED), file=sys.stderr)
         means = {step: mean + taken[step][0] / given.rounds for step, mean in means.items()}

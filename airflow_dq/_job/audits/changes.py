@@ -85,6 +85,12 @@ class Change:
         rows = self._target.rows_written_by(replace(holder.write, batch=batch), holder.loads)
         return None if rows is None else self.as_new(rows)
 
+    def may_share_rows_with(self, batch: str) -> bool:
+        """This takes no scan of the table."""
+        holder = self._holdings.target
+        added = self._target.rows_added_by(replace(holder.write, batch=batch), holder.loads)
+        return added is None or has_any(sharing(self.as_new(added), self.new, []))
+
     def quarantined_rows(self, batch: str) -> DataFrame | None:
         """With the rules that they broke."""
         load, quarantine = self._holdings.target.load(batch), self._holdings.quarantine

@@ -130,7 +130,11 @@ class Work:
         holder, run = self._holdings.target, self._job.destination and self._job.destination.run
         last = (holder.loads.get(last_append_key(holder.loads, self._job)) or {}).get("batch")
         load = holder.load(last) if last and change.difference.kind is Kind.APPEND else None
-        if not (last and load and run) or (load.is_scheduled and run.is_scheduled):
+        if (
+            not (last and load and run)
+            or (load.is_scheduled and run.is_scheduled)
+            or not change.may_share_rows_with(last)
+        ):
             return None
         if (earlier := change.published_rows(last)) is None or not has_any(sharing(earlier, change.new, [])):
             return None

@@ -174,6 +174,11 @@ class LakeTarget(TableTarget):
         found = self._rows_written(written.own(loads, write), loads, "TRUE")
         return self._frame(found) if found else None
 
+    def rows_added_by(self, write: Write, loads: Loads) -> DataFrame | None:
+        """Whether or not the table still has them, so only their own files are read. None unless it was one append."""
+        own = written.own(loads, write)
+        return self._added_by(own[0], loads) if len(own) == 1 and not (own[0].key or own[0].part) else None
+
     def _keep_hashes(self, rows: DataFrame) -> None:
         if self._written and self._written.key:
             keys = [
