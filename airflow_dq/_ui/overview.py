@@ -40,7 +40,7 @@ def _causes(concern: _attention.Concern) -> list[str]:
     if concern.kind == "overdue" and interval:
         return [f"Its checks are usually at most {render.span(interval)} apart. The last ran on {time(entry.ran_at)}"]
     if concern.kind == "unpublished":
-        return ["The check did not halt, but its publish has not finished"]
+        return [entry.error or "The check did not halt, but its publish has not finished"]
     if concern.kind == "incident":
         return _attention.unwaived_incidents(entry)
     return [str(entry.error)] if concern.kind == ERROR else entry.report.causes("halt")

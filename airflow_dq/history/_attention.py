@@ -70,7 +70,9 @@ def standings(store: HistoryStore, dags: Collection[str | None]) -> list[Standin
 def concerns(store: HistoryStore, dags: Collection[str | None], known: list[Standing], now: datetime) -> list[Concern]:
     """A halted batch stays unpublished when the next one passes, so it counts for a week, or until it is rerun."""
     waiting = {request.id for request in _approvals.matching(store, answer=None) if request.is_waiting}
-    is_stuck = sa.and_(CHECKS.c.awaits_publish, CHECKS.c.ran_at < now - _PUBLISHING)
+    is_stuck = sa.and_(
+        CHECKS.c.awaits_publish, sa.or_(CHECKS.c.ran_at < now - _PUBLISHING, CHECKS.c.error.is_not(None))
+    )
     is_troubled = sa.and_(CHECKS.c.ran_at > now - RECENT, sa.or_(CHECKS.c.verdict.in_(["halt", ERROR]), is_stuck))
     troubled = store.where(*of_dags(dags), is_troubled, most=_MAX_TROUBLED)
     troubled += store.where(*of_dags(dags), CHECKS.c.approval.in_(waiting), most=_MAX_TROUBLED)
@@ -90,7 +92,7 @@ def _kinds(entry: Entry, standing: Standing, waiting: set[int], now: datetime) -
         yield "waiting"
     elif entry.verdict in ("halt", ERROR):
         yield entry.verdict
-    elif entry.awaits_publish and now - entry.ran_at > _PUBLISHING:
+    elif entry.awaits_publish and (entry.error or now - entry.ran_at > _PUBLISHING):
         yield "unpublished"
     elif is_last and entry.incidents and not entry.acceptance and unwaived_incidents(entry):
         yield "incident"

@@ -174,11 +174,19 @@ class HistoryStore:
         self.update(
             entry,
             awaits_publish=False,
+            error=None,
             target=to.target and str(to.target),
             quarantine=to.quarantine and str(to.quarantine),
             batch=result.batch,
             published={name: getattr(result, name) for name in ("rows_kept", "rows_dropped", "target_written")},
         )
+
+    def mark_failed_publish(self, entry: int, cause: str) -> None:
+        """Unless an earlier try has published the rows."""
+        with self.transaction() as connection:
+            connection.execute(
+                sa.update(CHECKS).where(CHECKS.c.id == entry, CHECKS.c.awaits_publish).values(error=cause)
+            )
 
     def update(self, entry: int, **values: Any) -> None:
         with self.transaction() as connection:
@@ -308,7 +316,7 @@ def _columns(plan: Plan, report: Report, measured: Measurements | None) -> dict[
         "rows_incident": bool(report.volume and report.volume.incident),
         "incidents": len(report.incidents()),
         "ran_at": datetime.now(UTC),
-        **dict.fromkeys(("target", "quarantine", "published", "report_path", "approval")),
+        **dict.fromkeys(("target", "quarantine", "published", "report_path", "approval", "error")),
         "counts": {
             rule.name: Point.of(rule, result, magnitudes.get(rule.name)).stored
             for rule, result in zip(plan.rules, report.rules, strict=True)

@@ -49,10 +49,16 @@ class PublishingTask(SparkTask):
         return report, document, approval
 
     def _on_error(self, context: Context, error: Exception) -> None:
-        if isinstance(error, SuiteError | JobError):  # only these are sure to hold no row value and no secret
-            with suppress(AirflowFailException):
-                report, _ = reports.pull(self, self.check_task_id, context)
-                self._error = replace(report, verdict=ERROR, escalation=f"The publish failed: {error}")
+        from airflow_dq._airflow import monitoring
+
+        if not isinstance(error, SuiteError | JobError):  # only these are sure to hold no row value and no secret
+            return
+        cause = f"The publish failed: {error}"
+        with suppress(AirflowFailException, JobError):  # the first error is the one to raise
+            report, document = reports.pull(self, self.check_task_id, context)
+            self._error = replace(report, verdict=ERROR, escalation=cause)
+            for entry in filter(None, map(monitoring.entry_of, reports.parts_of(document))):
+                monitoring.configured().mark_failed_publish(entry, cause)
 
     def _after_last_try(self, context: Any) -> None:
         if self._error:

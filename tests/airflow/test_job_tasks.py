@@ -118,10 +118,12 @@ def test_the_cause_reaches_the_log_the_history_and_one_alert(run, airflow, tmp_p
     assert [cause in text for text in (done.log, summary, entry.document["escalation"])] == [True] * 3
 
 
-def test_a_failed_publish_alerts_with_its_cause(run, tmp_path):
+def test_a_failed_publish_has_its_cause_in_the_alert_and_the_history(run, airflow, tmp_path):
     (tmp_path / "out").write_text("a file")
     assert run().states["g.publish_job"] == "failed"
-    assert "The publish failed: " in told(tmp_path)[-1][2]
+    (entry,) = airflow.history._store.entries(last=9)
+    assert entry.error.startswith("The publish failed: ")
+    assert entry.error in told(tmp_path)[-1][2]
 
 
 def test_secrets_are_in_no_field_and_no_file(run, tmp_path, monkeypatch, sail):

@@ -8,7 +8,7 @@ from tests.engine.test_cases import CASES, assert_case, on_engine
 from tests.helpers import FLIGHT_COUNTS, FLIGHTS, FLIGHTS_DROPPED, FLIGHTS_KEPT, POSITIVE, check_place, session_settings
 from tests.servers import serving_connect
 from tests.stack import lake
-from tests.stack.audits import Audited, insert
+from tests.stack.audits import Audited
 
 pytestmark = pytest.mark.services
 
@@ -46,20 +46,21 @@ def test_case(serverless, case):
         assert_case(serverless, on_engine(case, "apache"))
 
 
-ON_DATABRICKS = """
+SUBMIT = """
 from airflow.providers.standard.operators.bash import BashOperator
 
 def submit(job):
     command = f"{PYTHON} -I {job.script} {' '.join(job.arguments)}"
     return BashOperator(task_id=job.task_id, bash_command=command, env={"SPARK_REMOTE": URL})
-
+"""
+GATE = """
 quality_gate("g", suite=SUITE, target={"table": "flights"}, quarantine={"table": "spark_catalog.default.bad"},
              mode="append", submit=submit, work_dir=f"{HERE}/work")
 """
 
 
 def test_the_script_gates_the_flights_into_new_tables_which_are_delta(airflow, proxy, serverless, tmp_path):
-    run = airflow.run(ON_DATABRICKS, SUITE=FLIGHTS, HERE=tmp_path, PYTHON=sys.executable, URL=proxy.url)
+    run = airflow.run(SUBMIT + GATE, SUITE=FLIGHTS, HERE=tmp_path, PYTHON=sys.executable, URL=proxy.url)
     assert run.xcoms["g.check", "anomaly_counts"] == FLIGHT_COUNTS
     assert [serverless.table(name).count() for name in ("flights", "bad")] == [FLIGHTS_KEPT, FLIGHTS_DROPPED]
     assert serverless.sql("DESCRIBE DETAIL flights").collect()[0]["format"] == "delta"
@@ -84,9 +85,25 @@ def test_a_rerun_a_merge_and_an_overwrite_of_a_table_that_another_program_made(s
     assert rows() == [(4, 4)]
 
 
-def test_an_audit(serverless, tmp_path):
+AUDIT = """
+from airflow_dq import audit_gate
+
+@task
+def insert(table):
+    from pyspark.sql.connect.session import SparkSession
+
+    SparkSession(URL).sql(f"INSERT INTO {table} VALUES (4, 6, 'wed'), (5, 0, 'wed')").collect()
+
+audit_gate("g", suite=SUITE, table=TABLE, write=lambda staging: insert(staging.table), discard=True, submit=submit,
+           work_dir=f"{HERE}/work")
+"""
+
+
+def test_an_audit(airflow, proxy, serverless, tmp_path):
     table = Audited(serverless, tmp_path, "delta")
-    assert table.load("d1", insert((4, 6, "wed"))) == ("pass", 1)
+    names = {"HERE": tmp_path, "PYTHON": sys.executable, "URL": proxy.url, "TABLE": table.name}
+    run = airflow.run(SUBMIT + AUDIT, SUITE={"name": "s", "rules": [POSITIVE | {"action": "drop"}]}, **names)
+    assert {"g.stage_job", "g.check_job", "g.publish_job", "g.done"} <= run.ran()
     assert table.rows == [(1, 5), (2, 5), (3, 5), (4, 6)]
 
 
