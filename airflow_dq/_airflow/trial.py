@@ -63,8 +63,8 @@ def run(declared: SparkTask) -> str:
     return str(task._work_root)
 
 
-def _context(task: SparkTask) -> Any:
+def _context(task: Any) -> Any:
     now = datetime.now(UTC)
-    names = {"dag_id": task.dag_id, "task_id": task.task_id, "run_id": f"doctor__{uuid.uuid4().hex}"}
+    names: dict[str, Any] = {"dag_id": task.dag_id, "task_id": task.task_id, "run_id": f"doctor__{uuid.uuid4().hex}"}
     ti = _Instance.model_construct(id=uuid.uuid4(), try_number=1, map_index=-1, start_date=now, task=task, **names)
     return {**ti.get_template_context(), "logical_date": now, "ds": f"{now:%Y-%m-%d}", "params": task.params.dump()}
