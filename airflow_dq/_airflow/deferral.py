@@ -11,6 +11,7 @@ from airflow.sdk import Context
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 from asgiref.sync import sync_to_async
 
+from airflow_dq._airflow.hooks import state_of
 from airflow_dq._airflow.work import Order
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import Request, Result
@@ -116,7 +117,8 @@ class JobTrigger(BaseTrigger):
         except asyncio.CancelledError:
             # A triggerer that stops cancels its triggers too, and then the job goes on.
             with suppress(Exception):  # if Airflow cannot be asked, the next try ends the job
-                if not await sync_to_async(self._is_awaited)():
+                ti: Any = self.task_instance
+                if await sync_to_async(state_of)(ti.task_id, ti) != "deferred":
                     await sync_to_async(self._end, thread_sensitive=False)()
             raise
         yield TriggerEvent({"folder": self.folder, "problem": problem})
@@ -141,13 +143,6 @@ class JobTrigger(BaseTrigger):
     def _applications(self) -> list[clusters.Application]:
         self._cluster = self._cluster or clusters.cluster_of(self._launcher())
         return self._cluster.applications(clusters.job_tag(self.nonce)) if self._cluster else []
-
-    def _is_awaited(self) -> bool:
-        from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
-
-        ti: Any = self.task_instance
-        states = RuntimeTaskInstance.get_task_states(ti.dag_id, ti.map_index, [ti.task_id], run_ids=[ti.run_id])
-        return "deferred" in states.get(ti.run_id, {}).values()
 
     def _end(self) -> None:
         if cluster := clusters.cluster_of(self._launcher()):

@@ -20,6 +20,14 @@ class Hooks:
             self.second(*arguments)
 
 
+def state_of(task_id: str, ti: Any) -> str | None:
+    """That of a task in this instance's run, with its map index."""
+    from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
+
+    states = RuntimeTaskInstance.get_task_states(ti.dag_id, ti.map_index, [task_id], run_ids=[ti.run_id])
+    return next(iter(states.get(ti.run_id, {}).values()), None)
+
+
 def context_of(task: Any, context: Context, **of_instance: Any) -> Any:
     """That task's context, from that of another in the same run."""
     its: Any = context["ti"]

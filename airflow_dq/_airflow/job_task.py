@@ -8,10 +8,11 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import Context
+from airflow.sdk.log import mask_secret
 from jinja2 import pass_context
 
 from airflow_dq._airflow import submitting, workers
-from airflow_dq._airflow.hooks import Hooks, context_of
+from airflow_dq._airflow.hooks import Hooks, context_of, state_of
 from airflow_dq._airflow.work import Order, WorkLocation
 from airflow_dq._compat import AirflowFailException
 from airflow_dq._core import secrets
@@ -41,7 +42,8 @@ class _Try:
         self.owner._settle(own)
         begun = ti.xcom_pull(task_ids=ti.task_id, key=_XCOM, map_indexes=ti.map_index)
         self.has_asked = bool(begun and begun["try"] == ti.try_number)
-        self.key = begun["key"] if self.has_asked else secrets.new_key()
+        self.key = begun.get("key", "") if self.has_asked else secrets.new_key()
+        mask_secret(self.key)
         self.path = begun["folder"] if self.has_asked else self.work(context).new_job_path()
 
     def context(self, context: Context) -> Any:
@@ -69,6 +71,14 @@ class _Try:
             if crash is not None or failure_in(result, order.job):
                 self.owner._conclude(own, order, result)
         self.has_failed = False
+
+    def discard_unless_awaited(self, context: Context) -> None:
+        """After this task was cleared alone, its answer would grow old until somebody clears the owner."""
+        ti, owner = context["ti"], self.owner.task_id
+        if state_of(owner, ti) in ("success", "failed", "upstream_failed", "skipped"):
+            self.work(context).job_folder_at(self.path).delete()
+            ti.xcom_push(_XCOM, {"try": ti.try_number, "folder": self.path, "is_discarded": True})
+            _log.warning("No task takes this job's answer. Clear '%s', with the tasks downstream of it.", owner)
 
 
 class JobTask:
@@ -107,7 +117,7 @@ class JobTask:
         begun = ti.xcom_pull(task_ids=task_id, key=_XCOM, map_indexes=ti.map_index)
         folder = begun and owner._work(context).job_folder_at(begun["folder"])
         if not (folder and Order.left_in(folder)):
-            if ti.try_number > 1:
+            if ti.try_number > 1 or (begun and begun.get("is_discarded")):
                 _log.info("The answer of '%s' is spent, so this task runs the job again itself.", task_id)
                 return None
             raise JobError(f"'{task_id}' has left no answer. Clear it, with the tasks downstream of it.")
@@ -157,7 +167,9 @@ class JobTask:
             found.ask(context)
 
     def _after(self, context: Context, result: object) -> None:
-        self._opened(context).require_success(context)
+        found = self._opened(context)
+        found.require_success(context)
+        found.discard_unless_awaited(context)
 
     def _explain(self, context: Any) -> None:
         """A service only says that the job failed. Later callbacks get the real cause as their `exception`."""

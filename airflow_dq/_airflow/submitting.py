@@ -1,13 +1,16 @@
 """`submit`: the user's own operator starts the job, on whichever service it knows."""
 
+import asyncio
 import inspect
 import logging
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import aclosing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator, Context, TaskGroup
+from airflow.sdk.log import mask_secret
 
 from airflow_dq._airflow.work import WorkLocation
 from airflow_dq._compat import TaskDeferred, redact
@@ -190,17 +193,25 @@ def result_in(folder: JobFolder, request: Request, task_id: str, crash: object) 
     words = f"{type(crash).__name__}: {crash}" if isinstance(crash, BaseException) else str(crash)
     cause = cause_of(secrets.redact(str(redact(words))))
     if result is not None:
-        raise JobError(f"The operator '{task_id}' failed after its job had answered:\n{cause}")
-    advice = f" It may not see {folder.uri}. {driver_protocol.SHARE_WORK_DIR}" if folder.uri.startswith("/") else ""
+        raise JobError(
+            f"The operator '{task_id}' failed after its job had done its work, so any rows are written. A retry "
+            f"doubles none.\n{cause}"
+        )
+    advice = f" {driver_protocol.SHARE_WORK_DIR}" if _is_about_local_files(words, folder) else ""
     raise JobError(
         f"The operator '{task_id}' failed before its job had answered:\n{cause}\n"
         f"If the driver started, its own log on the cluster has the cause.{advice}"
     )
 
 
+def _is_about_local_files(words: str, folder: JobFolder) -> bool:
+    return folder.uri.startswith("/") and folder.uri.rpartition("/jobs/")[0] in words
+
+
 def run_here(task: "SparkTask", context: Context, job: Job, folder: JobFolder) -> Result:
     """Run the operator inside this task, where it cannot be a task of its own."""
     work, key = task._work(context), secrets.new_key()
+    mask_secret(key)
     request = hand_over(task, work, job, folder, key)
     given = SparkJob(f"{own_name(task)}_own_job", work.script, arguments_for(folder.uri, key), dict(request.conf))
     made = operator_for(task, given)
@@ -211,14 +222,30 @@ def run_here(task: "SparkTask", context: Context, job: Job, folder: JobFolder) -
     operator.render_template_fields(its)
     task._stop = operator.on_kill
     try:
-        # Airflow wraps execute() to warn when one operator runs another, which here is on purpose.
-        inspect.unwrap(type(operator).execute)(operator, its)
-    except TaskDeferred:
-        raise SuiteError(f"Task '{task.task_id}' must wait for this job itself, but its operator defers.") from None
+        _execute(operator, its)
     except Exception as error:
         crash = error
     task._stop = None  # but not on a timeout, after which Airflow calls on_kill
     return result_in(folder, request, operator.task_id, crash)
+
+
+def _execute(operator: Any, context: Any) -> None:
+    """If it defers all the same, its trigger runs here too."""
+    # Airflow wraps execute() to warn when one operator runs another, which here is on purpose.
+    step = partial(inspect.unwrap(type(operator).execute), operator, context)
+    while True:
+        try:
+            step()
+            return
+        except TaskDeferred as deferred:
+            deferred.trigger.task_instance = context["ti"]
+            arguments = {**(deferred.kwargs or {}), "event": asyncio.run(_first_event(deferred.trigger))}
+            step = partial(operator.resume_execution, deferred.method_name, arguments, context)
+
+
+async def _first_event(trigger: Any) -> Any:
+    async with aclosing(trigger.run()) as events:
+        return (await anext(events)).payload
 
 
 def _take_out_of_dag(operator: Any) -> None:

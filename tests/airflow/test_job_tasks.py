@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from airflow_dq._airflow import job_task
 from airflow_dq._job import driver_session
 from tests.airflow.test_alerts import TELL, told
 from tests.helpers import POSITIVE, ids, write_rows
@@ -27,7 +28,7 @@ class Service(BaseOperator):
         self.does, self.deferrable = does, deferrable
 
     def execute(self, context, event=None):
-        if self.deferrable and not event:  # as EMR Serverless does, before it starts the job
+        if (self.deferrable or self.does == "always defer") and not event:  # as EMR Serverless does
             self.defer(trigger=TimeDeltaTrigger(timedelta(0)), method_name="execute")
         folder = pathlib.Path(self.arguments[1])
         with open(f"{HERE}/seen", "a") as seen:
@@ -37,7 +38,7 @@ class Service(BaseOperator):
         old = pathlib.Path(HERE, "old_answer")
         if self.does == "answer again":
             (folder / "answer.json").write_text(old.read_text())
-        for _ in range({"run": 1, "twice": 2}.get(self.does, 0)):
+        for _ in range({"run": 1, "always defer": 1, "twice": 2}.get(self.does, 0)):
             try:
                 driver.main(self.arguments)
             except SystemExit:
@@ -142,10 +143,18 @@ def test_a_task_that_runs_again_alone_starts_its_own_job(run, tmp_path, monkeypa
 
     real, calls = _publishing.told, []
     monkeypatch.setattr(_publishing, "told", lambda *given: real(*given) if calls.append(1) or calls[1:] else 1 / 0)
-    done = run(retries=1, deferrable=True)
+    done = run(does="always defer", retries=1)
     assert (done.state, done.tries["g.publish_job"], done.tries["g.publish"]) == ("success", 1, 2)
     assert "g.publish_own_job" in (tmp_path / "seen").read_text()
     assert (ids(tmp_path / "out"), ids(tmp_path / "bad")) == ([1], [2])
+
+
+def test_the_answer_of_a_job_that_was_cleared_alone_is_never_a_verdict(run, tmp_path, monkeypatch):
+    states = iter(["success"])  # of the check, when its job ends
+    monkeypatch.setattr(job_task, "state_of", lambda *_: next(states, None))
+    done = run()
+    assert "Clear 'g.check', with the tasks downstream" in done.log
+    assert ("g.check_own_job" in (tmp_path / "seen").read_text(), ids(tmp_path / "out")) == (True, [1])
 
 
 BY_HAND = """

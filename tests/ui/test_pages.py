@@ -321,7 +321,7 @@ def test_a_halt_of_several_tables_names_the_dags_that_wait_and_holds_back_each_t
 
 
 def test_a_failed_publish_shows_its_cause_at_once(site):
-    entry = site.check(bad=0)
+    entry = site.check()
     site.store.update(entry, awaits_publish=True)
     site.store.mark_failed_publish(entry, "The publish failed: the disk is full")
     assert ["the disk is full" in text for text in (site.text("/"), site.text("/check", id=entry))] == [True, True]
