@@ -178,7 +178,9 @@ class JobTask:
             self._opened(context)
         try:
             if found.has_asked and not found.has_failed:
-                found.require_success(context, context.get("exception") or "It was stopped, or its worker died.")
+                found.require_success(
+                    context, context.get("exception") or "Airflow names no error, as when a worker dies."
+                )
         except Exception as cause:
             _log.error("%s", cause)
             context["exception"] = cause

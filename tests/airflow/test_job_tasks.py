@@ -10,6 +10,7 @@ import pytest
 from airflow_dq._airflow import job_task
 from airflow_dq._job import driver_session
 from tests.airflow.test_alerts import TELL, told
+from tests.dag_runs import is_airflow_3_1
 from tests.helpers import POSITIVE, ids, write_rows
 
 SERVICE = """
@@ -108,6 +109,8 @@ def test_a_missing_or_old_answer_is_an_error(run, tmp_path):
     [("no source", "in.parquet does not exist", 2), ("crash", "may not pass", 2), ("typo", "Did you mean 'qty'", 1)],
 )
 def test_the_cause_reaches_the_log_the_history_and_one_alert(run, airflow, tmp_path, accident, cause, tries):
+    if accident == "crash" and is_airflow_3_1():
+        pytest.skip("the dag.test() of Airflow 3.1.0 gives callbacks no exception")
     if accident == "no source":
         (tmp_path / "in.parquet").unlink()
     rules = suite(column="qtty") if accident == "typo" else None
