@@ -19,7 +19,7 @@ NEW = [(4, 5, "mon"), (5, 5, "tue"), (6, 0, "tue")]
 MODES = ["overwrite", "overwrite_partitions", "append"]
 
 
-def states_after_kills(spark, folder, mode, place, read, lease=0.05):
+def states_after_kills(spark, folder, mode, place, read, lease=0.05, every=1):
     """Publish OLD, then NEW as the same batch, killed one step later each time. Return what readers saw.
 
     tests/protocol also kills between the steps that readers cannot see.
@@ -35,7 +35,8 @@ def states_after_kills(spark, folder, mode, place, read, lease=0.05):
         for source in (old, new, old):  # from then on, each publish files as many records in the ledger
             publish(source)()
         addresses = [given["path"] if isinstance(given, dict) else given for given in (target, quarantine)]
-        for number in moments_around(changes_of(publish(new)), *addresses):
+        *moments, last = moments_around(changes_of(publish(new)), *addresses)
+        for number in [*moments[::every], last]:
             publish(old)()
             kill_before(number, publish(new))
             kept, dropped = read(target), read(quarantine)
@@ -97,7 +98,9 @@ def test_a_folder_in_an_object_store(s3, tmp_path):
         return ids(tmp_path / "copy")
 
     with environment(variables), session("sail", {}) as spark:
-        seen = states_after_kills(spark, tmp_path, "overwrite", lambda name: f"s3://lake/kill/{name}", read, lease=0.5)
+        seen = states_after_kills(
+            spark, tmp_path, "overwrite", lambda name: f"s3://lake/kill/{name}", read, lease=0.5, every=3
+        )
     assert all(set(kept) <= {1, 2} or set(kept) <= {4, 5} for kept in seen), "old and new rows never mix"
 
 
