@@ -63,12 +63,10 @@ def defer_if_remote(task: "SparkTask", context: Context, order: Order) -> None:
 
 def _login(launcher: Launcher) -> dict[str, Any]:
     """Airflow stores these, so they hold no secret."""
-
-    def public(values: dict[str, Any]) -> dict[str, str]:
-        return {name: str(value) for name, value in values.items() if name not in connections.secret_values(values)}
-
     options = {name: launcher.options[name] for name in _LOGIN_OPTIONS if name in launcher.options}
-    return {name: public(value) if isinstance(value, dict) else value for name, value in options.items()}
+    return {
+        name: connections.public_values(value) if isinstance(value, dict) else value for name, value in options.items()
+    }
 
 
 def answer(task: "SparkTask", context: Context, event: dict[str, Any]) -> tuple[Order, Result]:

@@ -95,7 +95,7 @@ class JobTask:
         self = cls(owner.task_id, list(conf))
         # These have no quotes, so that they can stand inside JSON or a shell's command.
         templates = {
-            name: f"{{{{ task.dq_job.setting({number}) }}}}" if "{" in str(value) else str(value)
+            name: f"{{{{ task.dq_job.setting({number}) }}}}" if "{" in value else value
             for number, (name, value) in enumerate(conf.items())
         }
         arguments = submitting.arguments_for("{{ task.dq_job.folder() }}", "{{ task.dq_job.key() }}")
@@ -116,13 +116,14 @@ class JobTask:
         ti = context["ti"]
         begun = ti.xcom_pull(task_ids=task_id, key=_XCOM, map_indexes=ti.map_index)
         folder = begun and owner._work(context).job_folder_at(begun["folder"])
-        if not (folder and Order.left_in(folder)):
+        left = folder and Order.left_in(folder)
+        if not left:
             if ti.try_number > 1 or (begun and begun.get("is_discarded")):
                 _log.info("The answer of '%s' is spent, so this task runs the job again itself.", task_id)
                 return None
             raise JobError(f"'{task_id}' has left no answer. Clear it, with the tasks downstream of it.")
         try:
-            return _answer(folder, task_id)
+            return left[0], submitting.result_in(folder, left[1], task_id, None)
         finally:
             folder.delete()
 
@@ -142,7 +143,7 @@ class JobTask:
     def setting(self, jinja: Any, number: int) -> str:
         """One that turns out to be secret goes the secrets' way, and the driver sets it."""
         public = submitting.public_settings_of(self._opened(jinja.get_all()).owner)
-        return str(public.get(self._setting_names[number], "hidden"))
+        return public.get(self._setting_names[number], "hidden")
 
     def _try_of(self, context: Context) -> _Try:
         ti: Any = context["ti"]

@@ -109,9 +109,8 @@ def settings_of(task: "SparkTask") -> dict[str, Any]:
     return {**{_AS_SETTINGS[name]: value for name, value in options.items() if name in _AS_SETTINGS}, **conf}
 
 
-def public_settings_of(task: "SparkTask") -> dict[str, Any]:
-    stated = settings_of(task)
-    return {name: value for name, value in stated.items() if name not in connections.secret_values(stated)}
+def public_settings_of(task: "SparkTask") -> dict[str, str]:
+    return connections.public_values(settings_of(task))
 
 
 def arguments_for(folder_uri: str, key: str) -> list[str]:
@@ -167,7 +166,7 @@ def hand_over(task: "SparkTask", work: WorkLocation, job: Job, folder: JobFolder
     """Put into the work location all that the driver needs."""
     if unused := sorted(task.spark_options.values.keys() - {"conf", *_AS_SETTINGS}):
         _log.warning("With submit, the job runs without %s. Give that to your operator.", ", ".join(unused))
-    conf = {name: str(value) for name, value in public_settings_of(task).items()}
+    conf = public_settings_of(task)
     request = Request(job, conf, settings.defaults(job, conf, is_local=False))
     hidden = {
         "credentials": connections.credentials(job.locations),

@@ -107,3 +107,8 @@ def secret_values(settings: dict[str, Any]) -> dict[str, str]:
         for name, value in settings.items()
         if (secrets.is_secret(name) and ".secretKeyRef." not in name) or secrets.holds_secret(str(value))
     }
+
+
+def public_values(settings: dict[str, Any]) -> dict[str, str]:
+    hidden = secret_values(settings)
+    return {name: str(value) for name, value in settings.items() if name not in hidden}

@@ -14,8 +14,8 @@ from airflow_dq._storage.read.delta_log import DeltaLog
 from airflow_dq._storage.read.iceberg_log import IcebergLog, selector_of
 from airflow_dq._storage.write import catalog
 
-# With these, a reader sees something else than the table's newest rows.
 _RECENT_COMMITS = 200
+# With these, a reader sees something else than the table's newest rows.
 _OTHER_VERSION_OPTION = re.compile(r"(?i)branch|tag|.*snapshot-id|.*timestamp|.*asof|readchange.*")
 
 
