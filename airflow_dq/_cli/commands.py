@@ -6,6 +6,7 @@ import sys
 import typer
 
 from airflow_dq._cli import (
+    accept,
     authoring,
     baselines,
     check,
@@ -38,7 +39,7 @@ app.command()(authoring.schema)
 app.command()(authoring.test)
 app.command()(history.history)
 app.command()(waive.waive)
-app.command()(baselines.accept)
+app.command()(accept.accept)
 app.command()(baselines.backfill)
 app.command()(quarantine.quarantine)
 app.command()(quarantine.replay)
