@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from airflow_dq._cli import history, places, running, terminal
+from airflow_dq._cli import history, past_days, places, running, terminal
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._core.jobs import Backfilled, BackfillJob
 from airflow_dq._core.messages import amount
@@ -37,6 +37,7 @@ def backfill(
         raise SuiteError(f"Suite '{suite.name}' watches no column, so there is nothing to backfill. Add watch: all.")
     values = terminal.variables(variables)
     usage.require_used([suite], values, {}, source, table)
+    suite, left_out = past_days.of_all_days(suite, by, values, has_source=bool(source or table))
     check = compiler.check_job(
         suite.model_copy(update={"rules": []}),
         source=places.one_of("source", source, table),
@@ -47,11 +48,13 @@ def backfill(
     )
     store = history.store_at(url)
     store.require_reachable()  # before Spark is started
-    job = BackfillJob(replace(check.plan, key=[]), check.source, by, days, delay)
+    job = BackfillJob(replace(check.plan, key=[]), check.source, by, days, delay, past_days.folder_columns(suite))
     found = running.alone(job, Backfilled, engine, conf, f"Profiling the days of {job.source}")
     stored = store.backfill(job.plan, found.days)
     console, span = terminal.console(), f"{found.days[0].at:%Y-%m-%d} to {found.days[-1].at:%Y-%m-%d}"
     console.print(f"{job.plan.suite} on {job.plan.dataset}: {amount(stored, 'day')} backfilled, {span}", soft_wrap=True)
+    if left_out:
+        console.print(f"All days were read, without {' AND '.join(part.strip() for part in left_out)}", soft_wrap=True)
     if stored < len(found.days):
         console.print(f"{amount(len(found.days) - stored, 'day')} left as checked before")
     if found.undated:

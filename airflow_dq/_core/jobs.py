@@ -262,6 +262,7 @@ class BackfillJob:
     by: str
     days: int
     delay_hours: float  # from the start of a day to the time of its check
+    absent: list[str] = field(default_factory=list)  # the columns that the table has, and a batch would not
 
     @property
     def locations(self) -> list[ResolvedLocation]:

@@ -100,6 +100,7 @@ class Change:
     value: float | str | None = None
     usual: float | str | None = None
     message: str = ""
+    segment: dict[str, str] | None = None  # the `column` and `value` of the rows, if only some have changed
 
     @property
     def label(self) -> str:

@@ -46,7 +46,7 @@ def backfill(env: SparkEnvironment, job: BackfillJob) -> Backfilled:
                 )
             times = {number: _EPOCH + timedelta(days=number, hours=job.delay_hours) for number in rows}
             frame = data.frame.where(f"{day} BETWEEN {min(rows)} AND {max(rows)}")
-            profiles = profiling.of_parts(data, job.plan, frame, day, rows, times)
+            profiles = profiling.of_parts(data, job.plan, frame, day, rows, times, job.absent)
     past = [PastDay(times[n], rows[n], replace(profiles[n], backfilled_by=by.name)) for n in rows]
     return Backfilled(past, undated)
 

@@ -5,16 +5,17 @@ from functools import partial
 from typing import NamedTuple
 
 from airflow_dq._core.messages import amount
-from airflow_dq._core.profile import LEVELS, ColumnProfile
+from airflow_dq._core.profile import ColumnProfile
 from airflow_dq._core.report import Change
 from airflow_dq._display import share
 from airflow_dq._ui import charts, render
 from airflow_dq._ui.charts import Chart, Reading
-from airflow_dq.history import _bands, _expected, _wording
-from airflow_dq.history._entries import Entry, Point
+from airflow_dq.history import _bands, _expected, _forecasts, _wording
+from airflow_dq.history._entries import BACKFILLED, Entry, Point
 from airflow_dq.history._expected import Range, Sample
-from airflow_dq.history._watch import columns
-from airflow_dq.history._watch.changes import MEASURES_PER_COLUMN
+from airflow_dq.history._watch import charted
+from airflow_dq.history._watch.changes import sigmas_for
+from airflow_dq.history._watch.series import Seen, Series
 
 _Judge = Callable[[Sequence[Sample], int], list[Range | None]]
 
@@ -28,14 +29,6 @@ class Profiled(NamedTuple):
     @property
     def present(self) -> int:
         return self.rows - self.column.counts["null"]
-
-
-class _Measure(NamedTuple):
-    title: str
-    read: Callable[[Profiled], float | None]
-    spell: Callable[[float], str]
-    is_share: bool = False
-    is_row_value: bool = False
 
 
 def _share(value: float) -> str:
@@ -107,48 +100,10 @@ def _ranges(
     for entry in [*lead_in, *entries]:
         value, rows = values.get(entry.id, (None, 0))
         if value is not None:
-            reading = _bands.Reading(entry.at, value, max(rows, 1), entry.acceptance)
+            reading = _forecasts.Reading(entry.at, value, max(rows, 1), entry.acceptance)
             samples[entry.id] = Sample(reading, entry.is_usual and (bool(entry.acceptance) or entry.id not in excused))
     first = sum(entry.id in samples for entry in lead_in)
     return dict(zip(list(samples)[first:], judge(list(samples.values()), first), strict=True))
-
-
-def _count_share(count: str, one: Profiled) -> float | None:
-    rows = one.rows if count == "null" else one.present
-    return one.column.counts[count] / rows if rows and count in one.column.counts else None
-
-
-def _quantile(field: str, level: float, one: Profiled) -> float | None:
-    quantiles: list[float] = getattr(one.column, field)
-    return quantiles[LEVELS.index(level)] if quantiles else None
-
-
-def _lag(one: Profiled) -> float | None:
-    seconds = _quantile("lags", 0.5, one)
-    return None if seconds is None else seconds / 3600
-
-
-def _length(one: Profiled) -> float | None:
-    """Of text that holds numbers or times, those say more."""
-    return None if one.column.numbers or one.column.lags else _quantile("lengths", 0.5, one)
-
-
-# By the names that changes have for them. The first five are always shown, and the others if they changed.
-_MEASURES = {
-    "median": _Measure("Median", partial(_quantile, "numbers", 0.5), _number, is_row_value=True),
-    "lag": _Measure("Hours from the median time to the check", _lag, _number, is_row_value=True),
-    "null_share": _Measure("Share of NULLs", partial(_count_share, "null"), _share, is_share=True),
-    "distinct_share": _Measure(
-        "Share of distinct values", lambda one: one.column.distinct / one.present if one.present else None, _share, True
-    ),
-    "length": _Measure("Median length", _length, _number),
-}
-_ALWAYS = list(_MEASURES)
-for _count, _noun in columns.SHARES.items():
-    _MEASURES.setdefault(f"{_count}_share", _Measure(f"Share of {_noun}", partial(_count_share, _count), _share, True))
-for _level in (0.01, 0.05, 0.25, 0.75, 0.95, 0.99):
-    _read = partial(_quantile, "numbers", _level)
-    _MEASURES[f"p{100 * _level:.0f}"] = _Measure(_wording.quantile(_level), _read, _number, is_row_value=True)
 
 
 def of_column(
@@ -159,22 +114,47 @@ def of_column(
     shows_values: bool,
 ) -> list[Chart]:
     """The measures that changed come first."""
-    changed = {(entry.id, change.measure) for entry, change in changes}
-    sigmas = _bands.sigmas_for(MEASURES_PER_COLUMN * max((one.watched for one in profiles.values()), default=1))
+    sigmas = sigmas_for(max((one.watched for one in profiles.values()), default=1))
+    is_whole_row = any("batch_rows" in one.column.counts for one in profiles.values())
+    always = [Change("", name) for name in charted.ALWAYS if not (is_whole_row and name == "null_share")]
+    wanted = [charted.of(change) for change in [*(change for _, change in reversed(changes)), *always]]
+    changed = {(entry.id, measure.title) for entry, change in changes if (measure := charted.of(change))}
+    seen = {
+        entry.id: Seen(entry.at, one.rows, one.column, entry.acceptance, entry.verdict == BACKFILLED)
+        for entry in [*lead_in, *entries]
+        if (one := profiles.get(entry.id)) and one.rows
+    }
     drawn = []
-    for name in dict.fromkeys([*(change.measure for _, change in reversed(changes)), *_ALWAYS]):
-        measure = _MEASURES.get(name)
-        if measure is None or (measure.is_row_value and not shows_values):
-            continue
-        values = {number: (measure.read(one), one.rows) for number, one in profiles.items()}
-        judge = partial(_expected.of_shares if measure.is_share else _expected.of_numbers, sigmas=sigmas)
-        ranges = _ranges(lead_in, entries, values, judge)
+    for measure in {one.title: one for one in wanted if one and (shows_values or not one.is_row_value)}.values():
+        known = {number: one for number, one in seen.items() if measure.applies(one)}
+        ranges = _ranges_of(measure, lead_in, entries, known, sigmas)
         readings = [
-            Reading(entry, values[entry.id][0], "incident" * ((entry.id, name) in changed), ranges.get(entry.id))
+            Reading(
+                entry,
+                measure.read(known[entry.id]) / measure.unit if entry.id in known else None,
+                "incident" * ((entry.id, measure.title) in changed),
+                ranges.get(entry.id),
+            )
             for entry in entries
-            if entry.id in values
+            if entry.id in profiles
         ]
         if any(reading.value is not None for reading in readings):
-            top = 1 if measure.is_share else None
-            drawn.append(charts.draw(measure.title, readings, measure.spell, from_zero=measure.is_share, top=top))
+            spell, top = (_share, 1) if measure.is_share else (_number, None)
+            drawn.append(charts.draw(measure.title, readings, spell, from_zero=measure.is_share, top=top))
     return drawn
+
+
+def _ranges_of(
+    measure: charted.Measure,
+    lead_in: Sequence[Entry],
+    entries: Sequence[Entry],
+    seen: Mapping[int, Seen],
+    sigmas: float,
+) -> dict[int, Range]:
+    if not (expected := measure.expected):
+        return {}
+    earlier, shown = ([entry for entry in some if entry.id in seen] for some in (lead_in, entries))
+    checks = [(seen[entry.id], entry.is_usual) for entry in [*earlier, *shown]]
+    ranges = _expected.ranges(checks, len(earlier), lambda past, now: expected(Series("", past, now, sigmas)))
+    found = zip(shown, ranges, strict=True)
+    return {entry.id: (edges[0] / measure.unit, edges[1] / measure.unit) for entry, edges in found if edges}

@@ -10,8 +10,8 @@ from airflow_dq._core import messages
 from airflow_dq._core.measurements import GroupRows
 from airflow_dq._core.plan import Plan, RulePlan
 from airflow_dq._core.report import Group, Trend
-from airflow_dq.history import _shares, _wording
-from airflow_dq.history._bands import LEAST_RUNS, WINDOW
+from airflow_dq.history import _calendar, _shares, _wording
+from airflow_dq.history._forecasts import LEAST_RUNS, WINDOW
 from airflow_dq.history._shares import Share
 
 
@@ -53,7 +53,7 @@ def groups(past: Sequence[Grouped], at: datetime, rows: int, now: GroupRows, sig
 
 def _peers(past: Sequence[Grouped], at: datetime) -> Sequence[Grouped]:
     """The checks at this hour of this weekday, at this hour or on this weekday, as soon as there are enough."""
-    for slot in (lambda time: (time.weekday(), time.hour), lambda time: time.hour, datetime.weekday):
+    for slot, _ in (_calendar.HOUR_OF_WEEK, _calendar.HOUR, _calendar.WEEKDAY):
         alike = [check for check in past if slot(check.at) == slot(at)]
         if len({check.at.date() for check in alike}) >= 3:
             return alike[-WINDOW:]

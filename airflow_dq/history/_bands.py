@@ -1,27 +1,22 @@
-"""Learns from a series of numbers where the next one should lie. docs/watch.md describes the method."""
+"""Learns from a series of numbers where the next one should lie. docs/watch.md describes the method.
+
+Every rate, count and measure is judged here, each on a scale where its noise is about even.
+"""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
-from itertools import pairwise
-from statistics import NormalDist, fmean, median
+from itertools import groupby, pairwise
+from statistics import NormalDist, median
 from typing import NamedTuple
 
-WINDOW = 28
-LEAST_RUNS = 7
+from airflow_dq.history import _calendar, _forecasts
+from airflow_dq.history._forecasts import LEAST_RUNS, WINDOW, Model, Reading
+from airflow_dq.history._sifting import Sifted
+
 _FALSE_ALARMS = 0.001  # the chance of one in a check, over all its measures
-_MAX_REPEATS = 7  # of an alarm, before a lasting change that only warns is taken as normal
-_CLEARLY_BETTER = 0.75
-
-
-class Reading(NamedTuple):
-    """A measure in one check, on a scale where its noise is about even."""
-
-    at: datetime
-    value: float
-    rows: int  # that it was measured on
-    acceptance: int | None = None  # by which someone made this check's changes normal
+_A_FEW = 4  # bad days, however short the history
+_RECURRENCES = 3  # after so many, what comes with a day of the week or month is expected on it
 
 
 class Band(NamedTuple):
@@ -29,25 +24,25 @@ class Band(NamedTuple):
     usual: float
     high: float
     peers: list[int]  # the positions of the readings that the next one should resemble
+    when: str = ""  # such as " on a Monday", if that matters
+    began: int = 0  # the position from which the series has had its present level
 
     def holds(self, value: float) -> bool:
         return self.low <= value <= self.high
 
-
-class _Model(NamedTuple):
-    """Expects the median of the last few readings in the same slot or, with a memory of one, the last and its trend."""
-
-    slot: Callable[[datetime], Hashable]
-    memory: int
+    def including(self, *values: float) -> "Band":
+        return self._replace(low=min(self.low, *values), high=max(self.high, *values))
 
 
-_LEVEL = _Model(lambda at: 0, WINDOW)
-_SEASONS: list[Callable[[datetime], Hashable]] = [
-    datetime.weekday,
-    lambda at: at.hour,
-    lambda at: (at.weekday(), at.hour),
-]
-_OTHER_MODELS = [_Model(_LEVEL.slot, 1), *(_Model(slot, memory) for memory in (4, 1) for slot in _SEASONS)]
+class Learning(NamedTuple):
+    """How readily a series takes what it has seen for normal."""
+
+    patience: int = 7  # checks in a row, after which a change that only warns is the new level
+    often: float = 1 / 12  # what happens in more of the checks than this is usual. With 1, nothing is
+    tail: int = 2  # how often it is widened by the days that lie just inside it
+
+
+READILY = Learning()
 
 
 def sigmas_for(measures: int) -> float:
@@ -55,120 +50,129 @@ def sigmas_for(measures: int) -> float:
     return -NormalDist().inv_cdf(_FALSE_ALARMS / (2 * max(measures, 100)))
 
 
-def departure(past: Sequence[Reading], now: Reading, sigmas: float) -> Band | None:
-    """The band that the reading has left, or None. `past` has the oldest first."""
-    past, first_peer = rebased(past, sigmas)
-    found = band(past, now, sigmas)
-    if found.holds(now.value):
-        # A change that began a few checks ago has widened the band, and is still a change.
-        start = _start_of_run(past, now.value, median(reading.value for reading in past[-WINDOW:]))
-        if not max(LEAST_RUNS, first_peer + 1, len(past) - _MAX_REPEATS + 1) <= start < len(past):
-            return None
-        found = band(past[:start], now, sigmas)
-        if found.holds(now.value) or band(past[:start], past[start], sigmas).holds(past[start].value):
-            return None
-    return found._replace(peers=[peer for peer in found.peers if peer >= first_peer] or [first_peer])
+def departure(
+    past: Sequence[Reading], now: Reading, sigmas: float, noise: float = 0, learning: Learning = READILY
+) -> Band | None:
+    """The band that the reading has left, or None."""
+    found = band(past, now, sigmas, noise, learning)
+    return None if found.holds(now.value) else found
 
 
-def rebased(past: Sequence[Reading], sigmas: float | None) -> tuple[list[Reading], int]:
-    """The series as if each accepted change had always been there, and the position at which the last one began.
+def band(past: Sequence[Reading], now: Reading, sigmas: float, noise: float = 0, learning: Learning = READILY) -> Band:
+    """Where the reading should lie. `past` has the oldest first, and chance alone moves a usual reading by `noise`.
 
-    So its spread and its weekly pattern stay known. With `sigmas`, only a change that left its band counts.
+    Some days have more than one usual level. The band is then the one that holds the reading, if any does.
     """
-    readings, began = list(past), 0
-    for acceptance in dict.fromkeys(reading.acceptance for reading in past if reading.acceptance):
-        accepted = [n for n, reading in enumerate(past) if reading.acceptance == acceptance]
-        first, last = accepted[0], accepted[-1]
-        if first == 0:
-            continue
-        before = median(reading.value for reading in readings[:first][-WINDOW:])
-        start = min(last, max(first, _start_of_run(readings[:last], readings[last].value, before)))
-        old, new = readings[:start], readings[start : last + 1][-5:]
-        if sigmas is None or not band(old[:first], new[-1], sigmas).holds(new[-1].value):
-            shift = median(reading.value - band(old, reading, 0).usual for reading in new)
-            readings[:start] = [reading._replace(value=reading.value + shift) for reading in old]
-            began = start
-    return readings, began
+    rows = median(reading.rows for reading in past)
+    model, sifted, below, above = _learnt(past, now.at, _Ruler(past, rows, sigmas, noise, learning))
+    alike = model.alike(sifted.readings(), now.at) or model.alike(past, now.at)
+    usual, (stretch, drift) = model.forecast(alike, now.at), _after_pause(model, alike, past, now.at)
+    stretch *= now.noise(rows)
+    peers = [n for n in sifted.kept if model.season.slot(past[n].at) == model.season.slot(now.at)]
+    recent = [n for n in peers if n >= sifted.began] or [sifted.began]
+    low, high = usual - stretch * below - drift, usual + stretch * above + drift
+    found = Band(low, usual, high, recent[-max(model.memory, 4) :], model.season.words.format(now.at), sifted.began)
+    for other, is_sure in _recurring(found, past, sifted, now.at):
+        if is_sure or (other.holds(now.value) and not found.holds(now.value)):
+            return other
+    # A fault that lasted has become the level, and its repair is no change.
+    if learning.often < 1 and sifted.began >= max(len(past) - WINDOW, LEAST_RUNS) and not found.holds(now.value):
+        low, usual, high = (edge - sifted.unaccepted_shift for edge in (low, usual, high))
+        if low <= now.value <= high:
+            return Band(low, usual, high, [n for n in peers if n < sifted.began][-WINDOW:] or peers, found.when)
+    return found
 
 
-def _start_of_run(past: Sequence[Reading], value: float, level: float) -> int:
-    """Where the last readings begin that are nearer to the value than to the level."""
-    start = len(past)
-    while start and abs(past[start - 1].value - value) < abs(past[start - 1].value - level):
-        start -= 1
-    return start
+def _learnt(past: Sequence[Reading], at: datetime, ruler: "_Ruler") -> tuple[Model, Sifted, float, float]:
+    """The model that suits the good days, those days, and how far below and above a forecast they reach."""
+    model, errors = _forecasts.best(past, at)
+    limits = ruler.reach(errors)
+    for is_first in (True, False):  # without the bad days another model may win, and see other days as bad
+        sifted = Sifted(past, model, *limits, ruler.learning.patience)
+        if is_first and not (sifted.strays or sifted.began):
+            break
+        # The size of a step is only as good as the model, so at first the days before it choose that.
+        earlier = [n for n in sifted.kept if n < sifted.began]
+        is_partial = is_first and len(earlier) >= 2 * LEAST_RUNS
+        positions = earlier if is_partial else list(sifted.kept)
+        model, errors = _forecasts.best([sifted.kept[n] for n in positions], at)
+        strays = {n: sifted.errors[n] for n in sifted.strays.difference(sifted.run)}
+        limits = ruler.reach({positions[n]: error for n, error in errors.items()}, strays)
+        if model[:2] == sifted.model[:2] and not is_partial:
+            break
+    return model, sifted, *limits
 
 
-def band(past: Sequence[Reading], now: Reading, sigmas: float) -> Band:
-    """Where a reading at this time, of this many rows, should lie. The value of `now` is not looked at."""
-    model, errors = _best_model(past, now.at)
-    peers = [n for n, reading in enumerate(past) if model.slot(reading.at) == model.slot(now.at)]
-    alike = [past[n] for n in peers]
-    usual = _forecast(model, alike, now.at, _slope(model, past))
-    # A smaller batch is noisier, and a trend is less sure after a pause.
-    stretch = math.sqrt(max(1, median(reading.rows for reading in alike) / max(now.rows, 1)))
-    if model.memory == 1 and (step := median((b.at - a.at).total_seconds() for a, b in pairwise(alike))):
-        stretch *= max(1, (now.at - alike[-1].at).total_seconds() / step)
-    spread = _spread(errors)
-    reach = _student(sigmas, len(errors)) * spread
-    # Real tables have rare days. What happened twice is usual, and in a short history what happened once.
-    rank = 1 if len(past) >= 3 * LEAST_RUNS else 0
-    errors, values = sorted(errors) or [0.0], sorted(reading.value for reading in alike)
-    low = usual - stretch * max(reach, -errors[rank] * sigmas / 3)
-    high = usual + stretch * max(reach, errors[-1 - rank] * sigmas / 3)
-    rank = rank if len(values) > 3 else 0
-    low, high = min(low, values[rank] - 2 * spread), max(high, values[-1 - rank] + 2 * spread)
-    return Band(low, usual, high, peers[-max(model.memory, 4) :])
+class _Ruler(NamedTuple):
+    """Turns a model's past errors into the reach of a band, for a batch of the usual number of rows."""
+
+    past: Sequence[Reading]
+    rows: float
+    sigmas: float
+    noise: float
+    learning: Learning
+
+    def reach(self, errors: dict[int, float], strays: dict[int, float] | None = None) -> tuple[float, float]:
+        """Below and above. `errors` are those of the good days, by position."""
+        every = sorted({**errors, **(strays or {})}.items())
+        sizes = {n: error / self.past[n].noise(self.rows) for n, error in every}
+        good = [sizes[n] for n in errors]
+        # A change that is going on must not make itself usual.
+        run = next((len(list(run)) for _, run in groupby(reversed(good), lambda error: error > 0)), 0)
+        good = good[: -min(run, LEAST_RUNS)] if run > 2 and len(good) > 3 * LEAST_RUNS else good
+        least = max(_student(self.sigmas, len(good)) * _spread(good), self.sigmas * self.noise)
+        below, above = (self._with_tail([side * error for error in sizes.values()], least) for side in (-1, 1))
+        return below, above
+
+    def _with_tail(self, errors: list[float], reach: float) -> float:
+        """Real tables have more unusual days than a bell curve. Days that lie far beyond those widen nothing."""
+        runs = [(is_far, list(run)) for is_far, run in groupby(errors, lambda error: error > reach)]
+        sizes = sorted((error for is_far, run in runs for error in (run[:2] if is_far else run)), reverse=True)
+        few, margin = max(_A_FEW, int(self.learning.often * len(errors))), self.sigmas / 3
+        if len(sizes) > few:
+            reach = max(reach, margin * sizes[few])
+        for _ in range(self.learning.tail):
+            inside = [size for size in sizes if size <= reach]
+            reach = max([reach, *(margin * size for size in inside[1:2])])
+        return reach
 
 
-def _best_model(past: Sequence[Reading], at: datetime) -> tuple[_Model, list[float]]:
-    """The simplest model that no other clearly beats at foretelling the past, and its errors."""
-    best, best_errors = _LEVEL, _errors(_LEVEL, past)
-    for model in _OTHER_MODELS:
-        if sum(model.slot(reading.at) == model.slot(at) for reading in past) < 2:
-            continue
-        errors = _errors(model, past)
-        shared = errors.keys() & best_errors.keys()
-        if len(shared) >= max(5, len(past) // 2):
-            own, other = (_typical([found[n] for n in shared]) for found in (errors, best_errors))
-            if own < _CLEARLY_BETTER * other:
-                best, best_errors = model, errors
-    return best, list(best_errors.values())
+def _after_pause(model: Model, alike: Sequence[Reading], past: Sequence[Reading], at: datetime) -> tuple[float, float]:
+    """The last value says less after a pause, or after days that were left out. So a band is wider by a factor.
 
-
-def _errors(model: _Model, past: Sequence[Reading]) -> dict[int, float]:
-    slope, errors = _slope(model, past), {}
-    slots: dict[Hashable, list[Reading]] = defaultdict(list)
-    for position, reading in enumerate(past):
-        earlier = slots[model.slot(reading.at)]
-        if earlier:
-            errors[position] = reading.value - _forecast(model, earlier, reading.at, slope)
-        earlier.append(reading)
-    return errors
-
-
-def _forecast(model: _Model, earlier: Sequence[Reading], at: datetime, slope: float) -> float:
-    level = median(reading.value for reading in earlier[-model.memory :])
-    return level + slope * (at - earlier[-1].at).total_seconds()
-
-
-def _slope(model: _Model, past: Sequence[Reading]) -> float:
-    """The usual change per second, between the recent readings of one slot."""
+    The second number is the trend over that time, in which it may have stood still.
+    """
     if model.memory > 1:
-        return 0
-    last: dict[Hashable, Reading] = {}
-    slopes = []
-    for reading in past[-WINDOW:]:
-        before = last.get(model.slot(reading.at))
-        if before and reading.at > before.at:
-            slopes.append((reading.value - before.value) / (reading.at - before.at).total_seconds())
-        last[model.slot(reading.at)] = reading
-    return median(slopes) if slopes else 0
+        return 1, 0
+    step = median((later.at - earlier.at).total_seconds() for earlier, later in pairwise(model.alike(past, at)))
+    gap = max((at - alike[-1].at).total_seconds(), step)
+    return math.sqrt(gap / step if step else 1), abs(model.slope) * (gap - step)
 
 
-def _typical(errors: list[float]) -> float:
-    sizes = sorted(map(abs, errors))
-    return fmean(sizes[: len(sizes) - len(sizes) // 15])
+def _recurring(usual: Band, past: Sequence[Reading], sifted: Sifted, at: datetime) -> Iterator[tuple[Band, bool]]:
+    """A band for each kind of day that this one is, and that stood out each time. And whether it is sure to again."""
+    days = {one.at.date(): n for n, one in enumerate(past) if one.at.date() != at.date()}
+    seasons = [_calendar.WEEKDAY, *_calendar.TURNS_OF_MONTH, _calendar.DAY_OF_MONTH]
+    if len(past) > 2 * len(days):  # it runs several times a day
+        days = {one.at.date(): n for n, one in enumerate(past) if one.at.hour == at.hour and one.at.date() in days}
+        seasons.append(_calendar.HOUR)
+    below, above = usual.usual - usual.low, usual.high - usual.usual
+    for season in seasons:
+        slot = season.slot(at)
+        alike = [n for n in days.values() if slot is not None and season.slot(past[n].at) == slot]
+        if not alike or 2 * len(alike) > len(past) or len(alike) < 1 + (season is _calendar.DAY_OF_MONTH):
+            continue
+        alike = alike[-_RECURRENCES:]
+        errors = [sifted.errors[n] for n in alike]
+        if min(errors) > above / 2 or max(errors) < -below / 2:
+            values, effect = [past[n].value for n in alike], median(errors)
+            levels = [*values, *(usual.usual + error for error in errors)]
+            low, high = min(levels) - below - abs(effect) / 8, max(levels) + above + abs(effect) / 8
+            # The first of three months may have been a working day each time, and not be one now.
+            shared = [one for one in _calendar.TURNS_OF_MONTH if len({one.slot(past[n].at) for n in alike}) == 1]
+            is_same = all(one.slot(past[alike[0]].at) in (None, one.slot(at)) for one in shared)
+            is_sure = len(alike) == _RECURRENCES and sifted.strays.issuperset(alike) and is_same
+            yield Band(low, usual.usual + effect, high, alike, season.words.format(at)), is_sure
 
 
 def _spread(errors: list[float]) -> float:
@@ -176,10 +180,25 @@ def _spread(errors: list[float]) -> float:
     if not errors:
         return 0
     limit = 6 * median(map(abs, errors))
-    return math.sqrt(fmean(error * error for error in errors if abs(error) <= limit))
+    inside = [error for error in errors if abs(error) <= limit]
+    return math.hypot(*inside) / math.sqrt(len(inside))
 
 
 def _student(sigmas: float, samples: int) -> float:
     """About the quantile of Student's t that is as rare as `sigmas`: a spread from few samples may be too small."""
     samples = max(samples, LEAST_RUNS - 1)
     return math.sqrt(samples * math.expm1(sigmas**2 * (samples - 1.5) / (samples - 1) ** 2))
+
+
+def landmarks(past: Sequence[tuple[datetime, int | None]], at: datetime) -> list[list[int]]:
+    """From each check's time and acceptance, some positions whose medians are rough forecasts.
+
+    Most measures are near them all, and need no band.
+    """
+    last = len(past) - 1
+    groups = [[last], list(range(last, max(-1, last - WINDOW), -3)), [n for n, one in enumerate(past) if one[1]][-1:]]
+    for season in (_calendar.WEEKDAY, _calendar.HOUR, _calendar.DAY_OF_MONTH, *_calendar.TURNS_OF_MONTH):
+        if (slot := season.slot(at)) is not None:
+            alike = [n for n, (time, _) in enumerate(past) if season.slot(time) == slot]
+            groups.append(alike[-_RECURRENCES:] if len(alike) >= _RECURRENCES or season is _calendar.WEEKDAY else [])
+    return [group for group in groups if group]

@@ -11,21 +11,15 @@ from airflow_dq._core.profile import BatchProfile
 from airflow_dq._core.report import ERROR
 from airflow_dq.history import _acceptances
 from airflow_dq.history._acceptances import Acceptance
-from airflow_dq.history._bands import WINDOW
 from airflow_dq.history._entries import Origin, Point
+from airflow_dq.history._forecasts import Reading
 from airflow_dq.history._schema import CHECKS
 from airflow_dq.history._store import HistoryStore
 from airflow_dq.history._watch.changes import Profiled
 
-_RECENT = 90
-_SPAN = timedelta(weeks=6)  # long enough to learn a weekly pattern, however often the suite runs
-_MAX_IN_SPAN = 20_000
-
-
-class Volume(NamedTuple):
-    at: datetime
-    rows: int
-    acceptance: int | None  # set only if its row count was the incident
+RECENT = 100  # daily checks have then met the turn of a month three times
+_SPAN = timedelta(days=RECENT)
+_MAX_IN_SPAN = 30_000
 
 
 class Earlier(NamedTuple):
@@ -58,13 +52,10 @@ class Baselines:
             sa.or_(sa.and_(CHECKS.c.verdict.not_in(["halt", ERROR]), CHECKS.c.approval.is_(None)), is_accepted),
         ]
 
-    def volumes(self) -> list[Volume]:
-        names = ["at", "rows", "acceptance"]
-        found = self._newest(names, _MAX_IN_SPAN, CHECKS.c.at >= self._at - _SPAN)
-        if len(found) < WINDOW:
-            found = self._newest(names, WINDOW)
+    def volumes(self) -> list[Reading]:
         accepted = {one.id for one in self._accepted.values() if one.row_count}
-        return [Volume(at, rows, number if number in accepted else None) for at, rows, number in found]
+        found = self._sampled(["at", "rows", "acceptance"])
+        return [Reading(at, rows, 1, number if number in accepted else None) for at, rows, number in found]
 
     def checks(self) -> list[Earlier]:
         found = self._sampled(Earlier._fields)
@@ -76,8 +67,8 @@ class Baselines:
 
     def _sampled(self, names: Sequence[str], *conditions: Any) -> Sequence[Any]:
         """The last checks and, of a suite that runs many times a day, one at this hour on each earlier day."""
-        recent = self._newest(names, _RECENT, *conditions)
-        if len(recent) < _RECENT:
+        recent = self._newest(names, RECENT, *conditions)
+        if len(recent) < RECENT:
             return recent
         before = CHECKS.c.at < recent[0].at, CHECKS.c.at >= self._at - _SPAN
         older = self._newest(["id", "at"], _MAX_IN_SPAN, *before, *conditions)

@@ -10,15 +10,13 @@ from airflow_dq._core.plan import Plan, RulePlan
 from airflow_dq._core.policy import Trends
 from airflow_dq._core.profile import BatchProfile
 from airflow_dq._core.report import Group, Trend
-from airflow_dq.history import _absences, _bands, _detectors, _shares
-from airflow_dq.history._bands import Reading
-from airflow_dq.history._baselines import Baselines, Earlier, Volume
+from airflow_dq.history import _absences, _bands, _incidents
+from airflow_dq.history._baselines import Baselines, Earlier
 from airflow_dq.history._entries import Origin, Point
+from airflow_dq.history._forecasts import Reading
 from airflow_dq.history._shares import Share
 from airflow_dq.history._store import HistoryStore
 from airflow_dq.history._watch import changes
-
-_Series = list[tuple[Earlier, Point]]
 
 
 def trends(store: HistoryStore, plan: Plan, measured: Measurements, origin: Origin) -> Trends:
@@ -35,7 +33,8 @@ def trends(store: HistoryStore, plan: Plan, measured: Measurements, origin: Orig
         if (groups := gone.get(rule.grouping)) and measured.rules[rule.name].evaluated:
             rules[rule.name] = _absences.with_groups(rules[rule.name], rule, groups)
             vanished[rule.name] = _absences.listed(rule, groups, plan)
-    found = Trends(rules, _volume(origin.at, measured.rows, baselines.volumes()), vanished)
+    volume = _incidents.volume(baselines.volumes(), Reading(origin.at, measured.rows, 1), sigmas)
+    found = Trends(rules, volume, vanished)
     if not (plan.watch and measured.profile):
         return found
     past, now = baselines.profiles(), changes.Profiled(origin.at, measured.profile)
@@ -54,19 +53,21 @@ def without_unknown_headings(store: HistoryStore, plan: Plan, profile: BatchProf
 
 def _of_rule(rule: RulePlan, measured: Measurements, checks: list[Earlier], at: datetime, sigmas: float) -> Trend:
     points = [(check, point) for check in checks if (point := check.point(rule.name))]
-    points = [(check, point) for check, point in points if check.acceptance or not point.is_excused]
+    # Accepting a check does not make a rule's own failure in it usual.
+    points = [(c, p) for c, p in points if c.acceptance_of(rule.name) or not (p.is_excused or p.outcome == "halt")]
     definitions = _definitions(rule, [point for _, point in points])
     series, found = [pair for pair in points if pair[1].definition in definitions], measured.rules[rule.name]
     observed = privacy.roughly(found.magnitude) if found.magnitude else found.observed
     if not rule.judges_table:
-        trend = _rate(rule.name, Share(at, found.violations, found.evaluated), series, sigmas)
+        rates = [Share(c.at, p.violations, p.evaluated, c.acceptance_of(rule.name)) for c, p in series if p.evaluated]
+        trend = _incidents.rate(rates, Share(at, found.violations, found.evaluated), sigmas)
     elif isinstance(observed, int | float) and math.isfinite(observed):
         past = [
             Reading(check.at, point.number, point.evaluated, check.acceptance_of(rule.name))
             for check, point in series
             if point.number is not None
         ]
-        trend = _detectors.observed(Reading(at, observed, found.evaluated), past, sigmas)
+        trend = _incidents.observed(past, Reading(at, observed, found.evaluated), sigmas)
         if found.magnitude and trend.baseline is not None:
             trend = Trend(trend.incident, None, privacy.incident_message(trend.incident))
     else:
@@ -78,20 +79,6 @@ def _of_rule(rule: RulePlan, measured: Measurements, checks: list[Earlier], at: 
     if trend.baseline is None and not found.magnitude and len(series) < len(points):
         return replace(trend, message=f"{trend.message} since the rule's definition changed")
     return trend
-
-
-def _rate(rule: str, now: Share, series: _Series, sigmas: float) -> Trend:
-    past = [Share(c.at, p.violations, p.evaluated, c.acceptance_of(rule)) for c, p in series if p.evaluated]
-    past = _shares.rebased(past)
-    trend = _detectors.rate(now.rows, int(now.part), [(share.rows, share.part) for share in past])
-    return trend if trend.incident or not now.rows else _detectors.creeping_rate(now, past, sigmas) or trend
-
-
-def _volume(at: datetime, rows: int, past: list[Volume]) -> Trend:
-    if not any(volume.acceptance for volume in past):
-        return _detectors.volume(at, rows, [(volume.at, volume.rows) for volume in past])
-    moved, _ = _bands.rebased([Reading(v.at, math.log1p(v.rows), 1, v.acceptance) for v in past], None)
-    return _detectors.volume(at, rows, [(one.at, max(0, round(math.expm1(one.value)))) for one in moved])
 
 
 def _groups_of(grouping: str, checks: list[Earlier]) -> list[_absences.Grouped]:

@@ -48,8 +48,9 @@ def private_values(store: HistoryStore, plan: Plan) -> None:
 def _cleaned(stored: Any, plan: Plan) -> dict[str, Any]:
     private = plan.private
     counts, document = _without_figures(stored.counts, stored.document, plan)
-    changes = [_change(Change(**change), private) for change in stored.changes or []]
-    if document.get("watch") and [asdict(change) for change in changes] != (stored.changes or []):
+    told = [Change(**change) for change in stored.changes or []]
+    changes = [_change(change, private) for change in told]
+    if document.get("watch") and changes != told:
         labels = ", ".join(change.label for change in changes)
         was_cause = document.get("escalation") == document["watch"]["message"]
         document["watch"] = {**document["watch"], "message": f"Changed: {labels}"}
@@ -64,7 +65,7 @@ def _cleaned(stored: Any, plan: Plan) -> dict[str, Any]:
         "counts": counts,
         "document": {**document, "escalation": error} if error else document,
         "error": error,
-        "changes": [asdict(change) for change in changes] or None,
+        "changes": stored.changes if changes == told else [asdict(change) for change in changes],
         "group_rows": group_rows or None,
         "profile": stored.profile and BatchProfile.from_dict(stored.profile).without_values_of(private).to_dict(),
     }
@@ -94,7 +95,7 @@ def _without_figures(
 
 
 def _change(change: Change, private: Collection[str]) -> Change:
-    if not is_private(change.column, private):
+    if not (is_private(change.column, private) or (change.segment and is_private(change.segment["column"], private))):
         return change
     hidden = Change(privacy.field_name(change.column, private), change.measure)
     return Change(hidden.column, hidden.measure, message=f"{hidden.label} changed")

@@ -1,17 +1,19 @@
-"""Detectors for a share of rows, such as the NULLs of a column or the violations of a rule."""
+"""Judges a share of rows, such as the NULLs of a column or the violations of a rule."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
+from functools import partial
 from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
 from airflow_dq.history import _bands
-from airflow_dq.history._bands import LEAST_RUNS, WINDOW, Reading
+from airflow_dq.history._bands import READILY, Band, Learning
+from airflow_dq.history._forecasts import LEAST_RUNS, WINDOW, Reading
 
 _LEAST_ROWS = 3
-_LEAST_ODDS = 2
+_LEAST_ODDS, _LEAST_ODDS_IF_LARGE, _LARGE = 2, 1.5, 0.1
 _CREEP_SPANS = (3, 7, 14)
 
 
@@ -35,47 +37,58 @@ def angle(share: float) -> float:
     return math.asin(math.sqrt(share))
 
 
-def share_at(angle: float) -> float:
-    return math.sin(min(max(angle, 0), math.pi / 2)) ** 2
+def _share_at(angle: float) -> float:
+    return float(f"{math.sin(min(max(angle, 0), math.pi / 2)) ** 2:.12g}")
 
 
-def rebased(past: list[Share]) -> list[Share]:
-    """The series as if each accepted change had always been there."""
-    if not any(share.acceptance for share in past):
-        return past
-    moved, _ = _bands.rebased([share.reading for share in past], None)
-    return [share._replace(part=share.rows * share_at(one.value)) for share, one in zip(past, moved, strict=True)]
+def band(past: Sequence[Share], now: Share, sigmas: float, learning: Learning = READILY) -> Band:
+    """Where the past alone says that the share should lie."""
+    noise = 1 / (2 * math.sqrt(median(earlier.rows for earlier in past)))
+    found = _bands.band([earlier.reading for earlier in past], now.reading, sigmas, 0.7 * noise, learning)
+    return found._replace(low=_share_at(found.low), usual=_share_at(found.usual), high=_share_at(found.high))
 
 
-def jump(past: Sequence[Share], now: Share, sigmas: float, least: float) -> float | None:
-    """The usual share, if this one has left it. `least` is the smallest difference that matters."""
-    shares = [earlier.value for earlier in past]
-    if not any(differs(now.value, now.rows, extreme, sigmas, least) for extreme in _likely(past, shares, now.at)):
-        return None
-    band = _bands.departure([earlier.reading for earlier in past], now.reading, sigmas)
-    if band is None:
-        return None
-    usual, seen = share_at(band.usual), sum(past[peer].rows for peer in band.peers)
-    return usual if differs(now.value, now.rows, usual, sigmas, least, seen) else None
+def expected(past: Sequence[Share], now: Share, sigmas: float, least: float, learning: Learning = READILY) -> Band:
+    """The band, and whatever lies too near to matter. `least` is the smallest difference that does."""
+    found = band(past, now, sigmas, learning)
+    seen = sum(past[peer].rows for peer in found.peers)
+    is_far = partial(differs, rows=now.rows, usual=found.usual, sigmas=sigmas, least=least, seen=seen)
+    return found.including(edge(found.usual, 0, is_far), edge(found.usual, 1, is_far))
 
 
-def _likely(past: Sequence[Share], shares: list[float], at: datetime) -> set[float]:
-    """Rough forecasts. Most shares are near them all, and need no band."""
-    weekday, hour = at.weekday(), at.hour
-    same_day = [share for share, earlier in zip(shares, past, strict=True) if earlier.at.weekday() == weekday]
-    same_hour = [share for share, earlier in zip(shares, past, strict=True) if earlier.at.hour == hour]
-    return {median(some) for some in (shares[-WINDOW:], same_day[-4:], same_hour[-4:], shares[-1:]) if some}
+def jump(past: Sequence[Share], now: Share, sigmas: float, least: float, learning: Learning = READILY) -> float | None:
+    """The usual share, if this one is not as `expected`."""
+    found = band(past, now, sigmas, learning)
+    seen = sum(past[peer].rows for peer in found.peers)
+    is_far = not found.holds(now.value) and differs(now.value, now.rows, found.usual, sigmas, least, seen)
+    return found.usual if is_far else None
+
+
+def edge(near: float, far: float, is_far: Callable[[float], bool]) -> float:
+    """The last share on the way from one to the other that is not far."""
+    if not is_far(far):
+        return far
+    for _ in range(40):
+        middle = (near + far) / 2
+        near, far = (near, middle) if is_far(middle) else (middle, far)
+    return near
 
 
 def differs(share: float, rows: int, usual: float, sigmas: float, least: float, seen: float = math.inf) -> bool:
     """Whether the difference matters, and is more than chance. `usual` was measured on `seen` rows."""
     low, high = sorted((share, usual))
-    if high - low < max(least, _LEAST_ROWS / rows) or high * (1 - low) < _LEAST_ODDS * low * (1 - high):
+    odds = _LEAST_ODDS_IF_LARGE if high - low >= _LARGE else _LEAST_ODDS
+    if high - low < least or high * (1 - low) < odds * low * (1 - high):
         return False
-    # The likelihood ratio of two binomial samples. Unlike a standard error, it holds for a handful of rows.
+    return is_beyond_chance(share, rows, usual, sigmas, seen)
+
+
+def is_beyond_chance(share: float, rows: int, usual: float, sigmas: float, seen: float) -> bool:
+    """By the likelihood ratio of two binomial samples. Unlike a standard error, it holds for a handful of rows."""
     seen = min(seen, 1e12)
     pooled = (share * rows + usual * seen) / (rows + seen)
-    return 2 * (rows * _divergence(share, pooled) + seen * _divergence(usual, pooled)) > sigmas**2
+    ratio = 2 * (rows * _divergence(share, pooled) + seen * _divergence(usual, pooled))
+    return abs(share - usual) >= _LEAST_ROWS / rows and ratio > sigmas**2
 
 
 def _divergence(share: float, expected: float) -> float:
@@ -83,7 +96,7 @@ def _divergence(share: float, expected: float) -> float:
     return sum(found * math.log(found / max(wanted, 1e-300)) for found, wanted in pairs if found > 0)
 
 
-def creep(past: Sequence[Share], now: Share, sigmas: float, least: float) -> float | None:
+def creep(past: Sequence[Share], now: Share, sigmas: float, least: float, learning: Learning) -> float | None:
     """The share as it once was, if it has risen in steps too small to be a jump."""
     accepted = max((n for n, earlier in enumerate(past) if earlier.acceptance), default=0)
     series = [*past[accepted:], now]
@@ -98,7 +111,8 @@ def creep(past: Sequence[Share], now: Share, sigmas: float, least: float) -> flo
             noise = median(abs(angle(b.value) - angle(a.value)) for a, b in pairwise(series)) / 0.954
             is_sure = angle(level) - angle(once) > sigmas * noise * math.sqrt(1 / span + 1 / len(early))
             if is_sure and level > sorted(share.value for share in early)[-2] and _rises_steadily(series):
-                return once
+                # A jump has been reported as one, until it became the new level.
+                return None if band(past, now, sigmas, learning).began > accepted else once
     return None
 
 

@@ -54,3 +54,8 @@ def lag(seconds: float) -> str:
     unit, size = next((pair for pair in _UNITS if abs(seconds) >= 2 * pair[1]), _UNITS[-1])
     amount = f"{abs(seconds) / size:,.1f}".removesuffix(".0")
     return f"{amount} {unit}{'s' * (amount != '1')} {'after' if seconds < 0 else 'before'}"
+
+
+def clock(seconds: float) -> str:
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{hours % 24:02}:{minutes:02}"

@@ -11,9 +11,7 @@ from airflow_dq._core.jobs import CheckJob, Destination, ResolvedLocation
 from airflow_dq._core.measurements import Measurements, RuleMeasurement
 from airflow_dq._run import Run
 from airflow_dq._suite import compiler
-from airflow_dq.history import History, _attention, _expected, _results, _waivers
-from airflow_dq.history._bands import Reading
-from airflow_dq.history._detectors import rate
+from airflow_dq.history import History, _attention, _results, _waivers
 from airflow_dq.history._entries import Origin
 from airflow_dq.history._schema import CHECKS, WAIVERS
 from tests.helpers import BUILT_IN, suite
@@ -232,11 +230,3 @@ def test_a_weekend_is_no_delay():
     days = [START + timedelta(day) for day in range(30) if (START + timedelta(day)).weekday() < 5]
     standing = _attention.Standing(SimpleNamespace(ran_at=days[-1]), [_attention.Run(0, d, d, "pass") for d in days])
     assert [standing.is_overdue(days[-1] + timedelta(later)) for later in (3.5, 5)] == [False, True]
-
-
-@pytest.mark.parametrize("bad", [[0] * 10, [1, 3] * 5, [10, 200, 30, 400] * 3])
-def test_a_rules_expected_range_ends_where_incidents_begin(bad):
-    readings = [Reading(START + timedelta(day), count / 1000, 1000) for day, count in enumerate([*bad, 0])]
-    ((_, highest),) = _expected.of_rates([_expected.Sample(one, True) for one in readings], len(bad))
-    past, edge = [(1000, count) for count in bad], round(1000 * highest)
-    assert [rate(1000, count, past).incident for count in (edge - 1, edge + 1)] == [False, True]

@@ -1,14 +1,15 @@
 """A shop's daily orders, with quiet weekends, rising prices, and columns that always move."""
 
+import json
 import random
-from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import pyarrow
 
 from airflow_dq._core.plan import WatchPlan
 from airflow_dq._core.profile import BatchProfile
-from airflow_dq._engine.watch import summaries
+from airflow_dq._engine.watch import profiling, sample
+from airflow_dq.history._baselines import RECENT
 from airflow_dq.history._watch.changes import Profiled, changes
 
 MONDAY = datetime(2026, 1, 5, 2, tzinfo=UTC)
@@ -39,6 +40,11 @@ def changed(columns, name, change):
     return columns | {name: [change(value) for value in columns[name]]}
 
 
+def changed_where(columns, category, name, change):
+    pairs = zip(columns["category"], columns[name], strict=True)
+    return columns | {name: [change(value) if own == category else value for own, value in pairs]}
+
+
 def without(columns, category):
     kept = [value != category for value in columns["category"]]
     return {name: [v for v, keep in zip(values, kept, strict=True) if keep] for name, values in columns.items()}
@@ -48,13 +54,12 @@ def frame(spark, columns):
     return spark.createDataFrame(pyarrow.table(columns))
 
 
-def profiled(day, columns):
+def profiled(day, columns, private=()):
     """The profile that a check would store, without Spark."""
     kinds = {name: _KINDS[type(next(v for v in values if v is not None))] for name, values in columns.items()}
-    found = {
-        name: summaries.summary(kinds[name], Counter(map(_cell, values)), at(day)) for name, values in columns.items()
-    }
-    return Profiled(at(day), BatchProfile(len(next(iter(columns.values()))), kinds, found))
+    rows = [json.dumps(list(map(_cell, row))) for row in zip(*columns.values(), strict=True)]
+    found = profiling.of_sample(sample.whole(rows, list(kinds)), len(rows), kinds, at(day), private)
+    return Profiled(at(day), BatchProfile(len(rows), kinds, found).without_values_of(private))
 
 
 def _cell(value):
@@ -62,4 +67,4 @@ def _cell(value):
 
 
 def changes_after(past, now):
-    return changes(WatchPlan(), past[-90:], now)
+    return changes(WatchPlan(), past[-RECENT:], now)

@@ -11,7 +11,7 @@ from airflow_dq import Halted, SuiteError, check, split
 from airflow_dq.history import History
 from tests import manual
 from tests.helpers import suite
-from tests.watch.orders import at, changed, frame, orders, without
+from tests.watch.orders import at, changed, changed_where, frame, orders, without
 
 WATCH = suite(watch="all")
 HALTING = suite(watch={"on_incident": "halt"})
@@ -113,6 +113,35 @@ def test_after_a_backfill_the_first_batch_is_judged(sail, tmp_path, engine):
     for columns, expected in ((in_cents(30), {"amount"}), (orders(30), set())):
         report = check(frame(sail, columns | {"day": [at(30).date()] * 600}), WATCH, history=history, now=at(30))
         assert ({change.column for change in report.changes}, report.volume.baseline) == (expected, 600)
+
+
+@pytest.mark.parametrize(
+    ("source", "more"),
+    [
+        ("""{path: past, where: "day = {{ day }} AND category <> 'toys'"}""", ""),
+        ("""{path: past, where: "day = {{ run }} AND category <> {{ out }}"}""", "--var run=2026-01-07 --var out=toys"),
+        ("""{path: "past/day={{ day }}", where: "category <> 'toys'"}""", "--source past"),
+    ],
+)
+def test_a_backfill_of_a_suite_that_selects_one_day(cli, tmp_path, source, more):
+    (tmp_path / "test.yaml").write_text(f"{{name: test, watch: all, source: {source}}}")
+    save_days(tmp_path / "all.parquet", range(3))
+    parquet.write_to_dataset(parquet.read_table(tmp_path / "all.parquet"), tmp_path / "past", ["day"])
+    done = cli(f"backfill test.yaml --by day --engine sail --history h.db {more}")
+    assert "3 days backfilled" in done.stdout, done.stderr
+    store = History(tmp_path / "h.db")._store
+    ((_, profile),) = store.profiles(store.entries(last=1))
+    assert set(profile.columns["amount"].segments["category"]) == {"books", "games", "garden", "music"}
+    assert ("day" in profile.schema) == ("--source" not in more)
+
+
+def test_a_column_that_becomes_private_no_longer_names_segments(sail, history):
+    in_games = changed_where(orders(30), "games", "amount", lambda v: v * 100)
+    report = check(frame(sail, in_games), WATCH, history=history, now=at(30))
+    assert report.changes[0].message.startswith("where category = games, the median of amount rose")
+    assert "games" not in f"{report.to_dict(records=False)} {report.incidents()} {report.causes('warn')}"
+    check(frame(sail, orders(31)), suite(watch="all", private=["category"]), history=history, now=at(31))
+    assert b"games" not in history._store.file.read_bytes()
 
 
 def test_a_backfill_by_a_column_without_dates(cli, tmp_path):

@@ -80,6 +80,28 @@ def test_rows_that_repeat_are_sampled_in_proportion(spark, tmp_path):
     assert [found.columns["qty"].counts[name] for name in ("null", "zero")] == [pytest.approx(500, abs=1)] * 2
 
 
+@pytest.mark.parametrize("size", [2_000, 40_000])
+def test_repeated_rows_and_segments(spark, tmp_path, size):
+    """A tenth of the rows come again as they were, and another tenth with a new id and load time."""
+    rows = spark.range(size * 6 // 5).selectExpr("id AS n", f"id % {size} AS original")
+    columns = [
+        f"IF(n < {size * 11 // 10}, original, n) AS id",
+        f"timestamp_seconds(IF(n < {size * 11 // 10}, 0, 60)) AS loaded_at",
+        "original * IF(original % 4 = 0, 100, 1) AS qty",
+        "CAST(original % 4 AS DOUBLE) AS shop_code",
+        "IF(original % 2 = 0, 'zqv', 'other') AS secret",
+        "IF(original % 4 = 1, NULL, md5(CAST(original AS STRING))) AS note",
+    ]
+    found = profile(spark, saved(tmp_path / "in", rows.selectExpr(*columns)), private=["secret"])
+    repeats = [found.columns["*"].counts[name] / found.rows for name in ("repeated", "nearly_repeated")]
+    assert repeats == pytest.approx([0.1 / 1.1, 0.2], abs=0.02)
+    large, small = (found.columns["qty"].segment("shop_code", code) for code in "01")
+    assert large.median / small.median == pytest.approx(100, rel=0.2)
+    empty = found.columns["note"].segment("shop_code", "1")
+    assert empty.missing == empty.rows == pytest.approx(found.rows / 4, rel=0.1)
+    assert "zqv" not in json.dumps(found.to_dict())
+
+
 @pytest.mark.parametrize(
     ("watch", "watched"),
     [
@@ -90,9 +112,8 @@ def test_rows_that_repeat_are_sampled_in_proportion(spark, tmp_path):
 )
 def test_choosing_columns(sail, tmp_path, watch, watched):
     rows = sail.sql("SELECT 1 AS qty, named_struct('city', 'Ulm', 'zip', 7) AS address, 'b1' AS _dq_batch")
-    assert (
-        list(profile(sail, saved(tmp_path / "in", rows), watch=watch, computed={"twice": "2 * qty"}).columns) == watched
-    )
+    found = profile(sail, saved(tmp_path / "in", rows), watch=watch, computed={"twice": "2 * qty"})
+    assert list(found.columns) == [*watched, "*"]
 
 
 @pytest.mark.parametrize(

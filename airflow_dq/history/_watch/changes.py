@@ -9,13 +9,14 @@ from airflow_dq._core import privacy
 from airflow_dq._core.errors import SuiteError, suggestion
 from airflow_dq._core.messages import amount, some
 from airflow_dq._core.plan import WatchPlan, is_among
-from airflow_dq._core.profile import BatchProfile
+from airflow_dq._core.profile import WHOLE_ROW, BatchProfile
 from airflow_dq._core.report import Change
 from airflow_dq.history import _bands
-from airflow_dq.history._watch import columns
-from airflow_dq.history._watch.series import Found, Seen
+from airflow_dq.history._forecasts import LEAST_RUNS, WINDOW
+from airflow_dq.history._watch import columns, segments
+from airflow_dq.history._watch.series import Found, Seen, Series
 
-MEASURES_PER_COLUMN = 30
+_MEASURES_PER_COLUMN = 30
 _MAX_NAMED = 10
 _NO_TYPE = "void"  # of a column in which a reader met only NULL
 
@@ -36,15 +37,35 @@ def changes(watch: WatchPlan, past: Sequence[Profiled], now: Profiled) -> list[C
         return []
     past = _with_todays_names(past, now.profile)
     found = list(_of_schema(watch, past, now.profile))
-    sigmas = _bands.sigmas_for(MEASURES_PER_COLUMN * len(now.profile.columns))
+    sigmas = sigmas_for(len(now.profile.columns))
     series: dict[str, list[Seen]] = {name.lower(): [] for name in now.profile.columns}
     for at, profile, acceptance in past:
         for name, column in profile.columns.items():
             if name.lower() in series:
                 series[name.lower()].append(Seen(at, profile.rows, column, acceptance, bool(profile.backfilled_by)))
-    for name, column in now.profile.columns.items():
-        found += columns.changes(name, series[name.lower()], Seen(now.at, now.profile.rows, column), sigmas)
+    watched = [
+        Series(name, series[name.lower()], Seen(now.at, now.profile.rows, column), sigmas)
+        for name, column in now.profile.columns.items()
+    ]
+    found += _without_echoes([one for column in watched for one in columns.changes(column)])
+    changed = {one.change.column for one in found}
+    for in_segment in filter(None, (segments.of_column(one, changed) for one in watched)):
+        # It says more than the changes of its column that it explains, so it comes before them.
+        own = [one.severity for one in found if one.change.column == in_segment.change.column]
+        explained = [severity for severity in own if severity <= min(3 * in_segment.severity, 1)]
+        found.insert(0, in_segment._replace(severity=max([in_segment.severity, *explained])))
     return [one.change for one in sorted(found, key=lambda one: -one.severity)]
+
+
+def sigmas_for(profiled: int) -> float:
+    """All measures share one budget for false alarms. One of the profiled columns is the whole row."""
+    return _bands.sigmas_for(_MEASURES_PER_COLUMN * (profiled - 1))
+
+
+def _without_echoes(found: list[Found]) -> list[Found]:
+    """Where rows repeat, the values of each column do."""
+    has_repeats = any(one.change.column == WHOLE_ROW for one in found)
+    return [one for one in found if not (has_repeats and one.change.measure == "distinct_share")]
 
 
 def summary(past: Sequence[Profiled], now: Profiled, found: list[Change]) -> str:
@@ -53,9 +74,9 @@ def summary(past: Sequence[Profiled], now: Profiled, found: list[Change]) -> str
         return f"Changed: {some([change.label for change in found], _MAX_NAMED)}"
     if not now.profile.rows:
         return "There are no rows to watch"
-    if (runs := sum(bool(earlier.profile.rows) for earlier in past)) < _bands.LEAST_RUNS:
-        return f"Watch has too little history to judge values: {runs} of {_bands.LEAST_RUNS} earlier runs"
-    return f"Nothing changed in {amount(len(now.profile.columns), 'watched column')}"
+    if (runs := sum(bool(earlier.profile.rows) for earlier in past)) < LEAST_RUNS:
+        return f"Watch has too little history to judge values: {runs} of {LEAST_RUNS} earlier runs"
+    return f"Nothing changed in {amount(len(now.profile.columns.keys() & now.profile.schema), 'watched column')}"
 
 
 def _with_todays_names(past: list[Profiled], now: BatchProfile) -> list[Profiled]:
@@ -86,7 +107,7 @@ def _of_schema(watch: WatchPlan, past: Sequence[Profiled], now: BatchProfile) ->
     accepted = max((n for n, earlier in enumerate(past) if earlier.acceptance), default=0)
     schemas = [_in_lower_case(earlier.profile.schema) for earlier in past]
     current, last = _in_lower_case(now.schema), past[-1].profile
-    for name in now.columns:
+    for name in filter(now.schema.__contains__, now.columns):
         kind, kinds = now.schema[name], [schema.get(name.lower()) for schema in schemas]
         typed = [earlier for earlier in kinds[accepted:] if earlier not in (None, _NO_TYPE)]
         if not any(kinds):
@@ -96,7 +117,7 @@ def _of_schema(watch: WatchPlan, past: Sequence[Profiled], now: BatchProfile) ->
             yield Found(3, Change(name, "schema", kind, typed[-1], message))
     for name, kind in last.schema.items():
         if name.lower() not in current and watch.covers(name) and name != last.backfilled_by:
-            present = [name.lower() in schema for schema in schemas[-_bands.WINDOW :]]
+            present = [name.lower() in schema for schema in schemas[-WINDOW:]]
             if all(present[present.index(True) :]):
                 yield Found(4, Change(name, "schema", None, kind, f"{name}: the column is gone"))
 

@@ -1,23 +1,19 @@
 """Finds a value, or a shape of text, whose share has changed: one that vanished, one that is new, a stuck default."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from functools import partial
 from typing import NamedTuple
 
-from airflow_dq._core.profile import ColumnProfile
 from airflow_dq._core.report import Change
 from airflow_dq.history import _shares, _wording
-from airflow_dq.history._bands import LEAST_RUNS, WINDOW
-from airflow_dq.history._watch.series import LEAST_SHARE, Found, Seen
+from airflow_dq.history._forecasts import WINDOW
+from airflow_dq.history._shares import Share
+from airflow_dq.history._watch.series import LEAST_SHARE, Found, Seen, Series
 
 _LEAST_SHIFT = 0.03  # of a value that was there and still is
 _RARE = 4  # a value is a newcomer if its share is this many times its average
-
-
-class _Listing(NamedTuple):
-    seen: Seen
-    counts: dict[str, int]
-    cutoff: int
 
 
 class _Shift(NamedTuple):
@@ -28,14 +24,14 @@ class _Shift(NamedTuple):
     is_new: bool
 
 
-def of_values(name: str, past: Sequence[Seen], now: Seen, sigmas: float) -> Found | None:
-    shift = _largest(past, now, sigmas, lambda column: (column.values, column.values_cutoff))
-    return shift and _found(name, "frequent_value", repr(shift.value), shift)
+def of_values(column: Series) -> Found | None:
+    shift = _largest(column, "values")
+    return shift and _found(column.name, "frequent_value", repr(shift.value), shift)
 
 
-def of_shapes(name: str, past: Sequence[Seen], now: Seen, sigmas: float) -> Found | None:
-    shift = _largest(past, now, sigmas, lambda column: (column.shapes, column.shapes_cutoff))
-    return shift and _found(name, "shape", f"text shaped like {shift.value!r}", shift)
+def of_shapes(column: Series) -> Found | None:
+    shift = _largest(column, "shapes")
+    return shift and _found(column.name, "shape", f"text shaped like {shift.value!r}", shift)
 
 
 def _found(name: str, measure: str, subject: str, shift: _Shift) -> Found:
@@ -48,61 +44,77 @@ def _found(name: str, measure: str, subject: str, shift: _Shift) -> Found:
     return Found(0.99 * abs(shift.share - shift.usual), Change(name, measure, shift.share, shift.usual, message))
 
 
-def _largest(
-    past: Sequence[Seen], now: Seen, sigmas: float, listed: Callable[[ColumnProfile], tuple[dict[str, int], int]]
-) -> _Shift | None:
-    listings = [_Listing(seen, *listed(seen.column)) for seen in past if any(listed(seen.column))]
-    if len(listings) < LEAST_RUNS or not any(listed(now.column)):
-        return None
-    shifts = _shifts(listings, _Listing(now, *listed(now.column)), sigmas)
+def _listed(seen: Seen, listing: str) -> dict[str, int]:
+    """`listing` is values or shapes."""
+    return seen.column.values if listing == "values" else seen.column.shapes
+
+
+def _at_least(listing: str, value: str, seen: Seen) -> Share:
+    return seen.share(_listed(seen, listing).get(value, 0))
+
+
+def _at_most(listing: str, value: str, seen: Seen) -> Share:
+    column = seen.column
+    return seen.share(column.most_of(value) if listing == "values" else column.shapes.get(value, column.shapes_cutoff))
+
+
+def _largest(column: Series, listing: str) -> _Shift | None:
+    series = column.where(lambda seen: _listed(seen, listing) or getattr(seen.column, f"{listing}_cutoff"))
+    shifts = _shifts(series, listing) if series else []
     # When one value goes, the others grow. The one that came or went is the news.
     return max(shifts, key=lambda one: abs(one.share - one.usual) + (one.is_new or not one.share), default=None)
 
 
-def _shifts(past: list[_Listing], now: _Listing, sigmas: float) -> Iterator[_Shift]:
+def _shifts(series: Series, listing: str) -> Iterator[_Shift]:
     """A count that a listing leaves out is taken as whatever makes the change smallest."""
-    average = _average_shares(past[-WINDOW:])
-    for value in sorted({*now.counts, *average}):
-        today = now.seen.share(now.counts.get(value, now.cutoff))
-        may_rise = value in now.counts and today.value >= LEAST_SHARE
+    average, listed = _average_shares(series.past[-WINDOW:], listing), _listed(series.now, listing)
+    latest = {value for group in series.landmarks for value in _listed(group[-1], listing)}
+    for value in sorted({*listed, *latest}):
+        today = _at_most(listing, value, series.now)
+        may_rise = value in listed and today.value >= LEAST_SHARE
         for rises in [True] * may_rise + [False] * (average[value] >= LEAST_SHARE):
-            series = [one.seen.share(one.counts.get(value, one.cutoff if rises else 0)) for one in past]
-            usual = _shares.jump(series, today, sigmas, LEAST_SHARE)
+            usual = series.jump(partial(_at_most if rises else _at_least, listing, value), today=today)
             if usual is None or (today.value > usual) != rises:
                 continue
             if min(usual, today.value) > 0 and abs(today.value - usual) < _LEAST_SHIFT:
                 continue
-            if today.value > _RARE * min(usual, average[value]) and not _outdoes_newcomers(past, today, sigmas):
+            if today.value > _RARE * min(usual, average[value]) and not _outdoes_newcomers(series, listing, today):
                 continue
-            if not rises and not _is_regular(value, past):
+            if not rises and not _is_regular(value, series, listing):
                 continue
-            is_bound = value not in past[-1].counts if rises else value not in now.counts
+            is_bound = value not in (_listed(series.past[-1], listing) if rises else listed)
             yield _Shift(value, today.value, usual, is_bound, is_new=usual == 0 and value not in average)
 
 
-def _average_shares(listings: Sequence[_Listing]) -> Counter[str]:
+def _average_shares(past: Sequence[Seen], listing: str) -> Counter[str]:
     average: Counter[str] = Counter()
-    for seen, counts, _ in listings:
-        for value, count in counts.items():
-            average[value] += count / seen.present / len(listings)  # type: ignore[assignment]
+    for seen in past:
+        weight = 1 / seen.present / len(past)
+        for value, count in _listed(seen, listing).items():
+            average[value] += count * weight  # type: ignore[assignment]
     return average
 
 
-def _is_regular(value: str, past: list[_Listing]) -> bool:
-    """A value of the last few checks alone, such as the id of a load, is expected to go."""
-    listed = [one.seen.at for one in past if value in one.counts]
-    return listed[-1] - listed[0] >= (past[-1].seen.at - past[-WINDOW:][0].seen.at) / 2
+def _is_regular(value: str, series: Series, listing: str) -> bool:
+    """A value of the last few checks alone, such as the id of a load, is expected to go. So is one that often does."""
+    recent = series.past[-WINDOW:]
+    listed = [seen.at for seen in series.past if value in _listed(seen, listing)]
+    if listed[-1] - listed[0] < (recent[-1].at - recent[0].at) / 2:
+        return False
+    alike = [group for group in series.landmarks if abs(group[-1].at - group[0].at) > timedelta(6)]
+    return any(sum(value in _listed(seen, listing) for seen in some) > 0.7 * len(some) for some in [recent, *alike])
 
 
-def _outdoes_newcomers(past: list[_Listing], today: _shares.Share, sigmas: float) -> bool:
+def _outdoes_newcomers(series: Series, listing: str, today: Share) -> bool:
     """In some columns a new value is frequent every day: the id of a load, or the day's largest customer."""
     total: Counter[str] = Counter()
-    series = []
-    for earlier, (seen, counts, _) in enumerate(past):
+    largest = []
+    for earlier, seen in enumerate(series.past):
+        counts = _listed(seen, listing)
         shares = {value: count / seen.present for value, count in counts.items()}
         if earlier:
             newcomers = (counts[value] for value, share in shares.items() if share * earlier > _RARE * total[value])
-            series.append(seen.share(max(newcomers, default=0))._replace(acceptance=None))
+            largest.append(seen.share(max(newcomers, default=0))._replace(acceptance=None))
         total.update(shares)
-    usual = _shares.jump(series, today, sigmas, LEAST_SHARE)
+    usual = _shares.jump(largest, today, series.sigmas, LEAST_SHARE)
     return usual is not None and today.value > usual

@@ -10,23 +10,29 @@ from typing import NamedTuple
 from airflow_dq._core.profile import LEVELS
 from airflow_dq._core.report import Change
 from airflow_dq.history import _bands, _shares, _wording
-from airflow_dq.history._bands import LEAST_RUNS, WINDOW, Reading
-from airflow_dq.history._watch.series import LEAST_SHARE, Found, Seen
+from airflow_dq.history._amounts import Scale
+from airflow_dq.history._bands import Band
+from airflow_dq.history._forecasts import LEAST_RUNS, WINDOW
+from airflow_dq.history._watch.series import LEAST_SHARE, Found, Seen, Series
 
 _JUDGED = (0.5, 0.75, 0.25, 0.95, 0.05, 0.99, 0.01)  # a change is told by the first that shows it
 _MEDIAN, _LOW, _HIGH = (LEVELS.index(level) for level in (0.5, 0.05, 0.95))
-_LEAST_SHIFT = 0.15  # of the width of the middle 90%
 _LEAST_LEAP = 5  # widths, for a column that always moves
 _HOUR = 3600
 
 
-class _Quantiles(NamedTuple):
-    seen: Seen
-    values: list[float]
-    rows: int
+class Kind(NamedTuple):
+    """One of a profile's lists of quantiles."""
 
-    def reading(self, position: int, scale: Callable[[float], float] = float) -> Reading:
-        return Reading(self.seen.at, scale(self.values[position]), self.rows, self.seen.acceptance)
+    of: Callable[[Seen], list[float]]
+    rows: Callable[[Seen], int]
+    least: float  # the smallest shift that matters
+    least_widths: float  # and the same as a share of the width of the middle 90%
+
+
+NUMBERS = Kind(lambda seen: seen.column.numbers, lambda seen: seen.column.counts["number"], 0, 0.15)
+LENGTHS = Kind(lambda seen: seen.column.lengths, lambda seen: seen.present, 1, 0.15)
+LAGS = Kind(lambda seen: seen.column.lags, lambda seen: seen.column.counts["time"], 2.5 * _HOUR, 0.07)
 
 
 class _Shift(NamedTuple):
@@ -36,27 +42,24 @@ class _Shift(NamedTuple):
     severity: float
 
 
-def of_numbers(name: str, past: Sequence[Seen], now: Seen, sigmas: float) -> Found | None:
-    *series, today = (_Quantiles(s, s.column.numbers, s.column.counts.get("number", 0)) for s in [*past, now])
-    shift = _shift(series, today, sigmas, is_magnitude=True)
-    if shift is None:
+def of_numbers(column: Series) -> Found | None:
+    if not (shift := _shift(column, NUMBERS)):
         return None
     measure = "median" if shift.level == 0.5 else f"p{100 * shift.level:.0f}"
-    message = f"{name}: the {_wording.quantile(shift.level)} {_wording.of_numbers(shift.usual, shift.value)}"
-    return Found(shift.severity, Change(name, measure, shift.value, shift.usual, message))
+    message = f"{column.name}: the {_wording.quantile(shift.level)} {_wording.of_numbers(shift.usual, shift.value)}"
+    return Found(shift.severity, Change(column.name, measure, shift.value, shift.usual, message))
 
 
-def of_lengths(name: str, past: Sequence[Seen], now: Seen, sigmas: float) -> Found | None:
-    *series, today = (_Quantiles(seen, seen.column.lengths, seen.present) for seen in [*past, now])
-    shift = _shift(series, today, sigmas, least=1)
+def of_lengths(column: Series) -> Found | None:
+    shift, now = _shift(column, LENGTHS), column.now
     # A running number gains a digit from time to time.
     if shift is None or (0 < shift.value - shift.usual <= 1 and now.column.distinct == now.present):
         return None
-    if _known_share(past, now) > 1 - shift.severity / 2:  # it is a new mix of the same categories
+    if _known_share(column.past, now) > 1 - shift.severity / 2:  # it is a new mix of the same categories
         return None
     moved = _wording.moved(shift.usual, shift.value, "{:,.0f}".format)
-    message = f"{name}: the {_wording.quantile(shift.level)} of the length {moved}"
-    return Found(0.98 * shift.severity, Change(name, "length", shift.value, shift.usual, message))
+    message = f"{column.name}: the {_wording.quantile(shift.level)} of the length {moved}"
+    return Found(0.98 * shift.severity, Change(column.name, "length", shift.value, shift.usual, message))
 
 
 def _known_share(past: Sequence[Seen], now: Seen) -> float:
@@ -64,112 +67,105 @@ def _known_share(past: Sequence[Seen], now: Seen) -> float:
     return sum(count for value, count in now.column.values.items() if value in known) / now.present
 
 
-def of_lags(name: str, past: Sequence[Seen], now: Seen, sigmas: float) -> Found | None:
-    least = 1.5 * _HOUR  # more than a change to summer time
-    checked = [seen for seen in past if not seen.is_backfilled]
-    if len(checked) >= LEAST_RUNS:
-        past = checked
-    else:  # a backfill cannot know at what time of day the checks will run
-        least = 48 * _HOUR
-    *series, today = (_Quantiles(s, s.column.lags, s.column.counts.get("time", 0)) for s in [*past, now])
-    shift = _shift(series, today, sigmas, least) or _staleness(series, today, sigmas, max(least, 12 * _HOUR))
-    if shift is None:
+def for_lags(column: Series) -> tuple[Series, Kind]:
+    """A backfill cannot know at what time of day the checks will run."""
+    checked = column.where(lambda seen: not seen.is_backfilled)
+    return (checked, LAGS) if checked else (column, LAGS._replace(least=48 * _HOUR))
+
+
+def of_lags(column: Series) -> Found | None:
+    if not (shift := _shift(*for_lags(column)) or _staleness(*for_lags(column))):
         return None
     which = f"the {_wording.quantile(1 - shift.level)} of the times" if shift.level else "the newest time"
-    message = f"{name}: {which} lies {_wording.lag(shift.value)} the check, and usually {_wording.lag(shift.usual)} it"
-    return Found(shift.severity, Change(name, "lag", shift.value, shift.usual, message))
+    lags = f"{_wording.lag(shift.value)} the check, and usually {_wording.lag(shift.usual)} it"
+    message = f"{column.name}: {which} lies {lags}"
+    return Found(shift.severity, Change(column.name, "lag", shift.value, shift.usual, message))
 
 
-def _staleness(past: list[_Quantiles], now: _Quantiles, sigmas: float, least: float) -> _Shift | None:
+def _staleness(column: Series, kind: Kind) -> _Shift | None:
     """In a table that holds years, only the newest time shows that nothing arrives."""
-    past = [earlier for earlier in past if earlier.values]
-    if len(past) < LEAST_RUNS or not now.values:
+    if not (series := column.where(kind.of)):
         return None
-    band = _bands.departure([earlier.reading(0) for earlier in past], now.reading(0), sigmas)
     # Among n times the newest lies within about 1/n of their width from the end.
-    chance = sigmas**2 * _width(past) / now.rows
-    if band and now.values[0] - band.usual > max(least, chance):
-        return _Shift(0, now.values[0], band.usual, 0.5)
-    return None
-
-
-def _shift(
-    past: list[_Quantiles], now: _Quantiles, sigmas: float, least: float = 0, is_magnitude: bool = False
-) -> _Shift | None:
-    past = [earlier for earlier in past if earlier.values]
-    if len(past) < LEAST_RUNS or not now.values:
+    chance = series.sigmas**2 * _width(series.past, kind) / kind.rows(series.now)
+    newest, least = kind.of(series.now)[0], max(kind.least, 12 * _HOUR, chance)
+    if newest - min(series.rough(lambda seen: kind.of(seen)[0])) <= least:
         return None
-    shifts = [_shift_at(level, past, now, sigmas, least, is_magnitude) for level in _JUDGED]
-    found = [shift for shift in shifts if shift]
+    band = expected(0, kind, series)
+    return _Shift(0, newest, band.usual, 0.5) if newest > max(band.high, band.usual + least) else None
+
+
+def _shift(column: Series, kind: Kind) -> _Shift | None:
+    series = column.where(kind.of)
+    found = [shift for level in _JUDGED if (shift := _shift_at(level, kind, series))] if series else []
     return found[0]._replace(severity=max(shift.severity for shift in found)) if found else None
 
 
-def _shift_at(
-    level: float, past: list[_Quantiles], now: _Quantiles, sigmas: float, least: float, is_magnitude: bool
-) -> _Shift | None:
+def expected(level: float, kind: Kind, series: Series) -> Band:
+    """The band, and whatever lies too near to matter."""
     position = LEVELS.index(level)
-    value, values = now.values[position], [earlier.values[position] for earlier in past]
-    weekday = now.seen.at.weekday()
-    rough = (past[-7:], past[-WINDOW::4], [earlier for earlier in past if earlier.seen.at.weekday() == weekday][-3:])
-    # Most quantiles are near these rough forecasts, and need no band.
-    if not any(_moved_share(now, value, some, up, sigmas, math.inf) for some in rough if some for up in (True, False)):
+    *past, now = (seen.reading(kind.of(seen)[position], kind.rows(seen)) for seen in [*series.past, series.now])
+    widths = [kind.of(seen)[_HIGH] - kind.of(seen)[_LOW] for seen in series.past]
+    scale = Scale.of([reading.value for reading in past], widths) if kind is NUMBERS else Scale()
+    band = scale.band(past, now, series.sigmas)
+    usual, width = band.usual, _width([series.past[peer] for peer in band.peers], kind)
+    if kind is NUMBERS and always_moves(series):
+        leap = _LEAST_LEAP * max(width, abs(past[-1].value - past[-2].value))
+        return band.including(usual - leap, usual + leap, 2 * usual)  # and it may skip ahead
+    least = 0.999 * max(kind.least, kind.least_widths * (width or abs(usual) * (kind is NUMBERS)))
+    low, high = sorted((usual / 2, usual * 2)) if scale.is_relative else (-math.inf, math.inf)
+    return band.including(max(usual - least, low), min(usual + least, high))
+
+
+def _shift_at(level: float, kind: Kind, series: Series) -> _Shift | None:
+    value = kind.of(series.now)[LEVELS.index(level)]
+
+    def moved(start: float, peers: Sequence[Seen], rises: bool, seen: float = math.inf) -> float:
+        """How much larger the share of values from here outwards is than usual, or 0 if chance may explain it."""
+        share = _share_beyond(kind.of(series.now), start, rises, is_exact=True)
+        usual = median(_share_beyond(kind.of(peer), start, rises) for peer in peers)
+        rows, least = kind.rows(series.now), 0.9 * LEAST_SHARE
+        return share - usual if share > usual and _shares.differs(share, rows, usual, series.sigmas, least, seen) else 0
+
+    if not any(moved(value, group, rises) for group in series.landmarks for rises in (True, False)):
         return None
-    # Amounts vary by a factor, so away from 0 the scale is logarithmic.
-    width, is_positive = _width(past), min(values) > 0
-    unit = (min(values) / 100 if is_positive else width or 1) if is_magnitude else 0
-    scale = (lambda number: math.asinh(number / unit)) if unit else float
-    readings = [earlier.reading(position, scale) for earlier in past]
-    band = _bands.departure(readings, now.reading(position, scale), sigmas)
-    if band is None:
+    if (band := expected(level, kind, series)).holds(value):
         return None
-    rises = now.reading(position, scale).value > band.usual
-    usual, edge = (
-        math.sinh(min(max(scaled, -700), 700)) * unit if unit else scaled
-        for scaled in (band.usual, band.high if rises else band.low)
+    rises, peers = value > band.usual, [series.past[peer] for peer in band.peers]
+    # Where one value is the rule, as no rain is, the share of the others must be unusual too.
+    is_the_rule = sum(kind.of(peer)[_MEDIAN] == band.usual for peer in peers) > len(peers) / 2 and any(
+        kind.of(peer)[_LOW] == kind.of(peer)[_HIGH] for peer in peers
     )
-    peers = [past[peer] for peer in band.peers]
-    width, seen = _width(peers), sum(peer.rows for peer in peers)
-    if is_magnitude and _always_moves(past):
-        matters = abs(value - usual) > _LEAST_LEAP * max(width, abs(values[-1] - values[-2]))
-    else:
-        is_multiple = is_magnitude and is_positive and not usual / 2 < value < usual * 2
-        matters = is_multiple or abs(value - usual) >= max(least, _LEAST_SHIFT * (width or abs(usual) * is_magnitude))
-        matters = matters and _is_unusual_share(now, value, past, rises, sigmas)
-    if not matters:
+    starts = [value, math.nextafter(band.usual, value)] if is_the_rule else [value]
+    since = series.past[band.began :]
+    has_shares = len(since) >= LEAST_RUNS and not (kind is NUMBERS and always_moves(series))
+    if has_shares and not all(
+        _is_unusual_share(start, rises, kind, [*since, series.now], series.sigmas) for start in starts
+    ):
         return None
-    severity = max(_moved_share(now, start, peers, rises, sigmas, seen) for start in (value, (value + edge) / 2))
-    return _Shift(level, value, float(f"{usual:.12g}"), severity) if severity else None
+    halfway = (value + (band.high if rises else band.low)) / 2
+    severity = max(moved(start, peers, rises, sum(map(kind.rows, peers))) for start in (value, halfway))
+    return _Shift(level, value, band.usual, severity) if severity else None
 
 
-def _is_unusual_share(now: _Quantiles, value: float, past: list[_Quantiles], rises: bool, sigmas: float) -> bool:
+def _is_unusual_share(value: float, rises: bool, kind: Kind, checks: list[Seen], sigmas: float) -> bool:
     """Among few distinct values a quantile stands still and then leaps, while the share beyond it varies all along."""
-    *series, today = (
-        Reading(
-            one.seen.at, _shares.angle(_share_beyond(one.values, value, rises, True)), one.rows, one.seen.acceptance
-        )
-        for one in [*past, now]
+    *past, now = (
+        seen.reading(_shares.angle(_share_beyond(kind.of(seen), value, rises, True)), kind.rows(seen))
+        for seen in checks
     )
-    return _bands.departure(series, today, sigmas) is not None
+    return _bands.departure(past, now, sigmas) is not None
 
 
-def _width(series: list[_Quantiles]) -> float:
-    return median(one.values[_HIGH] - one.values[_LOW] for one in series[-WINDOW:])
+def _width(past: Sequence[Seen], kind: Kind) -> float:
+    return median(kind.of(seen)[_HIGH] - kind.of(seen)[_LOW] for seen in past[-WINDOW:])
 
 
-def _always_moves(past: list[_Quantiles]) -> bool:
+def always_moves(series: Series) -> bool:
     """As a running number does: each batch lies mostly beyond the one before."""
-    steps = [later.values[_MEDIAN] > earlier.values[_HIGH] for earlier, later in pairwise(past[-WINDOW:])]
+    numbers = [seen.column.numbers for seen in series.past[-WINDOW:] if seen.column.numbers]
+    steps = [later[_MEDIAN] > earlier[_HIGH] for earlier, later in pairwise(numbers)]
     return sum(steps) >= 0.8 * len(steps)
-
-
-def _moved_share(
-    now: _Quantiles, value: float, peers: list[_Quantiles], rises: bool, sigmas: float, seen: float
-) -> float:
-    """How much larger the share of values from here outwards is than usual, or 0 if chance may explain it."""
-    share = _share_beyond(now.values, value, rises, is_exact=True)
-    usual = median(_share_beyond(peer.values, value, rises) for peer in peers)
-    is_sure = share > usual and _shares.differs(share, now.rows, usual, sigmas, 0.9 * LEAST_SHARE, seen)
-    return share - usual if is_sure else 0
 
 
 def _share_beyond(quantiles: list[float], value: float, upwards: bool, is_exact: bool = False) -> float:
