@@ -49,6 +49,11 @@ def time(at: datetime | str) -> str:
     return f"{(datetime.fromisoformat(at) if isinstance(at, str) else at).astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
+def date(at: datetime) -> str:
+    """A daily check's date needs no time."""
+    return time(at).removesuffix(" 00:00 UTC")
+
+
 def waived(waiver: Waiver) -> str:
     return f"Waived by {waiver.user} until {time(waiver.until)}: {waiver.reason}"
 

@@ -131,7 +131,16 @@ def conclude(
         except JobError:
             history.forget(entry)
             raise
+    if report.verdict != "halt" and not awaits_publish:
+        supersede(history, entry, takes_all=bool(job.source.incremental))
     return Checked(report, policy.decision(job, measured, report), entry, measured.table_folder)
+
+
+def supersede(history: "HistoryStore", entry: int, takes_all: bool) -> None:
+    from airflow_dq.history import _superseding
+
+    if found := history.entry(entry):
+        _superseding.by(history, found, takes_all)
 
 
 def _with_segments_of_incidents(runner: Runner, job: CheckJob, measured: Measurements, report: Report) -> Report:
@@ -155,7 +164,12 @@ def _with_segments_of_incidents(runner: Runner, job: CheckJob, measured: Measure
 
 def publish(runner: Publisher, checked: Checked, destination: Destination, history: "HistoryStore | None") -> Published:
     """Write the very rows that were checked. Raise `Halted` on a halt."""
-    published = runner.publish(publish_job(checked, destination, history))
+    require_no_halt(checked.report)
+    try:
+        published = runner.publish(publish_job(checked, destination, history))
+    except BaseException as error:
+        record_failed_publish(checked.entry, error, history)
+        raise
     record_publish(checked, destination, published, history)
     return published
 
@@ -175,17 +189,44 @@ def publish_job(checked: Checked, destination: Destination, history: "HistorySto
 
 
 def record_publish(
-    checked: Checked, destination: Destination, published: Published, history: "HistoryStore | None"
+    checked: Checked,
+    destination: Destination,
+    published: Published,
+    history: "HistoryStore | None",
+    task_id: str | None = None,
 ) -> None:
-    if not history or checked.entry is None:
+    """`task_id` is the publisher's, if that is a task of its own."""
+    if not (history and checked.entry and (entry := history.entry(checked.entry))):
         return
-    from airflow_dq.history import _quarantines, _released
+    from airflow_dq.history import _events, _quarantines, _released
 
     if published.quarantined_as:
         dropped = Quarantined(published.rows_dropped, published.dropped_by_rule)
-        _quarantines.published(history, checked.entry, str(destination.quarantine), published.quarantined_as, dropped)
-    history.mark_published(checked.entry, destination, published)
+        _quarantines.published(history, entry, str(destination.quarantine), published.quarantined_as, dropped)
+    _events.published(history, entry, destination, published, task_id or entry.task_id)
+    overwrites = destination.mode == "overwrite" and published.target_written
+    supersede(history, entry.id, takes_all=overwrites or bool(checked.decision.check.source.incremental))
     _released.forget_private_marks(history, checked.decision.check)
+
+
+def record_failed_publish(
+    entry: int | None, error: object, history: "HistoryStore | None", task_id: str | None = None
+) -> None:
+    if not (history and entry):
+        return
+    from airflow_dq.history import _events
+
+    with suppress(JobError):  # the first error is the one to raise
+        if (found := history.entry(entry)) and found.verdict != "halt":
+            _events.failed(history, found, cause_of_failed_publish(error), task_id or found.task_id)
+
+
+def cause_of_failed_publish(error: object) -> str:
+    """Only our own errors are sure to hold no row value and no secret."""
+    if isinstance(error, SuiteError | JobError):
+        return f"The publish failed: {error}"
+    kind = f" with {type(error).__name__}" if isinstance(error, BaseException) else ""
+    return f"The publish failed{kind}. See its log."
 
 
 def discard_staged(folder: str, discard_remote: Callable[[], object]) -> None:

@@ -14,7 +14,7 @@ from airflow_dq._core.errors import InvalidRule, JobError, SuiteError
 from airflow_dq._core.jobs import CheckJob, Destination
 from airflow_dq._core.report import ERROR, Report, RuleResult
 from airflow_dq._core.variables import in_text
-from airflow_dq._suite import compiler
+from airflow_dq._suite import command_line, compiler
 from airflow_dq._suite.model import Suite
 
 if TYPE_CHECKING:  # parsing a DAG must not load SQLAlchemy's dialects
@@ -78,7 +78,16 @@ class Run:
         return self.compile()
 
     def check(self, runner: _pipeline.Runner) -> _pipeline.Checked:
-        return _pipeline.check(runner, self.job, self.history, self.origin)
+        checked = _pipeline.check(runner, self.job, self.history, self.origin)
+        if self.history and checked.entry and (arguments := self.arguments_for(checked)):
+            self.history.update(checked.entry, arguments=arguments)
+        return checked
+
+    def arguments_for(self, checked: _pipeline.Checked) -> str | None:
+        """With which `airflow-dq rows` finds the rows of a halt."""
+        if checked.report.verdict != "halt":
+            return None
+        return command_line.arguments(self.suite, checked.decision.check, self.variables or {}, checked.report)
 
     @contextmanager
     def recording_errors(self, on_error: Callable[[Report], object] = lambda report: None) -> Iterator[None]:

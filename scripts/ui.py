@@ -69,7 +69,7 @@ def _end(part: subprocess.Popen) -> None:
 def main(port: int) -> None:
     home, password = ROOT / ".demo-ui", secrets.token_urlsafe(9)
     shutil.rmtree(home, ignore_errors=True)
-    print("Checking the flights of January and February 2013, day by day (about a minute)", flush=True)
+    print("Checking forty tables of flights, day by day (about two minutes)", flush=True)
     sample_history.fill(HistoryStore(home / "dq/history.db"), home / "sample")
     extra = {"DQ_EXAMPLE_OUTPUT": str(home / "output")} | ({"DQ_EXAMPLE_ENGINE": "sail"} if java_problem() else {})
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -47,15 +47,11 @@ def _own(store: HistoryStore, wanted: dict[str, Any]) -> list[Entry]:
     for entry in _checks(store, wanted, since=since - _DAY, before=until):
         by_task.setdefault((entry.dag_id, entry.task_id, entry.map_index, entry.dataset), []).append(entry)
     for recent in by_task.values():
-        if _is_one_due(sorted({entry.at for entry in recent if not _is_by_hand(entry)}), since, due):
+        if _is_one_due(sorted({entry.at for entry in recent if not entry.is_by_hand}), since, due):
             return []
         own = [entry for entry in recent if entry.at >= since]
         found += [entry for entry in own if not _was_repeated(entry, own)]
     return found
-
-
-def _is_by_hand(entry: Entry) -> bool:
-    return not (entry.run_id or "").startswith(("scheduled__", "backfill__", "asset_triggered__"))
 
 
 def _is_one_due(dates: list[datetime], since: datetime, due: datetime) -> bool:
@@ -69,12 +65,12 @@ def _is_one_due(dates: list[datetime], since: datetime, due: datetime) -> bool:
 
 def _was_repeated(entry: Entry, of_task: list[Entry]) -> bool:
     """A run that is cleared replaces its entry. One that is triggered by hand, on the same source, has its own."""
-    is_only_scheduled = not any(other is not entry and not _is_by_hand(other) for other in of_task)
+    is_only_scheduled = not any(other is not entry and not other.is_by_hand for other in of_task)
     return any(
         later.ran_at > entry.ran_at
         and (later.run_id is None or later.run_id != entry.run_id)
         and entry.source in (None, later.source)  # an error names none
-        and (_is_by_hand(entry) or is_only_scheduled)
+        and (entry.is_by_hand or is_only_scheduled)
         for later in of_task
         if entry.ran_at and later.ran_at
     )

@@ -10,20 +10,24 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich import box
+from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from airflow_dq import _display
 from airflow_dq._cli import terminal
 from airflow_dq._core.errors import SuiteError, suggestion
+from airflow_dq._core.messages import amount
 from airflow_dq._core.report import ERROR
 from airflow_dq._suite.compiler import instant
 from airflow_dq._suite.model import Suite
 
 if TYPE_CHECKING:
+    from airflow_dq.history import _states
     from airflow_dq.history._entries import Entry
     from airflow_dq.history._store import HistoryStore
 
+_MOST_CONCERNS = 10
 _BARS = "▁▂▃▄▅▆▇█"
 Url = Annotated[str | None, typer.Option("--history", metavar="URL", help="Default: Airflow's.")]
 
@@ -36,8 +40,8 @@ def history(
     prune_before: Annotated[str | None, typer.Option(metavar="TIME", help="Remove the older entries.")] = None,
     as_json: terminal.Json = False,
 ) -> None:
-    """Show each rule's violation rate over time."""
-    from airflow_dq.history import _decisions, _results
+    """Show each table's state, and each rule's violation rate over time."""
+    from airflow_dq.history import _results, _states
 
     name, store = suite and name_of(suite), existing(url)
     console = terminal.console()
@@ -56,19 +60,36 @@ def history(
     if not series:
         known = [entry.suite for entry in store.latest()]
         console.print(f"The history has no such entries. {suggestion(name or '', known, 'suites')}")
-    for newest in series:
-        entries = store.entries(last=last, suite=newest.suite, dataset=newest.dataset)
-        heading = f"{newest.suite} on {newest.dataset}, {entries[0].at:%Y-%m-%d} to {newest.at:%Y-%m-%d}: "
-        console.print(Text.assemble((heading, "bold"), (newest.verdict, _display.STYLES.get(newest.verdict, "dim"))))
-        if newest.error:
-            console.print(newest.error, soft_wrap=True)
-        if judged := [entry for entry in entries if entry.verdict != ERROR]:
-            console.print(_table(judged))
-        for change in store.entries(last=1, id=newest.id, reports=True)[0].report.changes:
-            console.print(Text.assemble(("change ", "red"), change.message), soft_wrap=True)
-        for decision in _decisions.of(store, newest.suite, newest.dataset)[-last:]:
-            console.print(str(decision), soft_wrap=True)
-        console.print()
+    only = (series[0].suite, series[0].dataset) if len(series) == 1 else None
+    for table in _states.tables(store, only=only) if series else []:
+        if name in (None, table.suite) and dataset in (None, table.dataset):
+            _show(console, store, table, last)
+
+
+def _show(console: Console, store: "HistoryStore", table: "_states.Table", last: int) -> None:
+    from airflow_dq.history import _decisions, _states
+
+    def say(*parts: str | tuple[str, str]) -> None:
+        console.print(Text.assemble(*parts), soft_wrap=True)
+
+    entries = store.entries(last=last, suite=table.suite, dataset=table.dataset)
+    heading = f"{table.suite} on {table.dataset}, {entries[0].at:%Y-%m-%d} to {entries[-1].at:%Y-%m-%d}: "
+    style = "bold red" if table.concerns else _display.STYLES.get(table.state, "dim")
+    say((heading, "bold"), (_states.WORDS[table.state], style))
+    for concern in table.concerns[:_MOST_CONCERNS]:
+        causes = _states.causes(table, concern, store.entry(concern.entry.id) or concern.entry)
+        say((_states.WORDS[concern.kind], "red"), f" {_display.date(concern.entry.at)}: {'; '.join(causes)}")
+    if len(table.concerns) > _MOST_CONCERNS:
+        say(f"and {len(table.concerns) - _MOST_CONCERNS:,} more")
+    if load := table.last_load:
+        say(f"Last load: {amount(load.rows_kept or 0, 'row')} into {load.target}, on {_display.time(load.at)}")
+    if judged := [entry for entry in entries if entry.verdict != ERROR]:
+        console.print(_table(judged))
+    for change in newest.report.changes if (newest := store.entry(table.newest.id)) else []:
+        say(("change ", "red"), change.message)
+    for decision in _decisions.of(store, table.suite, table.dataset)[-last:]:
+        say(str(decision))
+    console.print()
 
 
 def name_of(suite: str) -> str:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from datetime import timedelta
 from typing import Any
 
 from airflow_dq._core.plan import RulePlan
 from airflow_dq._core.report import Record
 
 PRIVATE = "(private)"  # stands for a value of a private column
+_UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60), ("second", 1))
 
 
 def percent(part: int, whole: int) -> str:
@@ -18,6 +20,16 @@ def percent(part: int, whole: int) -> str:
     share = 100 * part / whole
     places = max(2, 1 - math.floor(math.log10(100 * min(part, whole - part) / whole)))
     return f"{share:.{places}f}".rstrip("0").rstrip(".") + "%"
+
+
+def span(length: timedelta) -> str:
+    """In its two largest units, such as "1 day 6 hours"."""
+    seconds = round(abs(length.total_seconds()))
+    for (unit, size), (smaller, part) in zip(_UNITS, _UNITS[1:]):
+        if seconds >= size:
+            rest = seconds % size // part
+            return amount(seconds // size, unit) + (f" {amount(rest, smaller)}" if rest else "")
+    return amount(seconds, "second")
 
 
 def for_rows(rule: RulePlan, evaluated: int, violations: int, outcome: str, *remarks: str) -> str:

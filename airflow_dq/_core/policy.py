@@ -142,7 +142,7 @@ def _lifted(result: RuleResult) -> RuleResult:
         return result
     lifted = "drop" if result.action == "drop" and not result.passed else "warn"
     groups = [replace(group, outcome=lifted) if group.outcome == "halt" else group for group in result.groups]
-    return replace(result, outcome=lifted, groups=groups)
+    return replace(result, outcome=lifted, groups=groups, halt_lifted=True)
 
 
 def idle_report(plan: Plan) -> Report:

@@ -139,6 +139,7 @@ class RuleResult:
     dimension: str | None = None  # None only in the reports of the first release
     segments: list[Segment] = field(default_factory=list)  # of a rule that halts, the best first
     waiver: Waiver | None = None
+    halt_lifted: bool = False  # by a waiver or an approval
 
     @property
     def _cause(self) -> str:

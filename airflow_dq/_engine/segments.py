@@ -62,8 +62,8 @@ def _segments(bound: BoundSuite, rule: BoundRowRule, total: Counts) -> list[Segm
         counts = _counted(seen, violating, columns, candidates)
     cells = [cell for cell in _gathering(counts, total) if _is_beyond_chance(counts[cell], total, len(columns))]
     if isinstance(rule.plan.shape, Values) and isinstance(rule.plan.shape.test, Present):
-        # Other columns that are NULL in the same rows are mostly the same fault, and not where it is.
-        cells = [cell for cell in cells if cell.text is not None] + [cell for cell in cells if cell.text is None][:1]
+        # Another column that is NULL in the same rows is the same fault, and does not say where it is.
+        cells = [cell for cell in cells if cell.text is not None]
     return [_segment(columns[cell.column], cell.text, counts[cell], total) for cell in cells[:_MAX_SEGMENTS]]
 
 

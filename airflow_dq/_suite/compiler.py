@@ -34,9 +34,9 @@ def instant(now: date | str | None, argument: str = "now") -> datetime:
         return datetime.now(UTC)
     try:
         moment = datetime.fromisoformat(now.strip() if isinstance(now, str) else now.isoformat())
-    except (ValueError, AttributeError):
+        return moment.astimezone(UTC) if moment.tzinfo else datetime.combine(moment.date(), moment.time(), UTC)
+    except (ValueError, AttributeError, OverflowError):
         raise SuiteError(f"{argument}: {now!r} is no time. Write it as 2026-03-01T12:00:00Z.") from None
-    return moment.astimezone(UTC) if moment.tzinfo else datetime.combine(moment.date(), moment.time(), UTC)
 
 
 def require_names(

@@ -9,12 +9,16 @@ from airflow.api_fastapi.app import get_auth_manager
 from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity, DagDetails
 from airflow.api_fastapi.core_api.security import get_user
 from airflow.models.dag import DagModel
+from airflow.models.dagbundle import DagBundleModel
+from airflow.models.team import Team
 from airflow.utils.session import create_session
 from fastapi import Depends, HTTPException
 from sqlalchemy import select
 
 from airflow_dq._compat import conf
+from airflow_dq.history._entries import Entry
 from airflow_dq.history._store import HistoryStore
+from airflow_dq.history._waivers import Waiver
 
 _ANY_DAG = "~"
 
@@ -25,6 +29,7 @@ class Visitor:
     def __init__(self, user: Annotated[Any, Depends(get_user)]) -> None:
         self.user = user
         self._answers: dict[tuple[object, ...], bool] = {}
+        self._teams: dict[str, str | None] = {}
 
     @property
     def name(self) -> str:
@@ -51,7 +56,27 @@ class Visitor:
 
     def dags(self, store: HistoryStore, **equal: Any) -> list[str | None]:
         """Of the DAGs that have such checks, those that may be seen."""
-        return list(filter(self.may_see, store.dag_ids(**equal)))
+        return self.among(store.dag_ids(**equal))
+
+    def among(self, dag_ids: list[str | None]) -> list[str | None]:
+        self._teams |= _teams_of([dag_id for dag_id in dag_ids if dag_id and dag_id not in self._teams])
+        return list(filter(self.may_see, dag_ids))
+
+    def limits(self, dag_ids: list[str | None]) -> list[str | None] | None:
+        """As `among`, but None if that is all of them, which spares each query the list."""
+        visible = self.among(dag_ids)
+        return None if visible == dag_ids else visible
+
+    def may_accept(self, store: HistoryStore, suite: str, dataset: str) -> bool:
+        """All DAGs that check a table share its baselines."""
+        return self.may_edit_all(store.dag_ids(suite=suite, dataset=dataset) or [None])
+
+    def scope_of_waiver(self, store: HistoryStore, entry: Entry) -> str | None:
+        """Other DAGs may run the same suite, and nobody lifts the halts of a DAG that they may not edit."""
+        return None if self.may_edit_all(store.dag_ids(suite=entry.suite)) else entry.dag_id
+
+    def may_end(self, store: HistoryStore, waiver: Waiver) -> bool:
+        return self.may_edit_all([waiver.dag_id] if waiver.dag_id else store.dag_ids(suite=waiver.suite) or [None])
 
     def _may(self, method: Literal["GET", "PUT"], entity: DagAccessEntity | None, dag_id: str | None) -> bool:
         if (method, entity, dag_id) not in self._answers:
@@ -66,8 +91,20 @@ class Visitor:
             allowed = self._may(method, entity, _ANY_DAG)
             return allowed and every <= manager.get_authorized_dag_ids(user=self.user, method=method)
         # Airflow's own requires_access_dag cannot be told the DAG in 3.1.
-        dag = DagDetails(id=dag_id, team_name=DagModel.get_team_name(dag_id))
+        self._teams |= {} if dag_id in self._teams else _teams_of([dag_id])
+        dag = DagDetails(id=dag_id, team_name=self._teams[dag_id])
         return manager.is_authorized_dag(method=method, access_entity=entity, details=dag, user=self.user)
+
+
+def _teams_of(dag_ids: list[str]) -> dict[str, str | None]:
+    """In one query: Airflow 3.1 can only be asked for one DAG's."""
+    teams: dict[str, str | None] = dict.fromkeys(dag_ids)
+    if dag_ids:
+        query = select(DagModel.dag_id, Team.name).select_from(DagBundleModel).join(DagBundleModel.teams)
+        query = query.join(DagModel, DagModel.bundle_name == DagBundleModel.name).where(DagModel.dag_id.in_(dag_ids))
+        with create_session() as session:
+            teams |= {row.dag_id: row.name for row in session.execute(query)}
+    return teams
 
 
 CurrentVisitor = Annotated[Visitor, Depends(Visitor)]

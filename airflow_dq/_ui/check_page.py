@@ -1,46 +1,55 @@
 """What the page of a run, or of one check, shows."""
 
+import hashlib
 import json
 import logging
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any
 
 from airflow_dq._airflow import addresses
 from airflow_dq._core.report import Change, Report
 from airflow_dq._launch.work_files import work_files
-from airflow_dq._ui import consumers, overview, questions, render
+from airflow_dq._ui import consumers, questions, runs, tables
 from airflow_dq._ui.access import Visitor
-from airflow_dq.history import _acceptances, _approvals
+from airflow_dq.history import _acceptances, _approvals, _events, _facts, _states
 from airflow_dq.history._entries import Entry
+from airflow_dq.history._events import Event
 from airflow_dq.history._store import HistoryStore
 
 _MOST_IN_FULL = 5  # each may read a file
-_FOLLOWED = timedelta(minutes=10)
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Check:
     entry: Entry
+    state: str  # its own
+    table: _states.Table
     report: Report  # with only the row values that the visitor may see
     why_no_values: str  # empty if the report has them
-    may_edit: bool
-    may_accept: bool
-    request: _approvals.Request | None
-    question: str
-    may_answer: bool
-    waivers: list[overview.ShownWaiver]
-    acceptance: _acceptances.Acceptance | None
+    events: list[Event]
+    holdings: list[_events.Holding]
     held_by: list[Entry]  # the tables that load with this one, and that have halted
     waiting_dags: list[str]
+    request: _approvals.Request | None
+    question: str
+    waivers: list[tables.ShownWaiver]
+    acceptance: _acceptances.Acceptance | None
+    offer: _acceptances.Offer | None
+    may_edit: bool
+    may_accept: bool
+    may_answer: bool
+    scope_of_waiver: str | None
 
     @property
-    def is_about_to_change(self) -> bool:
-        """Then the page loads itself again, so that whoever has just answered sees the rows arrive."""
-        answered_at = self.request and self.request.at
-        is_publishing = self.entry.awaits_publish and answered_at and datetime.now(UTC) - answered_at < _FOLLOWED
-        return self.question == questions.ANSWERED or bool(is_publishing)
+    def publishes(self) -> list[Event]:
+        """Of its last try."""
+        return [one for one in _events.since_last_check(self.events) if one.kind == _events.PUBLISHED]
+
+    @property
+    def failures(self) -> list[Event]:
+        return _events.open_failures(_events.since_last_check(self.events))
 
     @property
     def waived(self) -> list[str]:
@@ -57,40 +66,53 @@ class Check:
         return {"run": addresses.of_run(entry.dag_id, entry.run_id), "task": task}
 
 
-def of(store: HistoryStore, visitor: Visitor, entries: list[Entry]) -> dict[str, Any]:
-    entries = sorted(entries, key=lambda entry: (render.WORST_FIRST.index(entry.verdict), not entry.approval, entry.id))
-    in_full = [found for entry in entries[:_MOST_IN_FULL] for found in store.entries(last=1, reports=True, id=entry.id)]
-    return {"checks": [_check(store, visitor, entry) for entry in in_full], "others": entries[_MOST_IN_FULL:]}
+def of(store: HistoryStore, visitor: Visitor, entries: list[Entry], progress: runs.Progress) -> dict[str, Any]:
+    now = datetime.now(UTC)
+    states = {entry.id: _states.of_check(entry, [], now) for entry in entries}
+    entries = sorted(entries, key=lambda entry: (_states.STATES.index(states[entry.id]), not entry.approval, entry.id))
+    checks = [check for entry in entries[:_MOST_IN_FULL] if (check := _check(store, visitor, entry))]
+    seen = [entries, progress, [(check.state, check.question, check.events) for check in checks]]
+    return {
+        "checks": checks,
+        "others": [(entry, states[entry.id]) for entry in entries[_MOST_IN_FULL:]],
+        "progress": progress,
+        # While there is a stamp, the page's script asks again, and reloads once that differs.
+        "stamp": hashlib.sha256(repr(seen).encode()).hexdigest() if progress.is_running else "",
+    }
 
 
-def _check(store: HistoryStore, visitor: Visitor, entry: Entry) -> Check:
+def _check(store: HistoryStore, visitor: Visitor, listed: Entry) -> Check | None:
+    table, entry = tables.one(store, visitor, listed.suite, listed.dataset), store.entry(listed.id)
+    if not (table and entry):  # a rerun has just replaced it
+        return None
     may_edit = visitor.may_edit(entry.dag_id)
     report, why_no_values = _with_values(entry) if may_edit else _without_values(entry)
     request = next(iter(_approvals.matching(store, id=entry.approval)), None) if entry.approval else None
-    accepted = _acceptances.of(store, entry.suite, entry.dataset) if entry.acceptance else []
-    held_by = _held_by(store, entry)
-    waiting = consumers.waiting_dags(entry) if held_by or entry.verdict == "halt" else []
+    with store.transaction() as connection:
+        held_by = [one for _, one in _facts.halted_beside(connection, [entry.id])] if entry.awaits_publish else []
+    state = "unpublished" if held_by else _states.of_check(entry, table.waivers, datetime.now(UTC), request)
+    waiting = consumers.waiting_dags(entry) if state in ("halt", "unpublished") and not entry.superseded_by else []
+    may_accept = may_edit and visitor.may_accept(store, entry.suite, entry.dataset)
     return Check(
         entry=entry,
+        state=state,
+        table=table,
         report=report,
         why_no_values=why_no_values,
-        may_edit=may_edit,
-        may_accept=visitor.may_edit_all(store.dag_ids(suite=entry.suite, dataset=entry.dataset)),
-        request=request,
-        question=questions.state(request) if request else questions.CLOSED,
-        may_answer=bool(request and visitor.may_answer(request.dag_id)),
-        waivers=overview.waivers_in_force(store, visitor, [entry.dag_id], [(entry.suite, entry.dataset)]),
-        acceptance=next((one for one in accepted if one.id == entry.acceptance), None),
+        events=_events.of(store, entry),
+        holdings=_events.holdings(store, entry, visitor.dags(store, suite=entry.suite, dataset=entry.dataset)),
         held_by=held_by,
         waiting_dags=list(filter(visitor.may_see, waiting)),
+        request=request,
+        question=questions.state(request) if request else questions.CLOSED,
+        waivers=tables.waivers(store, visitor, [table]),
+        acceptance=_acceptances.matching(store, id=entry.acceptance)[0] if entry.acceptance else None,
+        offer=_acceptances.offer(store, entry) if may_accept else None,
+        may_edit=may_edit,
+        may_accept=may_accept,
+        may_answer=bool(request and visitor.may_answer(request.dag_id)),
+        scope_of_waiver=visitor.scope_of_waiver(store, entry) if may_edit else None,
     )
-
-
-def _held_by(store: HistoryStore, entry: Entry) -> list[Entry]:
-    if not (entry.awaits_publish and entry.task_id):
-        return []
-    of_task = {name: getattr(entry, name) for name in ("dag_id", "run_id", "task_id", "map_index")}
-    return store.entries(last=_MOST_IN_FULL, verdict="halt", **of_task)
 
 
 def _without_values(entry: Entry) -> tuple[Report, str]:

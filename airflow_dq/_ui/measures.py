@@ -1,6 +1,7 @@
 """Turns the history's entries into charts: of the row count, of a rule, and of a watched column's measures."""
 
 from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime, timedelta
 from functools import partial
 from typing import NamedTuple
 
@@ -46,7 +47,7 @@ def of_rows(entries: Sequence[Entry]) -> Chart:
 
 def trouble(entry: Entry, rule: str) -> Point | None:
     point = entry.point(rule)
-    return point if point and (point.incident or point.outcome != "pass") else None
+    return point if point and not point.passes else None
 
 
 def failures(entries: Sequence[Entry], rule: str) -> int:
@@ -72,11 +73,8 @@ def of_rule(lead_in: Sequence[Entry], entries: Sequence[Entry], rule: str, with_
         ranges = _ranges(lead_in, entries, values, judge, {number for number in same if same[number].is_excused})
     readings = []
     for entry, point in shown:
-        mark = "incident" if point.incident and point.outcome != "halt" else point.outcome.removeprefix("pass")
         note = f"{point.violations:,} of {amount(point.evaluated, 'row')}" if is_rate else ""
-        readings.append(
-            Reading(entry, value(point), render.carried_out(mark, entry.verdict), ranges.get(entry.id), note)
-        )
+        readings.append(Reading(entry, value(point), _mark(entry, point), ranges.get(entry.id), note))
     if is_number:
         return charts.draw("Observed value", readings, _number, from_zero=False)
     if not is_rate:
@@ -86,6 +84,24 @@ def of_rule(lead_in: Sequence[Entry], entries: Sequence[Entry], rule: str, with_
         "halt": ("halt_above", [point.halt_above for _, point in shown]),
     }
     return charts.draw("Violation rate", readings, _share, limits if with_ranges else None, top=1)
+
+
+def _mark(entry: Entry, point: Point) -> str:
+    mark = "incident" if point.incident and point.outcome != "halt" else point.outcome.removeprefix("pass")
+    return render.carried_out(mark, entry.verdict)
+
+
+def of_ages(entries: Sequence[Entry], rule: str) -> Chart | None:
+    """Of a freshness rule, from the entries' reports. None if no newest time is known, as of a private column."""
+    readings = []
+    for entry in entries:
+        report, hours = entry.report, None
+        if newest := next(one.observed for one in report.rules if one.name == rule):
+            hours = (datetime.fromisoformat(report.now) - datetime.fromisoformat(str(newest))) / timedelta(hours=1)
+        readings.append(Reading(entry, hours, _mark(entry, Point(*entry.counts[rule]))))
+    if all(reading.value is None for reading in readings):
+        return None
+    return charts.draw("Age of the newest value, in hours", readings, _number)
 
 
 def _ranges(

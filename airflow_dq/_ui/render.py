@@ -3,8 +3,9 @@
 import base64
 import hashlib
 import re
+import shlex
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from importlib import resources
 from typing import Any
 from urllib.parse import urlencode
@@ -18,14 +19,14 @@ from airflow_dq._core.report import Report, RuleResult
 VIEW = re.compile(r"(\./|dag|run|check|suite|rule|column|scorecard)(\?\S*)?")
 _SCRIPT = resources.files(__package__).joinpath("templates/page.js").read_text(encoding="utf-8")
 SCRIPT_HASH = "sha256-" + base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()
-WORST_FIRST = ("halt", "error", "drop", "warn", "pass", "backfilled")
+_WORST_FIRST = ("halt", "error", "drop", "warn", "pass")
 _UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60))
 
 
 def link(view: str, series: Any = None, **query: object) -> str:
     """`series` is anything with a suite and a dataset."""
     query = {"suite": series.suite, "dataset": series.dataset, **query} if series else query
-    return f"{view}?{urlencode({name: value for name, value in query.items() if value is not None})}"
+    return f"{view}?{urlencode({name: value for name, value in query.items() if value is not None})}".rstrip("?")
 
 
 def carried_out(outcome: str, verdict: str) -> str:
@@ -33,32 +34,23 @@ def carried_out(outcome: str, verdict: str) -> str:
     return "failed" if (outcome, verdict) == ("drop", "halt") else outcome
 
 
-def span(length: timedelta) -> str:
-    seconds = abs(length.total_seconds())
-    unit, size = next((pair for pair in _UNITS if seconds >= 1.5 * pair[1] or seconds == pair[1]), _UNITS[-1])
-    return amount(max(1, round(seconds / size)), unit)
-
-
 def _ago(at: datetime, now: datetime) -> str:
-    return "just now" if abs(now - at) < timedelta(minutes=1) else f"{span(now - at)} ago"
+    seconds = abs((now - at).total_seconds())
+    unit, size = next((pair for pair in _UNITS if seconds >= 1.5 * pair[1]), _UNITS[-1])
+    return "just now" if seconds < 60 else f"{amount(round(seconds / size), unit)} ago"
 
 
 def _worst_first(rules: Sequence[RuleResult]) -> list[RuleResult]:
-    return sorted(rules, key=lambda rule: (WORST_FIRST.index(rule.outcome), not rule.incident))
-
-
-def _date(at: datetime) -> str:
-    """A daily check's date needs no time."""
-    return _display.time(at).removesuffix(" 00:00 UTC")
+    return sorted(rules, key=lambda rule: (_WORST_FIRST.index(rule.outcome), not rule.halt_lifted, not rule.incident))
 
 
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
 )
-_TEMPLATES.filters |= {"count": "{:,}".format, "time": _display.time, "date": _date, "share": _display.share}
-_TEMPLATES.filters |= {"ago": _ago, "span": span, "amount": amount, "worst_first": _worst_first}
+_TEMPLATES.filters |= {"count": "{:,}".format, "time": _display.time, "date": _display.date, "share": _display.share}
+_TEMPLATES.filters |= {"ago": _ago, "amount": amount, "worst_first": _worst_first, "quoted": shlex.quote}
 _TEMPLATES.globals |= {"percent": percent, "baseline": _display.baseline, "link": link, "carried_out": carried_out}
-_TEMPLATES.globals |= {"waived": _display.waived}
+_TEMPLATES.globals |= {"waived": _display.waived, "pairs": lambda names: [(name, name) for name in names]}
 
 
 def page(template: str, **values: Any) -> str:
@@ -69,5 +61,5 @@ def report_file(report: Report, publish_summary: Sequence[str]) -> str:
     return _TEMPLATES.get_template("file.html").render(report=report, publish_summary=publish_summary)
 
 
-def problem(status: int, message: str, home: str, login: str) -> str:
-    return _TEMPLATES.get_template("problem.html").render(status=status, message=message, home=home, login=login)
+def problem(status: int, message: str, **addresses: str | None) -> str:
+    return _TEMPLATES.get_template("problem.html").render(status=status, message=message, **addresses)

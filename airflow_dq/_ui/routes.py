@@ -1,7 +1,7 @@
 """The routes of the pages inside Airflow. An error is a page too."""
 
-from datetime import UTC, date, datetime
-from typing import Annotated, Any
+from datetime import date
+from typing import Annotated
 from urllib.parse import urlencode
 
 from fastapi import Depends, FastAPI, Query, Request
@@ -11,44 +11,23 @@ from starlette.exceptions import HTTPException
 
 from airflow_dq._airflow import addresses, monitoring
 from airflow_dq._core.errors import JobError, SuiteError
-from airflow_dq._ui import actions, check_page, overview, render, scorecard, series
+from airflow_dq._ui import actions, check_page, overview, render, runs, scorecard, series
 from airflow_dq._ui.access import CurrentVisitor, Visitor, require_to_see
+from airflow_dq._ui.page import HEADERS, Render, view
 
 _MOST_CHECKS_OF_A_RUN = 1_024
-_HEADERS = {
-    "Content-Security-Policy": f"default-src 'none'; style-src 'unsafe-inline'; script-src '{render.SCRIPT_HASH}'; "
-    "form-action 'self'; base-uri 'none'; frame-ancestors 'self'",
-    "Cache-Control": "no-store",
-}
 app = FastAPI(openapi_url=None, dependencies=[Depends(Visitor)])
 app.include_router(actions.router)
 
 DagId = Annotated[str, Query(min_length=1)]
 
 
-class Page:
-    """Renders a template with what every page needs."""
-
-    def __init__(self, request: Request, visitor: CurrentVisitor) -> None:
-        self._request, self._visitor = request, visitor
-
-    def __call__(self, template: str, values: dict[str, Any]) -> HTMLResponse:
-        view, base = _view(self._request), addresses.base_path()
-        here = {"view": view, "airflow": base, "token": self._visitor.token, "now": datetime.now(UTC)}
-        return HTMLResponse(render.page(template, **here, **values), headers=_HEADERS)
-
-
-def _view(request: Request) -> str:
-    """The page's address, relative to the overview."""
-    return (request.url.path.rpartition("/")[2] or "./") + (f"?{request.url.query}" if request.url.query else "")
-
-
-def _day(given: str, name: str) -> date | None:
-    """A form sends an empty text for a date that is left open."""
+def _day(given: str, name: str, example: str = "2026-03-01") -> date | None:
+    """A form sends an empty text for a date that is left open. If `example` is a month, so is what was given."""
     try:
-        day = date.fromisoformat(given) if given else None
+        day = date.fromisoformat(given.strip() + "-01" * (example.count("-") == 1)) if given else None
     except ValueError:
-        raise SuiteError(f"{name}: {given!r} is no date. Write it as 2026-03-01.") from None
+        raise SuiteError(f"{name}: {given!r} is no date. Write it as {example}.") from None
     if day and not 1000 <= day.year <= 9000:
         raise SuiteError(f"{name}: the year must be from 1000 to 9000.")
     return day
@@ -65,32 +44,60 @@ def _series(
     store = monitoring.configured()
     dags = visitor.dags(store, suite=suite, dataset=dataset)
     require_to_see(bool(dags))
-    span = series.Span(last, _day(since, "since"), _day(until, "until"))
+    try:
+        span = series.Span(last, _day(since, "From"), _day(until, "To"))
+        if span.since and span.until and span.since > span.until:
+            raise SuiteError("The range of dates ends before it starts.")
+    except SuiteError as mistake:
+        span = series.Span(last, None, None, f"{mistake} These are the last checks instead.")
     return series.Series(store, visitor, suite, dataset, dags, span)
 
 
-Render = Annotated[Page, Depends(Page)]
+def _filter(
+    q: str = "", state: str = "", owner: str = "", dag_id: str = "", sort: str = "state", page: int = 1
+) -> overview.Filter:
+    for name, given, known in (("state", state, overview.CHOICES), ("sort", sort.removeprefix("-"), overview.ORDERS)):
+        if given not in known:
+            raise SuiteError(f"{name}: {given!r} is none of {', '.join(filter(None, known))}.")
+    return overview.Filter(q.strip(), state, owner, dag_id, sort, page)
+
+
 ChosenSeries = Annotated[series.Series, Depends(_series)]
+ChosenTables = Annotated[overview.Filter, Depends(_filter)]
 
 
 @app.get("/")
-def everything(visitor: CurrentVisitor, page: Render) -> HTMLResponse:
-    store = monitoring.configured()
-    return page("overview.html", overview.of(store, visitor, visitor.dags(store)))
+def everything(visitor: CurrentVisitor, chosen: ChosenTables, page: Render) -> HTMLResponse:
+    return page("overview.html", overview.of(monitoring.configured(), visitor, chosen))
 
 
 @app.get("/dag")
-def one_dag(dag_id: DagId, visitor: CurrentVisitor, page: Render) -> HTMLResponse:
-    require_to_see(visitor.may_see(dag_id))
-    return page("overview.html", overview.of(monitoring.configured(), visitor, [dag_id], dag_id))
+def one_dag(visitor: CurrentVisitor, chosen: ChosenTables, page: Render) -> HTMLResponse:
+    require_to_see(bool(chosen.dag_id) and visitor.may_see(chosen.dag_id))
+    return page("overview.html", overview.of(monitoring.configured(), visitor, chosen, is_tab=True))
 
 
 @app.get("/scorecard")
 def scores(
-    visitor: CurrentVisitor, page: Render, days: Annotated[int, Query(ge=1, le=366)] = 30, until: str = ""
+    visitor: CurrentVisitor,
+    page: Render,
+    month: str = "",
+    days: Annotated[int, Query(ge=1, le=366)] = 30,
+    until: str = "",
+    suite: str | None = None,
+    dataset: str | None = None,
+    owner: str | None = None,
+    dimension: str | None = None,
 ) -> HTMLResponse:
-    store = monitoring.configured()
-    return page("scorecard.html", scorecard.of(store, visitor.dags(store), days, _day(until, "until")))
+    store, mistake = monitoring.configured(), ""
+    dags = visitor.limits(store.dag_ids())
+    try:
+        first, last = _day(month, "Month", "2026-03"), _day(until, "until")
+    except SuiteError as error:
+        first, last, mistake = None, None, f"{error} These are the last days instead."
+    period = scorecard.Period.month_of(first) if first else scorecard.last_days(store, dags, days, last)
+    values = scorecard.of(store, dags, period, suite=suite, dataset=dataset, owner=owner, dimension=dimension)
+    return page("scorecard.html", values | {"mistake": mistake})
 
 
 @app.get("/suite")
@@ -99,8 +106,8 @@ def suite(chosen: ChosenSeries, page: Render) -> HTMLResponse:
 
 
 @app.get("/rule")
-def rule(rule: str, chosen: ChosenSeries, page: Render) -> HTMLResponse:
-    return page("rule.html", chosen.of_rule(rule))
+def rule(rule: str, chosen: ChosenSeries, page: Render, only: str = "") -> HTMLResponse:
+    return page("rule.html", chosen.of_rule(rule) | {"only": only})
 
 
 @app.get("/column")
@@ -111,9 +118,10 @@ def column(column: str, chosen: ChosenSeries, page: Render) -> HTMLResponse:
 @app.get("/run")
 def run(dag_id: DagId, run_id: str, visitor: CurrentVisitor, page: Render) -> HTMLResponse:
     require_to_see(visitor.may_see(dag_id))
-    store = monitoring.configured()
+    # In this order, a run that has ended has all its checks in the history.
+    progress, store = runs.progress(dag_id, run_id), monitoring.configured()
     entries = store.entries(last=_MOST_CHECKS_OF_A_RUN, dag_id=dag_id, run_id=run_id)
-    return page("checks.html", check_page.of(store, visitor, entries))
+    return page("checks.html", check_page.of(store, visitor, entries, progress))
 
 
 @app.get("/check")
@@ -121,19 +129,25 @@ def check(id: Annotated[int, Query(ge=1, lt=2**31)], visitor: CurrentVisitor, pa
     store = monitoring.configured()
     entries = store.entries(last=1, id=id)
     require_to_see(bool(entries) and visitor.may_see(entries[0].dag_id))
-    return page("checks.html", check_page.of(store, visitor, entries))
+    progress = runs.progress(entries[0].dag_id, entries[0].run_id)
+    return page("checks.html", check_page.of(store, visitor, entries, progress))
 
 
 def _problem(request: Request, status: int, message: str) -> HTMLResponse:
     home = f"{addresses.base_path()}{addresses.PREFIX}/"
-    login = f"{addresses.base_path()}/api/v2/auth/login?" + urlencode({"next": home + _view(request)})
-    return HTMLResponse(render.problem(status, message, home, login), status, _HEADERS)
+    wanted = home + view(request) if request.method == "GET" else home
+    login = f"{addresses.base_path()}/api/v2/auth/login?" + urlencode({"next": wanted})
+    back = getattr(request.state, "back", None)
+    return HTMLResponse(render.problem(status, message, home=home, login=login, back=back), status, HEADERS)
 
 
 @app.exception_handler(HTTPException)
 def _refused(request: Request, error: HTTPException) -> HTMLResponse:
-    message = "Sign in to Airflow to see this page." if error.status_code == 401 else str(error.detail)
-    return _problem(request, error.status_code, "There is no such page." if message == "Not Found" else message)
+    if error.status_code == 401 or error.detail == "Invalid JWT token":  # Airflow answers a stale cookie with 403
+        return _problem(request, 401, "Sign in to Airflow to see this page.")
+    return _problem(
+        request, error.status_code, "There is no such page." if error.detail == "Not Found" else error.detail
+    )
 
 
 @app.exception_handler(RequestValidationError)

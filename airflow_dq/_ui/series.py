@@ -1,5 +1,6 @@
 """What the pages of a suite, a rule and a watched column show, over a range of dates."""
 
+from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property
@@ -7,12 +8,12 @@ from typing import Any, NamedTuple
 
 from fastapi import HTTPException
 
-from airflow_dq._core.errors import SuiteError, suggestion
+from airflow_dq._core.errors import suggestion
 from airflow_dq._core.report import ERROR, Report
-from airflow_dq._ui import measures, overview
-from airflow_dq._ui.access import Visitor
-from airflow_dq.history import _decisions, _expected, _quarantines
-from airflow_dq.history._entries import BACKFILLED, Entry
+from airflow_dq._ui import measures, tables
+from airflow_dq._ui.access import Visitor, require_to_see
+from airflow_dq.history import _decisions, _events, _expected, _quarantines, _states
+from airflow_dq.history._entries import BACKFILLED, Entry, Point
 from airflow_dq.history._store import HistoryStore
 
 MAX_CHECKS = 2_000
@@ -24,6 +25,11 @@ class Span(NamedTuple):
     last: int | None
     since: date | None
     until: date | None
+    mistake: str = ""  # in the dates that were asked for
+
+    @property
+    def query(self) -> dict[str, object]:
+        return {"last": self.last, "since": self.since, "until": self.until}
 
     @property
     def most(self) -> int:
@@ -41,11 +47,14 @@ class Series:
     dags: list[str | None]
     span: Span
 
+    def __post_init__(self) -> None:
+        tables_found = tables.states(self.store, self.dags, (self.suite, self.dataset))
+        require_to_see(bool(tables_found))
+        (self.table,) = tables_found
+
     @cached_property
     def entries(self) -> list[Entry]:
         since, until = (day and datetime.combine(day, time(), UTC) for day in (self.span.since, self.span.until))
-        if since and until and since > until:
-            raise SuiteError("The range of dates ends before it starts.")
         return self._entries(last=self.span.most, since=since, before=until and until + timedelta(1))
 
     def _entries(self, **chosen: Any) -> list[Entry]:
@@ -59,19 +68,31 @@ class Series:
     def _report(self, entry: Entry) -> Report:
         return self.store.entries(last=1, reports=True, id=entry.id)[0].report
 
+    def _whole(self, entries: list[Entry]) -> list[Entry]:
+        """With their reports."""
+        found = self.store.with_ids([entry.id for entry in entries], reports=True)
+        return [found[entry.id] for entry in entries if entry.id in found]
+
     def _shared(self) -> dict[str, Any]:
-        waivers = overview.waivers_in_force(self.store, self.visitor, self.dags, [(self.suite, self.dataset)])
-        return {"series": self, "entries": self.entries, "waivers": waivers}
+        waivers = tables.waivers(self.store, self.visitor, [self.table])
+        return {"series": self, "entries": self.entries, "waivers": waivers, "mistake": self.span.mistake}
 
     def of_suite(self) -> dict[str, Any]:
         counted = [entry for entry in self.entries if entry.verdict != ERROR]
         judged = [entry for entry in counted if entry.verdict != BACKFILLED]
         rules = self._report(judged[-1]).rules if judged else []
-        failures = {rule.name: measures.failures(judged, rule.name) for rule in rules}
+        errors = [entry for entry in self.entries if entry.verdict == ERROR]
+        unrun = Counter(rule.name for entry in self._whole(errors) for rule in entry.report.rules)
+        failures = {rule.name: measures.failures(judged, rule.name) + unrun[rule.name] for rule in rules}
         drawn = sorted(failures, key=lambda name: -failures[name])[:_MAX_SPARKLINES]
         changes = [change for entry in self._with_changes() for change in entry.report.changes]
         watched = [name for _, profile in self.store.profiles(counted[-1:]) for name in profile.columns]
+        now, loads = datetime.now(UTC), _events.loads(self.store, self.entries)
         return self._shared() | {
+            "concerns": tables.with_causes(self.store, tables.concerns([self.table])),
+            "checks": [(entry, _states.of_check_in(self.table, entry, now)) for entry in reversed(self.entries)],
+            "loads": loads,
+            "may_accept": self.visitor.may_accept(self.store, self.suite, self.dataset),
             "newest": judged[-1] if judged else None,
             "rules": rules,
             "failures": failures,
@@ -89,11 +110,18 @@ class Series:
             names = {name: None for entry in self.entries for name in entry.counts}
             raise HTTPException(404, f"No check here has a rule '{name}'. {suggestion(name, names, 'rules')}")
         sizes = _quarantines.sizes(self.store, self.suite, self.dataset, self.dags)
+        newest = known[-1]
+        rule, last = next(one for one in self._report(newest).rules if one.name == name), Point(*newest.counts[name])
+        could_help = not last.passes or rule.action == "halt" or last.halt_above is not None
+        ages = measures.of_ages(self._whole(with_rule), name) if rule.kind == "freshness" else None
+        errors = self._whole([entry for entry in self.entries if entry.verdict == ERROR])
         return self._shared() | {
-            "rule": next(rule for rule in self._report(known[-1]).rules if rule.name == name),
-            "newest": known[-1],
-            "may_edit": self.visitor.may_edit(known[-1].dag_id),
-            "chart": measures.of_rule(self._lead_in, with_rule, name),
+            "rule": rule,
+            "newest": newest,
+            "may_waive": could_help and self.visitor.may_edit(newest.dag_id),
+            "scope": self.visitor.scope_of_waiver(self.store, newest),
+            "chart": ages or measures.of_rule(self._lead_in, with_rule, name),
+            "errors": [entry for entry in errors if any(one.name == name for one in entry.report.rules)],
             "troubled": [(entry, point) for entry in with_rule if (point := measures.trouble(entry, name))],
             "quarantined": sum(size.rules.get(name, 0) for size in sizes.values()),
         }

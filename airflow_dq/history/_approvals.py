@@ -38,8 +38,8 @@ class Request:
         return self.answer is None and self.until > datetime.now(UTC)
 
 
-def ask(store: HistoryStore, check: int, ti: Any, until: datetime, rows_dropped: int) -> int:
-    """Return the request's id."""
+def ask(store: HistoryStore, check: int, halted: Report, ti: Any, until: datetime, rows_dropped: int) -> int:
+    """Return the request's id. To ask again, as when the task is cleared, takes back an earlier approval."""
     entry = _entry(store, check)
     values = {name: getattr(ti, name) for name in ("dag_id", "run_id", "task_id", "map_index")}
     values |= {"check_id": check, "suite": entry.suite, "dataset": entry.dataset, "checked_for": entry.at}
@@ -48,7 +48,8 @@ def ask(store: HistoryStore, check: int, ti: Any, until: datetime, rows_dropped:
             sa.insert(APPROVALS).values(**values, until=until, rows_dropped=rows_dropped)
         )
         (number,) = inserted.inserted_primary_key
-        connection.execute(sa.update(CHECKS).where(CHECKS.c.id == check).values(approval=number))
+        asked = {**_with_verdict(entry, halted), "approval": number, "awaits_publish": False, "error": None}
+        connection.execute(sa.update(CHECKS).where(CHECKS.c.id == check).values(asked))
     return int(number)
 
 
@@ -60,11 +61,14 @@ def answer(store: HistoryStore, request: int, answer: str, user: str | None, at:
 
 def lift(store: HistoryStore, check: int, approved: Report, awaits_publish: bool) -> None:
     """Give the entry the verdict that is carried out. It stays out of the baselines, as a halt does."""
-    entry = _entry(store, check)
-    counts = {r.name: Point(*entry.counts[r.name])._replace(outcome=r.outcome).stored for r in approved.rules}
-    values = {"verdict": approved.verdict, "rows_dropped": approved.rows_dropped, "awaits_publish": awaits_publish}
-    store.update(check, **values, counts=counts, document=approved.to_dict(records=False))
+    store.update(check, **_with_verdict(_entry(store, check), approved), awaits_publish=awaits_publish)
     _slices.finish(store, check)
+
+
+def _with_verdict(entry: Entry, report: Report) -> dict[str, Any]:
+    counts = {r.name: Point(*entry.counts[r.name])._replace(outcome=r.outcome).stored for r in report.rules}
+    values = {"verdict": report.verdict, "rows_dropped": report.rows_dropped, "counts": counts}
+    return {**values, "document": report.to_dict(records=False)}
 
 
 def _entry(store: HistoryStore, check: int) -> Entry:

@@ -14,6 +14,7 @@ class Decided(NamedTuple):
     user: str
     action: str
     reason: str | None = None
+    acceptance: int | None = None  # that can be undone
 
     def __str__(self) -> str:
         return f"{self.user} {self.action}, on {time(self.at)}" + (f": {self.reason}" if self.reason else "")
@@ -21,7 +22,7 @@ class Decided(NamedTuple):
 
 def of(store: HistoryStore, suite: str, dataset: str, dags: Collection[str | None] | None = None) -> list[Decided]:
     """The oldest first. With `dags`, without those that concern only other DAGs."""
-    found = list(map(of_acceptance, _acceptances.of(store, suite, dataset)))
+    found = [decided for one in _acceptances.of(store, suite, dataset) for decided in of_acceptance(one)]
     for waiver in _waivers.matching(store, suite=suite):
         if waiver.dataset in (None, dataset) and (dags is None or waiver.dag_id in (None, *dags)):
             found += of_waiver(waiver)
@@ -32,8 +33,11 @@ def of(store: HistoryStore, suite: str, dataset: str, dags: Collection[str | Non
     return sorted(found, key=lambda decided: decided.at)
 
 
-def of_acceptance(one: _acceptances.Acceptance) -> Decided:
-    return Decided(one.at, one.accepted_by, f"accepted the changes since {time(one.since)}", one.reason)
+def of_acceptance(one: _acceptances.Acceptance) -> Iterator[Decided]:
+    changes = f"the changes since {time(one.since)}"
+    yield Decided(one.at, one.accepted_by, f"accepted {changes}", one.reason, None if one.undone_at else one.id)
+    if one.undone_at and one.undone_by:
+        yield Decided(one.undone_at, one.undone_by, f"undid the acceptance of {changes}")
 
 
 def of_waiver(one: _waivers.Waiver) -> Iterator[Decided]:

@@ -10,6 +10,9 @@ from airflow_dq._core.plan import RulePlan
 from airflow_dq._core.report import ERROR, Report, RuleResult
 
 BACKFILLED = "backfilled"  # in place of a verdict: no rule has run on such a day
+CHECKED = "checked"  # the kind of event that each try of a check adds
+ERROR_KEY = f"{ERROR}/"  # before the key of a try that reached no verdict
+SCHEDULED_RUNS = ("scheduled__", "backfill__", "asset_triggered__")  # how their ids start
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,11 @@ class Point(NamedTuple):
         )
 
     @property
+    def passes(self) -> bool:
+        """The one meaning that the pages and the scorecard give the word."""
+        return self.outcome == "pass" and not self.incident
+
+    @property
     def number(self) -> float | None:
         """What a whole-table rule observed, for finding incidents."""
         return privacy.roughly(self.magnitude) if self.magnitude else self.observed
@@ -91,6 +99,7 @@ class Entry:
     id: int
     suite: str
     dataset: str
+    key: str
     at: datetime
     dag_id: str | None
     run_id: str | None
@@ -110,12 +119,30 @@ class Entry:
     source: str | None = None
     batch: str | None = None
     report_path: str | None = None  # of the full report, which has the row values
-    error: str | None = None  # why it reached no verdict
-    published: dict[str, Any] | None = None  # rows_kept, rows_dropped and target_written
+    error: str | None = None  # why it reached no verdict, or why its publish failed
+    superseded_by: int | None = None  # the later check that dealt with the rows that this one left undone
+    arguments: str | None = None  # with which a command reads the same rows
     approval: int | None = None
     acceptance: int | None = None
     document: dict[str, Any] | None = None  # the report, where it was asked for
     changes: list[dict[str, Any]] | None = None  # with their values, which the document leaves out
+
+    @property
+    def name(self) -> str:
+        return self.suite if self.dataset == self.suite else f"{self.suite} on {self.dataset}"
+
+    @property
+    def check_key(self) -> str:
+        """The same for a verdict and for an error that stands beside it."""
+        return self.key.removeprefix(ERROR_KEY) if self.verdict == ERROR else self.key
+
+    @property
+    def is_undone(self) -> bool:
+        return self.verdict in ("halt", ERROR) or self.awaits_publish
+
+    @property
+    def is_by_hand(self) -> bool:
+        return not (self.run_id or "").startswith(SCHEDULED_RUNS)
 
     @property
     def is_usual(self) -> bool:

@@ -7,20 +7,20 @@ from typing import Any
 import sqlalchemy as sa
 
 from airflow_dq._core.jobs import Quarantined
-from airflow_dq.history._schema import CHECKS, QUARANTINED
+from airflow_dq.history._entries import Entry
+from airflow_dq.history._schema import QUARANTINED
 from airflow_dq.history._store import HistoryStore, of_dags
 
 
-def published(store: HistoryStore, entry: int, quarantine: str, batch: str, dropped: Quarantined) -> None:
+def published(store: HistoryStore, entry: Entry, quarantine: str, batch: str, dropped: Quarantined) -> None:
     """A batch that is published again replaces its rows."""
-    whose = sa.select(CHECKS.c.suite, CHECKS.c.dataset, CHECKS.c.dag_id).where(CHECKS.c.id == entry)
+    values = {name: getattr(entry, name) for name in ("suite", "dataset", "dag_id")}
+    values |= {"quarantine": quarantine, "batch": batch, **vars(dropped)}
     with store.transaction() as connection:
-        for check in connection.execute(whose).mappings().all():
-            values = {**check, "quarantine": quarantine, "batch": batch, **vars(dropped)}
-            if dropped.rows:
-                connection.execute(store.upsert(QUARANTINED, ["suite", "quarantine", "batch"], values))
-            else:
-                connection.execute(sa.delete(QUARANTINED).where(*_of(check["suite"], quarantine, batch)))
+        if dropped.rows:
+            connection.execute(store.upsert(QUARANTINED, ["suite", "quarantine", "batch"], values))
+        else:
+            connection.execute(sa.delete(QUARANTINED).where(*_of(entry.suite, quarantine, batch)))
 
 
 def replayed(store: HistoryStore, suite: str, quarantine: str, remaining: Mapping[str, Quarantined]) -> None:
@@ -32,6 +32,10 @@ def replayed(store: HistoryStore, suite: str, quarantine: str, remaining: Mappin
 
 def _of(suite: str, quarantine: str, batch: str) -> list[Any]:
     return [QUARANTINED.c.suite == suite, QUARANTINED.c.quarantine == quarantine, QUARANTINED.c.batch == batch]
+
+
+def rows(connection: sa.engine.Connection, suite: str, quarantine: str, batch: str) -> int:
+    return connection.scalar(sa.select(QUARANTINED.c.rows).where(*_of(suite, quarantine, batch))) or 0
 
 
 def sizes(store: HistoryStore, suite: str, dataset: str, dags: Collection[str | None]) -> dict[str, Quarantined]:

@@ -17,12 +17,16 @@ _PUBLIC = (
 
 class Tally(NamedTuple):
     suite: str
+    dataset: str
+    rule: str
     owner: str | None
     dimension: str
     passed: int
     results: int
     evaluated: int  # rows, by row rules
     violations: int
+    first: datetime  # the dates of its checks
+    last: datetime
 
 
 def rows(store: HistoryStore, suite: str, dataset: str, last: int) -> list[dict[str, Any]]:
@@ -35,12 +39,18 @@ def rows(store: HistoryStore, suite: str, dataset: str, last: int) -> list[dict[
         return [{**row, "checked_for": row["checked_for"].isoformat()} for row in connection.execute(query).mappings()]
 
 
-def tallies(store: HistoryStore, dags: Collection[str | None], since: datetime, before: datetime) -> list[Tally]:
+def tallies(
+    store: HistoryStore, dags: Collection[str | None] | None, since: datetime, before: datetime, **equal: str | None
+) -> list[Tally]:
+    """A result passes as `Point.passes` says. In `equal`, an empty text stands for none."""
     view = RULE_RESULTS.c
-    groups = [view.suite, view.owner, view.dimension]
+    groups = [view.suite, view.dataset, view.rule, view.owner, view.dimension]
+    passes = (view.outcome == "pass") & sa.not_(sa.func.coalesce(view.incident, sa.false()))
     of_rows = [sa.func.sum(sa.case((~view.whole_table, count))) for count in (view.evaluated, view.violations)]
-    totals = [sa.func.count(sa.case((view.passed, 1))), sa.func.count(), *of_rows]
-    query = sa.select(*groups, *(sa.cast(sa.func.coalesce(total, 0), sa.BigInteger) for total in totals))
+    totals = [sa.func.count(sa.case((passes, 1))), sa.func.count(), *of_rows]
+    counts = [sa.cast(sa.func.coalesce(total, 0), sa.BigInteger) for total in totals]
+    query = sa.select(*groups, *counts, sa.func.min(view.checked_for), sa.func.max(view.checked_for))
     query = query.where(view.checked_for >= since, view.checked_for < before, *of_dags(dags, RULE_RESULTS))
+    query = query.where(*(view[name] == (value or None) for name, value in equal.items() if value is not None))
     with store.transaction() as connection:
         return [Tally._make(row) for row in connection.execute(query.group_by(*groups))]

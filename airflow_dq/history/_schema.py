@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "6"
+REVISION = "7"
 VERSION_TABLE = "dq_alembic_version"
 _MIGRATION_LOCK = 0x6471  # "dq"
 _WRITTEN_LATER = "a later release of airflow-provider-dq has written to it. Upgrade this one"
@@ -43,15 +43,28 @@ CHECKS = sa.Table(
     *(sa.Column(name, sa.Text) for name in ("source", "batch", "report_path", "error")),
     sa.Column("ran_at", UtcTime),
     sa.Column("approval", sa.Integer),
-    sa.Column("published", sa.JSON(none_as_null=True)),
+    sa.Column("superseded_by", sa.Integer),
+    sa.Column("arguments", sa.Text),
     sa.Column("private", sa.Text),  # a JSON list of the columns whose values the entry is known to lack
+)
+EVENTS = sa.Table(
+    "dq_events",
+    CHECKS.metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    *(sa.Column(name, sa.Text) for name in ("suite", "dataset", "key", "kind", "verdict", "cause")),
+    *(sa.Column(name, sa.Text) for name in ("dag_id", "run_id", "task_id")),
+    *(sa.Column(name, sa.Text) for name in ("target", "quarantine", "batch", "mode", "quarantined_as")),
+    *(sa.Column(name, UtcTime) for name in ("checked_for", "at")),
+    *(sa.Column(name, sa.BigInteger) for name in ("rows_kept", "rows_dropped")),
+    sa.Column("map_index", sa.Integer),
+    sa.Column("target_written", sa.Boolean),
 )
 ACCEPTANCES = sa.Table(
     "dq_acceptances",
     CHECKS.metadata,
     sa.Column("id", sa.Integer, primary_key=True),
-    *(sa.Column(name, sa.Text) for name in ("suite", "dataset", "accepted_by", "reason")),
-    *(sa.Column(name, UtcTime) for name in ("since", "at")),
+    *(sa.Column(name, sa.Text) for name in ("suite", "dataset", "accepted_by", "reason", "undone_by")),
+    *(sa.Column(name, UtcTime) for name in ("since", "at", "undone_at")),
     sa.Column("rules", sa.JSON),
     sa.Column("row_count", sa.Boolean),
 )
@@ -95,7 +108,7 @@ RULE_RESULTS = sa.table(
     "dq_rule_results",
     *(sa.column(name, sa.Text) for name in ("dag_id", "suite", "dataset", "rule", "kind", "dimension", "owner")),
     *(sa.column(name, sa.BigInteger) for name in ("check_id", "evaluated", "violations")),
-    *(sa.column(name, sa.Boolean) for name in ("incident", "passed", "whole_table")),
+    *(sa.column(name, sa.Boolean) for name in ("incident", "whole_table")),
     sa.column("outcome", sa.Text),
     sa.column("checked_for", UtcTime),
 )

@@ -15,18 +15,19 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from airflow_dq._core import secrets
 from airflow_dq._core.errors import JobError, SuiteError
-from airflow_dq._core.jobs import Destination, PastDay, Published
+from airflow_dq._core.jobs import PastDay
 from airflow_dq._core.measurements import Measurements
 from airflow_dq._core.plan import Plan
 from airflow_dq._core.profile import BatchProfile
 from airflow_dq._core.report import ERROR, Report
 from airflow_dq.history import _schema
-from airflow_dq.history._entries import BACKFILLED, Entry, Origin, Point
-from airflow_dq.history._schema import CHECKS
+from airflow_dq.history._entries import BACKFILLED, CHECKED, ERROR_KEY, Entry, Origin, Point
+from airflow_dq.history._schema import CHECKS, EVENTS
 
 _REPORT_COLUMNS = [CHECKS.c.document, CHECKS.c.changes]
-_NOT_IN_ENTRIES = ("key", "document", "changes", "group_rows", "profile", "private")
-_ENTRY_COLUMNS = [column for column in CHECKS.c if column.name not in _NOT_IN_ENTRIES]
+_NOT_IN_ENTRIES = ("document", "changes", "group_rows", "profile", "private")
+ENTRY_COLUMNS = [column for column in CHECKS.c if column.name not in _NOT_IN_ENTRIES]
+_ALONE_LOCK = 0x647161  # "dqa"
 _MIGRATING = threading.Lock()  # Alembic's context is a global
 _POSTGRES_DRIVER = "psycopg2" if sa.__version__.startswith("1.") else "psycopg"  # Airflow 3.1 may run on 1.4
 
@@ -57,6 +58,14 @@ class HistoryStore:
         with self.transaction() as connection:
             if self.file:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    @contextmanager
+    def alone(self) -> Iterator[sa.engine.Connection]:
+        """A short transaction whose writes depend on what it reads. No other of its kind runs beside it."""
+        with self.erasing() as connection:
+            if not self.file:
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_ALONE_LOCK)))
             yield connection
 
     def compact(self) -> None:
@@ -132,6 +141,7 @@ class HistoryStore:
         with self.transaction() as connection:
             connection.execute(self._upsert(values))  # SQLAlchemy 1.4 has no RETURNING for SQLite
             connection.execute(sa.delete(CHECKS).where(_failed_tries(report, origin)))
+            connection.execute(_checked(report, origin, plan.dataset))
             return int(connection.execute(stored).scalar_one())
 
     def record_error(self, report: Report, origin: Origin) -> None:
@@ -142,6 +152,7 @@ class HistoryStore:
         values |= {"document": document, "error": report.escalation, "awaits_publish": False}
         with self.transaction() as connection:
             connection.execute(self._upsert(values))
+            connection.execute(_checked(report, origin, plan.dataset))
 
     def backfill(self, plan: Plan, days: Sequence[PastDay]) -> int:
         """Store the days, in place of an earlier backfill of them. Return how many no real check had profiled."""
@@ -170,24 +181,6 @@ class HistoryStore:
         insert: Any = (sqlite if self.file else postgresql).insert(table).values(values)
         return insert.on_conflict_do_update(index_elements=key, set_=values)
 
-    def mark_published(self, entry: int, to: Destination, result: Published) -> None:
-        self.update(
-            entry,
-            awaits_publish=False,
-            error=None,
-            target=to.target and str(to.target),
-            quarantine=to.quarantine and str(to.quarantine),
-            batch=result.batch,
-            published={name: getattr(result, name) for name in ("rows_kept", "rows_dropped", "target_written")},
-        )
-
-    def mark_failed_publish(self, entry: int, cause: str) -> None:
-        """Unless an earlier try has published the rows."""
-        with self.transaction() as connection:
-            connection.execute(
-                sa.update(CHECKS).where(CHECKS.c.id == entry, CHECKS.c.awaits_publish).values(error=cause)
-            )
-
     def update(self, entry: int, **values: Any) -> None:
         with self.transaction() as connection:
             connection.execute(sa.update(CHECKS).where(CHECKS.c.id == entry).values(values))
@@ -197,7 +190,9 @@ class HistoryStore:
             connection.execute(sa.delete(CHECKS).where(CHECKS.c.id == entry))
 
     def prune(self, before: datetime, suite: str | None = None) -> int:
+        of_suite = [EVENTS.c.suite == suite] if suite else []
         with self.transaction() as connection:
+            connection.execute(sa.delete(EVENTS).where(EVENTS.c.checked_for < before, *of_suite))
             return connection.execute(sa.delete(CHECKS).where(CHECKS.c.at < before, *_equal(suite=suite))).rowcount
 
     def entries(
@@ -211,7 +206,7 @@ class HistoryStore:
         **equal: Any,
     ) -> list[Entry]:
         """The newest entries with these column values, the oldest first."""
-        columns = [*_ENTRY_COLUMNS, *_REPORT_COLUMNS] if reports else _ENTRY_COLUMNS
+        columns = [*ENTRY_COLUMNS, *_REPORT_COLUMNS] if reports else ENTRY_COLUMNS
         query = sa.select(*columns).where(*_equal(**equal), *of_dags(dags))
         query = query.where(CHECKS.c.at >= since) if since else query
         query = query.where(CHECKS.c.at < before) if before else query
@@ -222,16 +217,24 @@ class HistoryStore:
         series = [CHECKS.c.suite, CHECKS.c.dataset]
         chosen = [*_equal(**equal), *of_dags(dags)]
         newest = sa.select(*series, sa.func.max(CHECKS.c.at).label("at")).where(*chosen).group_by(*series).subquery()
-        query = sa.select(*_ENTRY_COLUMNS).join(
+        query = sa.select(*ENTRY_COLUMNS).join(
             newest, sa.and_(*(CHECKS.c[column.name] == column for column in newest.c))
         )
         found = self._fetch(query.where(*chosen).order_by(*series, CHECKS.c.id))
         return list({(entry.suite, entry.dataset): entry for entry in found}.values())
 
-    def where(self, *conditions: Any, most: int) -> list[Entry]:
-        """The entries that ran last come first. Each has its report."""
-        query = sa.select(*_ENTRY_COLUMNS, *_REPORT_COLUMNS).where(*conditions)
-        return self._fetch(query.order_by(CHECKS.c.ran_at.desc(), CHECKS.c.id.desc()).limit(most))
+    def entry(self, number: int) -> Entry | None:
+        """With its report."""
+        return self.with_ids([number], reports=True).get(number)
+
+    def with_ids(self, numbers: Collection[int], reports: bool = False) -> dict[int, Entry]:
+        query = sa.select(*ENTRY_COLUMNS, *(_REPORT_COLUMNS if reports else [])).where(CHECKS.c.id.in_(numbers))
+        return {entry.id: entry for entry in self._fetch(query)} if numbers else {}
+
+    def where(self, *conditions: Any, most: int, order: Sequence[Any] = ()) -> list[Entry]:
+        """Each has its report. Without an `order`, those that ran last come first."""
+        query = sa.select(*ENTRY_COLUMNS, *_REPORT_COLUMNS).where(*conditions)
+        return self._fetch(query.order_by(*order, CHECKS.c.ran_at.desc(), CHECKS.c.id.desc()).limit(most))
 
     def with_changes(self, entries: Sequence[Entry]) -> list[Entry]:
         """Those of the entries in which a watched column changed, with their reports. The oldest first."""
@@ -247,8 +250,16 @@ class HistoryStore:
                 yield number, BatchProfile.from_dict(profile)
 
     def dag_ids(self, **equal: Any) -> list[str | None]:
+        """Those that have such checks."""
+        query = sa.select(CHECKS.c.dag_id).where(*_equal(**equal)).distinct() if equal else _all_dag_ids()
         with self.transaction() as connection:
-            return list(connection.execute(sa.select(CHECKS.c.dag_id).where(*_equal(**equal)).distinct()).scalars())
+            return list(connection.execute(query).scalars())
+
+    def names_in(self, dag_id: str) -> set[tuple[str, str]]:
+        """The suites and datasets that this DAG has checked."""
+        query = sa.select(CHECKS.c.suite, CHECKS.c.dataset).where(CHECKS.c.dag_id == dag_id).distinct()
+        with self.transaction() as connection:
+            return {(suite, dataset) for suite, dataset in connection.execute(query)}
 
     def _fetch(self, query: "sa.Select[Any]") -> list[Entry]:
         with self.transaction() as connection:
@@ -290,8 +301,26 @@ def private_marker(columns: Collection[str]) -> str | None:
     return json.dumps(sorted({name.lower() for name in columns})) if columns else None
 
 
+def _all_dag_ids() -> Any:
+    """DISTINCT would read every check. This hops through the index from one DAG to the next."""
+    first = sa.select(sa.func.min(CHECKS.c.dag_id).label("dag_id"))
+    dags = first.cte("dags", recursive=True)
+    following = first.where(CHECKS.c.dag_id > dags.c.dag_id).correlate(dags).scalar_subquery()
+    dags = dags.union_all(sa.select(following).where(dags.c.dag_id.is_not(None)))
+    has_others = sa.select(CHECKS.c.id).where(CHECKS.c.dag_id.is_(None)).exists()
+    return sa.select(dags.c.dag_id).where(dags.c.dag_id.is_not(None) | has_others)  # the last hop ends in NULL
+
+
 def _error_key(origin: Origin) -> str:
-    return f"{ERROR}/{origin.key}"
+    return ERROR_KEY + origin.key
+
+
+def _checked(report: Report, origin: Origin, dataset: str) -> Any:
+    """The event, which outlasts the entry."""
+    values = {name: getattr(origin, name) for name in ("key", "dag_id", "run_id", "task_id", "map_index")}
+    values |= {"suite": report.suite, "dataset": dataset, "checked_for": origin.at, "at": datetime.now(UTC)}
+    halting = ", ".join(rule.name for rule in report.rules if rule.outcome == "halt")
+    return sa.insert(EVENTS).values(**values, kind=CHECKED, verdict=report.verdict, cause=halting or None)
 
 
 def _failed_tries(report: Report, origin: Origin) -> Any:
@@ -316,7 +345,7 @@ def _columns(plan: Plan, report: Report, measured: Measurements | None) -> dict[
         "rows_incident": bool(report.volume and report.volume.incident),
         "incidents": len(report.incidents()),
         "ran_at": datetime.now(UTC),
-        **dict.fromkeys(("target", "quarantine", "published", "report_path", "approval", "error")),
+        **dict.fromkeys(("target", "quarantine", "report_path", "approval", "error", "superseded_by", "arguments")),
         "counts": {
             rule.name: Point.of(rule, result, magnitudes.get(rule.name)).stored
             for rule, result in zip(plan.rules, report.rules, strict=True)

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
@@ -12,14 +12,16 @@ from airflow_dq._core import policy, report
 from airflow_dq._core.errors import SuiteError, suggestion
 from airflow_dq._core.plan import Plan, RulePlan
 from airflow_dq._suite.compiler import instant
-from airflow_dq.history._attention import RECENT
 from airflow_dq.history._entries import Entry
+from airflow_dq.history._facts import RECENT
 from airflow_dq.history._schema import CHECKS, WAIVERS
 from airflow_dq.history._store import HistoryStore
 from airflow_dq.rules._fields import duration_of
 
 MAX_REASON = 1_000
+_LAST_YEAR = 9000
 _RECENT_CHECKS = 200
+_SAME_TIME = timedelta(seconds=10)  # within which a duration was sent twice
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class Waiver:
 def end_time(given: str, argument: str) -> datetime:
     """A time, or a duration from now."""
     until = _time(given, argument, direction=1)
+    if until.year > _LAST_YEAR:
+        raise SuiteError(f"{argument}: {given} is after the year {_LAST_YEAR}. Give an earlier time.")
     if until <= datetime.now(UTC):
         raise SuiteError(f"{argument}: {given} is past. Give a later time, or a duration such as 3d.")
     return until
@@ -67,7 +71,10 @@ def start_time(given: str | None, argument: str, until: datetime) -> datetime | 
 def _time(given: str, argument: str, direction: int) -> datetime:
     with suppress(ValueError, OverflowError):
         return (datetime.now(UTC) + direction * duration_of(given)).replace(microsecond=0)
-    return instant(given, argument)
+    try:
+        return instant(given, argument)
+    except SuiteError:
+        raise SuiteError(f"{argument}: {given!r} is no time. Write it as 3d or 2026-03-01T12:00:00Z.") from None
 
 
 def require_reason(reason: str) -> str:
@@ -116,8 +123,13 @@ def waive(
     starts = [earlier.since for earlier in matching(store, **scope) if earlier.is_in_force]
     starts += [halt.at] if halt else []
     values["since"] = since or (min(starts) if starts else _start(store, suite, rule, dataset, dag_id))
-    with store.transaction() as connection:
-        connection.execute(_ending(user).where(*(WAIVERS.c[name] == value for name, value in scope.items())))
+    same_scope = [WAIVERS.c[name] == value for name, value in scope.items()]
+    same = [WAIVERS.c[name] == values[name] for name in ("waived_by", "reason", "since")]
+    same += [WAIVERS.c.ended_at.is_(None), WAIVERS.c.until.between(until - _SAME_TIME, until)]
+    with store.alone() as connection:
+        if repeated := connection.execute(sa.select(WAIVERS).where(*same_scope, *same)).mappings().first():
+            return Waiver(**repeated)
+        connection.execute(_ending(user).where(*same_scope))
         inserted: Any = connection.execute(sa.insert(WAIVERS).values(**values))
     return Waiver(inserted.inserted_primary_key[0], **values)
 
@@ -162,6 +174,13 @@ def matching(store: HistoryStore, **equal: Any) -> list[Waiver]:
     query = sa.select(WAIVERS).where(*(WAIVERS.c[name] == value for name, value in equal.items()))
     with store.transaction() as connection:
         return [Waiver(**row) for row in connection.execute(query.order_by(WAIVERS.c.id)).mappings()]
+
+
+def in_force(store: HistoryStore) -> list[Waiver]:
+    """The next to end comes first."""
+    query = sa.select(WAIVERS).where(WAIVERS.c.ended_at.is_(None), WAIVERS.c.until > datetime.now(UTC))
+    with store.transaction() as connection:
+        return [Waiver(**row) for row in connection.execute(query.order_by(WAIVERS.c.until)).mappings()]
 
 
 def covering(store: HistoryStore, plan: Plan, dag_id: str | None, date: datetime) -> dict[str, report.Waiver]:

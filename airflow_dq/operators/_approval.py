@@ -6,6 +6,7 @@ from typing import Any
 
 from airflow.providers.standard.operators.hitl import HITLOperator
 from airflow.sdk import Context, Param
+from airflow.sdk.definitions.param import ParamsDict
 
 from airflow_dq._airflow import alerts, reports
 from airflow_dq._compat import AirflowFailException, AirflowSkipException, BaseBranchOperator, response_timeout
@@ -26,16 +27,16 @@ class ApprovalTask(HITLOperator, BaseBranchOperator):
     _asks_for_approval = True
 
     def __init__(self, *, check_task_id: str, wait: timedelta, on_approval: str, on_halt: str, **kwargs: Any) -> None:
+        kwargs.pop("params", None)  # the DAG's, which are no fields of this form
         super().__init__(
             subject="A data quality check halted",
             options=[reports.APPROVE, reports.REJECT],
             defaults=[reports.REJECT],
-            params={
-                "reason": Param("", type=["string", "null"], title="Reason", description="For whoever reads this later")
-            },
             **response_timeout(wait),
             **kwargs,
         )
+        reason = Param("", type=["string", "null"], title="Reason", description="For whoever reads this later")
+        self.params = ParamsDict({"reason": reason})
         self.check_task_id, self.wait, self.on_approval, self.on_halt = check_task_id, wait, on_approval, on_halt
 
     @property
@@ -59,7 +60,7 @@ class ApprovalTask(HITLOperator, BaseBranchOperator):
         dropped, until, ti = document[reports.DROPPED_IF_APPROVED], datetime.now(UTC) + self.wait, context["ti"]
         requests = {
             part["report_path"]: _approvals.ask(
-                monitoring.configured(), entry, ti, until, part[reports.DROPPED_IF_APPROVED]
+                monitoring.configured(), entry, Report.from_dict(part), ti, until, part[reports.DROPPED_IF_APPROVED]
             )
             for part in reports.parts_of(document)
             if part["verdict"] == "halt" and (entry := monitoring.entry_of(part))

@@ -137,6 +137,8 @@ class SparkMonitorOperator(SparkTask):
                 checked = _pipeline.conclude(TaskRunner(self, context), check, measured, run.history, run.origin)
                 self._reports[name], self._lineage[name] = checked.report, lineage_of(self, checked)
                 paths[name] = keep_report(self, run, checked, context)
+                if run.history and checked.entry and checked.report.verdict != "halt":
+                    _pipeline.supersede(run.history, checked.entry, takes_all=True)  # a monitor holds back no batch
         return paths
 
     def _rendered(self, suite: Suite, context: Context) -> Suite:

@@ -114,7 +114,8 @@ class SparkPublishOperator(_publishing.PublishingTask):
 
         checked, writing, self._decision = order.notes, order.job.destination, order.job.decision
         published, report = self._expect(Published, result, context), checked.report
-        _pipeline.record_publish(checked, writing, published, monitoring.configured() if checked.entry else None)
+        history = monitoring.configured() if checked.entry else None
+        _pipeline.record_publish(checked, writing, published, history, self.task_id)
         if published.target_written:
             self._outputs = [_publishing.output_of(self, report, published, writing)]
         else:
@@ -122,7 +123,7 @@ class SparkPublishOperator(_publishing.PublishingTask):
         events.announce(self, context, _publishing.extras(report, published))
         return _publishing.told(self, report, published, writing)
 
-    def _on_error(self, context: Context, error: Exception) -> None:
+    def _on_error(self, context: Context, error: object) -> None:
         super()._on_error(context, error)
         decision = self._decision
         if isinstance(error, SuiteError) and decision and decision.staging and decision.check.publishers == 1:

@@ -47,7 +47,9 @@ class PublishAllTask(_publishing.PublishingTask):
         (report, checked), answer = order.notes, self._expect(PublishedAll, result, context)
         published = dict(zip(checked, answer.results, strict=False))
         for name, one in published.items():
-            _pipeline.record_publish(checked[name], _destination(checked[name]), one, _history_of(checked))
+            _pipeline.record_publish(
+                checked[name], _destination(checked[name]), one, _history_of(checked), self.task_id
+            )
         if answer.failure:
             if published:
                 self.log.error("Published so far: %s. A retry of this task finishes the load.", ", ".join(published))

@@ -34,6 +34,7 @@ class PublishingTask(SparkTask):
         self.check_task_id = reports.task_id_of(check_task_id)
         self._outputs: list[lineage.WrittenDataset] = []
         self._error: Report | None = None
+        self._has_failed = False
         self.on_failure_callback = [*self.on_failure_callback, after_last_try]
 
     @property
@@ -48,19 +49,19 @@ class PublishingTask(SparkTask):
             raise AirflowFailException(f"{Halted(report)}. Nothing was written.")
         return report, document, approval
 
-    def _on_error(self, context: Context, error: Exception) -> None:
+    def _on_error(self, context: Context, error: object) -> None:
         from airflow_dq._airflow import monitoring
 
-        if not isinstance(error, SuiteError | JobError):  # only these are sure to hold no row value and no secret
-            return
-        cause = f"The publish failed: {error}"
+        self._has_failed = True
         with suppress(AirflowFailException, JobError):  # the first error is the one to raise
-            report, document = reports.pull(self, self.check_task_id, context)
-            self._error = replace(report, verdict=ERROR, escalation=cause)
+            report, document, _ = self._pull_unless_halted(context)
+            self._error = replace(report, verdict=ERROR, escalation=_pipeline.cause_of_failed_publish(error))
             for entry in filter(None, map(monitoring.entry_of, reports.parts_of(document))):
-                monitoring.configured().mark_failed_publish(entry, cause)
+                _pipeline.record_failed_publish(entry, error, monitoring.configured(), self.task_id)
 
     def _after_last_try(self, context: Any) -> None:
+        if not self._has_failed:
+            self._on_error(context, context.get("exception"))
         if self._error:
             alerts.notify_of_error(self._error, {**context, "task": self._check})
 

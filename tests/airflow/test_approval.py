@@ -82,7 +82,7 @@ def here(tmp_path):
 
 def test_an_approval_publishes_with_the_halts_lifted(airflow, here):
     with answering(approves=True) as asked:
-        run = airflow.run(GATE, SUITE=SUITE, HERE=here)
+        run = airflow.run(f"dag.params['day'] = 'mon'{GATE}", SUITE=SUITE, HERE=here)
     assert (run.state, run.states["g.halt"], run.states["load"]) == ("success", "skipped", "success")
     assert (ids(here / "out"), ids(here / "bad")) == ([1, 4], [2, 3, 4])
     ((question, state),) = asked

@@ -118,7 +118,7 @@ def test_a_report_is_plain_json_and_reads_back(sail):
     assert Report.from_dict(document) == report
     assert document["format"] == 1
     assert document["rules"][1]["observed"] == "2026-01-01T00:00:00+00:00"
-    assert "1 day, 0:00:00 old" in document["rules"][1]["message"]
+    assert "1 day old" in document["rules"][1]["message"]
 
 
 def test_split_raises_on_a_halt_and_check_does_not(sail):

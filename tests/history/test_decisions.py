@@ -11,10 +11,11 @@ from airflow_dq._core.jobs import CheckJob, Destination, ResolvedLocation
 from airflow_dq._core.measurements import Measurements, RuleMeasurement
 from airflow_dq._run import Run
 from airflow_dq._suite import compiler
-from airflow_dq.history import History, _attention, _results, _waivers
+from airflow_dq.history import History, _results, _waivers
 from airflow_dq.history._entries import Origin
 from airflow_dq.history._schema import CHECKS, WAIVERS
 from tests.helpers import BUILT_IN, suite
+from tests.history.test_states import as_of_revision_6
 from tests.history.test_store import FILLED, START, record, table, url, usual  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("error::sqlalchemy.exc.SAWarning")
@@ -135,6 +136,7 @@ def test_a_waiver_of_an_earlier_release_starts_at_its_halt(url, was_rerun, cover
     if was_rerun:
         lifted(history, [5])
     with history._store.transaction() as connection:
+        as_of_revision_6(connection)
         connection.exec_driver_sql("ALTER TABLE dq_waivers DROP COLUMN since")
         connection.exec_driver_sql("ALTER TABLE dq_checks DROP COLUMN private")
         connection.exec_driver_sql("UPDATE dq_alembic_version SET version_num = '5'")
@@ -192,7 +194,7 @@ def test_the_view_has_a_row_for_each_rule_of_each_check(history):
         "incident": True,
     }
     tallies = _results.tallies(history._store, [None], START + timedelta(8), START + timedelta(10))
-    assert tallies == [("test", "sales", "completeness", 2, 2, 2000, 2)]
+    assert [tally[:9] for tally in tallies] == [("test", "test", "filled", "sales", "completeness", 2, 2, 2000, 2)]
 
 
 def test_the_view_gives_an_old_report_the_dimension_of_its_kind(history):
@@ -206,27 +208,3 @@ def test_the_view_gives_an_old_report_the_dimension_of_its_kind(history):
 def test_a_dimension_is_no_part_of_a_definition():
     rules = (FILLED, FILLED | {"dimension": "validity"})
     assert len({compiler.plan_of(suite(rule), [], {}, START).rules[0].definition for rule in rules}) == 1
-
-
-def concerns(history, later=timedelta(0)):
-    standings = _attention.standings(history._store, [None])
-    found = _attention.concerns(history._store, [None], standings, datetime.now(UTC) + later)
-    return [(concern.kind, [entry.at.day for entry in concern.entries]) for concern in found]
-
-
-def test_attention_goes_by_when_checks_ran(history):
-    usual(history._store.url, range(10, 20))
-    assert concerns(history) == []
-    lifted(history, [1, 2])
-    record(history, 20)
-    assert concerns(history) == [("halt", [3, 2])]
-    record(history, 1)
-    assert concerns(history, timedelta(hours=35)) == [("halt", [3])]
-    assert concerns(history, timedelta(hours=37)) == [("halt", [3]), ("overdue", [2])]
-    assert concerns(history, timedelta(days=8)) == [("overdue", [2])]
-
-
-def test_a_weekend_is_no_delay():
-    days = [START + timedelta(day) for day in range(30) if (START + timedelta(day)).weekday() < 5]
-    standing = _attention.Standing(SimpleNamespace(ran_at=days[-1]), [_attention.Run(0, d, d, "pass") for d in days])
-    assert [standing.is_overdue(days[-1] + timedelta(later)) for later in (3.5, 5)] == [False, True]

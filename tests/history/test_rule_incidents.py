@@ -13,7 +13,8 @@ from tests.history.test_store import FILLED, START, record, url, usual  # noqa: 
 
 
 def accept(history):
-    _acceptances.accept(history._store, _acceptances.open_checks(history._store, "test", "test", None), "ops", None)
+    store = history._store
+    _acceptances.accept(store, _acceptances.offer(store, store.entries(last=1, reports=True)[0]), "ops", None)
 
 
 @pytest.mark.parametrize("halts", [1, 40])

@@ -1,4 +1,4 @@
-"""What the pages show, and to whom. Airflow's default auth manager has no rights by DAG, so these are stated here."""
+"""What the pages show, and to whom."""
 
 import html
 import re
@@ -7,86 +7,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from airflow_dq import _pipeline
-from airflow_dq._core.jobs import CheckJob, ResolvedLocation
-from airflow_dq._core.measurements import Measurements, RuleMeasurement
-from airflow_dq._core.profile import LEVELS, BatchProfile, ColumnProfile
-from airflow_dq._core.report import Record, Segment
 from airflow_dq._run import Run
-from airflow_dq._suite import compiler
 from airflow_dq.history import _acceptances, _waivers
 from airflow_dq.history._entries import Origin
 from tests.helpers import suite
 from tests.history.test_store import START
-
-MARKUP = "<img src=x onerror=alert('x')>"
-SECRET = f"Row-Value{MARKUP}"
-RULES = [
-    {"kind": "not_null", "name": MARKUP, "column": "v", "action": "drop", "halt_above": 0.25, "owner": MARKUP},
-    {"kind": "not_null", "name": "other", "column": "w", "action": "drop", "description": MARKUP},
-]
-RIGHTS = {"editor": {"GET", "PUT"}, "viewer": {"GET"}}
-
-
-class Site:
-    """Its visitor has rights on the DAG `ours`, and on `other_dags`."""
-
-    def __init__(self, client, store, folder):
-        self.client, self.store, self.folder, self.role = client, store, folder, "editor"
-        self.other_dags = []
-
-    def check(self, day=0, bad=1, dag_id="ours", name="shared", median=5.0):
-        """Through the pipeline, with numbers in place of Spark."""
-        plan = compiler.plan_of(suite(*RULES, name=name, dataset=MARKUP, watch="all"), [], {}, START + timedelta(day))
-        records, segments = [Record(SECRET, {"id": SECRET}, {"v": None})], [Segment("shop", SECRET, 9, 9, SECRET)]
-        rules = {MARKUP: RuleMeasurement(100, bad, records, segments=segments), "other": RuleMeasurement(100, 2)}
-        column = ColumnProfile({"null": 0, "number": 100}, 2, [median] * len(LEVELS), values={SECRET: 60})
-        measured = Measurements(100, 2, rules, profile=BatchProfile(100, {MARKUP: "int"}, {MARKUP: column}))
-        origin = Origin(f"{dag_id}/{day}", plan.now, dag_id, MARKUP, "check", -1, MARKUP)
-        job = CheckJob(plan, ResolvedLocation("path", MARKUP), {})
-        checked = _pipeline.check(SimpleNamespace(measure=lambda job: measured), job, self.store, origin)
-        (report := self.folder / f"{checked.entry}.json").write_text(checked.report.to_json())
-        self.store.update(checked.entry, report_path=str(report))
-        return checked.entry
-
-    def get(self, path, **query):
-        page = self.client.get(path, params=query)
-        assert page.headers["content-type"].startswith("text/html")
-        assert "<img" not in page.text
-        return page
-
-    def text(self, path, **query):
-        page = self.get(path, **query)
-        assert page.status_code == 200
-        body = re.sub(r"<(style|script)>.*?</\1>", "", page.text, flags=re.S)
-        return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
-
-    def post(self, path, headers=None, **form):
-        from airflow_dq._ui.access import Visitor
-
-        form.setdefault("token", Visitor(self.user).token)
-        return self.client.post(path, data=form, headers=headers, follow_redirects=False)
-
-    @property
-    def user(self):
-        return SimpleNamespace(get_id=lambda: self.role, get_name=lambda: self.role)
-
-
-@pytest.fixture
-def site(airflow, monkeypatch, tmp_path):
-    from airflow.api_fastapi.app import init_auth_manager
-    from airflow.api_fastapi.core_api.security import get_user
-    from fastapi.testclient import TestClient
-
-    from airflow_dq._ui.routes import app
-
-    def is_authorized(self, *, method, details=None, **_):
-        return details.id in ("ours", *site.other_dags) and method in RIGHTS[site.role]
-
-    site = Site(TestClient(app), airflow.history._store, tmp_path)
-    monkeypatch.setattr(type(init_auth_manager()), "is_authorized_dag", is_authorized)
-    monkeypatch.setitem(app.dependency_overrides, get_user, lambda: site.user)
-    return site
+from tests.ui.site import MARKUP, RULES
 
 
 def views(entry, dag_id="ours", name="shared"):
@@ -106,6 +32,7 @@ def actions(entry, waiver=1):
         "/waive": {"check": entry, "rule": MARKUP, "until": "1d", "reason": MARKUP},
         "/end-waiver": {"waiver": waiver},
         "/accept": {"check": entry, "reason": MARKUP},
+        "/undo-acceptance": {"acceptance": 1},
         "/answer": {"request": 1, "choice": "approve", "reason": "r"},
     }
 
@@ -203,7 +130,7 @@ def test_waiving_ending_and_accepting(site):
     assert "Waived by editor" in site.text("/check", id=site.check(11, bad=30))
     assert site.post("/end-waiver", waiver=1, back="//127.0.0.1:1/").headers["location"] == "./"
     assert "Waivers in force" not in site.text("/")
-    assert [site.post("/accept", **actions(entry)["/accept"]).status_code for _ in range(2)] == [303, 409]
+    site.post("/accept", **actions(site.check(12, bad=20))["/accept"])
     assert [one.accepted_by for one in _acceptances.of(site.store, "shared", MARKUP)] == ["editor"]
     log = site.text("/suite", suite="shared", dataset=MARKUP).partition("Decisions")[2]
     assert re.findall(r"editor (\w+)", log) == ["accepted", "ended", "waived"]
@@ -224,10 +151,10 @@ def test_the_overview_shows_a_backfills_halt_an_error_and_an_overdue_suite(site)
     site.check(0, bad=30)
     site.check(16)
     site.store.record_error(Run(suite(*RULES, name="broken")).report_of(None), Origin("k", START, "ours", "r", "t", -1))
-    attention = site.text("/").partition("Needs attention")[2]
-    assert re.findall(r"(halted|no verdict|overdue) (\w+)", attention) == [
+    attention = site.text("/").partition("Needs attention")[2].partition("Tables")[0]
+    assert re.findall(r"(halted|error|overdue) (shared|broken|late)", attention) == [
         ("halted", "shared"),
-        ("no verdict", "broken"),
+        ("error", "broken"),
         ("overdue", "late"),
     ]
     assert "No verdict: broken" in site.text("/run", dag_id="ours", run_id="r")
@@ -239,8 +166,8 @@ def test_the_scorecard_compares_with_the_period_before(site):
         site.check(day, bad=int(day < 7 or day == 13))
     text = site.text("/scorecard", days=7)
     assert "from 2026-01-08 to 2026-01-14" in text
-    assert "Completeness 42.8% ▲ 42.9 of 14 results" in text
-    assert f"No owner 0% 0% {MARKUP} 85.7% ▲ 85.7" in text
+    assert "Completeness 42.8% ▲ 42.8 points from 0% 6 of 14 results" in text
+    assert f"No owner 0% same as before 0% same as before {MARKUP} 85.7% ▲ 85.7" in text
 
 
 def test_a_rules_chart_has_its_range_its_limit_and_its_values(site):
@@ -275,12 +202,33 @@ def test_an_error_is_a_page(site, path, query, status, cause):
     site.check()
     page = site.get(path, suite="shared", dataset=MARKUP, **query)
     assert (page.status_code, cause in page.text) == (status, True)
+    assert ('name="since"' in page.text) == (status == 400)  # so that the dates can be corrected
 
 
-@pytest.mark.parametrize(("change", "cause"), [({"until": "2020-01-01"}, "is past"), ({"reason": " "}, "is empty")])
-def test_a_waiver_needs_a_future_and_a_reason(site, change, cause):
-    page = site.post("/waive", **actions(site.check(bad=30))["/waive"] | change)
+def test_a_stale_cookie_leads_to_the_login(site, monkeypatch):
+    from airflow_dq._ui.routes import app
+
+    monkeypatch.setattr(app, "dependency_overrides", {})
+    site.client.cookies.set("_token", "stale")
+    assert "auth/login?next=" in site.get("/").text
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"until": "2020-01-01"}, "is past"),
+        ({"until": "3 fortnights"}, "is no time"),
+        ({"until": "9999-12-31T23:59:59-05:00"}, "is no time"),
+        ({"since": "0001-01-01T00:00:00+05:00"}, "is no time"),
+        ({"reason": " "}, "is empty"),
+    ],
+)
+def test_a_mistake_keeps_the_form(site, change, cause):
+    form = actions(site.check(bad=30))["/waive"] | {"back": "check?id=1"} | change
+    page = site.post("/waive", **form)
     assert (page.status_code, cause in page.text, _waivers.matching(site.store)) == (400, True, [])
+    kept = {name: html.unescape(value) for name, value in re.findall(r'name="(\w+)" value="([^"]*)"', page.text)}
+    assert kept.items() >= {name: str(value) for name, value in form.items()}.items()
 
 
 def test_the_first_releases_history_opens(site, monkeypatch):
@@ -318,10 +266,3 @@ def test_a_halt_of_several_tables_names_the_dags_that_wait_and_holds_back_each_t
         text = site.text("/check", id=entry.id)
         assert ("loads with items, which halted" in text) == (entry.suite != "items")
         assert "Waiting for these rows: reports ." in text
-
-
-def test_a_failed_publish_shows_its_cause_at_once(site):
-    entry = site.check()
-    site.store.update(entry, awaits_publish=True)
-    site.store.mark_failed_publish(entry, "The publish failed: the disk is full")
-    assert ["the disk is full" in text for text in (site.text("/"), site.text("/check", id=entry))] == [True, True]

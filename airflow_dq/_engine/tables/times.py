@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import datetime, timedelta, timezone
 from zoneinfo import ZoneInfo
 
-from airflow_dq._core import sql
+from airflow_dq._core import messages, sql
 from airflow_dq._engine.bind import hints, ranges
 from airflow_dq._engine.scan.counting import Measure
 from airflow_dq._engine.tables.base import CheckContext, Figures, Finding, TableCheck
@@ -48,6 +48,6 @@ class FreshnessCheck(TableCheck, name="freshness"):
         newest = max(moments)
         age = timedelta(seconds=round(abs((now - newest).total_seconds())))
         text = "the newest value is " + self._shown(
-            f"{newest.isoformat()}, {age} {'old' if newest <= now else 'ahead'}"
+            f"{newest.isoformat()}, {messages.span(age)} {'old' if newest <= now else 'ahead'}"
         )
         return Finding(newest < self._earliest, newest.isoformat(), text + hint, age.total_seconds())

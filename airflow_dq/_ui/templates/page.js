@@ -35,3 +35,18 @@ if (frame) {
   parent.document.addEventListener("click", startOver);
   addEventListener("pagehide", () => parent.document.removeEventListener("click", startOver));
 }
+
+// A run's page follows its run, unless someone is filling in a form.
+const stamp = (page) => page.querySelector("main")?.dataset.stamp;
+const isInUse = () => [...document.querySelectorAll("input")].some((input) => input.value !== input.defaultValue);
+async function follow() {
+  if (!document.hidden && !isInUse()) {
+    const answer = await fetch(location.href).catch(() => null);
+    const fresh = answer?.ok && new DOMParser().parseFromString(await answer.text(), "text/html");
+    if (fresh && stamp(fresh) !== stamp(document) && !isInUse()) return location.reload();
+  }
+  setTimeout(follow, 3000);
+}
+if (stamp(document)) setTimeout(follow, 3000);
+
+document.addEventListener("change", (event) => event.target.matches(".filters select") && event.target.form.submit());

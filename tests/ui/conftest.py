@@ -1,0 +1,1 @@
+from tests.ui.site import site  # noqa: F401  (a fixture)
