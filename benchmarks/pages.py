@@ -63,7 +63,7 @@ def copies(table: sa.Table, names: sa.Subquery, own: dict[str, object]) -> sa.In
 
 
 def main(home: str, url: str | None) -> None:
-    os.environ |= {"AIRFLOW_HOME": home, "AIRFLOW__CORE__LOAD_EXAMPLES": "False"}
+    os.environ |= {"AIRFLOW_HOME": home, "AIRFLOW__LOGGING__LOGGING_LEVEL": "WARNING"}
     if url:
         os.environ |= {"AIRFLOW_CONN_PAST": url, "AIRFLOW__DQ__HISTORY_CONN_ID": "past"}
     subprocess.run([sys.executable, "-m", "airflow", "db", "migrate"], check=True, capture_output=True)
@@ -75,7 +75,7 @@ def main(home: str, url: str | None) -> None:
     from airflow_dq._ui import routes
 
     history = monitoring.configured()
-    if not history.dag_ids():
+    if not history.dag_ids():  # it takes two minutes, so a second run uses the same
         fill(history, 1000 if url else 100)
     init_auth_manager()
     admin = SimpleNamespace(get_id=lambda: "admin", get_role=lambda: "admin", role="admin", teams=[])

@@ -14,6 +14,7 @@ import sqlalchemy as sa
 
 from airflow_dq import Suite, SuiteError, _pipeline
 from airflow_dq._cli.running import SessionRunner
+from airflow_dq._core.errors import JobError
 from airflow_dq._launch.sessions import session
 from airflow_dq._run import Run
 from airflow_dq._storage.environment import SparkEnvironment
@@ -76,7 +77,7 @@ class Gate:
     def _publish(self, suite: Suite, checked: _pipeline.Checked, origin: Origin) -> None:
         places = {"target": f"silver/{suite.name}", "quarantine": f"quarantine/{suite.name}"}
         writing = destination.WriteOptions(**places, mode="append", batch_id=origin.batch).destination(self.folder)
-        with suppress(SuiteError):  # which the history shows
+        with suppress(JobError):  # which the history shows
             _pipeline.publish(self.runner, checked, writing, self.store)
 
     def _backdate(self, suite: Suite, at: datetime) -> None:
@@ -113,7 +114,7 @@ def check_flights(gate: Gate, days: dict[date, Rows]) -> None:
 def check_parts(gate: Gate, days: dict[date, Rows]) -> None:
     """One table's feed stops, one gets an unknown code, and one's target has a file that is not ours."""
     (gate.folder / "silver/arrivals_bos").mkdir(parents=True)
-    (gate.folder / "silver/arrivals_bos/notes.csv").write_text("left,here\n")
+    (gate.folder / "silver/arrivals_bos/notes.txt").write_text("left here")
     for column, count, prefix, owners in PARTS:
         for number, (value, _) in enumerate(Counter(row[column] for row in days[LAST_DAY]).most_common(count)):
             name, source = f"{prefix}_{value.lower()}", {"path": "-", "options": {"nullValue": "NA"}}

@@ -9,7 +9,7 @@ from typing import Any
 
 from airflow_dq._ui import render, tables
 from airflow_dq._ui.access import Visitor
-from airflow_dq.history import _states
+from airflow_dq.history import _facts, _states
 from airflow_dq.history._states import CONCERNS, STATES, Table
 from airflow_dq.history._store import HistoryStore
 
@@ -88,7 +88,8 @@ def of(store: HistoryStore, visitor: Visitor, chosen: Filter, is_tab: bool = Fal
 
 def _strips(store: HistoryStore, shown: list[Table]) -> list[list[tuple[Any, str]]]:
     """Each table's last checks, with their states."""
-    now, entries = datetime.now(UTC), store.with_ids([number for table in shown for number in table.recent[-_STRIP:]])
+    now = datetime.now(UTC)
+    entries = _facts.brief_entries(store, [number for table in shown for number in table.recent[-_STRIP:]])
     return [
         [(entries[n], _states.of_check_in(table, entries[n], now)) for n in table.recent[-_STRIP:] if n in entries]
         for table in shown

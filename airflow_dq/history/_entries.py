@@ -121,6 +121,7 @@ class Entry:
     report_path: str | None = None  # of the full report, which has the row values
     error: str | None = None  # why it reached no verdict, or why its publish failed
     superseded_by: int | None = None  # the later check that dealt with the rows that this one left undone
+    owners: list[str] | None = None  # of its rules
     arguments: str | None = None  # with which a command reads the same rows
     approval: int | None = None
     acceptance: int | None = None

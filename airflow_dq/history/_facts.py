@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -13,35 +13,31 @@ from airflow_dq.history import _events
 from airflow_dq.history._approvals import Request
 from airflow_dq.history._entries import BACKFILLED, Entry
 from airflow_dq.history._events import Event
-from airflow_dq.history._schema import APPROVALS, CHECKS, EVENTS, RULE_RESULTS
+from airflow_dq.history._schema import APPROVALS, CHECKS, EVENTS
 from airflow_dq.history._store import ENTRY_COLUMNS, HistoryStore, of_dags
 
 RECENT = timedelta(days=7)  # for how long a halt stays open, once later data has come
 _DATES = 30
 _AT_ONCE = 5_000  # ids in one query
 Name = tuple[str, str]  # a suite and a dataset
-
-
-class Dated(NamedTuple):
-    id: int
-    at: datetime
-    ran_at: datetime
-    dag_id: str | None
-    superseded_by: int | None
+# A state needs a check's counts only if it has an incident, and they are most of an entry.
+_COLUMNS = {column.name: column for column in ENTRY_COLUMNS} | {
+    "counts": sa.case((CHECKS.c.incidents > 0, CHECKS.c.counts))
+}
 
 
 @dataclass
 class Facts:
     """Of one suite on one dataset."""
 
-    recent: list[Dated] = field(default_factory=list)  # the checks of the last dates, the oldest first
-    newest: list[Entry] = field(default_factory=list)  # those of the newest date
-    first_ran: datetime | None = None  # when that date was first checked
+    recent: dict[int, datetime] = field(default_factory=dict)  # the dates of the last checks, by their ids
+    dag_ids: set[str | None] = field(default_factory=set)  # of those
+    newest: list[Entry] = field(default_factory=list)  # the checks of the newest date
+    first_ran: dict[int, datetime] = field(default_factory=dict)  # when each of those had its first try
     undone: list[Entry] = field(default_factory=list)  # recent halts, errors and unfinished publishes
     held_by: dict[int, list[Entry]] = field(default_factory=dict)  # the halted tables that a check loads with
     requests: dict[int, Request] = field(default_factory=dict)  # by the check
     last_load: Event | None = None
-    owners: set[str] = field(default_factory=set)
 
 
 def gather(
@@ -49,19 +45,27 @@ def gather(
 ) -> dict[Name, Facts]:
     found: dict[Name, Facts] = defaultdict(Facts)
     with store.transaction() as connection:
-        tables = _tables(only)
-        for suite, dataset, *dated in connection.execute(_recent(tables, dags)):
-            found[suite, dataset].recent.append(Dated(*dated))
-        newest = []
-        for facts in found.values():
-            facts.recent.sort(key=lambda one: (one.at, one.id))
-            newest += _newest(facts.recent, now)
-        for chosen in _in_parts(newest):
+        tables, superseded = _tables(only), set()
+        for suite, dataset, number, at, dag_id, superseded_by in connection.execute(_recent(tables, dags)):
+            facts = found[suite, dataset]
+            facts.recent[number] = at
+            facts.dag_ids.add(dag_id)
+            if superseded_by:
+                superseded.add(number)
+        for chosen in _in_parts([number for facts in found.values() for number in _latest(facts, superseded, now)]):
             _add_newest(connection, found, chosen)
+        for facts in found.values():
+            facts.newest = _of_newest_date(facts.newest, now)
         _add_undone(connection, found, dags, now, only)
-        for row in connection.execute(_last_loads(tables, dags)).mappings():
-            found[row["suite"], row["dataset"]].last_load = Event(**row)
+        for row in connection.execute(_last_loads(tables, dags)):
+            found[row.suite, row.dataset].last_load = Event(**row._mapping)
     return {name: facts for name, facts in found.items() if facts.newest}  # else its first check came a moment ago
+
+
+def brief_entries(store: HistoryStore, ids: list[int]) -> dict[int, Entry]:
+    """With enough to tell each one's state."""
+    with store.transaction() as connection:
+        return {entry.id: entry for some in _in_parts(ids) for entry in _entries(connection, CHECKS.c.id.in_(some))}
 
 
 def _tables(only: Name | None) -> Any:
@@ -98,30 +102,32 @@ def _recent(tables: Any, dags: Collection[str | None] | None) -> Any:
     starts = bounds.offset(0).subquery()  # the offset makes PostgreSQL work out each start once
     counts = (CHECKS.c.verdict != BACKFILLED) | starts.c.judged.is_(None)
     is_recent = sa.and_(*_of_table(CHECKS, starts, dags), CHECKS.c.at >= starts.c.at, counts)
-    columns = (CHECKS.c[name] for name in ("suite", "dataset", *Dated._fields))
+    columns = (CHECKS.c[name] for name in ("suite", "dataset", "id", "at", "dag_id", "superseded_by"))
     return sa.select(*columns).select_from(starts).join(CHECKS, is_recent)
 
 
-def _newest(recent: list[Dated], now: datetime) -> list[int]:
-    """A check that is dated in the future by mistake must not speak for the table until then."""
-    standing = [one for one in recent if not one.superseded_by] or recent
-    past = [one for one in standing if one.at <= now]
-    current = [one for one in standing if not past or one.at <= now or one.ran_at > past[-1].ran_at]
-    return [one.id for one in current if one.at == current[-1].at]
+def _latest(facts: Facts, superseded: set[int], now: datetime) -> list[int]:
+    """The checks of the last date that is past, and any that are dated later."""
+    standing = {number: at for number, at in facts.recent.items() if number not in superseded} or facts.recent
+    start = max((at for at in standing.values() if at <= now), default=max(standing.values()))
+    return [number for number, at in standing.items() if at >= start]
+
+
+def _of_newest_date(latest: list[Entry], now: datetime) -> list[Entry]:
+    """A check that is dated in the future by mistake speaks for its table only until another one runs."""
+    past = [entry for entry in latest if entry.at <= now]
+    current = past + [entry for entry in latest if all(entry.ran_at > other.ran_at for other in past)]
+    newest = max((entry.at for entry in current), default=None)
+    return [entry for entry in current if entry.at == newest]
 
 
 def _add_newest(connection: sa.engine.Connection, found: dict[Name, Facts], checks: list[int]) -> None:
     of_check = [EVENTS.c[name] == CHECKS.c[name] for name in ("suite", "dataset", "key")]
     first_ran = sa.select(sa.func.min(EVENTS.c.at)).where(*of_check).scalar_subquery()
-    for first, *columns in connection.execute(sa.select(first_ran, *ENTRY_COLUMNS).where(CHECKS.c.id.in_(checks))):
+    for first, *columns in connection.execute(sa.select(first_ran, *_COLUMNS.values()).where(CHECKS.c.id.in_(checks))):
         entry = _entry(columns)
-        facts = found[entry.suite, entry.dataset]
-        facts.newest.append(entry)
-        facts.first_ran = min(filter(None, (facts.first_ran, first, entry.ran_at)))
-    results = RULE_RESULTS.c
-    owners = sa.select(results.suite, results.dataset, results.owner).where(results.owner.is_not(None))
-    for suite, dataset, owner in connection.execute(owners.where(results.check_id.in_(checks)).distinct()):
-        found[suite, dataset].owners.add(owner)
+        found[entry.suite, entry.dataset].newest.append(entry)
+        found[entry.suite, entry.dataset].first_ran[entry.id] = min(first or entry.ran_at, entry.ran_at)
 
 
 def _add_undone(
@@ -156,7 +162,7 @@ def halted_beside(connection: sa.engine.Connection, checks: list[int]) -> list[t
     """The tables of one task load as one, so one's halt holds back the others."""
     held = CHECKS.alias()
     same_task = sa.and_(*(held.c[name] == CHECKS.c[name] for name in ("dag_id", "run_id", "task_id", "map_index")))
-    query = sa.select(held.c.id.label("held"), *ENTRY_COLUMNS).select_from(held).join(CHECKS, same_task)
+    query = sa.select(held.c.id.label("held"), *_COLUMNS.values()).select_from(held).join(CHECKS, same_task)
     query = query.where(held.c.id.in_(checks), CHECKS.c.verdict == "halt").order_by(CHECKS.c.id)
     return [(number, _entry(columns)) for number, *columns in connection.execute(query)]
 
@@ -169,11 +175,12 @@ def _last_loads(tables: Any, dags: Collection[str | None] | None) -> Any:
 
 
 def _entries(connection: sa.engine.Connection, *conditions: Any) -> list[Entry]:
-    return list(map(_entry, connection.execute(sa.select(*ENTRY_COLUMNS).where(*conditions))))
+    return list(map(_entry, connection.execute(sa.select(*_COLUMNS.values()).where(*conditions))))
 
 
 def _entry(values: Sequence[Any]) -> Entry:
-    return Entry(**{column.name: value for column, value in zip(ENTRY_COLUMNS, values, strict=True)})
+    named = dict(zip(_COLUMNS, values, strict=True))
+    return Entry(**{**named, "counts": named["counts"] or {}})
 
 
 def _in_parts(ids: list[int]) -> Iterator[list[int]]:

@@ -45,6 +45,7 @@ CHECKS = sa.Table(
     sa.Column("approval", sa.Integer),
     sa.Column("superseded_by", sa.Integer),
     sa.Column("arguments", sa.Text),
+    sa.Column("owners", sa.JSON(none_as_null=True)),
     sa.Column("private", sa.Text),  # a JSON list of the columns whose values the entry is known to lack
 )
 EVENTS = sa.Table(
@@ -108,7 +109,7 @@ RULE_RESULTS = sa.table(
     "dq_rule_results",
     *(sa.column(name, sa.Text) for name in ("dag_id", "suite", "dataset", "rule", "kind", "dimension", "owner")),
     *(sa.column(name, sa.BigInteger) for name in ("check_id", "evaluated", "violations")),
-    *(sa.column(name, sa.Boolean) for name in ("incident", "whole_table")),
+    *(sa.column(name, sa.Boolean) for name in ("incident", "passed", "whole_table")),
     sa.column("outcome", sa.Text),
     sa.column("checked_for", UtcTime),
 )

@@ -76,13 +76,13 @@ def tables(
 
 
 def _table(facts: Facts, waivers: list[Waiver], now: datetime) -> Table:
-    assert facts.first_ran, "a table has a check"
+    first_ran = min(facts.first_ran[entry.id] for entry in facts.newest)
     newest = min(facts.newest, key=lambda entry: (STATES.index(of_check(entry, waivers, now)), -entry.id))
-    dag_ids = {one.dag_id for one in facts.recent} | {entry.dag_id for entry in facts.undone}
+    dag_ids = facts.dag_ids | {entry.dag_id for entry in facts.undone}
     waivers = [waiver for waiver in waivers if waiver.dag_id in (None, *dag_ids)]
     concerns, interval = list(_concerns(facts, waivers, now)), _interval(facts)
     # A rerun brings no new data, so it does not make a table punctual.
-    if interval and now - facts.first_ran > interval + max(interval / 2, _LEAST_DELAY):
+    if interval and now - first_ran > interval + max(interval / 2, _LEAST_DELAY):
         concerns.append(Concern("overdue", newest))
     concerns.sort(key=lambda concern: CONCERNS.index(concern.kind))
     calm = "publishing" if newest.awaits_publish else newest.verdict
@@ -94,13 +94,13 @@ def _table(facts: Facts, waivers: list[Waiver], now: datetime) -> Table:
         concerns=concerns,
         newest=newest,
         publishing=[one for one in facts.undone if one.awaits_publish and not (one.error or one.id in facts.held_by)],
-        recent=[one.id for one in facts.recent],
+        recent=sorted(sorted(facts.recent), key=facts.recent.__getitem__),
         last_load=facts.last_load,
         waivers=waivers,
-        owners=sorted(facts.owners),
+        owners=sorted({owner for entry in facts.newest for owner in entry.owners or []}),
         dag_ids=sorted(filter(None, dag_ids)),
         interval=interval,
-        first_ran=facts.first_ran,
+        first_ran=first_ran,
     )
 
 
@@ -149,7 +149,7 @@ def _waived(entry: Entry, waivers: Sequence[Waiver]) -> set[str]:
 
 def _interval(facts: Facts) -> timedelta | None:
     """The longest usual pause, such as a weekend. Dates tell it, because a backfill runs its days at once."""
-    dates = sorted({one.at for one in facts.recent})
+    dates = sorted(set(facts.recent.values()))
     return sorted(b - a for a, b in pairwise(dates))[-2] if len(dates) >= _LEAST_DATES else None
 
 

@@ -150,6 +150,7 @@ class HistoryStore:
         values = {**asdict(origin), **_columns(plan, replace(report, rules=[]), None), "key": _error_key(origin)}
         document = replace(report, now=origin.at.isoformat()).to_dict(records=False)
         values |= {"document": document, "error": report.escalation, "awaits_publish": False}
+        values["owners"] = _owners(report)
         with self.transaction() as connection:
             connection.execute(self._upsert(values))
             connection.execute(_checked(report, origin, plan.dataset))
@@ -311,6 +312,10 @@ def _all_dag_ids() -> Any:
     return sa.select(dags.c.dag_id).where(dags.c.dag_id.is_not(None) | has_others)  # the last hop ends in NULL
 
 
+def _owners(report: Report) -> list[str]:
+    return sorted({rule.owner for rule in report.rules if rule.owner})
+
+
 def _error_key(origin: Origin) -> str:
     return ERROR_KEY + origin.key
 
@@ -351,6 +356,7 @@ def _columns(plan: Plan, report: Report, measured: Measurements | None) -> dict[
             for rule, result in zip(plan.rules, report.rules, strict=True)
         },
         "document": report.to_dict(records=False),
+        "owners": _owners(report),
         "changes": [asdict(change) for change in report.changes] or None,
         "group_rows": {grouping: vars(found) for grouping, found in group_rows.items()} or None,
         "private": private_marker(plan.private),

@@ -154,13 +154,15 @@ def test_the_publishes_of_the_last_release_are_kept(url):  # noqa: F811
         as_of_revision_6(connection)
         published = '{"rows_kept": 3000000000, "rows_dropped": 2, "target_written": true}'
         connection.exec_driver_sql(f"UPDATE dq_checks SET published = '{published}'")
-    load = _states.tables(History(url)._store)[0].last_load
+    (table,) = _states.tables(History(url)._store)
+    load = table.last_load
+    assert table.owners == ["sales"]
     assert (load.checked_for, load.rows_kept, load.target) == (START + timedelta(1), 3_000_000_000, "/silver/orders")
 
 
 def as_of_revision_6(connection):
     statements = ["DROP TABLE dq_events", "DROP INDEX dq_checks_by_publish", "ALTER TABLE dq_checks ADD published JSON"]
-    statements += [f"ALTER TABLE dq_checks DROP COLUMN {name}" for name in ("superseded_by", "arguments")]
+    statements += [f"ALTER TABLE dq_checks DROP COLUMN {name}" for name in ("superseded_by", "arguments", "owners")]
     statements += [f"ALTER TABLE dq_acceptances DROP COLUMN {name}" for name in ("undone_by", "undone_at")]
     for statement in (*statements, "UPDATE dq_alembic_version SET version_num = '6'"):
         connection.exec_driver_sql(statement)

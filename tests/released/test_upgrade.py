@@ -83,7 +83,7 @@ def test_the_command_shows_the_old_history(folder):
 def test_an_old_report_is_read_without_loss_and_the_same_check_agrees_with_it(sail, folder):
     report = check_in_history(sail, folder, "mon.csv", "2026-03-08")
     old = type(report).from_dict(OLD_REPORT)
-    added = {"dimension": None, "segments": [], "waiver": None}
+    added = {"dimension": None, "segments": [], "waiver": None, "halt_lifted": False}
     assert old.to_dict() == OLD_REPORT | {"rules": [rule | added for rule in OLD_REPORT["rules"]]}
 
     def findings(report):

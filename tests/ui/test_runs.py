@@ -39,7 +39,7 @@ def test_a_failed_publish_shows_its_cause_and_its_own_log(site, airflow, tmp_pat
     page = site.get("/run", dag_id="ours", run_id=entry.run_id).text
     assert re.search(r'with OSError\. See its log\. <a class="airflow" href="[^"]*/tasks/g\.publish"', page)
     assert "a row&#39;s value" not in page
-    assert "not published s, " in site.text("/dag", dag_id="ours").partition("Needs attention")[2]
+    assert "not published s , " in site.text("/dag", dag_id="ours").partition("Needs attention")[2]
 
 
 def test_a_run_that_ends_before_its_check_or_its_publish_says_so(site, airflow, tmp_path):

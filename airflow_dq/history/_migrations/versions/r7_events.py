@@ -14,6 +14,8 @@ _COPIED = ("suite", "dataset", "key", "dag_id", "run_id", "verdict", "target", "
 def upgrade() -> None:
     op.add_column("dq_checks", sa.Column("superseded_by", sa.Integer))
     op.add_column("dq_checks", sa.Column("arguments", sa.Text))
+    op.add_column("dq_checks", sa.Column("owners", sa.JSON))
+    _fill_owners()
     op.create_index("dq_checks_by_publish", "dq_checks", ["awaits_publish", "ran_at"])
     op.add_column("dq_acceptances", sa.Column("undone_by", sa.Text))
     op.add_column("dq_acceptances", sa.Column("undone_at", sa.DateTime))
@@ -35,6 +37,18 @@ def upgrade() -> None:
     dialect = op.get_bind().dialect
     if dialect.name != "sqlite" or (dialect.server_version_info or ()) >= (3, 35):  # an older one cannot
         op.drop_column("dq_checks", "published")
+
+
+def _fill_owners() -> None:
+    """Only those of each table's newest checks are shown."""
+    names = ("id", "suite", "dataset", "at")
+    checks = sa.table("dq_checks", *map(sa.column, names), *(sa.column(n, sa.JSON) for n in ("document", "owners")))
+    series, connection = [checks.c.suite, checks.c.dataset], op.get_bind()
+    newest = sa.select(*series, sa.func.max(checks.c.at)).group_by(*series)
+    query = sa.select(checks.c.id, checks.c.document).where(sa.tuple_(*series, checks.c.at).in_(newest))
+    for number, document in connection.execute(query).all():
+        owners = sorted({rule["owner"] for rule in document["rules"] if rule.get("owner")})
+        connection.execute(sa.update(checks).where(checks.c.id == number).values(owners=owners))
 
 
 def _copy_publishes(events: Any) -> None:
