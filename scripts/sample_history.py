@@ -100,7 +100,8 @@ def fill(store: HistoryStore, folder: Path) -> None:
 def check_flights(gate: Gate, days: dict[date, Rows]) -> None:
     """A blizzard halts the flights, and on the last day watch finds a new unit."""
     flights, watch = (Suite.load(EXAMPLES / f"rules/{name}.yaml") for name in ("flights", "flights_watch"))
-    watch = watch.model_copy(update={"watch": watch.watch.model_copy(update={"on_incident": "warn"})})
+    changed = {"on_incident": "warn", "exclude": ["year", "month", "day"]}  # which are not those of the checks' dates
+    watch = watch.model_copy(update={"watch": watch.watch.model_copy(update=changed)})
     for day, rows in sorted(days.items()):
         landed = land(gate.folder / f"landing/flights/{day}.csv", rows)
         gate.run(flights, landed, day, "load_flights", publishes=(LAST_DAY - day).days < 4)  # a publish takes long

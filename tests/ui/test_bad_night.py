@@ -28,8 +28,8 @@ DAGS = """
 from airflow.sdk import DAG
 from airflow_dq import quality_gate
 
-for name, approval in {"asks": "4h", "gives_up": "1s", "strict": None}.items():
-    with DAG(name, is_paused_upon_creation=False):
+for name, approval in {"asks": "4h", "gives_up": "1s", "strict": None, "stopped": "4h"}.items():
+    with DAG(name, is_paused_upon_creation=name == "stopped", params={"region": "eu"}):
         quality_gate("g", suite={"name": f"suite_{name}", "key": ["id"], "rules": [RULE]}, source="in.parquet",
                      target="../out/{{ run_id }}", quarantine="../bad/{{ run_id }}", mode="append", engine="sail",
                      approval=approval)
@@ -189,11 +189,36 @@ def test_from_a_halt_to_its_rows_and_an_approval(night, admin):
     assert view.locator("html").evaluate("page => page.scrollWidth <= page.clientWidth")
     assert ids(night.folder / "out/approved") == []
     view.get_by_label("Reason").first.fill("The till is being repaired")
-    view.get_by_role("button", name="Approve").click()
+    form = dict(view.locator("form").first.evaluate("form => [...new FormData(form)]")) | {"choice": "approve"}
+    view.get_by_role("button", name="Approve").dblclick()
     expect(view.locator(".verdict")).to_contain_text("80 rows published, and 20 quarantined")
     expect(view.locator(".verdict")).to_contain_text("Approved by admin")
     assert (ids(night.folder / "out/approved"), ids(night.folder / "bad/approved")) == (GOOD, BAD)
     assert night.ending("asks", "approved") == "success"
+    expect(view.locator(".verdict")).to_contain_text("positive halted: qty is 0 or less")
+    again = [admin.request.post(f"{night.url}/dq/answer", form=form | {"choice": one}) for one in ("approve", "reject")]
+    assert [answer.status for answer in again] == [200, 409]
+    logs = night.client("admin", "/api/v2").get("/eventLogs", params={"event": "update_hitl_detail"}).json()
+    assert [(log["owner"], log["run_id"]) for log in logs["event_logs"]] == [("admin", "approved")]
+
+
+def test_a_tab_follows_its_run_and_a_stopped_run_no_longer_waits(night, admin):
+    from playwright.sync_api import expect
+
+    def waiting():
+        return "waits for approval" in night.client("admin", "/dq").get("/dag?dag_id=stopped").text
+
+    night.start("stopped", "r")
+    view = night.tab(admin, "stopped", "r")
+    expect(view.locator("main")).to_contain_text("No check of this run has ended yet")
+    night.api.patch("/stopped", json={"is_paused": False}).raise_for_status()
+    expect(view.locator("main")).to_contain_text("The gate waits for an answer")
+    assert waiting()
+    night.api.patch("/stopped/dagRuns/r", json={"state": "failed"}).raise_for_status()
+    expect(view.locator("main")).to_contain_text("It no longer waits")
+    assert not waiting()
+    night.api.delete("/stopped/dagRuns/r").raise_for_status()
+    assert not waiting()
 
 
 def test_a_rejection_in_airflows_own_form_and_silence_halt(night, admin):
@@ -230,7 +255,7 @@ def test_a_waiver_lets_a_batch_through_until_it_expires(night, admin):
     waive("3s")
     eventually(lambda: not any(waiver.is_in_force for waiver in _waivers.matching(night.store)))
     view.get_by_role("link", name="Overview").click()
-    expect(view.locator("h2")).to_have_text(["Needs attention", "Suites"])
+    expect(view.locator("h2")).to_have_text(["Needs attention", "Tables"])
     night.start("strict", "expired")
     assert (night.ending("strict", "expired"), ids(night.folder / "out/expired")) == ("failed", [])
 
@@ -263,3 +288,6 @@ def test_every_page_fits_a_phone(night, admin):
     for view in ("", "scorecard", "run?dag_id=strict&run_id=before", f"suite?{series}", f"rule?{series}&rule=positive"):
         assert admin.goto(f"{night.url}/dq/{view}").status == 200
         assert admin.evaluate("document.documentElement.scrollWidth") <= 390, view
+    admin.locator(".hover").first.hover()
+    tip = admin.locator(".tip").first.bounding_box()
+    assert 0 <= tip["x"] < tip["x"] + tip["width"] <= 390
