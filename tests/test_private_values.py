@@ -185,7 +185,8 @@ def test_no_command_shows_one(here):
     here.run("rows s.yaml --rule drops --output exported.json")
     here.run("backfill s.yaml --by day --history h.db")
     assert "born is private" in here.run("backfill s.yaml --by born --history h.db", code=2).stderr
-    for line in ("accept s.yaml", "waive s.yaml drops --until 1d --reason r", "history"):
+    here.run("accept s.yaml --history h.db", code=2)
+    for line in ("waive s.yaml drops --until 1d --reason r", "history"):
         here.run(f"{line} --history h.db")
     here.run("explain s.yaml", SMALL | {"rules": [{"kind": "unique", "column": "scores"}]})
     loading = SMALL | {"source": {"path": SMALL["source"], "incremental": "salary"}}
