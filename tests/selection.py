@@ -1,4 +1,4 @@
-"""Which tests `--quick` runs, and in which order the workers get the files. Neither needs a list of tests."""
+"""Which tests `--quick` and `--without-long` run, and in which order the workers get the files. Neither needs a list of tests."""
 
 import inspect
 from types import ModuleType
@@ -14,12 +14,16 @@ def pytest_addoption(parser):
         action="store_true",
         help="Run only the tests that need no engine, Airflow, server or process, and those marked quick",
     )
+    parser.addoption("--without-long", action="store_true", help="Leave out the tests marked long, as CI does")
 
 
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--quick"):
         config.hook.pytest_deselected(items=[item for item in items if not _is_quick(item)])
         items[:] = filter(_is_quick, items)
+    if config.getoption("--without-long"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("long")])
+        items[:] = [item for item in items if not item.get_closest_marker("long")]
     if hasattr(config, "workerinput"):
         # The light files come last, and fill the time in which the other worker ends its last heavy one.
         heavy = {item.path for item in items if not _is_light(item)}

@@ -66,6 +66,7 @@ def test_load_as_one(example, tmp_path):
 
 
 @pytest.mark.lake
+@pytest.mark.long
 def test_audit_a_job(example, airflow, tmp_path, monkeypatch):
     from deltalake import DeltaTable
 

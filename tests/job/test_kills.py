@@ -84,6 +84,7 @@ def test_a_kill_while_a_lake_table_is_written(sail, tmp_path, format):
 
 
 @pytest.mark.stack
+@pytest.mark.long
 def test_a_folder_in_an_object_store(s3, tmp_path):
     variables, client = s3
 

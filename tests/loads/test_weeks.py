@@ -17,6 +17,7 @@ def test_random_weeks_on_apache_spark(apache, tmp_path, say):  # noqa: F811
 
 
 @pytest.mark.stack
+@pytest.mark.long
 def test_random_weeks_in_postgresql(apache, postgres, psql, tmp_path, say):  # noqa: F811
     kind = postgresql(postgres, psql)
     say(live_through(apache, tmp_path, [(week, kind) for week in (Changes, ByColumn, DailyFolders)], steps=15))

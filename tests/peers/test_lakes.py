@@ -40,6 +40,7 @@ def keys(folder):
     return {suite.name: suite.key for suite in suites}, {" ".join(rule.columns): rule.reference for rule in lookups}
 
 
+@pytest.mark.long
 def test_tpch_gets_its_keys_and_one_task_monitors_it(airflow, tmp_path):
     subprocess.run([PEERS / "tpchgen-cli", "parquet", "-s", "0.01", "--output-dir", tmp_path / "lake"], check=True)
     manual.shell("airflow-dq suggest lake --output suites; airflow-dq lint suites", tmp_path)

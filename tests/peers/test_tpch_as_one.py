@@ -38,6 +38,7 @@ def spoil(folder, name, every):
     return table.to_pylist()
 
 
+@pytest.mark.long
 def test_tpch_loads_as_one(airflow, tmp_path):
     tables = ["--tables", ",".join(AMOUNTS)]
     subprocess.run([PEERS / "tpchgen-cli", "parquet", "-s", "0.01", *tables, "--output-dir", tmp_path], check=True)

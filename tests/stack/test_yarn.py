@@ -65,6 +65,7 @@ def rows_in_iceberg(hadoop, table):
     return int(current["summary"]["total-records"])
 
 
+@pytest.mark.long
 def test_the_flights_go_from_hdfs_to_iceberg_and_a_second_run_changes_nothing(airflow, hadoop, yarn):
     """DQ_FLIGHTS may name a folder with all of 2013, in place of the sample."""
     year = os.environ.get("DQ_FLIGHTS")

@@ -38,7 +38,7 @@ class Site:
         plan = compiler.plan_of(suite(*RULES, name=name, dataset=MARKUP, watch="all"), [], {}, START + timedelta(day))
         records, segments = [Record(SECRET, {"id": SECRET}, {"v": None})], [Segment("shop", SECRET, 9, 9, SECRET)]
         rules = {MARKUP: RuleMeasurement(100, bad, records, segments=segments), "other": RuleMeasurement(100, 2)}
-        column = ColumnProfile({"null": 0, "number": 100}, 2, [median] * len(LEVELS), values={SECRET: 60})
+        column = ColumnProfile({"null": 0, "number": 100}, 41, [median] * len(LEVELS), values={SECRET: 60})
         measured = Measurements(100, 2, rules, profile=BatchProfile(100, {MARKUP: "int"}, {MARKUP: column}))
         origin = Origin(f"{dag_id}/{day}", plan.now, dag_id, MARKUP, "check", -1, f"{MARKUP}{day}")
         job = CheckJob(plan, ResolvedLocation("path", MARKUP), {})
