@@ -11,6 +11,7 @@ from statistics import NormalDist, median
 from typing import NamedTuple
 
 from airflow_dq.history import _calendar, _forecasts
+from airflow_dq.history._calendar import DAY_OF_MONTH, HOUR, TURNS_OF_MONTH, WEEKDAY
 from airflow_dq.history._forecasts import LEAST_RUNS, WINDOW, Model, Reading
 from airflow_dq.history._sifting import Sifted
 
@@ -38,8 +39,9 @@ class Learning(NamedTuple):
     """How readily a series takes what it has seen for normal."""
 
     patience: int = 7  # checks in a row, after which a change that only warns is the new level
-    often: float = 1 / 12  # what happens in more of the checks than this is usual. With 1, nothing is
+    often: float = 1 / 16  # what happens in more of the checks than this is usual. With 1, nothing is
     tail: int = 2  # how often it is widened by the days that lie just inside it
+    weeks: int = 1  # in which a weekday must have stood out, before it may do so again
 
 
 READILY = Learning()
@@ -72,7 +74,7 @@ def band(past: Sequence[Reading], now: Reading, sigmas: float, noise: float = 0,
     recent = [n for n in peers if n >= sifted.began] or [sifted.began]
     low, high = usual - stretch * below - drift, usual + stretch * above + drift
     found = Band(low, usual, high, recent[-max(model.memory, 4) :], model.season.words.format(now.at), sifted.began)
-    for other, is_sure in _recurring(found, past, sifted, now.at):
+    for other, is_sure in _recurring(found, past, sifted, now.at, learning.weeks):
         if is_sure or (other.holds(now.value) and not found.holds(now.value)):
             return other
     # A fault that lasted has become the level, and its repair is no change.
@@ -149,29 +151,32 @@ def _after_pause(model: Model, alike: Sequence[Reading], past: Sequence[Reading]
     return math.sqrt(gap / step if step else 1), abs(model.slope) * (gap - step)
 
 
-def _recurring(usual: Band, past: Sequence[Reading], sifted: Sifted, at: datetime) -> Iterator[tuple[Band, bool]]:
+def _recurring(
+    usual: Band, past: Sequence[Reading], sifted: Sifted, at: datetime, weeks: int
+) -> Iterator[tuple[Band, bool]]:
     """A band for each kind of day that this one is, and that stood out each time. And whether it is sure to again."""
     days = {one.at.date(): n for n, one in enumerate(past) if one.at.date() != at.date()}
-    seasons = [_calendar.WEEKDAY, *_calendar.TURNS_OF_MONTH, _calendar.DAY_OF_MONTH]
-    if len(past) > 2 * len(days):  # it runs several times a day
-        days = {one.at.date(): n for n, one in enumerate(past) if one.at.hour == at.hour and one.at.date() in days}
-        seasons.append(_calendar.HOUR)
+    seasons, errors = [WEEKDAY, *TURNS_OF_MONTH, DAY_OF_MONTH], sifted.errors
+    if runs_often := len(past) > 2 * len(days):
+        # A whole day of such checks has become the level, so its errors do not show that it stood out.
+        accepted = max((n for n, one in enumerate(past) if one.acceptance), default=0)
+        days = {past[n].at.date(): n for n in range(accepted, len(past)) if past[n].at.hour == at.hour}
+        days.pop(at.date(), None)
+        seasons, errors = [*seasons, HOUR], {n: past[n].value - usual.usual for n in days.values()}
     below, above = usual.usual - usual.low, usual.high - usual.usual
     for season in seasons:
         slot = season.slot(at)
         alike = [n for n in days.values() if slot is not None and season.slot(past[n].at) == slot]
-        if not alike or 2 * len(alike) > len(past) or len(alike) < 1 + (season is _calendar.DAY_OF_MONTH):
+        if 2 * len(alike) > len(past) or len(alike) < {DAY_OF_MONTH: 2, WEEKDAY: weeks, HOUR: weeks}.get(season, 1):
             continue
         alike = alike[-_RECURRENCES:]
-        errors = [sifted.errors[n] for n in alike]
-        if min(errors) > above / 2 or max(errors) < -below / 2:
-            values, effect = [past[n].value for n in alike], median(errors)
-            levels = [*values, *(usual.usual + error for error in errors)]
+        effects = sorted(errors[n] for n in alike)
+        if effects[0] > above / 2 or effects[-1] < -below / 2:
+            levels = [*(past[n].value for n in alike), *(usual.usual + effect for effect in effects)]
+            effect = median(effects)
             low, high = min(levels) - below - abs(effect) / 8, max(levels) + above + abs(effect) / 8
-            # The first of three months may have been a working day each time, and not be one now.
-            shared = [one for one in _calendar.TURNS_OF_MONTH if len({one.slot(past[n].at) for n in alike}) == 1]
-            is_same = all(one.slot(past[alike[0]].at) in (None, one.slot(at)) for one in shared)
-            is_sure = len(alike) == _RECURRENCES and sifted.strays.issuperset(alike) and is_same
+            is_sure = len(alike) == _RECURRENCES and sifted.strays.issuperset(alike) and not runs_often
+            is_sure = is_sure and _calendar.shares_turns(at, [past[n].at for n in alike])
             yield Band(low, usual.usual + effect, high, alike, season.words.format(at)), is_sure
 
 
@@ -197,8 +202,8 @@ def landmarks(past: Sequence[tuple[datetime, int | None]], at: datetime) -> list
     """
     last = len(past) - 1
     groups = [[last], list(range(last, max(-1, last - WINDOW), -3)), [n for n, one in enumerate(past) if one[1]][-1:]]
-    for season in (_calendar.WEEKDAY, _calendar.HOUR, _calendar.DAY_OF_MONTH, *_calendar.TURNS_OF_MONTH):
+    for season in (WEEKDAY, HOUR, DAY_OF_MONTH, *TURNS_OF_MONTH):
         if (slot := season.slot(at)) is not None:
             alike = [n for n, (time, _) in enumerate(past) if season.slot(time) == slot]
-            groups.append(alike[-_RECURRENCES:] if len(alike) >= _RECURRENCES or season is _calendar.WEEKDAY else [])
+            groups.append(alike[-_RECURRENCES:] if len(alike) >= _RECURRENCES or season is WEEKDAY else [])
     return [group for group in groups if group]

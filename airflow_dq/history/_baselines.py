@@ -19,7 +19,8 @@ from airflow_dq.history._watch.changes import Profiled
 
 RECENT = 100  # daily checks have then met the turn of a month three times
 _SPAN = timedelta(days=RECENT)
-_MAX_IN_SPAN = 30_000
+_WEEKS = timedelta(weeks=6)
+_MAX_IN_SPAN, _MAX_IN_WEEKS = 30_000, 5_000
 
 
 class Earlier(NamedTuple):
@@ -54,7 +55,8 @@ class Baselines:
 
     def volumes(self) -> list[Reading]:
         accepted = {one.id for one in self._accepted.values() if one.row_count}
-        found = self._sampled(["at", "rows", "acceptance"])
+        # They are small, so there is room for every hour of the week.
+        found = self._sampled(["at", "rows", "acceptance"], at_least=_WEEKS)
         return [Reading(at, rows, 1, number if number in accepted else None) for at, rows, number in found]
 
     def checks(self) -> list[Earlier]:
@@ -65,11 +67,13 @@ class Baselines:
         found = self._sampled(["at", "profile", "acceptance"], CHECKS.c.profile.is_not(None))
         return [Profiled(at, BatchProfile.from_dict(profile), acceptance) for at, profile, acceptance in found]
 
-    def _sampled(self, names: Sequence[str], *conditions: Any) -> Sequence[Any]:
+    def _sampled(self, names: Sequence[str], *conditions: Any, at_least: timedelta | None = None) -> Sequence[Any]:
         """The last checks and, of a suite that runs many times a day, one at this hour on each earlier day."""
         recent = self._newest(names, RECENT, *conditions)
         if len(recent) < RECENT:
             return recent
+        if at_least and recent[0].at > self._at - at_least:
+            recent = self._newest(names, _MAX_IN_WEEKS, CHECKS.c.at >= self._at - at_least, *conditions)
         before = CHECKS.c.at < recent[0].at, CHECKS.c.at >= self._at - _SPAN
         older = self._newest(["id", "at"], _MAX_IN_SPAN, *before, *conditions)
         daily = {at.date(): number for number, at in older if at.hour == self._at.hour}

@@ -1,7 +1,7 @@
 """Which checks should resemble each other because of when they ran."""
 
 from calendar import monthrange
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -39,3 +39,9 @@ TURNS_OF_MONTH = [
     Season(lambda at: _turn(_working_day(at, range(1 - at.day, 0))), DAY_OF_MONTH.words),
     Season(lambda at: _turn(_working_day(at, range(1, _from_end(at) + 1))), DAY_OF_MONTH.words),
 ]
+
+
+def shares_turns(at: datetime, others: Sequence[datetime]) -> bool:
+    """Whether the day is whatever the others have in common, such as being both a first and a working day."""
+    slots = [({season.slot(other) for other in others}, season.slot(at)) for season in TURNS_OF_MONTH]
+    return all(len(theirs) > 1 or theirs <= {None, own} for theirs, own in slots)

@@ -59,7 +59,7 @@ def best(past: Sequence[Reading], at: datetime) -> tuple[Model, dict[int, float]
         rival = rival._replace(slope=_slope(rival.season, past)) if rival.memory == 1 else rival
         own = _errors(rival, past)
         shared = own.keys() & errors.keys()
-        is_tried = len(shared) >= max(5, min(len(past) // 2, WINDOW))
+        is_tried = len(shared) >= max(5, len(past) // 2)
         if is_tried and _typical([own[n] for n in shared]) < _CLEARLY_BETTER * _typical([errors[n] for n in shared]):
             chosen, errors = rival, own
     return chosen, errors

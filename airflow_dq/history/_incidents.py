@@ -13,7 +13,7 @@ from airflow_dq.history._forecasts import LEAST_RUNS, Reading
 from airflow_dq.history._shares import Share
 
 # Violations are faults, however often they come.
-_OF_VIOLATIONS = Learning(patience=14, often=1, tail=0)
+_OF_VIOLATIONS = Learning(patience=14, often=1, tail=0, weeks=2)
 _LEAST_CREEP = 0.005
 _OBSERVED_RATIO, _ROWS_RATIO = 0.75, 0.6
 

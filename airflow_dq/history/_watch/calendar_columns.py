@@ -67,6 +67,8 @@ def follows_calendar(series: Sequence[Seen]) -> bool:
     """Whether each part of its values has meant the same in every check, as the 2026 and the 1 of 2026-Q1 do."""
     if any(seen.column.distinct > _MAX_VALUES or not _values(seen) for seen in series):
         return False
+    if len({frozenset(_values(seen)) for seen in series}) == 1:
+        return False
     shared: list[set[Hashable]] = []
     for seen in reversed(series):
         for value in _values(seen):

@@ -33,7 +33,7 @@ SHARES = {
 }
 MISSING = ("null", "blank", "nan")  # these are faults, so neither a slow rise nor a rare day is learnt
 REPEATS = ("repeated", "nearly_repeated")
-_OF_MISSING = Learning(often=1 / 6, tail=0)
+_OF_MISSING = Learning(often=1 / 6, tail=0, weeks=2)
 _LEAST_ROUNDED, _LEAST_DISTINCT = 0.15, 20
 _WHOLE_UNITS = {60: "whole minutes", 3600: "whole hours", 86_400: "whole days"}
 

@@ -49,12 +49,12 @@ def is_rescaled(now: Centre, usual: Centre, least: float, sigmas: float) -> bool
     """Whether the numbers have moved as in another unit: mean, median and deviation together, by `least` or more."""
     if min(now.mean * usual.mean, now.median * usual.median) <= 0:
         return False
-    mean, middle = math.log(now.mean / usual.mean), math.log(now.median / usual.median)
+    mean, middle = _growth(usual.mean, now.mean), _growth(usual.median, now.median)
     if abs(mean) < math.log(least) or middle / mean < 0.4:
         return False
     if bool(now.deviation) != bool(usual.deviation):
         return False
-    spread = math.log(now.deviation / usual.deviation) if now.deviation else mean
+    spread = _growth(usual.deviation, now.deviation) if now.deviation else mean
     is_near_zero = abs(usual.mean) < 0.7 * usual.deviation or abs(usual.median) < 0.4 * usual.deviation
     if is_near_zero or now.rows < _LEAST_ROWS:  # a ratio then says little
         return min(abs(mean), abs(middle), abs(spread)) > math.log(_GROSS_RATIO)
@@ -62,6 +62,10 @@ def is_rescaled(now: Centre, usual: Centre, least: float, sigmas: float) -> bool
     if abs(mean) > math.log(_CLEAR_RATIO):  # a unit may have another zero too, as degrees do
         return abs(mean) > chance and spread / mean > 0.2 and middle / mean < 1.5
     return abs(mean) > chance and 0.6 < spread / mean < 1.5 and middle / mean < 1.8
+
+
+def _growth(usual: float, now: float) -> float:
+    return math.log(abs(now)) - math.log(abs(usual))
 
 
 def _centre(seen: Seen) -> Centre:

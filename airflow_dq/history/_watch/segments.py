@@ -114,13 +114,14 @@ def _elsewhere(series: Series, segment: Segment, peers: list[Seen], read: Callab
 
 
 def _largest_step(series: Series, segment: Segment, scale: Scale) -> float:
-    """By how much the mean of another large segment has moved from one week of checks to the next."""
+    """By how much the otherwise steady mean of another large segment has moved from one week to the next."""
     steps = [0.0]
     for other in (Segment(segment.by, value) for value in series.now.column.segments[segment.by]):
-        if other != segment and 3 * other.of(series.now).rows >= segment.of(series.now).rows:
+        if other != segment and other.of(series.now).rows >= max(30, segment.of(series.now).rows / 3):
             found = [scale.to(other.of(seen).mean) for seen in reversed(series.past) if other.has_centre(seen)]
             weeks = [median(found[n : n + LEAST_RUNS]) for n in range(0, len(found) - LEAST_RUNS + 1, LEAST_RUNS)]
-            steps += [abs(later - earlier) for later, earlier in pairwise(weeks)] * (other.of(series.now).rows >= 30)
+            own = [abs(later - earlier) for later, earlier in pairwise(weeks)]
+            steps += [step for step in own if step > 5 * median(own)]
     return max(steps)
 
 
@@ -148,7 +149,7 @@ def _of_share(column: Series, segment: Segment, count: str) -> _Shift | None:
 
 
 def _of_centre(column: Series, segment: Segment, has_moved: Callable[[means.Centre], bool]) -> Iterator[_Shift]:
-    """The mean is judged, because a median leaps among few distinct values. It must move against the whole column's."""
+    """The mean is judged, because a median leaps among few distinct values."""
     series, is_time = _regularly(column, segment.has_centre), bool(column.now.column.lags)
     if not series or not (is_time or means.is_amount(series)):
         return
@@ -161,8 +162,12 @@ def _of_centre(column: Series, segment: Segment, has_moved: Callable[[means.Cent
         whole = seen.column.lags[_MEDIAN] if seen.column.lags else seen.column.mean[0]
         return scale.to(segment.of(seen).mean) - scale.to(whole)
 
-    *past, today = (seen.reading(contrast(seen), segment.of(seen).rows) for seen in [*series.past, series.now])
-    if not (band := _bands.departure(past, today, series.sigmas + _STRICTER)):
+    def departure(read: Callable[[Seen], float]) -> Band | None:
+        *past, today = (seen.reading(read(seen), segment.of(seen).rows) for seen in [*series.past, series.now])
+        return _bands.departure(past, today, series.sigmas + _STRICTER)
+
+    # Where all segments move together, as stations' temperatures do, their differences are steadier than each.
+    if not (band := departure(lambda seen: scale.to(segment.of(seen).mean)) or departure(contrast)):
         return
     peers = [series.past[peer] for peer in band.peers]
     now, usual = _centre(segment.of(series.now)), means.usual_of([_centre(segment.of(peer)) for peer in peers])
