@@ -19,7 +19,7 @@ WHOLE_ROW = "*"  # among a profile's columns, it counts the rows that repeat
 
 
 class SegmentProfile(NamedTuple):
-    """One column in the rows of one segment. It is stored as a list, which ends where the rest does not apply."""
+    """One column in the rows of one segment."""
 
     rows: int
     missing: int  # NULL, blank or NaN
@@ -28,6 +28,15 @@ class SegmentProfile(NamedTuple):
     median: float | None = None  # of the numbers, or of the lags of times
     mean: float = 0
     deviation: float = 0
+
+    def __str__(self) -> str:
+        """As it is stored. A check loads many thousands and reads few, and text loads much faster than lists."""
+        return " ".join(f"{number:.15g}" for number in (self[:4] if self.median is None else self))
+
+    @classmethod
+    def of(cls, stored: str) -> SegmentProfile:
+        rows, missing, commonest, negative, *centre = stored.split()
+        return cls(int(rows), int(missing), int(commonest), int(negative), *map(float, centre))
 
 
 @serializable
@@ -48,11 +57,10 @@ class ColumnProfile:
     steps: dict[str, int] = field(default_factory=dict)  # the values by the roundest step that divides them
     time_of_day: list[float] = field(default_factory=list)  # the mean in seconds, and how far chance moves it
     value_filter: str = ""  # a Bloom filter of all values, where `values` lists only some
-    segments: dict[str, dict[str, list[Any]]] = field(default_factory=dict)  # by another column, and by its value
+    segments: dict[str, dict[str, str]] = field(default_factory=dict)  # by another column, and by its value
 
-    def segment(self, by: str, value: str) -> SegmentProfile | None:
-        stored = self.segments.get(by, {}).get(value)
-        return SegmentProfile(*stored) if stored else None
+    def segment(self, by: str, value: str) -> SegmentProfile:
+        return SegmentProfile.of(self.segments[by][value])
 
     def most_of(self, value: str) -> int:
         """How often the value occurs, or may occur if it is not listed."""
@@ -62,21 +70,25 @@ class ColumnProfile:
         return self.values_cutoff * all(bits[byte] & bit for byte, bit in _places(value, len(bits)))
 
     def later_by(self, seconds: int) -> ColumnProfile:
-        def later(stored: list[Any]) -> list[Any]:
-            return [*stored[:4], *(lag + seconds for lag in stored[4:6]), *stored[6:]]
+        def later(one: SegmentProfile) -> SegmentProfile:
+            return one if one.median is None else one._replace(median=one.median + seconds, mean=one.mean + seconds)
 
-        return replace(self._with_segments(later), lags=[lag + seconds for lag in self.lags]) if self.lags else self
+        lags = [lag + seconds for lag in self.lags]
+        return replace(self._with_segments(later), lags=lags) if lags else self
 
     def without_values(self) -> ColumnProfile:
         """Quantiles are values too, so of numbers only their digits before the point are counted."""
         counts = {"commonest": max(self.values.values(), default=0), **self.counts}
         lengths = self.lengths or sorted(float(len(f"{abs(number):.0f}")) for number in self.numbers)
-        segments = self._with_segments(lambda stored: stored[:4]).segments
+        segments = self._with_segments(lambda one: one._replace(median=None)).segments
         shapes: dict[str, Any] = {"shapes": self.shapes, "shapes_cutoff": self.shapes_cutoff}
         return ColumnProfile(counts, self.distinct, lengths=lengths, segments=segments, **shapes)
 
-    def _with_segments(self, change: Callable[[list[Any]], list[Any]]) -> ColumnProfile:
-        changed = {by: {value: change(one) for value, one in found.items()} for by, found in self.segments.items()}
+    def _with_segments(self, change: Callable[[SegmentProfile], SegmentProfile]) -> ColumnProfile:
+        changed = {
+            by: {value: str(change(SegmentProfile.of(one))) for value, one in found.items()}
+            for by, found in self.segments.items()
+        }
         return replace(self, segments=changed)
 
 

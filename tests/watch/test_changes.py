@@ -176,6 +176,20 @@ def test_one_of_many_values_that_is_gone():
     assert found.message.startswith("shop: 'shop 25' is gone")
 
 
+def test_weekly_batches_of_the_same_stations():
+    def week(number, factor=1, stations=range(40)):
+        chance, days = random.Random(number), [at(7 * number - back) for back in range(1, 8)]
+        rows = [(f"s{n}", day.month, day.day, factor * chance.gauss(1.1**n, 0.05)) for n in stations for day in days]
+        return profiled(
+            7 * number, dict(zip(["station", "month", "day", "level"], zip(*rows, strict=True), strict=True))
+        )
+
+    past = [week(number) for number in range(16)]
+    assert alarms(past, start=11) == {}
+    assert [one.label for one in changes_after(past, week(16, factor=1.2))] == ["level (mean)"]
+    assert changes_after(past, week(16, stations=range(1, 40)))[0].message.startswith("station: 's0' is gone")
+
+
 @pytest.mark.parametrize(("days", "marked"), [(1, 1), (4, 1), (10, 1), (10, 10)])
 def test_after_an_acceptance_the_old_values_are_a_change_and_others_keep_their_baseline(month, days, marked):
     def in_cents(day):

@@ -8,6 +8,7 @@ import pytest
 from pyarrow import parquet
 
 from airflow_dq import Halted, SuiteError, check, split
+from airflow_dq._ui import measures
 from airflow_dq.history import History
 from tests import manual
 from tests.helpers import suite
@@ -170,3 +171,26 @@ def test_a_change_halts_a_gate_and_its_values_stay_out_of_logs_and_xcom(airflow,
     assert "games" not in f"{told} {run.log} {run.xcoms}"
     with open(run.returned("g.check")["report_path"]) as full:
         assert "'games' is gone" in json.load(full)["changes"][0]["message"]
+
+
+def test_the_charts_of_a_segment_and_of_whole_rows(sail, history):
+    today = changed_where(orders(30), "games", "email", lambda v: None)
+    check(
+        frame(sail, {name: values + values[:90] for name, values in today.items()}), WATCH, history=history, now=at(30)
+    )
+    entries = history._store.entries(last=31, reports=True)
+
+    def titles(column, shows_values):
+        profiles = {
+            number: measures.Profiled(profile.rows, profile.columns[column], len(profile.columns), "")
+            for number, profile in history._store.profiles(entries)
+        }
+        changes = [(entries[-1], change) for change in entries[-1].report.changes if change.column == column]
+        return [
+            chart.title for chart in measures.of_column(entries[:25], entries[25:], profiles, changes, shows_values)
+        ]
+
+    assert titles("*", False) == ["Share of rows that occur more than once"]
+    assert set(titles("email", True)) - set(titles("email", False)) == {
+        "Share of missing values where category = games"
+    }

@@ -9,11 +9,12 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from airflow_dq._core.plan import is_private
-from airflow_dq._core.profile import ColumnProfile
+from airflow_dq._core.profile import ColumnProfile, SegmentProfile
 from airflow_dq._engine.watch import summaries
 from airflow_dq._engine.watch.sample import Cells
 
-_MAX_SPLITTERS = 5
+_MAX_SPLITTERS, _MAX_WIDE_SPLITTERS = 8, 4
+_WIDE = 10  # segments
 _MAX_SEGMENTS, _MAX_SUMMARIES = 60, 2_000  # there is a summary for each column in each segment
 _LEAST_ROWS, _LEAST_SHARE = 10, 0.01
 _LEAST_COVERED, _LEAST_COVERED_BY_NUMBERS = 0.3, 0.9  # of the rows, by a splitter's segments
@@ -35,6 +36,8 @@ def choose(
         if len(split) == min(_MAX_SPLITTERS, room // 4):
             break
         values = [] if is_private(name, private) else _common_values(name, found[name], len(cells[name]))
+        if len(values) > _WIDE and sum(len(other) > _WIDE for other in split.values()) == _MAX_WIDE_SPLITTERS:
+            continue
         segments = _rows_of(values, cells[name], kinds[name]) if values else {}
         # A code and its name make the same segments.
         if segments and all(sorted(segments.values()) != sorted(other.values()) for other in split.values()):
@@ -74,26 +77,24 @@ def _rows_of(values: list[str], cells: Cells, kind: str) -> dict[str, list[int]]
 
 def of_column(
     name: str, cells: Cells, read: Callable[[str], float | None] | None, split: Split
-) -> dict[str, dict[str, list[Any]]]:
+) -> dict[str, dict[str, str]]:
     """`read` gives the number or the lag of a cell, in a column that has those."""
     distinct = set(cells) if split else set()
     missing = {cell for cell in distinct if cell is None or not cell.strip() or cell in _NOT_NUMBERS}
     numbers = {cell: number for cell in distinct - missing if read and cell and (number := read(cell)) is not None}
     return {
-        by: {value: _summary([cells[row] for row in rows], missing, numbers) for value, rows in segments.items()}
+        by: {value: str(_summary([cells[row] for row in rows], missing, numbers)) for value, rows in segments.items()}
         for by, segments in split.items()
         if by != name
     }
 
 
-def _summary(cells: Cells, missing: Collection[str | None], numbers: Mapping[Any, float]) -> list[Any]:
-    """The fields of a `SegmentProfile`."""
+def _summary(cells: Cells, missing: Collection[str | None], numbers: Mapping[Any, float]) -> SegmentProfile:
     counts = Counter(cells)
     absent = sum(counts.pop(cell, 0) for cell in missing)
-    counted = [len(cells), absent, max(counts.values(), default=0)]
+    counted = len(cells), absent, max(counts.values(), default=0)
     ordered = sorted([numbers[cell] for cell in cells if cell in numbers]) if numbers else []
     if not ordered:
-        return counted
-    figures = [ordered[len(ordered) // 2], *summaries.mean_and_deviation(ordered)]
-    short = [int(figure) if abs(figure) < 1e15 and figure == int(figure) else figure for figure in figures]
-    return [*counted, bisect_left(ordered, 0), *short]
+        return SegmentProfile(*counted)
+    mean, deviation = summaries.mean_and_deviation(ordered)
+    return SegmentProfile(*counted, bisect_left(ordered, 0), ordered[len(ordered) // 2], mean, deviation)

@@ -84,10 +84,10 @@ def mean_and_deviation(ordered: list[float]) -> list[float]:
     """The outer 5% at each end are pulled in, so that a few huge values move neither."""
     outer = math.ceil(len(ordered) / 20) if len(ordered) > 2 else 0
     inner = ordered[outer : len(ordered) - outer]
-    scale = max(-inner[0], inner[-1]) or 1  # squares could overflow
+    scale = max(-inner[0], inner[-1]) or 1  # a sum could overflow
     values = [value / scale for value in (*inner, *[inner[0], inner[-1]] * outer)]
     mean = math.fsum(values) / len(values)
-    deviation = math.sqrt(math.fsum([(value - mean) ** 2 for value in values]) / len(values))
+    deviation = math.dist(values, [mean] * len(values)) / math.sqrt(len(values))
     digits = 3 - math.floor(math.log10(deviation)) if deviation > 1e-12 else 15
     return [float(f"{mean * scale:.{digits}g}"), float(f"{deviation * scale:.3g}")]
 

@@ -8,8 +8,7 @@ from datetime import datetime, timedelta
 from airflow_dq.history._watch.series import Seen
 
 _TOKEN = re.compile(r"\d{1,9}|[^\W\d_]+")
-_MAX_VALUES = 2  # a batch may span midnight
-_NEAR = [timedelta(days) for days in (-2, -1, 0, 1)]
+_WEEK = 7
 
 
 def _month_before(day: datetime) -> datetime:
@@ -44,10 +43,10 @@ def _of_days(number: int, day: datetime) -> Iterator[tuple[Hashable, int]]:
         yield ("week", start), number - (day.toordinal() - start) // 7
 
 
-def _meanings(token: str, at: datetime, has_days: bool) -> set[Hashable]:
+def _meanings(token: str, days: list[datetime], has_days: bool) -> set[Hashable]:
     """The token itself is among them, for a part that never changes."""
     found: set[Hashable] = {token}
-    for day in (at + offset for offset in _NEAR):
+    for day in days:
         if token.isdecimal():
             found.update(_of_periods(int(token), day), _of_days(int(token), day) if has_days else ())
         else:
@@ -65,15 +64,19 @@ def _values(seen: Seen) -> list[str]:
 
 def follows_calendar(series: Sequence[Seen]) -> bool:
     """Whether each part of its values has meant the same in every check, as the 2026 and the 1 of 2026-Q1 do."""
-    if any(seen.column.distinct > _MAX_VALUES or not _values(seen) for seen in series):
+    span = min(max(round((series[-1].at - series[0].at) / timedelta(len(series) - 1)), 1), 31)  # a batch's days
+    most = span + 1 if span <= _WEEK else 2
+    if any(seen.column.distinct > most or not _values(seen) for seen in series):
         return False
     if len({frozenset(_values(seen)) for seen in series}) == 1:
         return False
     shared: list[set[Hashable]] = []
     for seen in reversed(series):
+        days = [seen.at + timedelta(offset) for offset in range(-span - 1, span + 1)]
+        # A date that names the day is judged by its lag, which shows when it is late.
+        has_days = span <= _WEEK and not seen.column.lags
         for value in _values(seen):
-            # A date that names the day is judged by its lag, which shows when it is late.
-            parts = [_meanings(token, seen.at, not seen.column.lags) for token in _TOKEN.findall(value)]
+            parts = [_meanings(token, days, has_days) for token in _TOKEN.findall(value)]
             if not parts or len(parts) != len(shared or parts):
                 return False
             shared = [own & other for own, other in zip(parts, shared or parts, strict=True)]

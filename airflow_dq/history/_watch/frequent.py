@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from airflow_dq._core.report import Change
 from airflow_dq.history import _shares, _wording
-from airflow_dq.history._forecasts import WINDOW
+from airflow_dq.history._forecasts import LEAST_RUNS, WINDOW
 from airflow_dq.history._shares import Share
 from airflow_dq.history._watch.series import LEAST_SHARE, Found, Seen, Series
 
@@ -71,6 +71,9 @@ def _shifts(series: Series, listing: str) -> Iterator[_Shift]:
     latest = {value for group in series.landmarks for value in _listed(group[-1], listing)}
     for value in sorted({*listed, *latest}):
         today = _at_most(listing, value, series.now)
+        if not today.part and average[value] >= LEAST_SHARE and _is_fixed(value, series, listing):
+            yield _Shift(value, 0, average[value], False, False)
+            continue
         may_rise = value in listed and today.value >= LEAST_SHARE
         for rises in [True] * may_rise + [False] * (average[value] >= LEAST_SHARE):
             usual = series.jump(partial(_at_most if rises else _at_least, listing, value), today=today)
@@ -93,6 +96,13 @@ def _average_shares(past: Sequence[Seen], listing: str) -> Counter[str]:
         for value, count in _listed(seen, listing).items():
             average[value] += count * weight  # type: ignore[assignment]
     return average
+
+
+def _is_fixed(value: str, series: Series, listing: str) -> bool:
+    """As a station is that sends as many rows in each check. Chance does not leave that out, however few they are."""
+    counts = [_listed(seen, listing).get(value, 0) for seen in series.past[-WINDOW:]]
+    is_whole = series.now.present > 0.8 * series.past[-1].present
+    return is_whole and len(counts) >= 2 * LEAST_RUNS and min(counts) >= max(3, 0.8 * max(counts))
 
 
 def _is_regular(value: str, series: Series, listing: str) -> bool:

@@ -58,7 +58,9 @@ def is_rescaled(now: Centre, usual: Centre, least: float, sigmas: float) -> bool
     is_near_zero = abs(usual.mean) < 0.7 * usual.deviation or abs(usual.median) < 0.4 * usual.deviation
     if is_near_zero or now.rows < _LEAST_ROWS:  # a ratio then says little
         return min(abs(mean), abs(middle), abs(spread)) > math.log(_GROSS_RATIO)
-    chance = sigmas * usual.deviation / math.sqrt(now.rows - _LEAST_ROWS / 2) / abs(usual.mean)
+    # As many rows as usual are likely the same stations or shops, and those are steadier than a random sample.
+    is_panel = abs(now.rows - usual.rows) <= usual.rows / 50
+    chance = (2 if is_panel else sigmas) * usual.deviation / math.sqrt(now.rows - _LEAST_ROWS / 2) / abs(usual.mean)
     if abs(mean) > math.log(_CLEAR_RATIO):  # a unit may have another zero too, as degrees do
         return abs(mean) > chance and spread / mean > 0.2 and middle / mean < 1.5
     return abs(mean) > chance and 0.6 < spread / mean < 1.5 and middle / mean < 1.8

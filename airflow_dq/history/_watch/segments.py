@@ -17,7 +17,7 @@ from airflow_dq.history._amounts import Scale
 from airflow_dq.history._bands import Band
 from airflow_dq.history._forecasts import LEAST_RUNS
 from airflow_dq.history._shares import Share
-from airflow_dq.history._watch import means
+from airflow_dq.history._watch import calendar_columns, means
 from airflow_dq.history._watch.series import LEAST_HOURS, Found, Seen, Series
 
 SHARES = {"missing": "missing values", "negative": "negative values", "commonest": "the commonest value"}
@@ -35,7 +35,7 @@ class Segment(NamedTuple):
     value: str
 
     def of(self, seen: Seen) -> SegmentProfile:
-        return SegmentProfile(*seen.column.segments[self.by][self.value])
+        return seen.column.segment(self.by, self.value)
 
     def is_in(self, seen: Seen) -> bool:
         return self.value in seen.column.segments.get(self.by, ())
@@ -61,7 +61,7 @@ def of_column(column: Series, changed: Collection[str]) -> Found | None:
     """`changed` are the columns that changed as a whole. Their values may no longer mean the same rows."""
     splits = {by: values for by, values in column.now.column.segments.items() if by not in changed}
     shifts = [shift for by in splits for value in splits[by] for shift in _shifts(column, Segment(by, value))]
-    if not shifts:
+    if not shifts or calendar_columns.follows_calendar([*column.past, column.now]):
         return None
     _, segment, measure, value, usual, words = max(shifts)
     message, named = f"where {segment.by} = {segment.value}, {words}", {"column": segment.by, "value": segment.value}
