@@ -3,11 +3,9 @@
 from datetime import timedelta
 
 import pytest
-import sqlalchemy
 
 from airflow_dq import check
 from airflow_dq.history import History, _acceptances
-from airflow_dq.history._schema import ACCEPTANCES
 from tests.helpers import suite
 from tests.history.test_store import FILLED, START, record, url, usual  # noqa: F401  (a fixture)
 
@@ -36,9 +34,8 @@ def test_an_accepted_row_count_is_normal_at_once(tmp_path):
 def test_accepting_a_check_does_not_make_a_rules_own_halts_usual(tmp_path):
     rule, history = FILLED | {"action": "halt"}, usual(tmp_path / "h.db")
     assert {record(history, day, 900, rule=rule).verdict for day in range(10, 30)} == {"halt"}
-    accept(history)
-    with history._store.transaction() as connection:
-        connection.execute(sqlalchemy.update(ACCEPTANCES).values(rules=[]))
+    halted = _acceptances.Offer(history._store.entries(last=20), [_acceptances.Moved("rows")])
+    _acceptances.accept(history._store, halted, "ops", None)
     assert record(history, 30, 500, rule=rule).rules[0].baseline == 0.001
 
 
