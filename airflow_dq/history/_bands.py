@@ -52,11 +52,9 @@ def sigmas_for(measures: int) -> float:
     return -NormalDist().inv_cdf(_FALSE_ALARMS / (2 * max(measures, 100)))
 
 
-def departure(
-    past: Sequence[Reading], now: Reading, sigmas: float, noise: float = 0, learning: Learning = READILY
-) -> Band | None:
+def departure(past: Sequence[Reading], now: Reading, sigmas: float) -> Band | None:
     """The band that the reading has left, or None."""
-    found = band(past, now, sigmas, noise, learning)
+    found = band(past, now, sigmas)
     return None if found.holds(now.value) else found
 
 

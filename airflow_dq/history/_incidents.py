@@ -24,7 +24,8 @@ def expected_rate(past: Sequence[Share], now: Share, sigmas: float) -> Band:
     usual, seen = found.usual, sum(past[peer].rows for peer in found.peers)
     chance = _shares.edge(usual, 1, lambda rate: _shares.is_beyond_chance(rate, now.rows, usual, sigmas, seen))
     # After a stormy month the band is wide. A rate beyond all doubt counts whatever the band.
-    large, extreme = min(2 * usual, usual + 0.1), max(3 * usual, usual + 0.1)
+    known = max(usual, _shares.last_accepted(past))
+    large, extreme = min(2 * usual, usual + 0.1), max(3 * known, known + 0.1)
     return found._replace(low=0, high=min(max(chance, large, min(found.high, extreme)), 1))
 
 

@@ -56,12 +56,17 @@ def expected(past: Sequence[Share], now: Share, sigmas: float, least: float, lea
     return found.including(edge(found.usual, 0, is_far), edge(found.usual, 1, is_far))
 
 
-def jump(past: Sequence[Share], now: Share, sigmas: float, least: float, learning: Learning = READILY) -> float | None:
+def jump(past: Sequence[Share], now: Share, sigmas: float, least: float) -> float | None:
     """The usual share, if this one is not as `expected`."""
-    found = band(past, now, sigmas, learning)
+    found = band(past, now, sigmas)
     seen = sum(past[peer].rows for peer in found.peers)
     is_far = not found.holds(now.value) and differs(now.value, now.rows, found.usual, sigmas, least, seen)
     return found.usual if is_far else None
+
+
+def last_accepted(past: Sequence[Share]) -> float:
+    """A wide band may have held an accepted share, and so not have moved to it."""
+    return next((share.value for share in reversed(past) if share.acceptance), 0)
 
 
 def edge(near: float, far: float, is_far: Callable[[float], bool]) -> float:

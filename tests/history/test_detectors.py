@@ -144,6 +144,14 @@ def test_an_accepted_change_is_normal_and_a_return_is_not(detector, days, marks_
     assert detector(series[: 20 + days], series[20 + days]._replace(value=10_000), SIGMAS).incident
 
 
+def test_an_accepted_rate_is_normal_after_a_stormy_past_too():
+    *past, now = (
+        Share(MONDAY + timedelta(n), bad, 1000) for n, bad in enumerate([1, 90, 5, 60, 30, 2, 80, 20, 300, 300])
+    )
+    accepted = [*past[:-1], past[-1]._replace(acceptance=1)]
+    assert [_incidents.rate(one, now, SIGMAS).incident for one in (past, accepted)] == [True, False]
+
+
 def test_the_repair_of_a_fault_that_became_normal_is_no_incident():
     values = [value * (5 if 20 <= day < 30 or day == 34 else 1) for day, value in enumerate(noisy(36))]
     assert incidents(_incidents.volume, readings(values)) == [*range(20, 27), 34]

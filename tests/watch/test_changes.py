@@ -157,6 +157,17 @@ def test_stormy_days_do_not_hide_the_next_fault(month):
     assert [one.label for one in changes_after(past, profiled(30, orders(30, nulls=0.12)))] == ["email (null_share)"]
 
 
+def test_a_short_and_stormy_past_does_not_hide_a_third_of_the_values():
+    past = [profiled(day, orders(day, nulls=n / 100)) for day, n in enumerate([1, 3, 7, 2, 51, 57, 1, 9, 2])]
+    assert [one.label for one in changes_after(past, profiled(9, orders(9, nulls=0.33)))] == ["email (null_share)"]
+
+
+def test_an_old_name_that_returns_after_an_acceptance(month):
+    renamed = [changed(orders(day), "category", lambda v: v.replace("games", "play")) for day in range(30, 38)]
+    past = month + [profiled(30 + n, columns)._replace(acceptance=1) for n, columns in enumerate(renamed)]
+    assert "category (frequent_value)" in [one.label for one in changes_after(past, profiled(38, orders(38)))]
+
+
 def test_nulls_in_one_column_stand_out_where_storms_empty_several():
     def flights(day, lost=0):
         cancelled = [5, 10, 120, 8, 60][day % 5]

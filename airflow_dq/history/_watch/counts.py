@@ -34,6 +34,7 @@ SHARES = {
 MISSING = ("null", "blank", "nan")  # these are faults, so neither a slow rise nor a rare day is learnt
 REPEATS = ("repeated", "nearly_repeated")
 _OF_MISSING = Learning(often=1 / 6, tail=0, weeks=2)
+_FAR = 0.15
 _LEAST_ROUNDED, _LEAST_DISTINCT = 0.15, 20
 _WHOLE_UNITS = {60: "whole minutes", 3600: "whole hours", 86_400: "whole days"}
 
@@ -53,6 +54,12 @@ def _learning(count: str) -> Learning:
 def expected(count: str, series: Series) -> Band:
     past, now = [share_of(count, seen) for seen in series.past], share_of(count, series.now)
     band = _shares.expected(past, now, series.sigmas, LEAST_SHARE, _learning(count))
+    if count in MISSING:
+        # A short or stormy past makes a wide band. A share far beyond all but its few worst days counts anyway.
+        ordinary = sorted(share.value for share in past)[-1 - max(2, len(past) // 6)]
+        often = max(band.usual, ordinary, _shares.last_accepted(past))
+        sure = _shares.edge(often, 1, lambda share: _shares.differs(share, now.rows, often, series.sigmas, _FAR))
+        return band._replace(high=min(band.high, max(3 * often, sure)))
     if count in REPEATS:
         return band._replace(low=0, high=max(band.high, _by_chance(series, band.usual)))
     return band._replace(low=0) if count == "lone_null" else band
@@ -69,9 +76,9 @@ def of_shares(column: Series) -> Iterator[Found]:
         if not (series := column.where(partial(has, count))):
             continue
         read = partial(share_of, count)
-        share, usual, verb = read(series.now), series.jump(read, LEAST_SHARE, _learning(count)), None
-        if usual is not None and expected(count, series).holds(share.value):
-            usual = None
+        share, usual, verb = read(series.now), None, None
+        if series.may_have_jumped(read) and not (band := expected(count, series)).holds(share.value):
+            usual = band.usual
         if usual is None and count in MISSING and share.value >= LEAST_SHARE:
             usual = _shares.creep(list(map(read, series.past)), share, series.sigmas, LEAST_SHARE, _OF_MISSING)
             verb = "crept up"

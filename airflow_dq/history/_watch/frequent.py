@@ -81,7 +81,8 @@ def _shifts(series: Series, listing: str) -> Iterator[_Shift]:
                 continue
             if min(usual, today.value) > 0 and abs(today.value - usual) < _LEAST_SHIFT:
                 continue
-            if today.value > _RARE * min(usual, average[value]) and not _outdoes_newcomers(series, listing, today):
+            is_newcomer = today.value > _RARE * min(usual, average[value]) and not _is_back(value, series, listing)
+            if is_newcomer and not _outdoes_newcomers(series, listing, today):
                 continue
             if not rises and not _is_regular(value, series, listing):
                 continue
@@ -103,6 +104,12 @@ def _is_fixed(value: str, series: Series, listing: str) -> bool:
     counts = [_listed(seen, listing).get(value, 0) for seen in series.past[-WINDOW:]]
     is_whole = series.now.present > 0.8 * series.past[-1].present
     return is_whole and len(counts) >= 2 * LEAST_RUNS and min(counts) >= max(3, 0.8 * max(counts))
+
+
+def _is_back(value: str, series: Series, listing: str) -> bool:
+    """Whether it was there in most checks, before someone accepted a change."""
+    listed = sum(value in _listed(seen, listing) for seen in series.past)
+    return 2 * listed > len(series.past) and any(seen.acceptance for seen in series.past)
 
 
 def _is_regular(value: str, series: Series, listing: str) -> bool:

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from airflow_dq._core.profile import ColumnProfile
 from airflow_dq._core.report import Change
 from airflow_dq.history import _bands, _shares
-from airflow_dq.history._bands import READILY, Learning
 from airflow_dq.history._forecasts import LEAST_RUNS, Reading
 from airflow_dq.history._shares import Share
 
@@ -64,16 +63,16 @@ class Series:
         """Cheap forecasts. A measure that is near them all needs no band."""
         return {median(map(read, group)) for group in self.landmarks}
 
+    def may_have_jumped(
+        self, read: Callable[[Seen], Share], least: float = LEAST_SHARE, today: Share | None = None
+    ) -> bool:
+        now, rough = today or read(self.now), self.rough(lambda seen: read(seen).value)
+        return any(_shares.differs(now.value, now.rows, usual, self.sigmas, least) for usual in rough)
+
     def jump(
-        self,
-        read: Callable[[Seen], Share],
-        least: float = LEAST_SHARE,
-        learning: Learning = READILY,
-        today: Share | None = None,
+        self, read: Callable[[Seen], Share], least: float = LEAST_SHARE, today: Share | None = None
     ) -> float | None:
         """The usual share, if today's has left it."""
-        now = today or read(self.now)
-        rough = self.rough(lambda seen: read(seen).value)
-        if not any(_shares.differs(now.value, now.rows, usual, self.sigmas, least) for usual in rough):
+        if not self.may_have_jumped(read, least, today):
             return None
-        return _shares.jump([read(seen) for seen in self.past], now, self.sigmas, least, learning)
+        return _shares.jump([read(seen) for seen in self.past], today or read(self.now), self.sigmas, least)
