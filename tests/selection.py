@@ -1,4 +1,4 @@
-"""Which tests `--quick` and `--without-long` run, and in which order the workers get the files. Neither needs a list of tests."""
+"""Which tests `--quick` and `--without-long` run, and in which order the workers get the files."""
 
 import inspect
 from types import ModuleType

@@ -9,8 +9,9 @@ import sqlalchemy as sa
 
 from airflow_dq._compat import conf
 from airflow_dq._launch import connections
+from airflow_dq.history._database import HistoryError
 from airflow_dq.history._entries import Origin
-from airflow_dq.history._store import HistoryError, HistoryStore
+from airflow_dq.history._store import HistoryStore
 
 
 def configured() -> HistoryStore:

@@ -13,7 +13,8 @@ from pyspark.sql import DataFrame
 
 from airflow_dq import _display, _pipeline
 from airflow_dq._core import policy
-from airflow_dq._core.report import Halted
+from airflow_dq._core.jobs import Destination, Published
+from airflow_dq._core.report import ERROR, Halted
 from airflow_dq._core.totals import Totals
 from airflow_dq._inline import surroundings
 from airflow_dq._inline.frames import GIVEN, FrameRunner, Split
@@ -92,7 +93,7 @@ class InlineGate:
                     _log.warning("%s: %s", outcome, cause)
         try:
             if writing.locations:
-                published = _pipeline.publish(runner, checked, writing, run.history)
+                published = self._publish(runner, checked, writing)
                 for line in _display.publish_warnings(published, writing, report, names_partitions=False):
                     _log.warning("%s", line)
             result = runner.split(checked)
@@ -103,6 +104,15 @@ class InlineGate:
             raise self.task.without_retries(halt) if self.task else halt from None
         on_verdict(totals)
         return result
+
+    def _publish(self, runner: FrameRunner, checked: _pipeline.Checked, writing: Destination) -> Published:
+        try:
+            return _pipeline.publish(runner, checked, writing, self._run.history)
+        except Exception as error:
+            if self.task and not isinstance(error, Halted):
+                cause = _pipeline.cause_of_failed_publish(error)
+                self.task.alert_if_it_fails(replace(checked.report, verdict=ERROR, escalation=cause))
+            raise
 
     def idle_totals(self, no_rows: DataFrame) -> Totals:
         """The report of no batch at all. Raise `SuiteError` if a rule does not fit the columns."""

@@ -76,7 +76,9 @@ class Visitor:
         return None if self.may_edit_all(store.dag_ids(suite=entry.suite)) else entry.dag_id
 
     def may_end(self, store: HistoryStore, waiver: Waiver) -> bool:
-        return self.may_edit_all([waiver.dag_id] if waiver.dag_id else store.dag_ids(suite=waiver.suite) or [None])
+        if waiver.dag_id:
+            return self.may_edit(waiver.dag_id)
+        return self.may_edit(None) or self.may_edit_all(store.dag_ids(suite=waiver.suite) or [None])
 
     def _may(self, method: Literal["GET", "PUT"], entity: DagAccessEntity | None, dag_id: str | None) -> bool:
         if (method, entity, dag_id) not in self._answers:

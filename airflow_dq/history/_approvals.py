@@ -8,9 +8,10 @@ import sqlalchemy as sa
 
 from airflow_dq._core.report import Report
 from airflow_dq.history import _slices
+from airflow_dq.history._database import HistoryError
 from airflow_dq.history._entries import Entry, Point
 from airflow_dq.history._schema import APPROVALS, CHECKS
-from airflow_dq.history._store import HistoryError, HistoryStore
+from airflow_dq.history._store import HistoryStore
 
 APPROVED, REJECTED, UNANSWERED = "approved", "rejected", "unanswered"
 

@@ -77,22 +77,26 @@ def test_no_verdict_is_recorded_and_alerts_once(airflow, tmp_path, source, cause
 
 def test_a_function_with_expectations_alerts_through_its_branch_and_keeps_a_halts_report(airflow, tmp_path):
     body = f"""{TELL}
-from airflow_dq import expect_or_fail
+from airflow_dq import expect_or_drop, expect_or_fail
 from airflow_dq._launch.sessions import session
 
-def job(name, condition):
+def job(name, condition, expect=expect_or_fail, **options):
     @task(task_id=name)
     def checked():
         with session("sail", {{}}) as spark:
-            expect_or_fail(name, condition)(lambda: spark.range(3))()
+            expect(name, condition, **options)(lambda: spark.range(3))()
     checked() >> PolicyBranchOperator(task_id=f"after_{{name}}", check_task_id=name, notifiers=notifiers)
 
 job("broken", "absent > 0")
 job("halting", "id > 0")
+job("unwritten", "id > 0", expect_or_drop, quarantine=f"{{HERE}}/taken")
 """
+    (tmp_path / "taken").mkdir()
+    (tmp_path / "taken/notes.docx").write_text("not ours")
     assert airflow.run(body, HERE=tmp_path).state == "failed"
-    assert [alert[:2] for alert in told(tmp_path)] == [["others", "error"]]
+    assert [alert[:2] for alert in told(tmp_path)] == [["others", "error"]] * 2
     entries = {entry.task_id: entry for entry in airflow.history._store.entries(last=9)}
+    assert entries["unwritten"].error.startswith("The publish failed: ")
     assert entries["broken"].verdict == "error"
     with open(entries["halting"].report_path) as report:
         assert json.load(report)["rules"][0]["records"][0]["values"] == {"id": 0}

@@ -16,15 +16,14 @@ def card(site, checked):
     return site.text("/check", id=checked.entry).partition("This check Source")[0]
 
 
-def ours(airflow, body, **names):
-    file = airflow.write(body, **names)
-    file = file.rename(file.with_name("ours.py"))
-    file.write_text(re.sub(r"DAG\('dag_\w+", "DAG('ours", file.read_text()))
-    return airflow.load(file)
+def visible_dag(site, airflow, body, folder):
+    write_rows(folder / "in.parquet", [(1, 5, "mon")])
+    dag = airflow.load(airflow.write(body, RULE=RULE, HERE=folder))
+    site.other_dags = [dag.dag_id]
+    return dag
 
 
 def test_a_failed_publish_shows_its_cause_and_its_own_log(site, airflow, tmp_path):
-    write_rows(tmp_path / "in.parquet", [(1, 5, "mon")])
     body = """
     def fail(context):
         raise OSError("a row's value")
@@ -33,38 +32,39 @@ def test_a_failed_publish_shows_its_cause_and_its_own_log(site, airflow, tmp_pat
         notifiers={"error": lambda context: print("ALERT", context["dq_summary"])})
     dag.get_task("g.publish")._pre_execute_hook = fail
     """
-    run = airflow.test(ours(airflow, body, RULE=RULE, HERE=tmp_path))
+    run = airflow.test(visible_dag(site, airflow, body, tmp_path))
     (entry,) = site.store.entries(last=9)
     assert (run.state, run.log.count("ALERT Data quality error")) == ("failed", 1)
-    page = site.get("/run", dag_id="ours", run_id=entry.run_id).text
-    assert re.search(r'with OSError\. See its log\. <a class="airflow" href="[^"]*/tasks/g\.publish"', page)
+    page = site.get("/run", dag_id=entry.dag_id, run_id=entry.run_id).text
+    assert re.search(
+        r'publish failed[\w ]*\. See its log\. <a class="airflow" href="[^"]*/tasks/g\.publish"', page
+    )
     assert "a row&#39;s value" not in page
-    assert "not published s , " in site.text("/dag", dag_id="ours").partition("Needs attention")[2]
+    assert "not published s , " in site.text("/dag", dag_id=entry.dag_id).partition("Needs attention")[2]
 
 
 def test_a_run_that_ends_before_its_check_or_its_publish_says_so(site, airflow, tmp_path):
-    write_rows(tmp_path / "in.parquet", [(1, 5, "mon")])
     body = """
     quality_gate("g", suite={"name": "s", "rules": [RULE]}, source=f"{HERE}/in.parquet", target=f"{HERE}/out",
         mode="append", discard=True, **ENGINE)
     for day, name in enumerate(["check", "publish"], 1):
-        PythonOperator(task_id=f"before_{name}", op_args=[day],
-            python_callable=lambda day, logical_date: 1 / (logical_date.day - day)) >> dag.get_task(f"g.{name}")
+        PythonOperator(task_id=f"before_{name}", op_args=[day, "{{ ds }}"],
+            python_callable=lambda failing, date: 1 / (int(date[-2:]) - failing)) >> dag.get_task(f"g.{name}")
     """
-    dag, days = ours(airflow, body, RULE=RULE, HERE=tmp_path), [datetime(2026, 3, n, tzinfo=UTC) for n in (1, 2)]
+    dag, days = visible_dag(site, airflow, body, tmp_path), [datetime(2026, 3, n, tzinfo=UTC) for n in (1, 2)]
     texts = []
     for day in days:
         airflow.test(dag, logical_date=day)
-        texts.append(site.text("/run", dag_id="ours", run_id=run_id_of(day)))
+        texts.append(site.text("/run", dag_id=dag.dag_id, run_id=run_id_of(dag, day)))
     assert "none will come. Failed: before_check" in texts[0]
     assert "Not published" in texts[1]
     assert "The run ended before its publish. Failed: before_publish" in texts[1]
 
 
-def run_id_of(day):
+def run_id_of(dag, day):
     from airflow.models.dagrun import DagRun
 
-    return next(run.run_id for run in DagRun.find(dag_id="ours") if run.logical_date == day)
+    return next(run.run_id for run in DagRun.find(dag_id=dag.dag_id) if run.logical_date == day)
 
 
 def test_the_command_on_a_halts_page_runs_as_it_is(site, cli, tmp_path, monkeypatch):
