@@ -83,4 +83,7 @@ def _undo(store: "HistoryStore", tables: "list[Entry]", user: str) -> list[str]:
     if not (standing and _acceptances.undo(store, standing[0], user)):
         return ["Nothing to undo: there is no acceptance, or the last one is undone already."]
     (undone,) = standing
-    return [f"{undone.suite} on {undone.dataset}: undone that {next(_decisions.of_acceptance(undone))}"]
+    return [
+        f"{undone.suite} on {undone.dataset}: undone that {next(_decisions.of_acceptance(undone))}",
+        "Checks that ran meanwhile keep their verdicts until you run them again.",
+    ]

@@ -84,7 +84,7 @@ def _show(console: Console, store: "HistoryStore", table: "_states.Table", last:
     if load := table.last_load:
         say(f"Last load: {amount(load.rows_kept or 0, 'row')} into {load.target}, on {_display.time(load.at)}")
     if judged := [entry for entry in entries if entry.verdict != ERROR]:
-        console.print(_table(judged))
+        console.print(_table(judged, _states.worst_of_last_date(judged)))
     for change in newest.report.changes if (newest := store.entry(table.newest.id)) else []:
         say(("change ", "red"), change.message)
     for decision in _decisions.of(store, table.suite, table.dataset)[-last:]:
@@ -116,8 +116,7 @@ def existing(url: str | None) -> "HistoryStore":
     return store
 
 
-def _table(entries: "list[Entry]") -> Table:
-    newest = entries[-1]
+def _table(entries: "list[Entry]", newest: "Entry") -> Table:
     table = Table(
         "Rule", "Over time", "Latest", "Usual", "Incidents", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False
     )
@@ -127,7 +126,7 @@ def _table(entries: "list[Entry]") -> Table:
     for rule in newest.counts:
         points = [entry.point(rule) for entry in entries]
         rates = [(point.rate, point.incident) if point else (None, False) for point in points]
-        if point := points[-1]:
+        if point := newest.point(rule):
             latest = point.outcome if point.tolerated is None else _display.share(point.rate)
             usual = _display.baseline(point.baseline, whole_table=point.tolerated is None)
             incidents = str(sum(incident for _, incident in rates))

@@ -30,6 +30,7 @@ class Check:
     why_no_values: str  # empty if the report has them
     events: list[Event]
     holdings: list[_events.Holding]
+    source_read_by: Entry | None  # a later check that found other rows in the same place
     held_by: list[Entry]  # the tables that load with this one, and that have halted
     waiting_dags: list[str]
     request: _approvals.Request | None
@@ -50,6 +51,10 @@ class Check:
     @property
     def failures(self) -> list[Event]:
         return _events.open_failures(_events.since_last_check(self.events))
+
+    @property
+    def is_overtaken(self) -> bool:
+        return self.entry.is_undone and _states.is_overtaken(self.entry, self.table.last_load)
 
     @property
     def waived(self) -> list[str]:
@@ -101,6 +106,7 @@ def _check(store: HistoryStore, visitor: Visitor, listed: Entry) -> Check | None
         why_no_values=why_no_values,
         events=_events.of(store, entry),
         holdings=_events.holdings(store, entry, visitor.dags(store, suite=entry.suite, dataset=entry.dataset)),
+        source_read_by=_later_reader(store, entry) if entry.is_undone else None,
         held_by=held_by,
         waiting_dags=list(filter(visitor.may_see, waiting)),
         request=request,
@@ -113,6 +119,14 @@ def _check(store: HistoryStore, visitor: Visitor, listed: Entry) -> Check | None
         may_answer=bool(request and visitor.may_answer(request.dag_id)),
         scope_of_waiver=visitor.scope_of_waiver(store, entry) if may_edit else None,
     )
+
+
+def _later_reader(store: HistoryStore, entry: Entry) -> Entry | None:
+    """Only of a path, which may be replaced for each batch. A table keeps its rows."""
+    if not (entry.source and "/" in entry.source):
+        return None
+    same = {name: getattr(entry, name) for name in ("suite", "dataset", "dag_id", "task_id", "source")}
+    return next((one for one in store.entries(last=1, **same) if one.at > entry.at and one.target), None)
 
 
 def _without_values(entry: Entry) -> tuple[Report, str]:

@@ -1,6 +1,6 @@
 """Turns the history's entries into charts: of the row count, of a rule, and of a watched column's measures."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 from typing import NamedTuple
@@ -54,8 +54,17 @@ def failures(entries: Sequence[Entry], rule: str) -> int:
     return sum(bool(trouble(entry, rule)) for entry in entries)
 
 
-def of_rule(lead_in: Sequence[Entry], entries: Sequence[Entry], rule: str, with_ranges: bool = True) -> Chart:
-    """A row rule's rate of violations. Of a whole-table rule, the number that it observed or else whether it failed."""
+def of_rule(
+    lead_in: Sequence[Entry],
+    entries: Sequence[Entry],
+    rule: str,
+    acceptances: Collection[int] = (),
+    with_ranges: bool = True,
+) -> Chart:
+    """A row rule's rate of violations. Of a whole-table rule, the number that it observed or else whether it failed.
+
+    `acceptances` are those that gave this rule a new baseline.
+    """
     points = {entry.id: point for entry in [*lead_in, *entries] if (point := entry.point(rule))}
     shown = [(entry, points[entry.id]) for entry in entries if entry.id in points]
     is_rate = not shown or shown[-1][1].tolerated is not None
@@ -70,7 +79,8 @@ def of_rule(lead_in: Sequence[Entry], entries: Sequence[Entry], rule: str, with_
         same = {number: point for number, point in points.items() if point.definition == shown[-1][1].definition}
         values = {number: (value(point), point.evaluated) for number, point in same.items()}
         judge = _expected.of_rates if is_rate else partial(_expected.of_numbers, sigmas=_bands.sigmas_for(1))
-        ranges = _ranges(lead_in, entries, values, judge, {number for number in same if same[number].is_excused})
+        excused = {number for number, point in same.items() if point.is_excused or point.outcome == "halt"}
+        ranges = _ranges(lead_in, entries, values, judge, excused, acceptances)
     readings = []
     for entry, point in shown:
         note = f"{point.violations:,} of {amount(point.evaluated, 'row')}" if is_rate else ""
@@ -109,15 +119,17 @@ def _ranges(
     entries: Sequence[Entry],
     values: Mapping[int, tuple[float | None, int]],
     judge: _Judge,
-    excused: frozenset[int] | set[int] = frozenset(),
+    excused: Collection[int] = (),
+    acceptances: Collection[int] = (),
 ) -> dict[int, Range | None]:
     """`values` has each entry's value, and the number of rows that it was measured on."""
     samples = {}
     for entry in [*lead_in, *entries]:
         value, rows = values.get(entry.id, (None, 0))
         if value is not None:
-            reading = _forecasts.Reading(entry.at, value, max(rows, 1), entry.acceptance)
-            samples[entry.id] = Sample(reading, entry.is_usual and (bool(entry.acceptance) or entry.id not in excused))
+            acceptance = entry.acceptance if entry.acceptance in acceptances else None
+            reading = _forecasts.Reading(entry.at, value, max(rows, 1), acceptance)
+            samples[entry.id] = Sample(reading, entry.is_usual and (bool(acceptance) or entry.id not in excused))
     first = sum(entry.id in samples for entry in lead_in)
     return dict(zip(list(samples)[first:], judge(list(samples.values()), first), strict=True))
 

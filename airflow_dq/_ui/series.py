@@ -12,7 +12,7 @@ from airflow_dq._core.errors import suggestion
 from airflow_dq._core.report import ERROR, Report
 from airflow_dq._ui import measures, tables
 from airflow_dq._ui.access import Visitor, require_to_see
-from airflow_dq.history import _decisions, _events, _expected, _quarantines, _states
+from airflow_dq.history import _acceptances, _decisions, _events, _expected, _quarantines, _states
 from airflow_dq.history._entries import BACKFILLED, Entry, Point
 from airflow_dq.history._store import HistoryStore
 
@@ -80,7 +80,8 @@ class Series:
     def of_suite(self) -> dict[str, Any]:
         counted = [entry for entry in self.entries if entry.verdict != ERROR]
         judged = [entry for entry in counted if entry.verdict != BACKFILLED]
-        rules = self._report(judged[-1]).rules if judged else []
+        newest = _states.worst_of_last_date(judged) if judged else None
+        rules = self._report(newest).rules if newest else []
         errors = [entry for entry in self.entries if entry.verdict == ERROR]
         unrun = Counter(rule.name for entry in self._whole(errors) for rule in entry.report.rules)
         failures = {rule.name: measures.failures(judged, rule.name) + unrun[rule.name] for rule in rules}
@@ -93,7 +94,7 @@ class Series:
             "checks": [(entry, _states.of_check_in(self.table, entry, now)) for entry in reversed(self.entries)],
             "loads": loads,
             "may_accept": self.visitor.may_accept(self.store, self.suite, self.dataset),
-            "newest": judged[-1] if judged else None,
+            "newest": newest,
             "rules": rules,
             "failures": failures,
             "sparklines": {name: measures.of_rule([], judged, name, with_ranges=False) for name in drawn},
@@ -110,7 +111,8 @@ class Series:
             names = {name: None for entry in self.entries for name in entry.counts}
             raise HTTPException(404, f"No check here has a rule '{name}'. {suggestion(name, names, 'rules')}")
         sizes = _quarantines.sizes(self.store, self.suite, self.dataset, self.dags)
-        newest = known[-1]
+        newest = _states.worst_of_last_date(known)
+        accepted = {one.id for one in _acceptances.of(self.store, self.suite, self.dataset) if name in one.rules}
         rule, last = next(one for one in self._report(newest).rules if one.name == name), Point(*newest.counts[name])
         could_help = not last.passes or rule.action == "halt" or last.halt_above is not None
         ages = measures.of_ages(self._whole(with_rule), name) if rule.kind == "freshness" else None
@@ -120,7 +122,7 @@ class Series:
             "newest": newest,
             "may_waive": could_help and self.visitor.may_edit(newest.dag_id),
             "scope": self.visitor.scope_of_waiver(self.store, newest),
-            "chart": ages or measures.of_rule(self._lead_in, with_rule, name),
+            "chart": ages or measures.of_rule(self._lead_in, with_rule, name, accepted),
             "errors": [entry for entry in errors if any(one.name == name for one in entry.report.rules)],
             "troubled": [(entry, point) for entry in with_rule if (point := measures.trouble(entry, name))],
             "quarantined": sum(size.rules.get(name, 0) for size in sizes.values()),

@@ -57,8 +57,8 @@ class Offer(NamedTuple):
 
 
 def moved_in(entry: Entry) -> list[Moved]:
-    """What could be accepted. Nothing is in a check that would halt all the same."""
-    if entry.acceptance or not entry.incidents or other_halts(entry):
+    """What could be accepted. Nothing is in an empty batch, or in a check that would halt all the same."""
+    if entry.acceptance or not (entry.incidents and entry.rows) or other_halts(entry):
         return []
     report = entry.report
     found = [Moved("rule", rule.name) for rule in report.rules if rule.incident and not _halts_by_itself(entry, rule)]

@@ -138,8 +138,10 @@ def holdings(store: HistoryStore, entry: Entry, dags: Collection[str | None]) ->
             later = [is_load(), EVENTS.c.target == first.target, EVENTS.c.id > first.id, *of_dags(dags, EVENTS)]
             again = _newest(connection, entry, 1, *later, EVENTS.c.batch == first.batch) if first.batch else []
             load = again[0] if again else first
-            overwrite = _newest(connection, entry, 1, *later, EVENTS.c.id > load.id, EVENTS.c.mode == "overwrite")
-            found.append(Holding(load, overwrite[0] if overwrite else None, _replayed(connection, load)))
+            # Any suite may have overwritten it.
+            overwrites = sa.select(EVENTS).where(*later, EVENTS.c.id > load.id, EVENTS.c.mode == "overwrite")
+            overwrite = connection.execute(overwrites.order_by(EVENTS.c.id).limit(1)).mappings().first()
+            found.append(Holding(load, Event(**overwrite) if overwrite else None, _replayed(connection, load)))
     return found
 
 

@@ -14,7 +14,8 @@ from airflow_dq._core.profile import BatchProfile
 from airflow_dq._core.report import Change
 from airflow_dq.history import _slices
 from airflow_dq.history._entries import Point
-from airflow_dq.history._schema import CHECKS
+from airflow_dq.history._events import FAILED
+from airflow_dq.history._schema import CHECKS, EVENTS
 from airflow_dq.history._store import HistoryStore, private_marker
 
 _KINDS_WITH_FIGURES = ("aggregate", "reconciles", "freshness", "no_gaps")
@@ -30,7 +31,7 @@ def private_values(store: HistoryStore, plan: Plan) -> None:
         stale = [one for one in markers if not all(is_among(name, json.loads(one or "[]")) for name in plan.private)]
         chosen = [CHECKS.c.private.is_(None) if one is None else CHECKS.c.private == one for one in stale]
         entries = connection.execute(sa.select(CHECKS.c.id).where(own, sa.or_(sa.false(), *chosen))).scalars().all()
-    has_changed = _slices.forget_marks(store, plan)
+    has_changed = _slices.forget_marks(store, plan) | bool(entries and _forget_in_causes(store, plan))
     for start in range(0, len(entries), 100):  # other tasks may write in between
         with store.erasing() as connection:
             for number in entries[start : start + 100]:
@@ -45,6 +46,21 @@ def private_values(store: HistoryStore, plan: Plan) -> None:
         store.compact()
 
 
+def _forget_in_causes(store: HistoryStore, plan: Plan) -> bool:
+    """Of failed publishes. Return whether any had to change."""
+    failures = sa.select(EVENTS.c.id, EVENTS.c.cause).where(EVENTS.c.suite == plan.suite, EVENTS.c.kind == FAILED)
+    with store.erasing() as connection:
+        causes = [(number, cause, _error(cause, plan.private)) for number, cause in connection.execute(failures)]
+        changed = {number: cleaned for number, cause, cleaned in causes if cleaned != cause}
+        for number, cleaned in changed.items():
+            connection.execute(sa.update(EVENTS).where(EVENTS.c.id == number).values(cause=cleaned))
+    return bool(changed)
+
+
+def _error(message: str, private: Collection[str]) -> str:
+    return privacy.in_message(_LISTED_NAMES.sub("", message), private)
+
+
 def _cleaned(stored: Any, plan: Plan) -> dict[str, Any]:
     private = plan.private
     counts, document = _without_figures(stored.counts, stored.document, plan)
@@ -56,7 +72,7 @@ def _cleaned(stored: Any, plan: Plan) -> dict[str, Any]:
         document["watch"] = {**document["watch"], "message": f"Changed: {labels}"}
         document["changes"] = [{"column": change.column, "measure": change.measure} for change in changes]
         document["escalation"] = document["watch"]["message"] if was_cause else document.get("escalation")
-    error = stored.error and privacy.in_message(_LISTED_NAMES.sub("", stored.error), private)
+    error = stored.error and _error(stored.error, private)
     group_rows = {
         grouping: {**found, "keys": {} if _has_private_keys(found["keys"], private) else found["keys"]}
         for grouping, found in (stored.group_rows or {}).items()

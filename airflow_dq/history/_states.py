@@ -30,6 +30,7 @@ class Concern(NamedTuple):
     entry: Entry
     request: Request | None = None  # for an approval
     held_by: Sequence[Entry] = ()  # the halted tables that this one loads with
+    overwritten_by: Event | None = None  # a load of older data
 
 
 @dataclass(frozen=True)
@@ -110,9 +111,14 @@ def _concerns(facts: Facts, waivers: list[Waiver], now: datetime) -> Iterator[Co
         request, held_by = facts.requests.get(entry.id), facts.held_by.get(entry.id, [])
         kind = "unpublished" if held_by else of_check(entry, waivers, now, request)
         is_rejected = request is not None and request.answer == _approvals.REJECTED
-        if kind in ("halt", ERROR, "unpublished") and (entry.id in newest or not is_rejected):
+        is_settled = is_rejected or is_overtaken(entry, facts.last_load)
+        if kind in ("halt", ERROR, "unpublished") and (entry.id in newest or not is_settled):
             yield Concern(kind, entry, request, held_by)
+    load = facts.last_load
     for entry in facts.newest:
+        is_older = load and load.checked_for < entry.at and load.at > entry.ran_at and load.target == entry.target
+        if is_older and not entry.is_undone and _overwrote_for(entry, load):
+            yield Concern("unpublished", entry, overwritten_by=load)
         if entry.verdict != "halt" and has_open_incident(entry, waivers):
             yield Concern("incident", entry)
 
@@ -134,6 +140,23 @@ def of_check_in(table: Table, entry: Entry, now: datetime) -> str:
     known = (concern.kind for concern in table.concerns if concern.entry.id == entry.id and concern.kind != "overdue")
     is_publishing = any(one.id == entry.id for one in table.publishing)
     return next(known, "publishing" if is_publishing else of_check(entry, table.waivers, now))
+
+
+def worst_of_last_date(entries: Sequence[Entry]) -> Entry:
+    """`entries` has the oldest first. Several gates may check one suite for one date."""
+    last = [entry for entry in reversed(entries) if entry.at == entries[-1].at]
+    return min(last, key=lambda entry: STATES.index(entry.verdict))
+
+
+def is_overtaken(entry: Entry, last_load: Event | None) -> bool:
+    """Whether its gate has overwritten the target with later data, so that its own rows are no longer wanted."""
+    return _overwrote_for(entry, last_load) and last_load is not None and last_load.checked_for > entry.at
+
+
+def _overwrote_for(entry: Entry, load: Event | None) -> bool:
+    if load is None or load.mode != "overwrite":
+        return False
+    return load.key.rpartition("/")[0] == entry.check_key.rpartition("/")[0]  # a key ends in its date
 
 
 def has_open_incident(entry: Entry, waivers: Sequence[Waiver]) -> bool:
@@ -158,6 +181,8 @@ def causes(table: Table, concern: Concern, entry: Entry) -> list[str]:
     if concern.kind == "overdue" and table.interval:
         usual, last = span(table.interval), _display.time(table.first_ran)
         return [f"Its checks are usually at most {usual} apart. The last new data was checked on {last}"]
+    if load := concern.overwritten_by:
+        return [f"The older data of {_display.date(load.checked_for)} has overwritten it. Run this check again"]
     if concern.held_by:
         return [f"It loads with {', '.join(other.name for other in concern.held_by)}, which halted"]
     if concern.kind in ("unpublished", ERROR):

@@ -19,6 +19,8 @@ _DAY = timedelta(days=1)
 
 def by(store: HistoryStore, entry: Entry, takes_all: bool) -> None:
     """`entry` has passed, and published if it has a target. `takes_all` if it leaves nothing to earlier batches."""
+    if not (entry.rows or takes_all):  # an empty batch stands for no other
+        return
     own = [CHECKS.c[name] == getattr(entry, name) for name in ("suite", "dataset", "dag_id", "task_id", "map_index")]
     own += [CHECKS.c.id != entry.id, CHECKS.c.ran_at <= entry.ran_at, CHECKS.c.verdict != BACKFILLED]
     with store.transaction() as connection:

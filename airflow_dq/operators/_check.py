@@ -141,7 +141,9 @@ def keep_report(task: SparkTask, run: Run, checked: _pipeline.Checked, context: 
         files[DECISION_FILE] = wire.dumps(checked.decision)
     path = f"{task._work(context).keep(files)}/report.json"
     if run.history and checked.entry:
-        run.history.update(checked.entry, report_path=path, arguments=run.arguments_for(checked))
+        arguments = run.arguments_for(checked)
+        arguments = f"{arguments} --engine sail" if arguments and task.engine == "sail" else arguments
+        run.history.update(checked.entry, report_path=path, arguments=arguments)
     return path
 
 

@@ -77,14 +77,14 @@ def test_no_verdict_is_recorded_and_alerts_once(airflow, tmp_path, source, cause
 
 def test_a_function_with_expectations_alerts_through_its_branch_and_keeps_a_halts_report(airflow, tmp_path):
     body = f"""{TELL}
-from airflow_dq import expect_or_drop, expect_or_fail
+from airflow_dq import expect_or_drop, expect_or_fail, expectations
 from airflow_dq._launch.sessions import session
 
 def job(name, condition, expect=expect_or_fail, **options):
     @task(task_id=name)
     def checked():
         with session("sail", {{}}) as spark:
-            expect(name, condition, **options)(lambda: spark.range(3))()
+            expectations(**options)(expect(name, condition)(lambda: spark.range(3)))()
     checked() >> PolicyBranchOperator(task_id=f"after_{{name}}", check_task_id=name, notifiers=notifiers)
 
 job("broken", "absent > 0")

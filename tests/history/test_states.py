@@ -166,3 +166,13 @@ def as_of_revision_6(connection):
     statements += [f"ALTER TABLE dq_acceptances DROP COLUMN {name}" for name in ("undone_by", "undone_at")]
     for statement in (*statements, "UPDATE dq_alembic_version SET version_num = '6'"):
         connection.exec_driver_sql(statement)
+
+
+def test_an_old_day_of_an_overwritten_table_is_no_concern_until_it_replaces_the_newest(tmp_path):
+    gate = Gate(History(tmp_path / "h.db")._store, mode="overwrite").runs([0, 1])
+    gate.run(0, strict=1)
+    assert concerns(gate) == []
+    gate.run(0)
+    assert concerns(gate) == [("unpublished", 1)]
+    gate.run(1)
+    assert concerns(gate) == []

@@ -36,9 +36,7 @@ def test_a_failed_publish_shows_its_cause_and_its_own_log(site, airflow, tmp_pat
     (entry,) = site.store.entries(last=9)
     assert (run.state, run.log.count("ALERT Data quality error")) == ("failed", 1)
     page = site.get("/run", dag_id=entry.dag_id, run_id=entry.run_id).text
-    assert re.search(
-        r'publish failed[\w ]*\. See its log\. <a class="airflow" href="[^"]*/tasks/g\.publish"', page
-    )
+    assert re.search(r'publish failed[\w ]*\. See its log\. <a class="airflow" href="[^"]*/tasks/g\.publish"', page)
     assert "a row&#39;s value" not in page
     assert "not published s , " in site.text("/dag", dag_id=entry.dag_id).partition("Needs attention")[2]
 
@@ -154,3 +152,23 @@ def test_each_action_is_done_once_and_is_in_airflows_audit_log(site):
     assert (len(_waivers.matching(site.store)), len(_acceptances.matching(site.store))) == (1, 1)
     events = ["dq_waive", "dq_end_waiver", "dq_accept", "dq_undo_acceptance"]
     assert site.audit_log()[before:] == [(event, "editor") for event in events]
+
+
+def test_a_page_does_not_advise_a_rerun_that_would_lose_rows(site):
+    snapshots, daily = Gate(site.store, "snapshots", mode="overwrite").runs([0, 1]), Gate(site.store)
+    text = card(site, snapshots.run(0, strict=1))
+    assert ("A rerun would overwrite that" in text, "Next:" in text) == (True, False)
+    halted = daily.run(0, strict=1, source="/in/latest.csv")
+    daily.run(1, source="/in/latest.csv")
+    assert "put this batch's rows back first" in card(site, halted)
+
+
+def test_another_suites_overwrite_and_another_gates_halt_show(site):
+    appended, other = Gate(site.store).run(0), Gate(site.store, "other", mode="overwrite")
+    other.name = "orders"  # which names its target
+    other.run(0)
+    assert "no longer holds this batch: the load of other for" in card(site, appended)
+    site.other_dags = ["theirs"]
+    Gate(site.store, dag_id="theirs").run(1, strict=30)
+    Gate(site.store).run(1)
+    assert "strict 3% halt" in site.text("/suite", suite="orders", dataset="orders")

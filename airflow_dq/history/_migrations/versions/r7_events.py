@@ -33,6 +33,7 @@ def upgrade() -> None:
     )
     op.create_index("dq_events_by_check", "dq_events", ["suite", "dataset", "key"])
     op.create_index("dq_events_by_kind", "dq_events", ["suite", "dataset", "kind", "id"])
+    op.create_index("dq_events_by_target", "dq_events", ["target", "mode", "id"])
     _copy_publishes(events)
     dialect = op.get_bind().dialect
     if dialect.name != "sqlite" or (dialect.server_version_info or ()) >= (3, 35):  # an older one cannot
