@@ -20,11 +20,12 @@ class Hooks:
             self.second(*arguments)
 
 
-def state_of(task_id: str, ti: Any) -> str | None:
-    """That of a task in this instance's run, with its map index."""
+def state_of(task_id: str, ti: Any, map_index: int | None = None) -> str | None:
+    """That of a task in this instance's run. The map index is by default this instance's."""
     from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
 
-    states = RuntimeTaskInstance.get_task_states(ti.dag_id, ti.map_index, [task_id], run_ids=[ti.run_id])
+    index = ti.map_index if map_index is None else map_index
+    states = RuntimeTaskInstance.get_task_states(ti.dag_id, index, [task_id], run_ids=[ti.run_id])
     return next(iter(states.get(ti.run_id, {}).values()), None)
 
 

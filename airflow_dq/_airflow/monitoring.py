@@ -7,11 +7,14 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from airflow_dq._airflow.hooks import state_of
 from airflow_dq._compat import conf
 from airflow_dq._launch import connections
 from airflow_dq.history._database import HistoryError
 from airflow_dq.history._entries import Origin
 from airflow_dq.history._store import HistoryStore
+
+_MOST_MAPPED = 1_024  # Airflow's own default limit
 
 
 def configured() -> HistoryStore:
@@ -40,6 +43,19 @@ def entry_of(document: dict[str, Any]) -> int | None:
         "With several workers, set [dq] history_conn_id."
     )
     return None
+
+
+def forget_moved_checks(store: HistoryStore, entry: int, ti: Any) -> None:
+    """When a rerun maps over a shorter list, a source moves to a lower index. Its old entry would count twice."""
+    if ti.map_index is None or ti.map_index < 0 or not (own := store.entry(entry)):
+        return
+    same = {name: getattr(own, name) for name in ("suite", "dataset", "dag_id", "task_id", "at", "source")}
+    date = "/" + own.key.rpartition("/")[2]  # with `now`, the checks of several runs may share `at`
+    alike = [other for other in store.entries(last=_MOST_MAPPED, **same) if other.key.endswith(date)]
+    for other in sorted(alike, key=lambda one: -(one.map_index or 0)):
+        if other.id == entry or state_of(ti.task_id, ti, other.map_index) not in (None, "removed"):
+            return
+        store.forget(other.id)
 
 
 def origin(context: Any, key: str, now: datetime | None, batch: str | None) -> Origin:

@@ -141,6 +141,9 @@ def keep_report(task: SparkTask, run: Run, checked: _pipeline.Checked, context: 
         files[DECISION_FILE] = wire.dumps(checked.decision)
     path = f"{task._work(context).keep(files)}/report.json"
     if run.history and checked.entry:
+        from airflow_dq._airflow import monitoring
+
+        monitoring.forget_moved_checks(run.history, checked.entry, context["ti"])
         arguments = run.arguments_for(checked)
         arguments = f"{arguments} --engine sail" if arguments and task.engine == "sail" else arguments
         run.history.update(checked.entry, report_path=path, arguments=arguments)

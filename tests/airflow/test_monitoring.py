@@ -98,3 +98,18 @@ def test_the_history_sensor_wants_a_new_enough_verdict_of_its_choice(airflow):
     """
     run = airflow.run(body, START)
     assert (run.ran(), run.returned("passed")["rows"]) == ({"passed"}, 1000)
+
+
+def test_a_source_that_moves_up_a_mapped_list_has_one_entry(airflow, tmp_path):
+    first, second = (write_rows(tmp_path / f"{name}.parquet", [(1, 5, "mon")]) for name in "ab")
+    body = """
+    import glob
+    sources = task(lambda: sorted(glob.glob(f"{HERE}/*.parquet")), task_id="list")()
+    SparkCheckOperator.partial(task_id="check", suite=SUITE, **ENGINE).expand(source=sources)
+    """
+    rules = {"name": "s", "rules": [{"kind": "not_null", "column": "id", "action": "halt"}]}
+    dag = airflow.load(airflow.write(body, SUITE=rules, HERE=tmp_path))
+    for listed in ([first, second], [second]):
+        airflow.test(dag, logical_date=START)
+        assert [entry.source for entry in airflow.history._store.entries(last=9)] == list(map(str, listed))
+        first.unlink(missing_ok=True)
