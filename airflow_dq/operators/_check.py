@@ -145,7 +145,7 @@ def keep_report(task: SparkTask, run: Run, checked: _pipeline.Checked, context: 
 
         monitoring.forget_moved_checks(run.history, checked.entry, context["ti"])
         arguments = run.arguments_for(checked)
-        arguments = f"{arguments} --engine sail" if arguments and task.engine == "sail" else arguments
+        arguments = f"{arguments} --engine {task.engine}" if arguments and task.engine else arguments
         run.history.update(checked.entry, report_path=path, arguments=arguments)
     return path
 
