@@ -139,7 +139,7 @@ def conclude(
 def supersede(history: "HistoryStore", entry: int, takes_all: bool) -> None:
     from airflow_dq.history import _superseding
 
-    if found := history.entry(entry):
+    if found := history.entry(entry, reports=False):
         _superseding.by(history, found, takes_all)
 
 
@@ -196,16 +196,17 @@ def record_publish(
     task_id: str | None = None,
 ) -> None:
     """`task_id` is the publisher's, if that is a task of its own."""
-    if not (history and checked.entry and (entry := history.entry(checked.entry))):
+    if not (history and checked.entry and (entry := history.entry(checked.entry, reports=False))):
         return
-    from airflow_dq.history import _events, _quarantines, _released
+    from airflow_dq.history import _events, _quarantines, _released, _superseding
 
     if published.quarantined_as:
         dropped = Quarantined(published.rows_dropped, published.dropped_by_rule)
         _quarantines.published(history, entry, str(destination.quarantine), published.quarantined_as, dropped)
     _events.published(history, entry, destination, published, task_id or entry.task_id)
     overwrites = destination.mode == "overwrite" and published.target_written
-    supersede(history, entry.id, takes_all=overwrites or bool(checked.decision.check.source.incremental))
+    takes_all = overwrites or bool(checked.decision.check.source.incremental)
+    _superseding.by(history, replace(entry, batch=published.batch), takes_all)
     _released.forget_private_marks(history, checked.decision.check)
 
 
@@ -217,16 +218,20 @@ def record_failed_publish(
     from airflow_dq.history import _events
 
     with suppress(JobError):  # the first error is the one to raise
-        if (found := history.entry(entry)) and found.verdict != "halt":
+        if (found := history.entry(entry, reports=False)) and found.verdict != "halt":
             _events.failed(history, found, cause_of_failed_publish(error), task_id or found.task_id)
 
 
 def cause_of_failed_publish(error: object) -> str:
-    """Only our own errors are sure to hold no row value and no secret."""
+    return cause_of(error, "publish", prefix="The publish failed: ")
+
+
+def cause_of(error: object, step: str, prefix: str = "") -> str:
+    """Only our own errors are quoted, after `prefix`: no others are sure to hold no row value and no secret."""
     if isinstance(error, SuiteError | JobError):
-        return f"The publish failed: {error}"
+        return f"{prefix}{error}"
     kind = f" with {type(error).__name__}" if isinstance(error, BaseException) else ""
-    return f"The publish failed{kind}. See its log."
+    return f"The {step} failed{kind}. See its log."
 
 
 def discard_staged(folder: str, discard_remote: Callable[[], object]) -> None:

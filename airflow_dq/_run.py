@@ -115,9 +115,8 @@ class Run:
                 self.history.record_error(report, self.origin)
 
     def report_of(self, error: object) -> Report:
-        """Its `escalation` is the cause. Only our own errors are sure to hold no row value and no secret."""
-        kind = f" with {type(error).__name__}" if isinstance(error, BaseException) else ""
-        cause = str(error) if isinstance(error, SuiteError | JobError) else f"The check failed{kind}. See its log."
+        """Its `escalation` is the cause."""
+        cause = _pipeline.cause_of(error, "check")
         suite, dataset = self.suite, self.suite.name
         with suppress(InvalidRule):
             values = suite._with_default_values(self.variables if isinstance(self.variables, Mapping) else None)

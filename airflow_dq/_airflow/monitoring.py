@@ -47,7 +47,7 @@ def entry_of(document: dict[str, Any]) -> int | None:
 
 def forget_moved_checks(store: HistoryStore, entry: int, ti: Any) -> None:
     """When a rerun maps over a shorter list, a source moves to a lower index. Its old entry would count twice."""
-    if ti.map_index is None or ti.map_index < 0 or not (own := store.entry(entry)):
+    if ti.map_index is None or ti.map_index < 0 or not (own := store.entry(entry, reports=False)):
         return
     same = {name: getattr(own, name) for name in ("suite", "dataset", "dag_id", "task_id", "at", "source")}
     date = "/" + own.key.rpartition("/")[2]  # with `now`, the checks of several runs may share `at`

@@ -103,9 +103,9 @@ def accept(visitor: CurrentVisitor, reply: Replying, check: Id, covers: Text = "
     store = monitoring.configured()
     entry = _editable(store, visitor, check)
     require_to_act(visitor.may_accept(store, entry.suite, entry.dataset))
-    offer = _acceptances.offer(store, entry)
     if entry.acceptance:
         return reply.done()
+    offer = _acceptances.offer(store, entry)
     if offer is None:
         why = "accepting would not lift its halt" if _acceptances.other_halts(entry) else "it has no open change"
         raise HTTPException(409, f"Nothing was accepted: {why}. Look at the check's page again.")

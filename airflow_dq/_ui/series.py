@@ -66,7 +66,7 @@ class Series:
         return self._entries(last=_expected.LEAD_IN, before=self.entries[0].at) if self.entries else []
 
     def _report(self, entry: Entry) -> Report:
-        return self.store.entries(last=1, reports=True, id=entry.id)[0].report
+        return self._whole([entry])[0].report
 
     def _whole(self, entries: list[Entry]) -> list[Entry]:
         """With their reports."""

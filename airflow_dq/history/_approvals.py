@@ -73,7 +73,7 @@ def _with_verdict(entry: Entry, report: Report) -> dict[str, Any]:
 
 
 def _entry(store: HistoryStore, check: int) -> Entry:
-    for entry in store.entries(last=1, id=check):
+    if entry := store.entry(check, reports=False):
         return entry
     raise HistoryError(f"The history at {store} no longer has the halted check. Clear the check task.")
 

@@ -120,9 +120,8 @@ class HistoryStore(Database):
         found = self._fetch(query.where(*chosen).order_by(*series, CHECKS.c.id))
         return list({(entry.suite, entry.dataset): entry for entry in found}.values())
 
-    def entry(self, number: int) -> Entry | None:
-        """With its report."""
-        return self.with_ids([number], reports=True).get(number)
+    def entry(self, number: int, reports: bool = True) -> Entry | None:
+        return self.with_ids([number], reports).get(number)
 
     def with_ids(self, numbers: Collection[int], reports: bool = False) -> dict[int, Entry]:
         query = sa.select(*ENTRY_COLUMNS, *(_REPORT_COLUMNS if reports else [])).where(CHECKS.c.id.in_(numbers))
