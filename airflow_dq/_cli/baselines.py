@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from airflow_dq._cli import history, past_days, places, running, terminal
+from airflow_dq._core.backtests import BackfillJob
 from airflow_dq._core.errors import SuiteError
-from airflow_dq._core.jobs import Backfilled, BackfillJob
 from airflow_dq._core.messages import amount
 from airflow_dq._suite import compiler, usage
 from airflow_dq._suite.model import Suite
@@ -49,8 +49,12 @@ def backfill(
     store = history.store_at(url)
     store.require_reachable()  # before Spark is started
     job = BackfillJob(replace(check.plan, key=[]), check.source, by, days, delay, past_days.folder_columns(suite))
-    found = running.alone(job, Backfilled, engine, conf, f"Profiling the days of {job.source}")
-    stored = store.backfill(job.plan, found.days)
+    from airflow_dq._job import backfilling
+    from airflow_dq.history import _backfills
+
+    with running.environment_for(engine, conf, job.locations) as env, terminal.progress(f"Reading {job.source}"):
+        found = running.attempt(env, lambda: backfilling.backfill(env, job), job.plan)
+    stored = _backfills.store(store, job.plan, found.days)
     console, span = terminal.console(), f"{found.days[0].at:%Y-%m-%d} to {found.days[-1].at:%Y-%m-%d}"
     console.print(f"{job.plan.suite} on {job.plan.dataset}: {amount(stored, 'day')} backfilled, {span}", soft_wrap=True)
     if left_out:

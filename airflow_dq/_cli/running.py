@@ -21,6 +21,7 @@ from airflow_dq._core.jobs import (
     ResolvedLocation,
 )
 from airflow_dq._core.measurements import Measurements
+from airflow_dq._core.plan import Plan
 from airflow_dq._launch import connections, settings
 
 if TYPE_CHECKING:
@@ -95,11 +96,11 @@ def alone(job: Job, expected: type[_Result], engine: str, conf: list[str] | None
         return run(env, job, expected)
 
 
-def attempt(env: "SparkEnvironment", work: Callable[[], _Result]) -> _Result:
-    """Do work that is no job, with the same errors."""
+def attempt(env: "SparkEnvironment", work: Callable[[], _Result], plan: Plan | None = None) -> _Result:
+    """Do work that is no job, with the same errors. They keep the private values of `plan` to themselves."""
     from airflow_dq._job import runner
 
-    return _unless_failed(runner.safely(env, work))
+    return _unless_failed(runner.safely(env, work, plan=plan))
 
 
 def _unless_failed(result: _Result | Failure) -> _Result:

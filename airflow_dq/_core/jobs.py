@@ -12,7 +12,6 @@ from airflow_dq._core.audits import Audit, Audited, StagingName
 from airflow_dq._core.errors import JobError, QuarantineMissing, SourceMissing, SuiteError
 from airflow_dq._core.measurements import Drops, Fingerprints, Measurements
 from airflow_dq._core.plan import Plan
-from airflow_dq._core.profile import BatchProfile
 from airflow_dq._core.slices import Increment, ReleasedSlice, Slice
 from airflow_dq._core.wire import digest, serializable
 
@@ -256,21 +255,6 @@ class ConstraintJob:
 
 @serializable
 @dataclass(frozen=True)
-class BackfillJob:
-    plan: Plan  # without its rules
-    source: ResolvedLocation
-    by: str
-    days: int
-    delay_hours: float  # from the start of a day to the time of its check
-    absent: list[str] = field(default_factory=list)  # the columns that the table has, and a batch would not
-
-    @property
-    def locations(self) -> list[ResolvedLocation]:
-        return [self.source]
-
-
-@serializable
-@dataclass(frozen=True)
 class RowsJob:
     check: CheckJob  # of one rule
     output: str
@@ -278,21 +262,6 @@ class RowsJob:
     @property
     def locations(self) -> list[ResolvedLocation]:
         return self.check.locations
-
-
-@serializable
-@dataclass(frozen=True)
-class PastDay:
-    at: datetime
-    rows: int
-    profile: BatchProfile
-
-
-@serializable
-@dataclass(frozen=True)
-class Backfilled:
-    days: list[PastDay]  # the oldest first
-    undated: int  # rows that belong to no day
 
 
 @serializable
@@ -396,10 +365,9 @@ Job = Union[
     StageJob,
     ReplayJob,
     ConstraintJob,
-    BackfillJob,
     RowsJob,
 ]
-Result = Union[Measurements, Measured, Published, PublishedAll, StagingName, Replayed, Synced, Backfilled, Failure]
+Result = Union[Measurements, Measured, Published, PublishedAll, StagingName, Replayed, Synced, Failure]
 
 
 def with_scratch(job: Job, folder: str) -> Job:

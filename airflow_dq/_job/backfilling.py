@@ -7,8 +7,9 @@ from datetime import datetime, timedelta, timezone
 
 from pyspark.sql import types
 
+from airflow_dq._core.backtests import Backfilled, BackfillJob, PastDay
 from airflow_dq._core.errors import InvalidRule, SuiteError
-from airflow_dq._core.jobs import Backfilled, BackfillJob, CheckJob, PastDay
+from airflow_dq._core.jobs import CheckJob
 from airflow_dq._engine import backends, diagnosis
 from airflow_dq._engine.bind import conversions
 from airflow_dq._engine.bind.binder import bind

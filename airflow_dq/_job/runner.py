@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 from airflow_dq._core import secrets
 from airflow_dq._core.errors import JobError, SourceMissing, SuiteError
 from airflow_dq._core.jobs import (
-    BackfillJob,
     CheckJob,
     CheckJobs,
     CheckTogether,
@@ -29,7 +28,6 @@ from airflow_dq._core.jobs import (
 from airflow_dq._core.plan import Plan
 from airflow_dq._engine.backends import failures
 from airflow_dq._job import (
-    backfilling,
     constraining,
     discretion,
     exporting,
@@ -51,7 +49,6 @@ _WORK: dict[type, Callable[[SparkEnvironment, Any], Result]] = {
     PublishJob: publishing.publish,
     ReplayJob: replaying.replay,
     ConstraintJob: constraining.sync,
-    BackfillJob: backfilling.backfill,
     RowsJob: exporting.export,
 }
 _WORK_OF_AUDITS: dict[type, Callable[[SparkEnvironment, Any], Result]] = {

@@ -3,18 +3,17 @@
 import json
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, replace
-from datetime import UTC, datetime, time, timedelta
+from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
 
-from airflow_dq._core.jobs import PastDay
 from airflow_dq._core.measurements import Measurements
 from airflow_dq._core.plan import Plan
 from airflow_dq._core.profile import BatchProfile
 from airflow_dq._core.report import ERROR, Report
 from airflow_dq.history._database import Database
-from airflow_dq.history._entries import BACKFILLED, CHECKED, ERROR_KEY, Entry, Origin, Point
+from airflow_dq.history._entries import CHECKED, ERROR_KEY, Entry, Origin, Point
 from airflow_dq.history._schema import CHECKS, EVENTS
 
 _REPORT_COLUMNS = [CHECKS.c.document, CHECKS.c.changes]
@@ -33,13 +32,13 @@ class HistoryStore(Database):
         source: str | None = None,
     ) -> int:
         """Store a check, in place of any with the same suite, dataset and key. Return its entry's id."""
-        values = {**asdict(origin), **_columns(plan, report, measured)}
+        values = {**asdict(origin), **columns_of(plan, report, measured)}
         values |= {"awaits_publish": awaits_publish, "source": source}
         if values["incidents"] or report.verdict == "halt":  # a rerun that is at fault anew was not accepted
             values["acceptance"] = None
         stored = sa.select(CHECKS.c.id).where(*_equal(suite=plan.suite, dataset=plan.dataset, key=origin.key))
         with self.transaction() as connection:
-            connection.execute(self._upsert(values))  # SQLAlchemy 1.4 has no RETURNING for SQLite
+            connection.execute(self.upsert_check(values))  # SQLAlchemy 1.4 has no RETURNING for SQLite
             connection.execute(sa.delete(CHECKS).where(_failed_tries(report, origin)))
             connection.execute(_checked(report, origin, plan.dataset))
             return int(connection.execute(stored).scalar_one())
@@ -47,35 +46,15 @@ class HistoryStore(Database):
     def record_error(self, report: Report, origin: Origin) -> None:
         """It stands beside an earlier verdict of the same check, which is still true of what was published then."""
         plan = Plan(report.suite, [], origin.at, dataset=report.dataset or report.suite)
-        values = {**asdict(origin), **_columns(plan, replace(report, rules=[]), None), "key": _error_key(origin)}
+        values = {**asdict(origin), **columns_of(plan, replace(report, rules=[]), None), "key": _error_key(origin)}
         document = replace(report, now=origin.at.isoformat()).to_dict(records=False)
         values |= {"document": document, "error": report.escalation, "awaits_publish": False}
         values["owners"] = _owners(report)
         with self.transaction() as connection:
-            connection.execute(self._upsert(values))
+            connection.execute(self.upsert_check(values))
             connection.execute(_checked(report, origin, plan.dataset))
 
-    def backfill(self, plan: Plan, days: Sequence[PastDay]) -> int:
-        """Store the days, in place of an earlier backfill of them. Return how many no real check had profiled."""
-        series = _equal(suite=plan.suite, dataset=plan.dataset)
-        first, last = (datetime.combine(day.at.date(), time(), UTC) for day in (days[0], days[-1]))
-        series += [CHECKS.c.at >= first, CHECKS.c.at < last + timedelta(days=1), CHECKS.c.verdict != ERROR]
-        with self.transaction() as connection:
-            connection.execute(sa.delete(CHECKS).where(*series, CHECKS.c.verdict == BACKFILLED))
-            found = connection.execute(sa.select(CHECKS.c.at, CHECKS.c.id, CHECKS.c.profile.is_(None)).where(*series))
-            checked = {at.date(): number if lacks_profile else None for at, number, lacks_profile in found.all()}
-            for day in days:
-                if day.at.date() not in checked:
-                    report = Report(plan.suite, day.rows, 0, BACKFILLED, [], day.at.isoformat(), "", None, plan.dataset)
-                    values = _columns(plan, report, Measurements(day.rows, 0, {}, profile=day.profile))
-                    origin = Origin(day.at.isoformat(), day.at)
-                    connection.execute(self._upsert({**asdict(origin), **values, "awaits_publish": False}))
-                elif number := checked[day.at.date()]:  # it was checked before the suite had `watch`
-                    values = {"profile": day.profile.to_dict(), "private": None}  # the two suites may differ
-                    connection.execute(sa.update(CHECKS).where(CHECKS.c.id == number).values(values))
-        return sum(checked.get(day.at.date(), 0) is not None for day in days)
-
-    def _upsert(self, values: dict[str, Any]) -> Any:
+    def upsert_check(self, values: dict[str, Any]) -> Any:
         return self.upsert(CHECKS, ["suite", "dataset", "key"], values)
 
     def update(self, entry: int, **values: Any) -> None:
@@ -213,7 +192,7 @@ def _failed_tries(report: Report, origin: Origin) -> Any:
     return sa.and_(CHECKS.c.verdict == ERROR, CHECKS.c.suite == report.suite, same)
 
 
-def _columns(plan: Plan, report: Report, measured: Measurements | None) -> dict[str, Any]:
+def columns_of(plan: Plan, report: Report, measured: Measurements | None) -> dict[str, Any]:
     group_rows = measured.group_rows if measured else {}
     magnitudes = {name: found.magnitude for name, found in measured.rules.items()} if measured else {}
     return {
