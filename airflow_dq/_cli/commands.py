@@ -8,7 +8,8 @@ import typer
 from airflow_dq._cli import (
     accept,
     authoring,
-    baselines,
+    backfill,
+    backtest,
     check,
     constraints,
     doctor,
@@ -37,10 +38,11 @@ app.command("import")(authoring.import_)
 app.command()(authoring.lint)
 app.command()(authoring.schema)
 app.command()(authoring.test)
+app.command()(backtest.backtest)
 app.command()(history.history)
 app.command()(waive.waive)
 app.command()(accept.accept)
-app.command()(baselines.backfill)
+app.command()(backfill.backfill)
 app.command()(quarantine.quarantine)
 app.command()(quarantine.replay)
 app.command()(constraints.constraints)

@@ -1,48 +1,47 @@
-"""Widens a source that selects one day to all days, for a backfill."""
+"""What `backtest` and `backfill` share: their flags, and running their job."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Collection
 from datetime import date
+from typing import TYPE_CHECKING, Annotated
 
-from airflow_dq._core import chains, fragments
-from airflow_dq._core.errors import InvalidRule, SuiteError
-from airflow_dq._core.variable_values import typed
-from airflow_dq._suite.model import Suite
-from airflow_dq._suite.usage import variables_in
+import typer
 
-_OF_TIME = re.compile(r"(?i)(^|_)(year|month|week|day|hour|date|time|timestamp|dt|ds|ts|today|yesterday|interval)(_|$)")
-_PARTITION = re.compile(r"/([^/=]+)=[^/]*\{\{")
+from airflow_dq._cli import running, terminal
+from airflow_dq._core.backtests import Backtested, BacktestJob
+from airflow_dq._core.messages import amount, some
+from airflow_dq._suite.past_days import PastDays
 
+if TYPE_CHECKING:
+    from airflow_dq._storage.environment import SparkEnvironment
 
-def of_all_days(suite: Suite, by: str, given: Mapping[str, object], has_source: bool) -> tuple[Suite, list[str]]:
-    """The suite, and the parts of its source's `where` that it has lost. `has_source` says that another is given."""
-    if not (source := suite.source):
-        return suite, []
-    values = {**suite.variables, **given}
-
-    def is_time(name: str) -> bool:
-        return bool(_OF_TIME.search(name)) or (name in values and isinstance(typed(values[name]), date))
-
-    if not has_source and (named := sorted(filter(is_time, variables_in(source.model_copy(update={"where": None}))))):
-        raise SuiteError(
-            f"The variable '{named[0]}' makes the source one day's. Name the whole table with --source or --table."
-        )
-    dated = {by.lower().replace("`", ""), *fragments.names(suite.computed.get(by, ""))} - {""}
-
-    def selects_day(part: str) -> bool:
-        variables, names = variables_in(part), fragments.names(part)
-        is_about_time = not variables or names & dated or any(map(is_time, [*variables, *names]))
-        return fragments.varies(part) and bool(is_about_time)
-
-    try:
-        parts = chains.conjuncts(source.where) if source.where else []
-        left_out = list(filter(selects_day, parts))
-    except InvalidRule:  # the compiler explains it
-        return suite, []
-    where = " AND ".join(part for part in parts if part not in left_out) or None
-    return suite.model_copy(update={"source": source.model_copy(update={"where": where})}), left_out
+By = Annotated[str, typer.Option(metavar="COLUMN", help="The date or time that says which day a row is of.")]
+Days = Annotated[int, typer.Option(min=1, max=400, help="How many of the last days with rows. Today is left out.")]
+Delay = Annotated[
+    float | None,
+    typer.Option(
+        metavar="HOURS", min=0, max=240, help="From the start of a day to its check. Default: rules see the day's end."
+    ),
+]
 
 
-def folder_columns(suite: Suite) -> list[str]:
-    """A batch that is read from orders/day={{ day }} lacks the column `day`, which the whole table has."""
-    return _PARTITION.findall(suite.source.path or "") if suite.source else []
+def measure(env: "SparkEnvironment", job: BacktestJob, days: int | Collection[date]) -> Backtested:
+    from airflow_dq._job import backtesting
+
+    with terminal.progress(f"Checking the days of {job.check.source}"):
+        return running.attempt(env, lambda: backtesting.backtest(env, job, days), job.check.plan)
+
+
+def notes(stated: PastDays, found: Backtested) -> list[str]:
+    """How the table was taken for batches."""
+    lines = []
+    if stated.left_out:
+        lines.append(f"All days were read, without {' AND '.join(part.strip() for part in stated.left_out)}")
+    if stated.formats:
+        lines.append(f"Each day gave its own value to {', '.join(f'{{{{ {name} }}}}' for name in stated.formats)}")
+    if stated.job.check.reads_own_target:
+        lines.append("For the reference 'target', each day saw the table's earlier days")
+    if found.one_by_one:
+        lines.append(f"These rules ran day by day, which is slower: {some(found.one_by_one, 10)}")
+    if found.undated:
+        lines.append(f"{amount(found.undated, 'row')} left out, without a date in {stated.by}")
+    return lines

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import sqlalchemy as sa
 
@@ -37,11 +37,22 @@ class Earlier(NamedTuple):
         return self.acceptance.id if self.acceptance and rule in self.acceptance.rules else None
 
 
+class Past(Protocol):
+    """Each list has the oldest first."""
+
+    def volumes(self) -> list[Reading]: ...
+
+    def checks(self) -> list[Earlier]: ...
+
+    def profiles(self) -> list[Profiled]: ...
+
+
 class Baselines:
-    """Each list has the oldest first. A check that halted, approved or not, is in none unless it was accepted."""
+    """The `Past` in a history. A check that halted, approved or not, is in none unless it was accepted."""
 
     def __init__(self, store: HistoryStore, plan: Plan, origin: Origin) -> None:
         self._store, self._at = store, origin.at
+        self._definitions = {rule.definition for rule in plan.rules}
         self._accepted = {one.id: one for one in _acceptances.of(store, plan.suite, plan.dataset)}
         is_accepted = CHECKS.c.acceptance.is_not(None)
         is_earlier = sa.and_(CHECKS.c.at < origin.at, CHECKS.c.key != origin.key)
@@ -60,8 +71,16 @@ class Baselines:
         return [Reading(at, rows, 1, number if number in accepted else None) for at, rows, number in found]
 
     def checks(self) -> list[Earlier]:
-        found = self._sampled(Earlier._fields)
-        return [Earlier(at, rows, self._accepted.get(number), *rest) for at, rows, number, *rest in found]
+        found = self._sampled([*Earlier._fields, "backfilled"])
+        return [
+            Earlier(at, rows, self._accepted.get(number), self._with_backfilled(counts, backfilled or {}), group_rows)
+            for at, rows, number, counts, group_rows, backfilled in found
+        ]
+
+    def _with_backfilled(self, counts: dict[str, Any], backfilled: dict[str, Any]) -> dict[str, Any]:
+        """A backfill stands in where the check itself did not count a rule as it is defined today."""
+        points = [*backfilled.items(), *counts.items()]
+        return counts | {name: point for name, point in points if Point(*point).definition in self._definitions}
 
     def profiles(self) -> list[Profiled]:
         found = self._sampled(["at", "profile", "acceptance"], CHECKS.c.profile.is_not(None))

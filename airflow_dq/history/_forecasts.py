@@ -1,6 +1,7 @@
 """Simple models that foretell the next number of a series, and the choice among them."""
 
 import math
+from bisect import insort
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from datetime import datetime
@@ -66,12 +67,17 @@ def best(past: Sequence[Reading], at: datetime) -> tuple[Model, dict[int, float]
 
 
 def _errors(model: Model, past: Sequence[Reading]) -> dict[int, float]:
-    errors = {}
-    slots: dict[Hashable, list[Reading]] = defaultdict(list)
+    """As by `Model.forecast`. A backtest spends most of its time here, so each median follows from the last."""
+    errors, memory = {}, model.memory
+    slots: dict[Hashable, tuple[list[Reading], list[float]]] = defaultdict(lambda: ([], []))
     for position, reading in enumerate(past):
-        earlier = slots[model.season.slot(reading.at)]
-        if earlier:
-            errors[position] = reading.value - model.forecast(earlier, reading.at)
+        earlier, ordered = slots[model.season.slot(reading.at)]
+        if size := len(ordered):
+            middle = ordered[size // 2] if size % 2 else (ordered[size // 2 - 1] + ordered[size // 2]) / 2
+            errors[position] = reading.value - (model.forecast(earlier, reading.at) if model.slope else middle)
+        if size == memory:
+            ordered.remove(earlier[-memory].value)
+        insort(ordered, reading.value)
         earlier.append(reading)
     return errors
 

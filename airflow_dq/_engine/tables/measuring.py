@@ -16,7 +16,7 @@ from airflow_dq._engine.scan import groups
 from airflow_dq._engine.scan.counting import Measure
 from airflow_dq._engine.tables.base import Figures, measured
 
-_ROWS = "__dq_rows"
+ROWS = "__dq_rows"
 _WHOLE_TABLE = ""  # the one group of a rule without `per`
 
 
@@ -27,13 +27,12 @@ def shared_measures(rule: BoundTableRule) -> dict[str, Measure]:
 
 def own_queries(bound: BoundSuite, rule: BoundTableRule) -> list[DataFrame]:
     rows = _rows_in_scope(bound, rule)
-    by_group = [measured(rows, {_ROWS: Measure("count(*)"), **rule.check.measures("TRUE")})] if rule.per else []
+    by_group = [measured(rows, {ROWS: Measure("count(*)"), **rule.check.measures("TRUE")})] if rule.per else []
     return [*by_group, *rule.check.queries(rows)]
 
 
 def measure(bound: BoundSuite, rule: BoundTableRule, evaluated: int, shared: Mapping[Measure, Any]) -> RuleMeasurement:
     """`shared` holds the results of `shared_measures`."""
-    max_records = bound.plan.max_records
     figures: dict[str, dict[str, Any]] = defaultdict(dict)
 
     def gather(queries: list[DataFrame]) -> None:
@@ -45,16 +44,21 @@ def measure(bound: BoundSuite, rule: BoundTableRule, evaluated: int, shared: Map
         figures[_WHOLE_TABLE] = {name: shared[aggregate] for name, aggregate in shared_measures(rule).items()}
     gather(own_queries(bound, rule))
     gather(rule.check.later_queries(_rows_in_scope(bound, rule), figures.values()))
+    result = judged(bound, rule, evaluated, figures)
+    if result.violations and bound.plan.max_records:
+        return replace(result, records=rule.check.records(_rows_in_scope(bound, rule), bound.plan.max_records))
+    return result
+
+
+def judged(bound: BoundSuite, rule: BoundTableRule, evaluated: int, figures: Mapping[str, Figures]) -> RuleMeasurement:
+    """`figures` are by group."""
     if rule.per and figures:
         by_group = _groups(bound, rule, figures)
-        result = RuleMeasurement(evaluated, int(bool(by_group.violating)), groups=by_group)
-    else:
-        finding = rule.check.finding(evaluated, figures[_WHOLE_TABLE])
-        result = RuleMeasurement(evaluated, int(finding.violated), observed=finding.observed, finding=finding.text)
-        if _observes_private(bound, rule):
-            result = replace(result, observed=None, magnitude=privacy.magnitude(finding.observed))
-    if result.violations and max_records:
-        return replace(result, records=rule.check.records(_rows_in_scope(bound, rule), max_records))
+        return RuleMeasurement(evaluated, int(bool(by_group.violating)), groups=by_group)
+    finding = rule.check.finding(evaluated, figures.get(_WHOLE_TABLE, {}))
+    result = RuleMeasurement(evaluated, int(finding.violated), observed=finding.observed, finding=finding.text)
+    if _observes_private(bound, rule):
+        return replace(result, observed=None, magnitude=privacy.magnitude(finding.observed))
     return result
 
 
@@ -67,7 +71,7 @@ def _observes_private(bound: BoundSuite, rule: BoundTableRule) -> bool:
 
 
 def _groups(bound: BoundSuite, rule: BoundTableRule, figures: Mapping[str, Figures]) -> Groups:
-    rows = {group: found.get(_ROWS, 0) for group, found in figures.items()}
+    rows = {group: found.get(ROWS, 0) for group, found in figures.items()}
     findings = {group: rule.check.finding(rows[group], found) for group, found in figures.items()}
     if _observes_private(bound, rule):
         findings = {group: replace(finding, observed=None) for group, finding in findings.items()}

@@ -8,46 +8,34 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from datetime import datetime
 
-from pyspark.sql import DataFrame
-
 from airflow_dq._core import headings
-from airflow_dq._core.plan import Plan, is_among
+from airflow_dq._core.plan import Plan
 from airflow_dq._core.profile import WHOLE_ROW, BatchProfile, ColumnProfile
-from airflow_dq._engine.bind.columns import Value
 from airflow_dq._engine.bind.dataset import Dataset
 from airflow_dq._engine.watch import columns, sample, segments, summaries
 
-# The sampled cells reach the driver, so wide tables and long backfills get fewer rows.
+# The sampled cells reach the driver, so wide tables get fewer rows, and many days take several scans.
 _MAX_ROWS, _LEAST_ROWS = 5_000, 200
-_MAX_CELLS, _MAX_CELLS_OF_ALL_PARTS = 1_000_000, 4_000_000
+_MAX_CELLS, _MAX_CELLS_OF_ONE_SCAN = 1_000_000, 4_000_000
 _NEIGHBOURS = 5
 _ORDINARY_PATH = re.compile(r"[^.]+(\.[A-Za-z][A-Za-z_]*\d?)+")
 
 
 def of_batch(data: Dataset, plan: Plan, rows: int) -> BatchProfile:
-    return of_parts(data, plan, data.frame, "0", {0: rows}, {0: plan.now})[0]
+    return of_parts(data, plan, "0", {0: rows}, {0: plan.now})[0]
 
 
 def of_parts(
-    data: Dataset,
-    plan: Plan,
-    frame: DataFrame,
-    part: str,
-    rows: Mapping[int, int],
-    times: Mapping[int, datetime],
-    absent: Collection[str] = (),
+    data: Dataset, plan: Plan, part: str, rows: Mapping[int, int], times: Mapping[int, datetime]
 ) -> dict[int, BatchProfile]:
-    """`part` is SQL for the number of a row's part. Each has so many `rows`, and is checked at its one of `times`.
-
-    As a batch, it would lack the columns in `absent`.
-    """
+    """`part` is SQL for the number of a row's part. Each has so many `rows`, and is checked at its one of `times`."""
     assert plan.watch
     given = data.table.written_order
     doubtful = headings.doubtful(given, data.frame.columns, plan)
     unconfirmed = [] if doubtful or headings.are_confirmed(given, headings.stated_by(plan)) else given
     stated = [*plan.watch.columns, *plan.watch.exclude]
-    fields, profiles = [one for one in columns.fields(data, plan) if not is_among(one.name, absent)], {}
-    for number, profile in _with_values(data, plan, fields, frame, part, rows, times).items():
+    profiles = {}
+    for number, profile in _with_values(data, plan, part, rows, times).items():
         # The keys of JSON can be data. So can a field of any other source that has no ordinary name.
         ordinary = [] if data.table.from_text else _ordinary_fields(profile)
         profile = replace(profile, unconfirmed=unconfirmed).without_values_of(plan.private, [*stated, *ordinary])
@@ -60,24 +48,23 @@ def _ordinary_fields(profile: BatchProfile) -> list[str]:
 
 
 def _with_values(
-    data: Dataset,
-    plan: Plan,
-    fields: list[Value],
-    frame: DataFrame,
-    part: str,
-    rows: Mapping[int, int],
-    times: Mapping[int, datetime],
+    data: Dataset, plan: Plan, part: str, rows: Mapping[int, int], times: Mapping[int, datetime]
 ) -> dict[int, BatchProfile]:
+    fields = columns.fields(data, plan)
     schema, watched = {value.name: columns.type_name(value) for value in fields}, columns.watched(fields, plan)
     if not (watched and any(rows.values())):
         return {number: BatchProfile(count, schema, {}) for number, count in rows.items()}
-    cells = min(_MAX_CELLS, _MAX_CELLS_OF_ALL_PARTS // len(rows))
-    samples = sample.draw(frame, part, rows, watched, max(_LEAST_ROWS, min(_MAX_ROWS, cells // len(watched))))
+    size = max(_LEAST_ROWS, min(_MAX_ROWS, _MAX_CELLS // len(watched)))
+    at_once = max(1, _MAX_CELLS_OF_ONE_SCAN // (min(size, max(rows.values())) * len(watched)))
     kinds, decimal, profiles = {column.name: column.kind for column in watched}, data.table.text_format.decimal, {}
-    for number, at in times.items():
-        drawn = samples.pop(number, sample.Sample())
-        profiled = of_sample(drawn, rows[number], kinds, at, plan.private, decimal)
-        profiles[number] = BatchProfile(sum(drawn.rows.values()), schema, profiled)
+    numbers = sorted(rows)
+    for some in (numbers[start : start + at_once] for start in range(0, len(numbers), at_once)):
+        frame = data.frame.where(f"{part} IN ({', '.join(map(str, some))})") if len(rows) > 1 else data.frame
+        samples = sample.draw(frame, part, {number: rows[number] for number in some}, watched, size)
+        for number in some:
+            drawn = samples.pop(number, sample.Sample())
+            profiled = of_sample(drawn, rows[number], kinds, times[number], plan.private, decimal)
+            profiles[number] = BatchProfile(sum(drawn.rows.values()), schema, profiled)
     return profiles
 
 

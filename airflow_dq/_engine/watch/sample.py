@@ -74,9 +74,10 @@ def draw(frame: DataFrame, part: str, rows: Mapping[int, int], columns: list[Wat
     hashed = frame.selectExpr("*", f"{part} AS {_PART}", f"{content_hash} AS {_CONTENT}")
     hashed = hashed.selectExpr("*", f"xxhash64({', '.join([_CONTENT, *stamps])}) AS {_HASH}")
     samples, buckets = _by_hash(hashed, cells, limit, bool(stamps))
-    if any(_repeats_rows(counts) for number, counts in buckets.items() if limits[number] < _RANKS):
-        for number, drawn in _by_copies(hashed, cells, limit).items():
-            samples[number].rows = drawn
+    if repeating := [number for number, counts in buckets.items() if limits[number] < _RANKS and _repeats_rows(counts)]:
+        drawn = _by_copies(hashed, cells, limit)
+        for number in repeating:
+            samples[number].rows = drawn[number]
     return samples
 
 
