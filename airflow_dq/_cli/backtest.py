@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Annotated
 
 import typer
@@ -12,6 +12,7 @@ from airflow_dq._cli import backtest_output, past_days, places, running, termina
 from airflow_dq._core.backtests import BacktestJob
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._suite import usage
+from airflow_dq._suite.location import Location
 from airflow_dq._suite.model import Suite
 from airflow_dq._suite.past_days import PastDays
 
@@ -68,16 +69,20 @@ def backtest(
 
 def _on_same_table(old: Suite, new: PastDays) -> BacktestJob:
     """The old suite is often a copy in another folder, where its relative paths lead nowhere."""
-    ours, theirs = new.suite.source, old.source
-    if ours and theirs:  # it keeps its own way to read them, which may be what has changed
-        ours = theirs.model_copy(update={key: getattr(ours, key) for key in ("path", "table", "query", "jdbc")})
-    folder, own = new.suite._folder, old._folder or Path()
-    references = {
-        name: location.model_copy(update={"path": str(own / location.path)})
-        if location.path and "://" not in location.path and (own / location.path).exists()
-        else location
-        for name, location in old.references.items()
-    }
-    old = old.model_copy(update={"source": ours or theirs, "references": references})
-    old._folder = folder
+    source, theirs = new.suite.source or old.source, old.source
+    if source and theirs and _kind_of(source) == _kind_of(theirs):  # how it is read may be what has changed
+        source = theirs.model_copy(update={key: getattr(source, key) for key in ("path", "table", "query", "jdbc")})
+    references = {name: _from(old._folder or Path(), location) for name, location in old.references.items()}
+    old = old.model_copy(update={"source": source, "references": references})
+    old._folder = new.suite._folder
     return replace(replace(new, suite=old).job, dating=new.job.dating)
+
+
+def _kind_of(location: Location) -> object:
+    return location.format, location.path and PurePath(location.path).suffixes, bool(location.jdbc)
+
+
+def _from(folder: Path, location: Location) -> Location:
+    """With a path that no longer depends on the folder, if it leads somewhere from there."""
+    is_there = location.path and (folder / location.path).exists()
+    return location.model_copy(update={"path": str(folder / str(location.path))}) if is_there else location

@@ -100,7 +100,8 @@ class _Backtest:
         for day in reversed(self.checks):
             measured = replace(together.get(day, _NOTHING), rows=self.source.rows[day], profile=profiles.get(day))
             try:
-                measured = self._completed(measured, day, every if day in doubtful else left, watch_is_apart)
+                with discretion.keeping_private(plan):
+                    measured = self._completed(measured, day, every if day in doubtful else left, watch_is_apart)
                 days.append(self._past_day(day, measured))
             except (SuiteError, SourceMissing) as error:
                 cause = " ".join(failures.lines_of(error))

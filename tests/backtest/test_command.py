@@ -1,4 +1,5 @@
 import json
+import shutil
 from datetime import UTC, date, datetime, timedelta
 
 import pyarrow
@@ -6,6 +7,8 @@ import pytest
 from pyarrow import parquet
 
 from airflow_dq.history import History
+from tests import manual
+from tests.helpers import ROOT
 
 FIRST = date(2026, 3, 1)
 SUITE = """
@@ -225,3 +228,56 @@ def test_a_backfill_gives_a_new_or_changed_rule_the_days_that_were_checked_witho
     assert History(tmp_path / "h.db")._store.entries(last=9, reports=True)[:7] == before
     (tmp_path / "orders.yaml").write_text(old.replace("min: 1", "min: 0"))
     assert check(cli, "2026-03-08") == {"positive": (0, False)}
+
+
+def test_an_old_suite_keeps_its_own_way_to_read_the_table_and_its_own_references(backtest, tmp_path):
+    (tmp_path / "in.csv").write_text("day,shop\n2026-03-01,a\n2026-03-01,NA\n2026-03-02,b\n")
+    (tmp_path / "shops.csv").write_text("shop\na\nb\n")
+    suite = """
+    name: orders
+    source: {path: in.csv, incremental: day, options: {nullValue: NA}}
+    references: {shops: {path: shops.csv}}
+    rules: [{kind: exists_in, name: known, column: shop, reference: shops, action: drop}]
+    """
+    (tmp_path / "main").mkdir()
+    (tmp_path / "main/old.yaml").write_text(suite.replace("nullValue: NA", ""))
+
+    def dropped():
+        found = periods(backtest("--against main/old.yaml --json", suite))
+        return {day["period"]: (day["before"]["rows_dropped"], day["rows_dropped"]) for day in found}
+
+    assert dropped() == {"2026-03-01": (1, 0)}
+    (tmp_path / "main/shops.csv").write_text("shop\na\n")
+    assert dropped() == {"2026-03-01": (1, 0), "2026-03-02": (1, 0)}
+
+
+def test_the_cause_of_a_days_error_shows_no_private_value(backtest, tmp_path):
+    (tmp_path / "in.csv").write_text("day,card\n2026-03-01,x4111\n2026-03-02,1\n")
+    suite = """
+    name: orders
+    source: {path: in.csv}
+    private: [card]
+    rules: [{kind: expression, name: e, sql: "CAST(concat(card, '') AS INT) > 0", action: warn}]
+    """
+    done = backtest("--json", suite)
+    assert [day["verdict"] for day in periods(done)] == ["error", "pass"]
+    assert "4111" not in done.stdout + done.stderr
+
+
+def test_what_a_backfill_observed_goes_when_its_column_becomes_private(cli, tmp_path):
+    table = {"day": [FIRST], "pay": [7654321]}
+    parquet.write_table(pyarrow.table(table), tmp_path / "pay.parquet")
+    rule = "{kind: aggregate, function: max, column: pay, min: 0, action: warn}"
+    for line, keys in (("backfill s.yaml --by day", ""), ("check s.yaml", "private: [pay], ")):
+        (tmp_path / "s.yaml").write_text(f"{{name: s, source: {{path: pay.parquet}}, {keys}rules: [{rule}]}}")
+        assert cli(f"{line} --engine sail --history h.db").returncode == 0
+        assert (b"7654321" in (tmp_path / "h.db").read_bytes()) == (not keys)
+
+
+def test_the_manuals_example(cli, tmp_path):
+    manual.save_files("backtests.md", tmp_path)
+    shutil.copy(ROOT / "example_dags/data/flights.csv.gz", tmp_path)
+    first, _, filling = manual.blocks("backtests.md", "sh")
+    done, (shown,) = cli(first), manual.blocks("backtests.md", "text")
+    assert {" ".join(line.split()) for line in shown.splitlines()} - set(lines(done)) == {"..."}
+    assert "59 days backfilled" in cli(filling).stdout
