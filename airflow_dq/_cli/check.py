@@ -56,6 +56,9 @@ def check(
     target_table: places.TargetTable = None,
     quarantine_table: places.QuarantineTable = None,
     work_dir: places.WorkDir = None,
+    quarantine_retention: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Remove this gate's older quarantined rows, such as 90d.")
+    ] = None,
 ) -> None:
     """Check a source and, with --target, publish it. Exits 0 on pass, warn and drop, 1 on halt, 2 on errors."""
     given, named, now = terminal.variables(variables), terminal.pairs(references, "--ref"), compiler.instant(at)
@@ -116,7 +119,8 @@ def check(
         summary = _display.publish_summary(published, writing) if published and writing else []
         html.write_text(render.report_file(report, summary), encoding="utf-8")
     if as_json:
-        print(json.dumps(report.to_dict() | (_display.replaced(published) if published else {}), indent=2))
+        written = _display.replaced(published) | _display.expired(published) if published else {}
+        print(json.dumps(report.to_dict() | written, indent=2))
     elif writing:
         lines = _display.publish_summary(published, writing) if published else ["Nothing was written"]
         terminal.console().print("\n".join(lines), soft_wrap=True)

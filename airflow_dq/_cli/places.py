@@ -27,6 +27,7 @@ _FLAGS = {
     "delete_when": "--delete-when",
     "partition_by": "--partition-by",
     "partitions": "--partition",
+    "quarantine_retention": "--quarantine-retention",
 }
 
 

@@ -1,7 +1,7 @@
 """airflow-dq quarantine and airflow-dq replay."""
 
 import json
-from dataclasses import replace
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,15 +9,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from airflow_dq import _display
-from airflow_dq._cli import history, places, running, terminal
-from airflow_dq._core.jobs import Replayed
+from airflow_dq._cli import history, places, purging, running, terminal
+from airflow_dq._core.errors import SuiteError
+from airflow_dq._core.jobs import Replayed, ResolvedLocation
 from airflow_dq._core.messages import amount
 from airflow_dq._suite import destination, usage
 from airflow_dq._suite.model import Suite
 from airflow_dq._suite.replay import replay_job
 
 if TYPE_CHECKING:
+    from airflow_dq._storage.ledger.removals import Purge
     from airflow_dq._storage.read.quarantines import BatchSummary
+
+HistoryUrl = Annotated[
+    str | None, typer.Option("--history", metavar="URL", help="Update the quarantine's size on the pages.")
+]
 
 
 def replay(
@@ -45,9 +51,7 @@ def replay(
     target_table: places.TargetTable = None,
     quarantine_table: places.QuarantineTable = None,
     work_dir: places.WorkDir = None,
-    url: Annotated[
-        str | None, typer.Option("--history", metavar="URL", help="Update the quarantine's size on the pages.")
-    ] = None,
+    url: HistoryUrl = None,
 ) -> None:
     """Check quarantined rows again, and move those that now pass to the target."""
     suite = Suite.load(suite_file)
@@ -92,19 +96,45 @@ def quarantine(
         str | None,
         typer.Option("--table", "--quarantine-table", metavar="NAME", help="A catalog table, in place of PATH."),
     ] = None,
+    conn_id: Annotated[
+        str | None, typer.Option(metavar="ID", help="An Airflow connection to the PostgreSQL that has --table.")
+    ] = None,
+    purge: Annotated[bool, typer.Option("--purge", help="Remove the rows that --where and --before choose.")] = False,
+    where: Annotated[
+        str | None, typer.Option(metavar="SQL", help="Purge the rows for which this is TRUE. It is never stored.")
+    ] = None,
+    before: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Purge the rows quarantined before a time, or an age such as 90d."),
+    ] = None,
+    dry_run: terminal.DryRun = False,
+    user: Annotated[str | None, typer.Option(metavar="NAME", help="Who purges. Default: your login.")] = None,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the record of purges.")] = None,
+    url: HistoryUrl = None,
+    work_dir: places.WorkDir = None,
 ) -> None:
-    """Count a quarantine's rows by rule and by run."""
+    """Count a quarantine's rows by rule and by run, and list its purges. With --purge, remove rows."""
+    location, folder = _location(path, table, conn_id), places.work_folder(work_dir)
+    if purge:
+        request = purging.request_of(location, where, before, user, reason)
+        purging.purge(replace(request, suite=suite, dry_run=dry_run, work_dir=folder), engine, conf, url, as_json)
+        return
+    of_purge = {"where": where, "before": before, "dry-run": dry_run or None, "user": user, "reason": reason}
+    for flag in (flag for flag, value in {**of_purge, "history": url}.items() if value is not None):
+        raise SuiteError(f"--{flag} goes with --purge. To count the rows that it would remove, add --purge --dry-run.")
+    from airflow_dq._job.purging import earlier_purges
     from airflow_dq._storage.read import quarantines
 
-    location = destination.writable(places.required("quarantine", path, table), "quarantine", Path.cwd(), {})
     with running.environment_for(engine, conf, [location]) as env, terminal.progress(f"Reading {location}"):
         batches = running.attempt(env, lambda: quarantines.summarize(quarantines.read(env, location).frame))
-    suites = dict.fromkeys(batch.suite for batch in batches if suite in (None, batch.suite))
-    summaries = [_summary(name, [batch for batch in batches if batch.suite == name]) for name in suites]
+        purges = [one for one in earlier_purges(env, location, folder) if suite is None or one.suite in (None, suite)]
+    names = sorted({*(batch.suite for batch in batches), *(name for one in purges for name in one.rows)})
+    summaries = [_summary(name, batches, purges) for name in names if suite in (None, name)]
     if as_json:
         print(json.dumps(summaries, indent=2))
         return
     console = terminal.console()
+    summaries = [summary for summary in summaries if summary["rows"]]
     for summary in summaries:
         console.print(f"Suite {summary['suite']}: {amount(summary['rows'], 'row')}", style="bold")
         console.print(_display.grid(["Rule", "Rows"], summary["rules"].items()), "")
@@ -112,11 +142,23 @@ def quarantine(
         console.print(_display.grid(["Batch", "Quarantined at", "Rows", "By rule"], lines), "")
     if not summaries:
         console.print(f"{location} has no rows" + (f" of suite '{suite}'" if suite else ""), soft_wrap=True)
+    if purges:
+        console.print(_display.grid(["Purged at", "By", "Rows", "Which", "Reason"], map(purging.line_of, purges)))
 
 
-def _summary(suite: str, batches: "list[BatchSummary]") -> dict[str, Any]:
+def _location(path: str | None, table: str | None, conn_id: str | None) -> ResolvedLocation:
+    given = places.required("quarantine", path, table)
+    if conn_id is not None:
+        if table is None:
+            raise SuiteError("--conn-id leads to a database. Name the quarantine there with --table, in place of PATH.")
+        given = {"jdbc": {"conn_id": conn_id, "table": table}}
+    return destination.writable(given, "quarantine", Path.cwd(), {})
+
+
+def _summary(suite: str, batches: "list[BatchSummary]", purges: "list[Purge]") -> dict[str, Any]:
     from airflow_dq._storage.read.quarantines import rows_by_rule
 
+    batches = [batch for batch in batches if batch.suite == suite]
     return {
         "suite": suite,
         "rows": sum(batch.rows for batch in batches),
@@ -130,4 +172,5 @@ def _summary(suite: str, batches: "list[BatchSummary]") -> dict[str, Any]:
             }
             for batch in batches
         ],
+        "purges": [{**asdict(one), "rows": one.rows.get(suite, 0)} for one in purges if one.suite in (None, suite)],
     }

@@ -87,6 +87,12 @@ class Destination:
     started: float = field(default_factory=time.time)  # of two tries of a batch, the later one has the last word
     run: Invocation | None = None
     mark_rows: bool = False  # whether a table that another program made gets the columns _dq_suite and _dq_batch
+    quarantine_retention: float | None = None  # the seconds after which the gate's own quarantined rows go
+
+    @property
+    def gate(self) -> str:
+        """The DAG and the task that publish, whatever the run. Empty for a command."""
+        return "/".join(self.run.key.split("/")[:2]) if self.run and self.run.is_task else ""
 
     @property
     def locations(self) -> list[ResolvedLocation]:
@@ -271,6 +277,20 @@ class Quarantined:
 
     rows: int
     rules: dict[str, int]
+    removed: int = 0  # rows that were purged or have expired, since it was published
+
+
+@serializable
+@dataclass(frozen=True)
+class Removed:
+    """From a quarantine."""
+
+    by_suite: dict[str, int] = field(default_factory=dict)
+    left: dict[str, dict[str, Quarantined]] = field(default_factory=dict)  # by suite, of each batch that lost rows
+
+    @property
+    def rows(self) -> int:
+        return sum(self.by_suite.values())
 
 
 @serializable
@@ -318,6 +338,7 @@ class Published:
     quarantined_as: str = ""  # the batch's id there. Empty if the quarantine was left as it was
     remark: str = ""  # why less was written than one would expect
     table_folder: str | None = field(default=None, compare=False)  # of the target, as in `Measurements`
+    expired: Removed | None = None  # by `quarantine_retention`
 
 
 @serializable

@@ -42,6 +42,7 @@ def quality_gate(
     partitions: Mapping[str, Any] | None = None,
     approval: str | timedelta | None = None,
     mark_rows: bool = False,
+    quarantine_retention: str | timedelta | None = None,
     **kwargs: Any,
 ) -> TaskGroup:
     """Check a source, branch on the verdict, and publish to `target` unless it is halt.

@@ -5,6 +5,7 @@ import inspect
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -139,6 +140,7 @@ def expectations(
     history: "History | bool | None" = None,
     dataset: str | None = None,
     work_dir: str | os.PathLike[str] | None = None,
+    quarantine_retention: str | timedelta | None = None,
 ) -> Decorator:
     """Settings for all of a function's expectations, and a suite whose rules join them.
 
@@ -148,11 +150,18 @@ def expectations(
         call's arguments. Default: the Airflow task and its run, or else a new one for each call.
     :param history: Default: Airflow's inside a task, and otherwise none. `False` turns it off.
     :param work_dir: A folder that all executors reach. Only a quarantine without a path needs it.
+    :param quarantine_retention: How long rows stay in the quarantine, such as "90d". Default: for ever.
     """
     if callable(suite):
         raise SuiteError("Write @expectations(...) with brackets.")
+    destination.retention_of(quarantine_retention, quarantine)
     options = {"quarantine": quarantine, "references": references, "variables": variables}
-    options |= {"history": history, "dataset": dataset, "work_dir": work_dir}
+    options |= {
+        "history": history,
+        "dataset": dataset,
+        "work_dir": work_dir,
+        "quarantine_retention": quarantine_retention,
+    }
     options |= {
         role: addresses.without_assets(options[role], role) for role in ("quarantine", "references", "work_dir")
     }

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,11 +13,12 @@ from pyspark.sql import DataFrame
 
 from airflow_dq import _display, _pipeline
 from airflow_dq._core import policy
-from airflow_dq._core.jobs import Destination, Published
+from airflow_dq._core.jobs import Destination, Published, PublishJob
 from airflow_dq._core.report import ERROR, Halted
 from airflow_dq._core.totals import Totals
 from airflow_dq._inline import surroundings
 from airflow_dq._inline.frames import GIVEN, FrameRunner, Split
+from airflow_dq._job import discretion, expiring
 from airflow_dq._launch import connections
 from airflow_dq._run import Run
 from airflow_dq._storage.environment import SparkEnvironment
@@ -45,6 +46,19 @@ class Options:
     dataset: str | None = None
     work_dir: Any = None
     discard: bool = False
+    quarantine_retention: str | timedelta | None = None
+
+
+@dataclass(frozen=True)
+class _Publisher:
+    env: SparkEnvironment
+    runner: FrameRunner
+    work_dir: str
+
+    def publish(self, job: PublishJob) -> Published:
+        published = self.runner.publish(job)
+        with discretion.keeping_private(job.decision.check.plan):
+            return expiring.after(self.env, replace(job, scratch=self.work_dir, work_dir=self.work_dir), published)
 
 
 class InlineGate:
@@ -56,6 +70,7 @@ class InlineGate:
         self._frames = {name: rows for name, rows in (options.references or {}).items() if isinstance(rows, DataFrame)}
         kept = of_stream or WriteOptions(CALLER)
         writing = replace(kept, mode="append", quarantine=options.quarantine or None, discard=options.discard)
+        writing = replace(writing, quarantine_retention=options.quarantine_retention)
         self._writing = writing.destination(Path.cwd(), variables=suite._with_default_values(options.variables))
         if self.task:
             self.task.require_lasting({"target": self._writing.target, "quarantine": self._writing.quarantine})
@@ -93,7 +108,9 @@ class InlineGate:
                     _log.warning("%s: %s", outcome, cause)
         try:
             if writing.locations:
-                published = self._publish(runner, checked, writing)
+                published = self._publish(_Publisher(env, runner, run.work_dir), checked, writing)
+                if published.expired and published.expired.rows:
+                    _log.info("%s", _display.expiry(published.expired, writing))
                 for line in _display.publish_warnings(published, writing, report, names_partitions=False):
                     _log.warning("%s", line)
             result = runner.split(checked)
@@ -105,7 +122,7 @@ class InlineGate:
         on_verdict(totals)
         return result
 
-    def _publish(self, runner: FrameRunner, checked: _pipeline.Checked, writing: Destination) -> Published:
+    def _publish(self, runner: _Publisher, checked: _pipeline.Checked, writing: Destination) -> Published:
         try:
             return _pipeline.publish(runner, checked, writing, self._run.history)
         except Exception as error:

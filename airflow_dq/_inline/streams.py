@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -147,9 +148,14 @@ def split_stream(
     discard: bool = False,
     history: "History | bool | None" = None,
     dataset: str | None = None,
+    quarantine_retention: str | timedelta | None = None,
 ) -> Stream:
-    """Apply a suite to each micro-batch of a streaming DataFrame. Start it with `run` or `writer`."""
+    """Apply a suite to each micro-batch of a streaming DataFrame. Start it with `run` or `writer`.
+
+    :param quarantine_retention: How long rows stay in the quarantine, such as "90d". Default: for ever.
+    """
+    destination.retention_of(quarantine_retention, quarantine)
     if not df.isStreaming:
         raise SuiteError("split_stream takes a streaming DataFrame. Use split for this one.")
-    options = Options(references, variables, quarantine, history, dataset, discard=discard)
+    options = Options(references, variables, quarantine, history, dataset, None, discard, quarantine_retention)
     return Stream(df, suite_of(suite, Path.cwd()), options)

@@ -15,6 +15,7 @@ from airflow_dq._core.jobs import CheckJob, Destination
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._storage import matching
 from airflow_dq._storage.environment import SparkEnvironment
+from airflow_dq._storage.ledger import removals
 from airflow_dq._storage.ledger.loads import Dropped, Load, Loads
 from airflow_dq._storage.read import quarantines
 from airflow_dq._storage.write import writer
@@ -52,6 +53,10 @@ class Holder:
 
     def dropped(self, batch: str) -> Dropped | None:
         return self.loads.dropped([self.hash(batch)])[0]
+
+    def removed(self, batch: str) -> int:
+        """How many of its quarantined rows were purged, or have expired."""
+        return removals.counts(self.loads, [(self.write.suite, batch)])[0]
 
     def holds(self, batch: str) -> bool:
         return self.rows_of(batch) is not None
@@ -113,6 +118,9 @@ class Holdings:
         if self.quarantine:
             found.append(self.quarantine.rows_of(self.id_in_quarantine(batch, source)))
         return [rows for rows in found if rows is not None]
+
+    def removed(self, load: Load) -> int:
+        return self.quarantine.removed(load.quarantined_as) if self.quarantine else 0
 
     def all_in_target(self) -> list[DataFrame]:
         table = self.target.target.read_without([], self.loads)

@@ -13,6 +13,7 @@ from airflow_dq._core.jobs import PublishJob
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._job import corrections
 from airflow_dq._job.holdings import Holder, variants
+from airflow_dq._storage.ledger import removals
 from airflow_dq._storage.ledger.loads import Dropped
 from airflow_dq._storage.read import readings
 from airflow_dq._storage.write.batches import BATCH_COLUMNS
@@ -28,6 +29,7 @@ class Quarantining:
 
     def stage(self, dropped: DataFrame, batch: str = "") -> DataFrame:
         """With the columns that a quarantine adds. `batch` is their id there, if that is known."""
+        self.writer.lock()  # or a purge could not tell these rows from those that a killed try has left
         self.writer.rename(replace(self.writer.write, batch=batch or self.writer.write.batch))
         dropped = self.writer.write.labelled(dropped)
         dropped = dropped.selectExpr("*", f"{sql.literal(datetime.now(timezone.utc))} AS _dq_at")
@@ -63,7 +65,9 @@ class Quarantining:
             omits_nulls=self._source.omits_nulls,
             merge=asdict(merge) if merge else None,
             fingerprints=[f"{count}:{fingerprint}", *(earlier.fingerprints if earlier else [])],
+            gate=self._job.destination.gate,
         )
+        removals.forget(holder.loads, holder.write.suite, batch)
         if count or earlier:  # a try that is killed leaves the old rows or the new
             holder.loads.note_dropped(holder.hash(batch), record)
             self.writer.commit(

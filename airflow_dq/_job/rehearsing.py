@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 from contextlib import ExitStack
+from dataclasses import replace
 
-from airflow_dq._core.jobs import PublishJob
+from airflow_dq._core.jobs import PublishJob, Removed
 from airflow_dq._job import discretion, rehearsal
+from airflow_dq._job.expiring import Expiry
 from airflow_dq._job.holdings import Holder, writes_of
 from airflow_dq._job.publishing import Publishing
 from airflow_dq._storage.environment import SparkEnvironment
@@ -15,6 +17,7 @@ from airflow_dq._storage.ledger import places
 from airflow_dq._storage.ledger.lock import RehearsedLock, newest_state
 from airflow_dq._storage.write import folder_listing
 from airflow_dq._storage.write.folder import FolderTarget
+from airflow_dq._storage.write.writer import Writer
 
 
 def rehearse(env: SparkEnvironment, job: PublishJob) -> None:
@@ -37,6 +40,15 @@ def rehearse(env: SparkEnvironment, job: PublishJob) -> None:
     with ExitStack() as resources:
         publishing = Publishing(env, job, resources, locks)
         result = discretion.without_partition_values(publishing.from_check(), job.decision.check.plan)
+        if job.destination.quarantine_retention:
+            expiry, (target, quarantine) = Expiry(job, result), locks
+            result = replace(result, expired=Removed())
+            if expiry.may_be_due(quarantine.loads):
+                if found[1][0].will_be_rewritten:  # so the rows that will be there cannot be read yet
+                    return
+                remover = Writer(env, expiry.write, quarantine)
+                remover.staging = publishing.writers[1].staging
+                result = replace(result, expired=expiry.carry_out(remover, target.loads))
         folders = [
             rehearsal.RehearsedFolder(listing.path, str(writer.entries), state, listing.seen(), writer.staging.path)
             for (listing, state), writer in zip(found, publishing.writers)

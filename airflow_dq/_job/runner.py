@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -18,6 +19,7 @@ from airflow_dq._core.jobs import (
     Job,
     Measured,
     Published,
+    PublishedAll,
     PublishJob,
     PublishTogether,
     ReplayJob,
@@ -30,6 +32,7 @@ from airflow_dq._engine.backends import failures
 from airflow_dq._job import (
     constraining,
     discretion,
+    expiring,
     exporting,
     gate_check,
     no_records,
@@ -63,13 +66,36 @@ def run(env: SparkEnvironment, job: Job, hidden: Collection[str] = ()) -> Result
     if isinstance(job, CheckTogether):
         return together.check(env, job, lambda work, plan: safely(env, work, hidden, plan))
     if isinstance(job, PublishTogether):
-        return together.publish(env, job, lambda work, plan: safely(env, work, hidden, plan))
+        answer = together.publish(env, job, lambda work, plan: safely(env, work, hidden, plan))
+        return answer if answer.failure else _all_with_expiry(env, job, answer.results, hidden)
     if isinstance(job, StageJob):
         return safely(env, partial(staging.stage, env, job), hidden)
     check = job.decision.check if isinstance(job, PublishJob) else job.check if isinstance(job, RowsJob) else job
     work = (_WORK_OF_AUDITS if isinstance(check, CheckJob) and check.audit else _WORK)[type(job)]
     result = safely(env, partial(work, env, job), hidden, check.plan)
-    return discretion.without_partition_values(result, check.plan) if isinstance(result, Published) else result
+    if isinstance(job, PublishJob) and isinstance(result, Published):
+        return _with_expiry(env, job, discretion.without_partition_values(result, check.plan), hidden)
+    return result
+
+
+def _with_expiry(
+    env: SparkEnvironment, job: PublishJob, published: Published, hidden: Collection[str]
+) -> Published | Failure:
+    result = safely(env, partial(expiring.after, env, job, published), hidden, job.decision.check.plan)
+    if isinstance(result, Failure):
+        return replace(result, lines=[f"The rows are published, but quarantine_retention failed. {result.lines[0]}"])
+    return result
+
+
+def _all_with_expiry(
+    env: SparkEnvironment, job: PublishTogether, results: list[Published], hidden: Collection[str]
+) -> PublishedAll:
+    """After the last commit, so that no table waits for it."""
+    for number, one in enumerate(job.publishes):
+        if isinstance(result := _with_expiry(env, one, results[number], hidden), Failure):
+            return PublishedAll(results, result, number)
+        results[number] = result
+    return PublishedAll(results)
 
 
 def safely(

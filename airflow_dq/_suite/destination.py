@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from airflow_dq._suite.compiler import location_of, naming, resolved
 from airflow_dq._suite.merging import merge_of
 from airflow_dq._suite.model import Suite
 from airflow_dq._suite.partitions import partitions_of
+from airflow_dq.rules._fields import duration_of
 
 CALLER = object()  # as a target: the caller takes the kept rows itself
 # The options that Airflow renders. They say which rows are the batch's own, are loaded already, or will be replaced.
@@ -37,6 +38,18 @@ def require_home_for_dropped_rows(suite: Suite, has_quarantine: bool, discard: b
         )
 
 
+def retention_of(retention: str | timedelta | None, quarantine: Any) -> float | None:
+    """In seconds."""
+    if retention is None:
+        return None
+    if quarantine is None:
+        raise SuiteError("quarantine_retention says how long quarantined rows stay, but there is no quarantine.")
+    try:
+        return duration_of(retention).total_seconds()
+    except ValueError as cause:
+        raise SuiteError(f"quarantine_retention: {cause}.") from None
+
+
 @dataclass(frozen=True)
 class WriteOptions:
     """As the user gives them. `SparkPublishOperator` explains each."""
@@ -52,6 +65,7 @@ class WriteOptions:
     delete_when: str | None = None
     partitions: Mapping[str, Any] | None = None
     mark_rows: bool = False
+    quarantine_retention: str | timedelta | None = None
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> "WriteOptions":
@@ -91,6 +105,7 @@ class WriteOptions:
             merge=merge_of(mode, target, key, self.merge_order, self.delete_when, variables, now) if target else None,
             mark_rows=self.mark_rows,
             run=run,
+            quarantine_retention=retention_of(self.quarantine_retention, self.quarantine),
         )
 
 

@@ -148,4 +148,5 @@ def holdings(store: HistoryStore, entry: Entry, dags: Collection[str | None]) ->
 def _replayed(connection: sa.engine.Connection, load: Event) -> int:
     if not (load.quarantine and load.quarantined_as and load.rows_dropped):
         return 0
-    return max(0, load.rows_dropped - _quarantines.rows(connection, load.suite, load.quarantine, load.quarantined_as))
+    others = _quarantines.not_replayed(connection, load.suite, load.quarantine, load.quarantined_as)
+    return max(0, load.rows_dropped - others)

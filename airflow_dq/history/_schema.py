@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "7"
+REVISION = "8"
 VERSION_TABLE = "dq_alembic_version"
 _MIGRATION_LOCK = 0x6471  # "dq"
 _WRITTEN_LATER = "a later release of airflow-provider-dq has written to it. Upgrade this one"
@@ -92,6 +92,7 @@ QUARANTINED = sa.Table(
     *(sa.Column(name, sa.Text) for name in ("suite", "quarantine", "batch", "dataset", "dag_id")),
     sa.Column("rows", sa.BigInteger),
     sa.Column("rules", sa.JSON),
+    sa.Column("removed", sa.BigInteger),  # rows that were purged or have expired, and so were not replayed
 )
 SLICES = sa.Table(
     "dq_slices",

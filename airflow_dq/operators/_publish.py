@@ -1,7 +1,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from airflow.sdk import Context
@@ -40,6 +40,9 @@ class SparkPublishOperator(_publishing.PublishingTask):
     :param partitions: What `overwrite_partitions` replaces: for each column a value, `None` or a list of them.
         Default: the partitions that have kept rows. (templated)
     :param mark_rows: Add the columns `_dq_suite` and `_dq_batch` to a table that another program made.
+    :param quarantine_retention: How long rows stay in the quarantine, such as "90d". Each publish then removes the
+        gate's own rows that were quarantined longer ago. It returns their number as `rows_expired`.
+        Default: for ever.
     """
 
     template_fields: Sequence[str] = (*TEMPLATED, *_publishing.PublishingTask.template_fields)
@@ -59,6 +62,7 @@ class SparkPublishOperator(_publishing.PublishingTask):
         delete_when: str | None = None,
         partitions: Mapping[str, Any] | None = None,
         mark_rows: bool = False,
+        quarantine_retention: str | timedelta | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(check_task_id=check_task_id, **kwargs)
@@ -74,6 +78,7 @@ class SparkPublishOperator(_publishing.PublishingTask):
         self.delete_when = delete_when
         self.partitions = dict(partitions) if isinstance(partitions, Mapping) else partitions
         self.mark_rows = mark_rows
+        self.quarantine_retention = quarantine_retention
         self._decision: Decision | None = None
         _publishing.refuse_what_cannot_run(WriteOptions.of(vars(self)), self._folder)
         if self.has_dag() and self.task_group:

@@ -80,6 +80,7 @@ def refuse_what_cannot_run(options: WriteOptions, folder: Path) -> None:
         for column, given in partitions.items():
             if not any(map(_is_late, stated_partitions.values_of(given))):
                 stated_partitions.texts_of(column, given)
+    destination.retention_of(options.quarantine_retention, options.quarantine)
     if options.quarantine is not None:
         known_place(options.quarantine, "quarantine", folder)
     location = known_place(options.target, "target", folder)
@@ -167,6 +168,7 @@ def told(task: SparkTask, report: Report, published: Published, writing: Destina
         "target_written": published.target_written,
         "quarantine": writing.quarantine and str(writing.quarantine),
         **_display.replaced(published),
+        **_display.expired(published),
     }
 
 

@@ -10,11 +10,12 @@ import hashlib
 import json
 import re
 from dataclasses import dataclass
+from functools import reduce
 
-from pyspark.sql import types
+from pyspark.sql import DataFrame, types
 
 from airflow_dq._core import sql
-from airflow_dq._engine.bind.columns import NESTED
+from airflow_dq._engine.bind.columns import NESTED, Names
 from airflow_dq._storage.columns import as_text, casts
 
 COLUMN = "_dq_originals"
@@ -84,3 +85,43 @@ def from_mark(text: str) -> dict[str, Original]:
         column = types.StructField.fromJson({**entry, "nullable": True, "metadata": {}})
         originals[side] = Original(column.name, column.dataType, entry["form"])
     return originals
+
+
+def as_dropped(rows: DataFrame) -> dict[str, str]:
+    """For each column that has side columns, SQL for its values in all batches. Types that differ become text."""
+    if COLUMN not in rows.columns:
+        return {}
+    columns = Names(rows.schema)
+    versions: dict[str, tuple[str, dict[str, tuple[str, types.DataType]]]] = {}
+    for (text,) in rows.select(COLUMN).distinct().collect():
+        for side, original in from_mark(text or "{}").items():
+            value = original.restored(columns.get(original.name if original.form == "converted" else side))
+            _, others = versions.setdefault(original.name.lower(), (original.name, {}))
+            others[f"{COLUMN} = {sql.text(text)}"] = value, original.type
+    view = {}
+    for name, cases in versions.values():
+        main = columns.get(name)
+        cases["TRUE"] = (sql.name(main.name), main.dataType) if main else ("NULL", types.NullType())
+        kind = reduce(_holding_both, (own for _, own in cases.values()))
+        branches = (f"WHEN {when} THEN {_as_type(value, own, kind)}" for when, (value, own) in cases.items())
+        view[main.name if main else name] = f"CASE {' '.join(branches)} END"
+    return view
+
+
+def _holding_both(first: types.DataType, second: types.DataType) -> types.DataType:
+    if isinstance(first, types.NullType) or casts.same(first, second):
+        return second
+    if isinstance(second, types.NullType):
+        return first
+    if isinstance(first, types.StructType) and isinstance(second, types.StructType):
+        kinds = {field.name: field.dataType for field in first}
+        kinds |= {f.name: _holding_both(kinds.get(f.name, types.NullType()), f.dataType) for f in second}
+        return types.StructType([types.StructField(*field) for field in kinds.items()])
+    if isinstance(first, types.ArrayType) and isinstance(second, types.ArrayType):
+        return types.ArrayType(_holding_both(first.elementType, second.elementType))
+    return types.StringType()
+
+
+def _as_type(value: str, own: types.DataType, kind: types.DataType) -> str:
+    is_text = isinstance(kind, types.StringType)
+    return f"CAST({value} AS STRING)" if is_text else casts.cast(value, own, kind, None).value

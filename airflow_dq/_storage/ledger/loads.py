@@ -55,6 +55,7 @@ class Dropped:
     merge: dict[str, Any] | None = None
     fingerprints: list[str] = field(default_factory=list)  # its rows have one of these, unless someone changed them
     corrected_replays: list[str] = field(default_factory=list)  # as `Write.replay`, of those that found them changed
+    gate: str = ""  # as in `Destination`
 
 
 class Loads(Records):

@@ -16,6 +16,7 @@ from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._storage.columns import side_columns
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.read import readings, sources
+from airflow_dq._storage.read.json_files import NoRecords
 
 COLUMNS = ["_dq_rules", "_dq_suite", "_dq_batch", "_dq_at"]
 
@@ -34,8 +35,15 @@ class BatchSummary:
 def read(env: SparkEnvironment, location: ResolvedLocation) -> Table:
     try:
         table = sources.read_target(env, location)
+    except NoRecords:  # its rows have all left
+        kinds = ["ARRAY<STRING>", "STRING", "STRING", "TIMESTAMP"]
+        return Table(env.spark.range(0).selectExpr(*map("CAST(NULL AS {}) AS {}".format, kinds, COLUMNS)))
     except SourceMissing as error:
         raise QuarantineMissing(str(error)) from error
+    return confirmed(table, location)
+
+
+def confirmed(table: Table, location: ResolvedLocation) -> Table:
     missing = [name for name in COLUMNS if name not in table.frame.columns]
     if missing:
         raise JobError(f"{location} is not a quarantine: it has no column {missing[0]}. Name the gate's quarantine.")

@@ -16,7 +16,8 @@ from airflow_dq._storage.ledger.lock import Lock
 from airflow_dq._storage.write.batches import Mode, Write
 from airflow_dq._storage.write.partitions import Replaced
 from airflow_dq._storage.write.regions import Region
-from airflow_dq._storage.write.staging import Staged
+from airflow_dq._storage.write.removal import Removal
+from airflow_dq._storage.write.staging import Staged, StagingFolder
 
 # The last step of a write, and the only one that changes the rows that readers see.
 Commit = Callable[[], None]
@@ -84,6 +85,17 @@ class Target(ABC):
     @abstractmethod
     def prepare(self, lock: Lock, staged: Staged) -> None:
         """Do all the work that readers do not see, so that little can fail in `commit`."""
+
+    def prepare_removal(self, lock: Lock, folder: StagingFolder, removal: Removal) -> None:
+        """In place of `prepare`, for a quarantine."""
+        raise AssertionError("a table that does not exist has no rows to remove")
+
+    def delete_leftovers(self, lock: Lock) -> None:  # noqa: B027
+        """Remove the rows that killed writes have left in it, where readers do not see them."""
+
+    def how_to_erase(self) -> str:
+        """If its format keeps rows that were removed, which of its commands ends that."""
+        return ""
 
     def set_up(self) -> None:  # noqa: B027
         """Create the table or add its columns, where the commit cannot. This changes no row."""

@@ -90,6 +90,7 @@ class Write:
     omits_nulls: bool = False
     from_json_folder: bool = False  # the source is a folder that a gate has filled from JSON
     is_quarantine: bool = False
+    purpose: str = ""  # for those who wait for the lock, if it is neither a publish nor a replay
     work: str = ""  # equal for the tries of one publish, whose batch may be known only under the lock. Default: `batch`
     # In a replay, the fingerprint of the batch's quarantined rows. The rows that it moves are marked with
     # it, so a retry of the replay replaces only those, and a rerun of the batch replaces them too.

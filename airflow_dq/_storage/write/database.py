@@ -102,6 +102,16 @@ class DatabaseTarget(TableTarget):
         in_batch = Selection(f"{key} IN (SELECT {key} FROM {self._staging_table('rows')})")
         return self._replace(rows, in_batch | self._marked_rows(self._write))
 
+    def _set_aside(self, own_rows: DataFrame) -> DataFrame:
+        return own_rows  # they go to a staging table
+
+    def delete_leftovers(self, lock: Lock) -> None:
+        self._lock = lock
+        self._database.execute(self._drop_leftovers())
+
+    def how_to_erase(self) -> str:
+        return f"PostgreSQL keeps deleted rows on its disk until a vacuum. To force one, run: VACUUM FULL {self._table}"
+
     def _create(self, rows: DataFrame) -> Commit:
         commit = self._replace(rows, NO_ROWS)
         assert commit, "only rows that are there can be unchanged"

@@ -130,6 +130,13 @@ class DeltaTarget(LakeTarget):
     def _tells_added_rows(self) -> bool:
         return super()._tells_added_rows() and has_plain_files(self._metadata.properties)
 
+    def how_to_erase(self) -> str:
+        return (
+            f"Delta keeps the old files, with the rows in them, until you run: VACUUM {self._name_in_sql()}\n"
+            "That spares the last 7 days, unless you add RETAIN 0 HOURS. Its log has each file's least and greatest "
+            "values for delta.logRetentionDuration, 30 days by default."
+        )
+
     def set_up(self) -> None:
         delta_metadata.add_columns(self._env, self._location, self._new_columns)
 

@@ -18,6 +18,7 @@ from airflow_dq._storage.columns import widening
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs import journal, layout, partition_folders
 from airflow_dq._storage.fs.local_store import LocalStore
+from airflow_dq._storage.ledger import places, removals
 from airflow_dq._storage.ledger.loads import Loads
 from airflow_dq._storage.ledger.lock import Lock
 from airflow_dq._storage.ledger.state import State
@@ -30,7 +31,8 @@ from airflow_dq._storage.write.folder_copies import Copies
 from airflow_dq._storage.write.folder_rows import FolderRows
 from airflow_dq._storage.write.partitions import PartitionField
 from airflow_dq._storage.write.regions import Region
-from airflow_dq._storage.write.staging import Staged
+from airflow_dq._storage.write.removal import Removal
+from airflow_dq._storage.write.staging import Staged, StagingFolder
 
 
 class FolderTarget(Target):
@@ -49,6 +51,7 @@ class FolderTarget(Target):
         self._folder = folder_listing.listing_of(env, self._path)
         self._existing = self._folder.files
         self._schema_file: list[str] = []  # one with all columns of the other batches, if that is known
+        self._removal: dict[str, Any] | None = None
         existing_format = next(filter(None, map(layout.format_of, self._existing)), None)
         format = format or layout.format_of(self._path) or existing_format or "parquet"
         super().__init__(env, write, format, exists=kind is not None)
@@ -199,6 +202,24 @@ class FolderTarget(Target):
             new = self._file_without_rows(rows, folders)
         self._plan(new, list(old), copies.in_place, has_rows=bool(staged.count))
 
+    def prepare_removal(self, lock: Lock, folder: StagingFolder, removal: Removal) -> None:
+        """A file that keeps some rows is replaced by a copy, so those are never missing."""
+        self._lock, self._staging, self._removal = lock, folder, removal.account
+        copies = Copies(self._env, self._write, self._folder, self.format, folder.path)
+        copies.remove(removal)
+        gone, (digest, *with_all_columns) = set(copies.emptied), lock.state.schema_file or [""]
+        self._staying = [file for file in [*self._existing, *self._folder.coming] if file not in gone]
+        if digest == folder_listing.digest_of(sorted([*self._existing, *self._folder.coming])):
+            self._schema_file = [file for file in with_all_columns if file not in gone]
+        new = {} if self._staying else self._file_without_rows(removal.rows, [])
+        self._plan(new, copies.emptied, copies.in_place, has_rows=False)
+
+    def delete_leftovers(self, lock: Lock) -> None:
+        for folder, names in self._folder.names.items():
+            for name in filter(contents.is_work_folder, names):
+                if name != places.PREFIX and not name.endswith(".crc"):
+                    self._store.delete(f"{self._path}/{folder}{name}")
+
     def _retyped(self, existing: types.StructType, staged: Staged) -> types.StructType:
         """Another program's files are never rewritten, and a quarantine has side columns."""
         write, others = self._write, self._of_other_batches
@@ -263,9 +284,11 @@ class FolderTarget(Target):
         return stated
 
     def _file_without_rows(self, rows: DataFrame, final_folders: list[str]) -> dict[str, str]:
-        if not self.partition_by:
+        if final_folders and not self.partition_by:
             return self._name_files(final_folders, self._write.file_prefix)
         folder = self._rows.save(rows.limit(0), f"{self._staging.path}/empty", [])
+        if self.format == "json" and not any(self._store.files(folder)):  # it still tells the folder's format
+            self._store.write(f"{folder}/part.json", b"")
         return self._name_files([folder], contents.EMPTY_PREFIX)
 
     def _plan(self, new: dict[str, str], old: list[str], in_place: dict[str, str], has_rows: bool) -> None:
@@ -300,7 +323,9 @@ class FolderTarget(Target):
         if not (plan.new or plan.old or plan.in_place):
             return
         new, old = list(plan.new.values()), set(plan.old)
-        after = sorted([*(file for file in self._existing if file not in old), *new])
+        after = sorted([*(file for file in self._existing if file not in old), *self._folder.coming, *new])
+        if self._removal:  # from the next save on, whoever has the lock finishes it
+            removals.note(self._lock.loads, self._removal)
         if not self._write.is_quarantine:  # whose rows name their batch themselves
             self._note_files(contents.named(self._write.file_prefix, new))
             keeps_types = self._write.mode not in (Mode.OVERWRITE, Mode.CREATE)
@@ -320,7 +345,9 @@ class FolderTarget(Target):
             self._lock.loads.state, pending["then"] = before, state.to_json()
         self._lock.state.commit = pending
         self._lock.save()
-        if not self._lock.is_rehearsed:
+        if self._lock.is_rehearsed:
+            self._folder.assume(new, old, rewrites=bool(plan.in_place))
+        else:
             is_done = plan.carry_out(self._store, self._root, self._path)
             self._on_files_changed()
             if not is_done:

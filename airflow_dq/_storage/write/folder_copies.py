@@ -6,6 +6,7 @@ from pyspark.sql import DataFrame, types
 
 from airflow_dq._core import sql
 from airflow_dq._core.errors import JobError
+from airflow_dq._engine import backends
 from airflow_dq._engine.backends.file_io import replace_columns
 from airflow_dq._engine.bind.columns import Names
 from airflow_dq._engine.scan import fingerprint
@@ -15,12 +16,14 @@ from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs import layout
 from airflow_dq._storage.fs.layout import Listing
 from airflow_dq._storage.write import folder_contents as contents
-from airflow_dq._storage.write.batches import BATCH_COLUMNS, Write
+from airflow_dq._storage.write.batches import BATCH_COLUMNS, Write, short_hash
 from airflow_dq._storage.write.folder_listing import FolderListing
+from airflow_dq._storage.write.removal import GOES, Removal, rows_of
 
 _FILE = "__dq_file"  # the number of the file that a row is in
 _LAST = "__dq_last"  # and of the last one in its partition
 _IS_OWN = "__dq_is_own"  # whether it is of the batch
+_LINE, _NUMBER = "_dq_line", "_dq_file"  # these two pass through the user's condition, which reserves __dq_
 _TEXT = types.StringType()
 _FILES_PER_JOB = 50
 _CODECS = {"gz": "gzip", "bz2": "bzip2", "zst": "zstd"}
@@ -79,6 +82,54 @@ class Copies:
         else:
             self.emptied += chosen
         return {source: file for source, file in new.items() if source not in taken}
+
+    def remove(self, removal: Removal) -> None:
+        """Only the files that have such rows are touched."""
+        losses = {short_hash(str(loss.suite), str(loss.batch)): loss for loss in removal.losses}
+        owners = {file: losses.get(contents.batch_of_file(file) or "") for file in self._folder.files}
+        whole = [file for file, loss in owners.items() if loss and loss.is_whole]
+        found = 0
+        if whole:  # the usual case takes one read, which shows that the files' names tell the truth
+            is_going = sql.is_true(rows_of([loss for loss in removal.losses if loss.is_whole]))
+            counts = self._read(whole, types.StructType()).selectExpr(f"count_if({is_going}) AS a", "count(*) AS b")
+            going, total = counts.collect()[0]
+            found, self.emptied = (total, whole) if (going or 0) == total else (0, [])
+        likely = {*(file for file, loss in owners.items() if loss), *self._folder.foreign}.difference(self.emptied)
+        others = set(self._folder.files).difference(likely, self.emptied)
+        for some in [*_in_jobs(sorted(likely)), *_in_jobs(sorted(others))]:
+            if found < sum(loss.rows for loss in removal.losses):
+                found += self._remove_from(some, removal)
+        removal.require_count(found, self._write.location)
+
+    def _remove_from(self, chosen: list[str], removal: Removal) -> int:
+        stored = types.StructType()
+        if self._format != "json":
+            stored = files.merged_schema(self._env, Listing(self._folder.path, chosen, False), self._format)
+
+        def marked(some: list[str]) -> DataFrame:
+            parts = [self._like(removal.rows.schema, file, stored, number) for number, file in enumerate(some)]
+            return removal.mark(files.union(parts))
+
+        sums = [f"count_if({GOES}) AS going", "count(*) AS n"]
+        counts = sorted(backends.aggregate(marked(chosen), [_NUMBER], sums).collect())
+        self.emptied += [chosen[number] for number, going, total in counts if going == total]
+        if partly := [chosen[number] for number, going, total in counts if 0 < going < total]:
+            columns = [f"{_LINE} AS value"] if self._format == "json" else _as_stored(stored)
+            self._save(marked(partly).where(f"NOT {GOES}").selectExpr(*columns, f"{_NUMBER} AS {_FILE}"), partly)
+        return sum(going for _, going, _ in counts)
+
+    def _like(self, folder: types.StructType, file: str, stored: types.StructType, number: int) -> DataFrame:
+        """A file's rows as a reader of the whole folder sees them, and beside that as they are stored."""
+        rows, partitions = self._read([file], stored), Listing(self._folder.path, [file], False).partitions
+        seen = {column.name: sql.name(column.name) for column in folder if Names(rows.schema).get(column.name)}
+        kept = [f"{sql.name(name)} AS {_LINE}{position}" for position, name in enumerate(stored.names)]
+        if self._format == "json":
+            inside = types.StructType([column for column in folder if column.name not in partitions])
+            rows = rows.selectExpr("*", f"from_json(value, {sql.text(inside.json())}) AS __dq_row")
+            seen, kept = seen | {name: f"__dq_row.{sql.name(name)}" for name in inside.names}, [f"value AS {_LINE}"]
+        values = (f"CAST({seen.get(c.name, 'NULL')} AS {casts.type_sql(c.dataType)})" for c in folder)
+        named = (f"{value} AS {sql.name(name)}" for value, name in zip(values, folder.names))
+        return rows.selectExpr(*named, *kept, f"{number} AS {_NUMBER}")
 
     def _placed(self, rows: DataFrame, chosen: list[str], last: dict[str, int], schema: types.StructType) -> DataFrame:
         """Each row gets the file that has it now. One that is not recognised gets the file that is replaced last."""
@@ -148,6 +199,10 @@ class Copies:
                 )
             self.in_place.update({f"{part}/{copies[number]}": chosen[number] for number in sorted(copies)})
             self.emptied += [chosen[number] for number in missing]
+
+
+def _as_stored(stored: types.StructType) -> list[str]:
+    return [f"{_LINE}{position} AS {sql.name(name)}" for position, name in enumerate(stored.names)]
 
 
 def _in_jobs(chosen: list[str]) -> list[list[str]]:

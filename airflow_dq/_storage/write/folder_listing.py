@@ -32,6 +32,8 @@ class FolderListing:
         self._named: dict[str, list[str]] = {}
         self._stamps: dict[str, str] = {}
         self.files = sample or sorted(self._walk())
+        self.coming: list[str] = []  # the files that a rehearsed commit will add
+        self.will_be_rewritten = False  # whether it will also replace some by copies
 
     def _walk(self) -> list[str]:
         # Only on a disk is a folder that has vanished no error.
@@ -87,6 +89,12 @@ class FolderListing:
     def partitions(self, chosen: list[str]) -> list[str]:
         """The partition columns of these files."""
         return Listing(self.path, chosen[:1] if self._has_one_layout else chosen, is_whole_folder=True).partitions
+
+    def assume(self, new: list[str], old: set[str], rewrites: bool) -> None:
+        """For the next commit of a rehearsal."""
+        self.files, self._named = [file for file in self.files if file not in old], {}
+        self.coming, self.will_be_rewritten = [*self.coming, *new], rewrites
+        vars(self).pop("foreign", None)
 
     def rely_on(self, files: Iterable[str]) -> None:
         """Call this before the files are read, replaced or added."""

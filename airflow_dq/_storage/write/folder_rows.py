@@ -20,6 +20,7 @@ from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs import layout, partition_folders
 from airflow_dq._storage.fs.layout import Listing
 from airflow_dq._storage.read import avro_files, sources
+from airflow_dq._storage.read.json_files import NoRecords
 from airflow_dq._storage.write import column_types, partitions, stated_partitions, text_folders
 from airflow_dq._storage.write import folder_contents as contents
 from airflow_dq._storage.write.batches import Write
@@ -45,7 +46,12 @@ class FolderRows:
         listing = replace(self._listing(chosen or existing[:1]), is_whole_folder=chosen == existing)
         location = replace(self._write.location, kind="path", address=self._path)
         location = replace(location, inherited_options=list(location.options))  # they were stated for a writer
-        table = sources.read_listed(self._env, location, listing, self._format)
+        try:
+            table = sources.read_listed(self._env, location, listing, self._format)
+        except NoRecords:
+            if self._write.is_quarantine:  # whose rows have all left
+                return None
+            raise
         return table if chosen else replace(table, frame=table.frame.limit(0))
 
     def has_any(self, existing: list[str]) -> bool:

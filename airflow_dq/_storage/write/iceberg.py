@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import AbstractContextManager, suppress
+from datetime import datetime, timezone
 from functools import cached_property, partial
 from typing import Any
 
@@ -84,6 +85,14 @@ class IcebergTarget(LakeTarget):
     def set_up(self) -> None:
         """Iceberg's writer adds columns only to a table with a property that breaks MERGE."""
         catalog.add_columns(self._env, self._name, self._new_columns)
+
+    def how_to_erase(self) -> str:
+        own, table = catalog.catalog_of(self._env, self._name), sql.text(self._name)
+        arguments = f"table => {table}, older_than => TIMESTAMP '{datetime.now(timezone.utc).isoformat(' ')}'"
+        return (
+            f"Iceberg keeps the old files, with the rows in them, until you run: CALL {own}.system.expire_snapshots"
+            f"({arguments})\nThe procedure remove_orphan_files takes what killed writes have left."
+        )
 
     def _read_table(self) -> DataFrame:
         return self._env.spark.table(self._name)

@@ -57,6 +57,12 @@ class IcebergFolderTarget(LakeTarget):
         if not note.has_failed:
             self._read_table().limit(0).write.format("iceberg").mode("append").save(self._uri)
 
+    def how_to_erase(self) -> str:
+        return (
+            "Iceberg keeps the old files, with the rows in them, until you call its procedures expire_snapshots and "
+            "remove_orphan_files, from an engine that has a catalog for the table."
+        )
+
     def set_up(self) -> None:
         if self._new_columns:
             nulls = [f"{casts.null(column.dataType)} AS {sql.name(column.name)}" for column in self._new_columns]

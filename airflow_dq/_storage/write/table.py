@@ -22,9 +22,10 @@ from airflow_dq._storage.write.base import Commit
 from airflow_dq._storage.write.batches import BATCH_COLUMNS, Mode, Write, short_hash
 from airflow_dq._storage.write.partitions import Key, PartitionField, Replaced
 from airflow_dq._storage.write.regions import Region
-from airflow_dq._storage.write.staging import Staged
+from airflow_dq._storage.write.removal import GOES, Removal, rows_of
+from airflow_dq._storage.write.staging import Staged, StagingFolder
 from airflow_dq._storage.write.table_commit import CommittingTable
-from airflow_dq._storage.write.table_rows import ALL_ROWS, NO_ROWS, Selection, has_any
+from airflow_dq._storage.write.table_rows import ALL_ROWS, BATCH_FIELDS, NO_ROWS, Selection, has_any
 from airflow_dq._storage.write.winners import DELETES, Winners
 from airflow_dq._storage.write.written import Written
 
@@ -77,6 +78,25 @@ class TableTarget(CommittingTable):
         }
         prepare = self._prepare_exchange if write.exchange else by_mode.get(write.mode, self._prepare_overwrite)
         self._prepared = prepare(staged)
+
+    def prepare_removal(self, lock: Lock, folder: StagingFolder, removal: Removal) -> None:
+        """The batches are replaced by their other rows. A DELETE would put its condition into the table's history."""
+        self._lock, self._staging, self._id, self._removal = lock, folder, folder.attempt, removal.account
+        self._is_marked, self._given, self._replaced_commits = True, self._schema.names, []
+        folder.give_permit()
+        batches = Selection(rows_of(removal.losses, self.dialect.text), BATCH_FIELDS)
+        staying = self._rows_where("TRUE").limit(0)
+        if partly := [loss for loss in removal.losses if not loss.is_whole]:
+            rows = removal.mark(self._rows_where("TRUE")).where(sql.is_true(rows_of(partly)))
+            staying = rows.where(f"NOT {GOES}").drop(GOES)
+        staying = self._set_aside(staying)
+        self._count = staying.count()
+        removal.require_count(sum(loss.of for loss in removal.losses) - self._count, self._location)
+        self._prepared = self._replace(staying, batches)
+
+    def _set_aside(self, own_rows: DataFrame) -> DataFrame:
+        """So that the commit does not read what it replaces."""
+        return self._staging.save(own_rows, [], "rows")
 
     def _prepare_exchange(self, staged: Staged) -> Commit | None:
         raise AssertionError("only Delta and Iceberg tables have stagings")

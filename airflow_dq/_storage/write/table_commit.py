@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from airflow_dq._storage.environment import SparkEnvironment
+from airflow_dq._storage.ledger import removals
 from airflow_dq._storage.ledger.loads import Loads
 from airflow_dq._storage.ledger.lock import Lock
 from airflow_dq._storage.ledger.state import from_stored
@@ -35,6 +36,7 @@ class Note:
     replaced: list[int] = field(default_factory=list)  # the numbers of earlier `Written`
     has_failed: bool = False  # with an error, and not in silence
     table: dict[str, Any] = field(default_factory=dict)  # what its kind of table needs to find it or fence it off
+    removal: dict[str, Any] | None = None  # for `removals.note`
 
     def take_over(self, load: str) -> None:
         """Stand for an earlier try's commit instead, so that the next try finds it. Its rows may be others."""
@@ -59,12 +61,13 @@ class CommittingTable(TableRows):
         self._location = write.location
         self._merger: Merger | None = None
         self._written: Written | None = None
+        self._removal: dict[str, Any] | None = None
 
     def commit(self) -> None:
         write, state, found = self._write, self._lock.state, None
         is_run = not (self._merger or write.replay or write.is_quarantine)
         region = self.region.to_stored() if self.region else None
-        note = Note(write.batch_hash, region, self._is_marked, is_run=is_run)
+        note = Note(write.batch_hash, region, self._is_marked, is_run=is_run, removal=self._removal)
         if self._written and not (self._prepared or self._written.part):
             note.is_run = False  # the table has these rows, and the batch's earlier records still find them
         elif self._prepared or self._written:
@@ -136,6 +139,8 @@ def _record(loads: Loads, note: Note, commit: list[str] | None) -> None:
     if new and not note.table.get("only_adds", True):
         new.commit = []
     written.note(loads, note.batch, note.replaced, new or None)
+    if note.removal:
+        removals.note(loads, note.removal)
     if note.is_run:  # marked rows need no region of their own
         region = loads.note_overwrite(note.region) if note.region else None
         loads.note(note.batch, region=None if note.is_marked else region, overwrites=loads.state.overwrites)

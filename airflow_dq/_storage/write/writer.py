@@ -27,6 +27,7 @@ from airflow_dq._storage.write.base import Target
 from airflow_dq._storage.write.batches import Write, short_hash
 from airflow_dq._storage.write.folder import FolderTarget
 from airflow_dq._storage.write.folder_listing import Viewing
+from airflow_dq._storage.write.removal import Removal
 from airflow_dq._storage.write.staging import Saved, Staged, StagingFolder
 from airflow_dq._storage.write.targets import open_target
 
@@ -55,7 +56,7 @@ def locked(env: SparkEnvironment, write: Write) -> Iterator[Lock]:
 
 def holder_of(write: Write) -> Holder:
     if not write.batch:
-        return Holder(f"a replay of suite '{write.suite}'")
+        return Holder(write.purpose or f"a replay of suite '{write.suite}'")
     return Holder(f"batch '{write.batch}' of suite '{write.suite}'", write.work_hash, write.started)
 
 
@@ -279,6 +280,12 @@ class Writer:
         self.set_up()
         self.commit()
 
+    def remove(self, removal: Removal) -> None:
+        """Take all the steps by which a quarantine loses rows."""
+        self.delete_leftovers()
+        self.target.prepare_removal(self.lock(), self.staging, removal)
+        self.commit()
+
     def require_count(self, staged: int, checked: int) -> None:
         if staged != checked:
             raise JobError(
@@ -312,3 +319,12 @@ class Writer:
             lock.save()
             for folder in leftovers:
                 staging.delete(store, folder)
+
+    def delete_all_leftovers(self) -> None:
+        """Of a quarantine, for which rows are staged only under its lock. Taking that has spoilt any rehearsal."""
+        lock = self.lock()
+        self.delete_leftovers()
+        if isinstance(self.entries, FolderEntries):
+            for name in filter(staging.is_staging_folder, self.entries.names()):
+                self.entries.remove(name)
+        self.target.delete_leftovers(lock)
