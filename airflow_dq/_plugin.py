@@ -1,8 +1,8 @@
-"""The "Data quality" pages. Every Airflow process imports this, so the pages load only when one is asked for."""
+"""The "Data quality" pages, and the hourly cleaning. Every Airflow process imports this, so the pages load late."""
 
 from typing import Any
 
-from airflow_dq._airflow import addresses
+from airflow_dq._airflow import addresses, housekeeping
 from airflow_dq._compat import AirflowPlugin
 
 _BASE = addresses.base_path() + addresses.PREFIX
@@ -20,6 +20,7 @@ def _view(destination: str, route: str, path: str) -> dict[str, Any]:
 
 class DataQualityPlugin(AirflowPlugin):
     name = "airflow_dq"
+    listeners = [housekeeping]
     fastapi_apps = [{"app": _pages, "url_prefix": addresses.PREFIX, "name": "Data quality"}]
     external_views = [
         _view("nav", "data-quality", "/") | {"nav_top_level": True},

@@ -42,10 +42,19 @@ def get_provider_info() -> dict[str, Any]:
                         "dq_history",
                     ),
                     "report_retention_days": _option(
-                        "How many days full reports, which hold row values, stay in the work location.",
+                        "How many days full reports, which hold row values, stay in the work location. The folders of "
+                        "killed jobs and the logs of failed commands stay as long. The scheduler removes them.",
                         "integer",
                         "30",
                         "7",
+                    ),
+                    "history_retention_days": _option(
+                        "How many days a check stays in the history after it ran, with its profile and its events. "
+                        "Empty or 0 keeps everything. Each table's last check stays, without row values. Baselines "
+                        "learn only from what is left.",
+                        "integer",
+                        "",
+                        "400",
                     ),
                 },
             }

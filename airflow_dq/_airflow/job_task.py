@@ -56,7 +56,7 @@ class _Try:
         ti, own, work = context["ti"], self.context(context), self.work(context)
         with self.owner._failing_clearly(own):
             workers.require_shared_work_dir("This job leaves its answer in a file", self.owner, context["task"])
-            order = self.owner._order(own)
+            order = self.owner._ordered(own)
             folder = work.make_job_folder(self.path)
             submitting.hand_over(self.owner, work, order.job, folder, self.key)
             order.leave_notes(folder)

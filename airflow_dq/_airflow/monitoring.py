@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from airflow_dq._airflow.hooks import state_of
 from airflow_dq._compat import conf
+from airflow_dq._core.errors import SuiteError
 from airflow_dq._launch import connections
 from airflow_dq.history._database import HistoryError
 from airflow_dq.history._entries import Origin
@@ -28,6 +29,14 @@ def configured() -> HistoryStore:
         raise HistoryError(f"[dq] history_conn_id '{conn_id}' is of type {found.conn_type}, not postgres or sqlite.")
     (user, password, port), options = connections.login_of(found), connections.client_options(found)
     return HistoryStore(sa.engine.URL.create("postgresql", user, password, found.host, port, found.schema, options))
+
+
+def retention_days() -> int | None:
+    """None keeps everything."""
+    given = (conf.get("dq", "history_retention_days", fallback="") or "").strip()
+    if given and not (given.isdecimal() and len(given) < 6):
+        raise SuiteError(f"[dq] history_retention_days is a number of days, such as 400, and not {given!r}.")
+    return int(given or 0) or None
 
 
 def entry_of(document: dict[str, Any]) -> int | None:

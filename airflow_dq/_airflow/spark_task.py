@@ -3,20 +3,30 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from airflow.sdk import BaseOperator, Context, TriggerRule
 from airflow.sdk.log import mask_secret
 
-from airflow_dq._airflow import deferral, submitting
+from airflow_dq._airflow import deferral, reports, submitting
 from airflow_dq._airflow.job_task import JobTask
 from airflow_dq._airflow.spark_options import SUBMIT_OPTIONS, SparkOptions, as_template
 from airflow_dq._airflow.work import Order, WorkLocation, work_root
 from airflow_dq._compat import AirflowFailException, conf
 from airflow_dq._core.errors import JobError, SuiteError
-from airflow_dq._core.jobs import CheckJob, Credentials, Failure, Job, Request, Result, with_scratch
+from airflow_dq._core.jobs import (
+    CheckJob,
+    CheckTogether,
+    Credentials,
+    Failure,
+    Job,
+    Measured,
+    Request,
+    Result,
+    with_scratch,
+)
 from airflow_dq._core.measurements import Measurements
 from airflow_dq._launch import connections
 from airflow_dq._launch.job_folder import JobFolder
@@ -113,6 +123,13 @@ class SparkTask(BaseOperator):
     def _order(self, context: Context) -> Order:
         raise NotImplementedError
 
+    def _ordered(self, context: Context) -> Order:
+        """The order, once it is certain that the rows which its job stages will expire, and not too soon."""
+        order = self._order(context)
+        self._work(context).note_stagings_of(order.job)
+        waits = [task.wait.total_seconds() for task in reports.followers(self, "_asks_for_approval")]
+        return replace(order, job=_waiting(order.job, max(waits))) if waits else order
+
     def _without_spark(self, job: Any) -> Result | None:
         """The result, if it takes no Spark."""
         return None
@@ -141,7 +158,7 @@ class SparkTask(BaseOperator):
             self._settle(context)
             if self._job_task_id and (answered := JobTask.answer_for(self, self._job_task_id, context)):
                 return self._conclude(context, *answered)
-            order = self._order(context)
+            order = self._ordered(context)
             result = self._without_spark(order.job)
             if result is None and self.deferrable and not self.submit:
                 deferral.defer_if_remote(self, context, order)
@@ -166,6 +183,10 @@ class SparkTask(BaseOperator):
             raise self._error_of(result, context)
         if not isinstance(result, expected):
             raise JobError(f"The Spark job answered with a {type(result).__name__}, not a {expected.__name__}.")
+        parts = result.results if isinstance(result, Measured) else [result]
+        staged = [one.staging for one in parts if isinstance(one, Measurements) and "/.dq-ledger" in one.staging]
+        if staged:
+            self._work(context).note_staged(staged)
         return result
 
     def _error_of(self, failure: Failure, context: Context) -> Exception:
@@ -215,6 +236,12 @@ class SparkTask(BaseOperator):
     def on_kill(self) -> None:
         if self._stop:
             self._stop()
+
+
+def _waiting(job: Job, seconds: float) -> Job:
+    if isinstance(job, CheckTogether):
+        return CheckTogether({name: replace(one, waits=seconds) for name, one in job.checks.items()})
+    return replace(job, waits=seconds) if isinstance(job, CheckJob) else job
 
 
 def _defers_by_default() -> bool:

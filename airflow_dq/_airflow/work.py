@@ -7,22 +7,21 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from airflow_dq import _pipeline
+from airflow_dq._airflow import lifetimes, stagings
 from airflow_dq._compat import conf
 from airflow_dq._core import driver_protocol, wire
-from airflow_dq._core.jobs import Request
+from airflow_dq._core.jobs import Job, Request
 from airflow_dq._launch import script
 from airflow_dq._launch.job_folder import JobFolder
 from airflow_dq._launch.launcher import Launcher
 from airflow_dq._launch.work_files import WorkFiles, work_files
 from airflow_dq._suite.location import absolute, for_spark
 
-_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _NOTES = "notes.json"
 
 
@@ -53,15 +52,19 @@ def work_root(work_dir: str | None, folder: Path) -> str:
     return root if root.startswith("/") else given.rstrip("/")
 
 
+def in_work_bucket(path: str, root: str) -> str:
+    """As Spark addresses it, but with the work location's connection if it is in the same bucket."""
+    bucket = "/".join(root.split("/")[:3])
+    return re.sub(f"^{re.escape(for_spark(bucket))}(?=/)", lambda _: bucket, path)
+
+
 class WorkLocation:
     def __init__(self, work_dir: str | None, folder: Path, ti: Any, launcher: Callable[[], Launcher]) -> None:
         self.root = work_root(work_dir, folder)
         self._launcher = launcher
-        identity = repr((ti.dag_id, ti.run_id, ti.task_id, ti.map_index))
-        readable = re.sub(r"[^A-Za-z0-9_.-]", "_", f"{ti.dag_id}.{ti.task_id}")[:120]
-        self._task = f"{readable}-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+        self._task = lifetimes.task_name(ti.dag_id, ti.run_id, ti.task_id, ti.map_index)
         self._is_first_try = ti.try_number <= 1
-        self._today = datetime.now(UTC).date()
+        self._today = lifetimes.today()
         # With the root in it, two Airflows that run the same DAG on one cluster differ.
         self.owner = hashlib.sha256(f"{self.root} {self._task}".encode()).hexdigest()[:32]
 
@@ -82,8 +85,12 @@ class WorkLocation:
         return JobFolder(self._files, path, self.owner)
 
     def remove_job_folders(self) -> bool:
-        """Return whether this task had one."""
-        return any(self._is_own(name) for name in self._prune("jobs"))
+        """This task's, and those that have expired. Return whether this task had one."""
+        names, days = self._files.names(f"{self.root}/jobs"), max(lifetimes.retention_days(), lifetimes.LONGEST_JOB)
+        own = [name for name in names if lifetimes.task_of(name) == self._task]
+        for name in {*own, *(name for name in names if lifetimes.is_older(name, days))}:
+            self._files.delete(f"{self.root}/jobs/{name}")
+        return bool(own)
 
     @contextmanager
     def job_folder(self) -> Iterator[JobFolder]:
@@ -106,14 +113,24 @@ class WorkLocation:
             self._files.write(file, script.text())
 
     def discard(self, staging: str) -> None:
-        """Remove staged rows. In the work location's bucket, its connection opens them."""
-        bucket = "/".join(self.root.split("/")[:3])
-        path = re.sub(f"^{re.escape(for_spark(bucket))}(?=/)", lambda _: bucket, staging)
+        """Remove staged rows."""
+        path = in_work_bucket(staging, self.root)
         _pipeline.discard_staged(staging, lambda: work_files(path, self._launcher).delete(path))
+
+    def note_stagings_of(self, job: Job) -> None:
+        stagings.note_job(self._files, self.root, job, self._task)
+
+    def note_staged(self, folders: list[str]) -> None:
+        """For a table of a catalog, only Spark knows the ledger in which rows wait."""
+        stagings.note_folders(self._files, self.root, [folder.rpartition("/")[0] for folder in folders])
+
+    def forget_audit(self, staging: str) -> None:
+        self._files.delete(f"{self.root}/{stagings.FOLDER}/{stagings.OF_AUDIT}{staging}")
 
     def keep(self, files: dict[str, str]) -> str:
         """Store files for the retention time, in a new folder, and return it."""
-        self._prune("reports")
+        for expired in lifetimes.expired_reports(self._files, self.root):
+            self._files.delete(expired)
         folder = f"{self.root}/reports/{self._today}/{self._task}.{uuid.uuid4().hex[:12]}"
         self._files.make_folder(folder)
         for name, content in files.items():
@@ -123,18 +140,3 @@ class WorkLocation:
     def kept(self, file: str) -> str | None:
         """A file that a task has kept, in this work location or in its own."""
         return work_files(file, self._launcher).read(file)
-
-    def _prune(self, part: str) -> list[str]:
-        """Remove what has expired, and what this task left. Return the names."""
-        oldest = self._today - timedelta(days=max(conf.getint("dq", "report_retention_days", fallback=30), 1))
-        spent = [name for name in self._files.names(f"{self.root}/{part}") if self._is_spent(name, oldest)]
-        for name in spent:
-            self._files.delete(f"{self.root}/{part}/{name}")
-        return spent
-
-    def _is_spent(self, name: str, oldest: date) -> bool:
-        day = name.partition(".")[0]
-        return bool(_DAY.fullmatch(day)) and (day < oldest.isoformat() or self._is_own(name))
-
-    def _is_own(self, name: str) -> bool:
-        return name.partition(".")[2].startswith(f"{self._task}.")

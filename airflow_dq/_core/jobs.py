@@ -112,6 +112,7 @@ class CheckJob:
     publishes_at_once: bool = False  # in the same process, so that the check may create an empty table for its rows
     work_dir: str = ""
     may_be_approved: bool = False  # whether a person is asked on a halt
+    waits: float = 0  # the seconds for which that person may take
     increment: Increment | None = None  # which the check of an incremental gate finds
     released: list[ReleasedSlice] = field(default_factory=list)  # the newest first
     audit: Audit | None = None  # then the source is the target, and the rows are those of its staging

@@ -12,7 +12,7 @@ from airflow_dq._core import sql
 from airflow_dq._core.jobs import Published, PublishJob, Removed
 from airflow_dq._engine import backends
 from airflow_dq._job import removing
-from airflow_dq._job.holdings import Holder, writes_of
+from airflow_dq._job.holdings import writes_of
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.ledger import places
 from airflow_dq._storage.ledger.loads import Dropped, Loads
@@ -20,7 +20,7 @@ from airflow_dq._storage.ledger.lock import read_state
 from airflow_dq._storage.ledger.records import key_of
 from airflow_dq._storage.read import quarantines
 from airflow_dq._storage.write import writer
-from airflow_dq._storage.write.batches import short_hash
+from airflow_dq._storage.write.batches import Write, short_hash
 from airflow_dq._storage.write.removal import GOES
 from airflow_dq._storage.write.writer import Writer
 
@@ -33,12 +33,16 @@ def after(env: SparkEnvironment, job: PublishJob, published: Published) -> Publi
     if not job.destination.quarantine_retention or published.expired:
         return published
     expiry = Expiry(job, published)
-    entries = places.entries_of(env, expiry.write.location, expiry.write.work_dir)
-    if not expiry.may_be_due(Loads(entries, read_state(entries))):
+    if not expiry.may_be_due(_records(env, expiry.write)):
         return replace(published, expired=Removed())
-    target = Holder.unlocked(env, expiry.to_target).loads if expiry.to_target else None
+    target = _records(env, expiry.to_target) if expiry.to_target else None
     with writer.locked(env, expiry.write) as lock, Writer(env, expiry.write, lock) as quarantine:
         return replace(published, expired=expiry.carry_out(quarantine, target))
+
+
+def _records(env: SparkEnvironment, write: Write) -> Loads:
+    entries = places.entries_of(env, write.location, write.work_dir)
+    return Loads(entries, read_state(entries))
 
 
 class Expiry:

@@ -107,8 +107,9 @@ class Purging:
     def _record(self) -> Purge:
         request = self._request
         reason = request.reason and without_literals(request.reason, request.where or "")
-        before, columns = request.before and request.before.isoformat(), self._condition and self._condition.columns
-        return Purge(request.user, self._now.isoformat("T", "seconds"), reason, request.suite, before, columns or [])
+        before = request.before.isoformat() if request.before else None
+        columns = self._condition.columns if self._condition else []
+        return Purge(request.user, self._now.isoformat("T", "seconds"), reason, request.suite, before, columns)
 
     @contextmanager
     def _naming_the_condition(self) -> Iterator[None]:

@@ -75,8 +75,11 @@ def perform(job: PublishJob) -> Published | None:
                 return None
             writer.note_try(lock.loads, write)
             locks[folder.ledger] = lock, folder
-        for ledger, state in rehearsal.steps:
-            _take_step(*locks[ledger], state)
+        steps = [(*locks[ledger], _state_of(stored, ledger)) for ledger, stored in rehearsal.steps]
+        if not all(_has_its_files(folder, state) for _, folder, state in steps):
+            return None
+        for step in steps:
+            _take_step(*step)
         for path in rehearsal.spent:
             _DISK.delete(path)
             _DISK.delete_if_empty(path.rpartition("/")[0])
@@ -87,9 +90,19 @@ def perform(job: PublishJob) -> Published | None:
     return rehearsal.result
 
 
-def _take_step(lock: Lock, folder: RehearsedFolder, stored: str) -> None:
-    state = State.from_json(stored, folder.ledger)
+def _state_of(stored: str, ledger: str) -> State:
+    state = State.from_json(stored, ledger)
     assert state, "the rehearsal was written to its end"
+    return state
+
+
+def _has_its_files(folder: RehearsedFolder, state: State) -> bool:
+    """They may have expired, while the check's own rows were spared for its run."""
+    planned = state.commit["folder"] if state.commit else {"new": {}, "in_place": {}}
+    return all(_DISK.kind(f"{folder.staging}/{file}") for file in [*planned["new"], *planned["in_place"]])
+
+
+def _take_step(lock: Lock, folder: RehearsedFolder, state: State) -> None:
     lock.loads.state = replace(state, tries=lock.state.tries, records={**lock.state.records, **state.records})
     lock.save()
     if state.commit:

@@ -121,6 +121,8 @@ class SparkPublishOperator(_publishing.PublishingTask):
         published, report = self._expect(Published, result, context), checked.report
         history = monitoring.configured() if checked.entry else None
         _pipeline.record_publish(checked, writing, published, history, self.task_id)
+        if audit := order.job.decision.check.audit:
+            self._work(context).forget_audit(audit.staging)
         if published.target_written:
             self._outputs = [_publishing.output_of(self, report, published, writing)]
         else:

@@ -3,6 +3,7 @@
 import json
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from unittest import mock
 
 from pyarrow import parquet
@@ -12,9 +13,10 @@ from airflow_dq._job import quarantining
 from airflow_dq._job.purging import Purging, Request
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._suite.destination import writable
-from tests.helpers import ROOT, gate
+from tests.helpers import ROOT, gate, ids
 
 ANN = "ann@example.com"
+IS_ANN = f"email = '{ANN}'"
 
 
 def people(*rows):
@@ -51,8 +53,17 @@ def files_with(text, folder):
     return [str(file) for file in folder.rglob("*") if file.is_file() and text.encode() in content(file)]
 
 
-def json_ids(folder):
-    return sorted(json.loads(line)["id"] for file in folder.glob("*.json") for line in file.read_text().splitlines())
+def place(folder, format):
+    return {"path": str(folder / "q/bad"), "format": format}
+
+
+def ids_in(spark, quarantine):
+    path, format = Path(quarantine["path"]), quarantine["format"]
+    if format == "json":
+        return sorted(json.loads(line)["id"] for file in path.glob("*.json") for line in file.read_text().splitlines())
+    return (
+        ids(path) if format == "parquet" else sorted(row.id for row in spark.read.load(path.as_uri(), format).collect())
+    )
 
 
 @contextmanager

@@ -13,8 +13,7 @@ from tests.helpers import checked_job, gate, ids, run, write_rows
 from tests.loads.gates import Gate, day, write_csv
 from tests.protocol.interruptions import changes_of, kill_before, watching
 from tests.protocol.places import Folder
-from tests.retention.quarantines import ANN, days_ago, files_with, fill, people
-from tests.retention.test_purge import ids_in, place
+from tests.retention.quarantines import ANN, days_ago, files_with, fill, ids_in, people, place
 
 
 def test_old_rows_go_without_spark_even_if_the_batch_drops_nothing(spark, tmp_path):
@@ -39,6 +38,10 @@ def test_each_kind_of_quarantine(sail, tmp_path, format):
     for retention, removed, left in [("90d", 1, [2, 3]), ("90d", 0, [2, 3]), (timedelta(days=7), 1, [3])]:
         published = publish(source=people((3, 0, "max")), batch="b3", quarantine_retention=retention)
         assert (published.expired.rows, ids_in(sail, bad)) == (removed, left)
+    of_a_new_target = publish(
+        source=people((4, 0, "kim")), target=tmp_path / "new", mode=None, quarantine_retention="1s"
+    )
+    assert (of_a_new_target.expired.rows, ids_in(sail, bad)) == (0, [3, 4])
 
 
 def test_a_gate_removes_only_its_own_rows_and_goes_by_the_clock(sail, cli, tmp_path):

@@ -7,30 +7,20 @@ from functools import partial
 
 import pytest
 
+from airflow_dq import SuiteError
+from airflow_dq._launch.processes import environment
+from airflow_dq._launch.sessions import session
 from airflow_dq.history import History, _events, _quarantines
 from tests.helpers import POSITIVE, ROOT, checked_job, gate, ids, replay_job, rows_in, run
 from tests.job import victim
 from tests.loads.gates import LAX, Gate, day, write_csv
 from tests.protocol.interruptions import changes_of, kill_before, moments_around, watching
-from tests.protocol.places import Folder
-from tests.retention.quarantines import ANN, days_ago, files_with, fill, json_ids, people, purge
+from tests.protocol.places import Delta, Folder
+from tests.retention.quarantines import ANN, IS_ANN, days_ago, files_with, fill, ids_in, people, place, purge
 from tests.servers import PASSWORD
 
-IS_ANN = f"email = '{ANN}'"
 
-
-def place(folder, format):
-    return {"path": str(folder / "q/bad"), "format": format}
-
-
-def ids_in(spark, quarantine):
-    path, format = quarantine["path"], quarantine["format"]
-    if format in ("parquet", "json"):
-        return ids(path) if format == "parquet" else json_ids(ROOT / path)
-    return sorted(row.id for row in spark.read.load(f"file://{path}", format).collect())
-
-
-@pytest.mark.parametrize("format", ["parquet", "json"])
+@pytest.mark.parametrize("format", ["parquet", pytest.param("json", marks=pytest.mark.stack)])
 def test_a_person_is_removed_from_every_file_and_the_purge_is_recorded(spark, cli, tmp_path, format):
     bad = place(tmp_path, format)
     fill(spark, tmp_path, bad)
@@ -115,6 +105,25 @@ def test_conditions_choose_exactly_their_rows(sail, cli, tmp_path):
     assert len(rows_in(bad)) == len(before) - 1 and files_with("A-17", bad) == []
     assert run(sail, replay_job([LAX], tmp_path / "other", bad)).rows_moved == 2
     assert ids(tmp_path / "other") == ["9007199254740992", "9007199254740993"]
+
+
+@pytest.mark.stack
+def test_json_keeps_every_digit_and_fields_are_found_in_batches_of_other_shapes(spark, tmp_path):
+    batches = [
+        '{"id": 1, "qty": 0, "price": 0.10000000000000000001, "user": {"name": "ann"}}\n'
+        '{"id": 2, "qty": 0, "price": 7, "user": {"name": "bob"}}',
+        '{"id": 3, "qty": 0, "user": {"name": "ann", "phone": "0171"}}\n{"id": 4, "qty": 0, "user": {"name": "cem"}}',
+    ]
+    for format in ("json", "parquet"):
+        bad = place(tmp_path / format, format)
+        for number, lines in enumerate(batches):
+            (source := tmp_path / f"{number}.json").write_text(lines)
+            gate(spark, tmp_path, source, tmp_path / format / "out", "append", quarantine=bad, batch=f"b{number}")
+        with pytest.raises(SuiteError, match=r"user\.phone holds text"):
+            purge(spark, bad, "user.phone = 171")
+        assert purge(spark, bad, "user.phone = '0171' OR price = 7").removed.rows == 2
+        assert ids_in(spark, bad) == [1, 4] and files_with("0.10000000000000000001", tmp_path / format / "q")
+        assert purge(spark, bad, "user.name IN ('ann', 'cem')").removed.rows == 2
 
 
 def test_a_bad_request_changes_nothing_and_repeats_no_value(spark, cli, tmp_path, monkeypatch):
@@ -251,8 +260,6 @@ def test_an_incremental_gate_does_not_load_a_purged_row_again(sail, tmp_path):
 
 
 def test_a_purge_does_not_make_a_merge_doubt_its_batches(sail, tmp_path):
-    from tests.protocol.places import Delta
-
     latest, other = write_csv(tmp_path / "latest.csv", "1,5 2,0"), write_csv(tmp_path / "other.csv", "7,5")
     one = Gate(sail, tmp_path, Delta, mode="merge", key=["id"], source=latest)
     one.run(day(1))
@@ -308,9 +315,6 @@ def test_postgresql(apache, postgres, psql, cli, tmp_path, monkeypatch):
 
 @pytest.mark.stack
 def test_a_folder_in_an_object_store(s3, tmp_path):
-    from airflow_dq._launch.processes import environment
-    from airflow_dq._launch.sessions import session
-
     with environment(s3[0]), session("sail", {}) as spark:
         fill(spark, tmp_path, "s3://lake/purged/bad")
         assert purge(spark, "s3://lake/purged/bad", IS_ANN).removed.rows == 2

@@ -18,7 +18,7 @@ from airflow_dq._storage.stagings.base import Record, Staging
 from airflow_dq._storage.stagings.branch import IcebergBranch
 from airflow_dq._storage.stagings.bystanders import Bystanders
 from airflow_dq._storage.stagings.clone import DeltaClone
-from airflow_dq._storage.write import writer
+from airflow_dq._storage.write import catalog, writer
 from airflow_dq._storage.write.base import Target
 from airflow_dq._storage.write.batches import Mode, Write
 from airflow_dq._storage.write.requirements import require_connectors
@@ -43,6 +43,25 @@ def stage(env: SparkEnvironment, job: StageJob) -> StagingName:
             _make(env, job, staging, lock)
         lock.save()
     return StagingName(staging.name_in_sql, staging.branch)
+
+
+def drop_if_expired(env: SparkEnvironment, table: ResolvedLocation, name: str, work_dir: str) -> bool:
+    """For when no run of the table follows. Return whether the staging is gone."""
+    write = Write(table, Mode.APPEND, "", "", "", work_dir, purpose="the removal of an expired staging")
+    if catalog.describe(env, table.address) is None:
+        raise JobError(f"Spark does not know {table}. Give it the catalog's settings with --conf.")
+    with writer.locked(env, write) as lock:
+        if (record := record_of(lock.state, name)) and record.until >= time.time():
+            return False
+        staging = staging_of(env, table, open_target(env, write), name)
+        staging.drop()
+        if staging.branch and staging.head():
+            raise JobError("Spark cannot drop a branch without Iceberg's extensions in spark.sql.extensions.")
+        if record and record.by_setting:
+            Bystanders(env, work_dir, table.address).drop_branch(name)
+        lock.state.stagings.pop(name, None)
+        lock.save()
+    return True
 
 
 def staging_of(env: SparkEnvironment, table: ResolvedLocation, target: Target, name: str) -> Staging:

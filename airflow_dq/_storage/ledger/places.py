@@ -44,7 +44,7 @@ def entries_of(env: SparkEnvironment, location: ResolvedLocation, work_dir: str)
 
 def existing_entries_of(env: SparkEnvironment, folder: str) -> Entries | None:
     """For a reader, who may have no right to write anywhere."""
-    found = _first_in_use(env, _inside_and_beside(folder))
+    found = _first_in_use(env, inside_and_beside(folder))
     return _at(env, found) if found else None
 
 
@@ -92,7 +92,7 @@ def _at(env: SparkEnvironment, folder: str) -> FolderEntries:
     return FolderEntries(env.store(folder), folder)
 
 
-def _inside_and_beside(folder: str) -> list[str]:
+def inside_and_beside(folder: str) -> list[str]:
     """A mount point and a bucket share only their inside."""
     folder = os.path.realpath(folder) if folder.startswith("/") else folder
     parent, _, name = folder.rpartition("/")
@@ -115,7 +115,7 @@ def _first_in_use(env: SparkEnvironment, folders: list[str]) -> str | None:
 
 def _of_folder(env: SparkEnvironment, location: ResolvedLocation, folder: str) -> str:
     """Beside the folder, the ledger outlasts a program that rewrites it. A grant for one table ends at its inside."""
-    inside, *beside = places = _inside_and_beside(folder)
+    inside, *beside = places = inside_and_beside(folder)
     if found := _first_in_use(env, places):
         return found
     if beside and not env.store(inside).kind(inside):
@@ -150,7 +150,7 @@ def _of_table(env: SparkEnvironment, location: ResolvedLocation, work_dir: str, 
             )
         return _Place(folder, folder)
     if _is_in_reach(env, table.folder):
-        inside, *beside = _inside_and_beside(table.folder)
+        inside, *beside = inside_and_beside(table.folder)
         found = _first_in_use(env, [inside, *filter(None, [held]), *beside, *in_work_dir])
         if not found and beside and not env.store(inside).kind(inside) and not _may_see(env, beside[0]):
             _refuse_second_ledger(env, location, table.folder, _move_it(beside[0], inside))
@@ -169,7 +169,7 @@ def _of_new_table(env: SparkEnvironment, location: ResolvedLocation, in_work_dir
     catalog.require_database(env, location.address)
     folder = catalog.folder_of_new_table(env, location)
     if folder and (env.backend.sees_same_files or _is_in_reach(env, folder.rpartition("/")[0])):
-        inside, *beside = _inside_and_beside(folder)
+        inside, *beside = inside_and_beside(folder)
         if catalog.is_in_hadoop_catalog(env, location.address) or not beside:
             return inside
         if _first_in_use(env, beside) or _may_write(env, beside[0]):

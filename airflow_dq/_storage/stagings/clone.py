@@ -18,13 +18,17 @@ _REPLACING = re.compile(r"(CREATE OR )?REPLACE TABLE")
 _WITHOUT_ROWS = re.compile(r"OPTIMIZE|VACUUM.*|.*TBLPROPERTIES|.*COLUMNS?|.*CONSTRAINT")
 
 
+def folder_of(table: str, staging: str) -> str:
+    parent, _, name = table.rpartition("/")
+    return f"{parent}/.{name}_{staging}"
+
+
 class DeltaClone(Staging):
     @cached_property
     def _location(self) -> ResolvedLocation:
         """Beside the table: in its database, or in a hidden folder."""
         if self._table.kind == "path":
-            parent, _, name = self._table.address.rpartition("/")
-            return ResolvedLocation("path", f"{parent}/.{name}_{self._name}", "delta")
+            return ResolvedLocation("path", folder_of(self._table.address, self._name), "delta")
         table = catalog.full_name(self._env, self._table.address)
         return ResolvedLocation("table", re.sub(r"`?$", rf"_{self._name}\g<0>", table, count=1))
 

@@ -18,7 +18,7 @@ from airflow_dq._storage.columns import widening
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs import journal, layout, partition_folders
 from airflow_dq._storage.fs.local_store import LocalStore
-from airflow_dq._storage.ledger import places, removals
+from airflow_dq._storage.ledger import removals
 from airflow_dq._storage.ledger.loads import Loads
 from airflow_dq._storage.ledger.lock import Lock
 from airflow_dq._storage.ledger.state import State
@@ -216,9 +216,8 @@ class FolderTarget(Target):
 
     def delete_leftovers(self, lock: Lock) -> None:
         for folder, names in self._folder.names.items():
-            for name in filter(contents.is_work_folder, names):
-                if name != places.PREFIX and not name.endswith(".crc"):
-                    self._store.delete(f"{self._path}/{folder}{name}")
+            for name in filter(contents.is_leftover, names):
+                self._store.delete(f"{self._path}/{folder}{name}")
 
     def _retyped(self, existing: types.StructType, staged: Staged) -> types.StructType:
         """Another program's files are never rewritten, and a quarantine has side columns."""

@@ -16,6 +16,7 @@ _BATCH_PREFIX = re.compile(r"dq-[0-9a-f]{20}-(r[0-9a-f]{20}-)?")
 _OF_A_PUBLISH = re.compile(r"(?s)(?:.*/)?dq-(?:[0-9a-f]{20}|empty)-[^/]*")
 _VALUE = re.compile("=([^/]*)/")
 _BOOKKEEPING = re.compile(r"_SUCCESS|_(common_)?metadata|_(started|committed)_.*|\..*\.crc|\.DS_Store|\.dq-.*")
+_LEFTOVER = re.compile(r"_temporary|\.spark-staging-.*|\.dq-(staging|[0-9a-f]{20})-.*")
 _WRITTEN_BY_SPARK = re.compile(r"part-.*|dq-.*|\d{6}_\d+.*")
 
 # For each prefix of a batch's files, how many of them the ledger expects in each partition folder.
@@ -72,6 +73,11 @@ def foreign(files: list[str]) -> list[str]:
 
 def is_work_folder(name: str) -> bool:
     return name == "_temporary" or name.startswith(".dq-")
+
+
+def is_leftover(name: str) -> bool:
+    """Whether a killed write has left this hidden file or folder, which may have rows."""
+    return bool(_LEFTOVER.fullmatch(name)) and not name.endswith(".crc")
 
 
 def unrelated(files: list[str], format: str) -> list[str]:

@@ -6,6 +6,7 @@ import json
 import re
 import time
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -25,10 +26,12 @@ from airflow_dq._storage.ledger.entries import FolderEntries
 from airflow_dq._storage.ledger.lock import read_state
 
 _NAME = re.compile(r"\.dq-staging-(?P<work>\w+)-(?P<started>\d+)-(?P<made>\d+)-\w{8}(-taken)?")
-_ABANDONED_AFTER_SECONDS = 7 * 86400
+ABANDONED_AFTER_DAYS = 7
+_DAY = 86400
 _PERMIT = "permit.txt"
 _MADE_IN = "made_in.txt"  # names the nearest folder above that was there before
 _ATTACHED = "attached.json"
+_NEEDED_UNTIL = "needed_until.txt"
 IN_WORK_DIR = ".dq-staged"  # the parent of those that are not in a ledger's folder
 
 
@@ -79,12 +82,17 @@ class StagingFolder:
         """Write the rows, and return them as read back from those files."""
         return self.write(rows, partitions, part).read(self._env)
 
-    def make(self) -> None:
-        """With a permit, and so that `delete` also removes the folders above that are made for it."""
+    def make(self, waits: float = 0) -> None:
+        """With a permit, and so that `delete` also removes the folders above that are made for it.
+
+        `waits` are the seconds for which its rows may wait for an approval.
+        """
         existing = self.path
         while self.path.startswith("/") and not self._store.kind(existing or "/"):
             existing = existing.rpartition("/")[0]
         self._store.write(f"{self.path}/{_MADE_IN}", existing.encode())
+        if waits + _DAY > ABANDONED_AFTER_DAYS * _DAY:
+            self._store.write(f"{self.path}/{_NEEDED_UNTIL}", b"%d" % (time.time() + waits + _DAY))
         self.give_permit()
 
     def give_permit(self) -> None:
@@ -156,11 +164,26 @@ def leftovers(store: Store, folder: str) -> list[str]:
     parent, _, own_name = folder.rpartition("/")
     own, found = _NAME.fullmatch(own_name), []
     assert own, "it is a staging folder"
+    read = FolderEntries(store, parent).read
     for name in filter(None, map(_NAME.fullmatch, store.names(parent))):
         is_earlier_try = name["work"] == own["work"] and int(name["started"]) < int(own["started"])
-        if is_earlier_try or int(name["made"]) < time.time() - _ABANDONED_AFTER_SECONDS:
+        if is_earlier_try or is_abandoned(name[0], read):
             found.append(f"{parent}/{name[0]}")
     return found
+
+
+def is_over_a_week_old(folder: str) -> bool:
+    name = _NAME.fullmatch(folder.rpartition("/")[2])
+    return name is not None and int(name["made"]) < time.time() - ABANDONED_AFTER_DAYS * _DAY
+
+
+def is_abandoned(folder: str, read: Callable[[str], str | None]) -> bool:
+    """`read` gives a file's text, or None if there is none."""
+    if not is_over_a_week_old(folder):
+        return False
+    with suppress(OSError):  # it may be another user's
+        return int(read(f"{folder}/{_NEEDED_UNTIL}") or 0) < time.time()
+    return False
 
 
 def attach(store: Store, staged: str, others: list[str]) -> None:

@@ -1,0 +1,72 @@
+"""When the reports and the job folders of a work location expire. Their names start with the day that made them."""
+
+import hashlib
+import re
+from collections.abc import Collection
+from datetime import UTC, date, datetime, timedelta
+
+from airflow_dq._compat import conf
+from airflow_dq._launch.work_files import WorkFiles, work_files
+
+LONGEST_JOB = 7  # days, for whoever cannot ask Airflow whether a job still runs
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_REPORT = re.compile(r"(?P<root>.+)/reports/(?P<day>\d{4}-\d\d-\d\d)/(?P<name>[^/]+)/[^/]+")
+
+
+def retention_days() -> int:
+    return max(conf.getint("dq", "report_retention_days", fallback=30), 1)
+
+
+def today() -> date:
+    return datetime.now(UTC).date()
+
+
+def task_name(dag_id: str, run_id: str, task_id: str, map_index: int | None) -> str:
+    """The part of a folder's name that says whose it is."""
+    identity = repr((dag_id, run_id, task_id, map_index))
+    readable = re.sub(r"[^A-Za-z0-9_.-]", "_", f"{dag_id}.{task_id}")[:120]
+    return f"{readable}-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+
+
+def is_older(name: str, days: int) -> bool:
+    day = name.partition(".")[0]
+    return bool(_DAY.fullmatch(day)) and day < (today() - timedelta(days=days)).isoformat()
+
+
+def task_of(job_folder: str) -> str:
+    return job_folder.partition(".")[2].rpartition(".")[0]
+
+
+def hold(report_path: str, until: datetime) -> None:
+    """Keep a report, and the decision beside it, for a publish that may follow an approval until then."""
+    found = _REPORT.fullmatch(report_path)
+    if found and until.date() >= date.fromisoformat(found["day"]) + timedelta(days=retention_days()):
+        files = work_files(found["root"])
+        files.make_folder(f"{found['root']}/holds")
+        files.write(f"{found['root']}/holds/{until.date()}.{found['name']}", "")
+
+
+def _held(files: WorkFiles, root: str) -> set[str]:
+    return {name.partition(".")[2] for name in files.names(f"{root}/holds") if not is_older(name, 1)}
+
+
+def expired_reports(files: WorkFiles, root: str, live_tasks: Collection[str] = ()) -> list[str]:
+    """The folders to remove: a whole day's, unless something in it is still needed."""
+    days = [f"{root}/reports/{day}" for day in files.names(f"{root}/reports") if is_older(day, retention_days())]
+    held = _held(files, root) if days else set()
+    if not (held or live_tasks):
+        return days
+    found = []
+    for day in days:
+        names = files.names(day)
+        spent = [name for name in names if name not in held and name.rpartition(".")[0] not in live_tasks]
+        found += [day] if spent == names else [f"{day}/{name}" for name in spent]
+    return found
+
+
+def read_report(report_path: str) -> str | None:
+    """None once it has expired, whether or not it was removed."""
+    files, found = work_files(report_path), _REPORT.fullmatch(report_path)
+    if found and is_older(found["day"], retention_days()) and found["name"] not in _held(files, found["root"]):
+        return None
+    return files.read(report_path)
