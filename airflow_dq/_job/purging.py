@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 
@@ -22,11 +22,11 @@ from airflow_dq._storage.ledger import places, removals
 from airflow_dq._storage.ledger.loads import Loads
 from airflow_dq._storage.ledger.lock import read_state
 from airflow_dq._storage.ledger.removals import Purge
+from airflow_dq._storage.read import quarantines
 from airflow_dq._storage.write import writer
 from airflow_dq._storage.write.batches import Mode, Write
 from airflow_dq._storage.write.removal import GOES
 from airflow_dq._storage.write.requirements import require_connectors
-from airflow_dq._storage.write.targets import open_target
 from airflow_dq._storage.write.writer import Writer
 
 
@@ -77,17 +77,17 @@ class Purging:
         require_connectors(env, [request.quarantine])
         write = Write(request.quarantine, Mode.APPEND, "", "", request.work_dir, request.work_dir, is_quarantine=True)
         write = replace(write, work="purge", purpose="a purge")
-        if not open_target(env, write).exists:
+        holder = Holder.unlocked(env, write)
+        if not (holder.target.exists or holder.loads.entries.names()):  # a first publish may have been killed
             raise QuarantineMissing(f"{request.quarantine} does not exist.")
-        if request.dry_run or not _has_ledger(env, write):  # what is no quarantine must not get a ledger
-            holder = Holder.unlocked(env, write)
+        if request.dry_run:
             rows = self._bound(removing.rows_in(holder.target, write, holder.loads))
             losses = [] if rows is None else removing.losses_of(self._mark(rows))
-            if request.dry_run:
-                return Purged(Removed(removing.by_suite(losses)), holder.target.how_to_erase())
+            return Purged(Removed(removing.by_suite(losses)), holder.target.how_to_erase())
+        _refuse_other_tables(holder)
         with writer.locked(env, write) as lock, Writer(env, replace(write, started=time.time()), lock) as quarantine:
             rows = self._bound(removing.rows_in(quarantine.target, write, lock.loads))
-            if rows is not None:
+            if rows is not None or lock.state.has_removals or not lock.state.loads:  # or it may be an empty target
                 quarantine.delete_all_leftovers()
             removed = removing.remove(quarantine, rows, self._mark, self._record())
             return Purged(removed, quarantine.target.how_to_erase())
@@ -127,8 +127,13 @@ class Purging:
         return without_literals(message, self._request.where or "")
 
 
-def _has_ledger(env: SparkEnvironment, write: Write) -> bool:
-    return bool(places.entries_of(env, write.location, write.work_dir).names())
+def _refuse_other_tables(holder: Holder) -> None:
+    """Before their ledger is touched."""
+    table = None
+    with suppress(JobError, OSError, *failures.SPARK_ERRORS):  # a commit may be under way
+        table = holder.target.read_without([], holder.loads)
+    if table:
+        quarantines.confirmed(table, holder.write.location)
 
 
 def earlier_purges(env: SparkEnvironment, quarantine: ResolvedLocation, work_dir: str) -> list[Purge]:

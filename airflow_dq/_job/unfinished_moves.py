@@ -18,7 +18,9 @@ from airflow_dq._storage.read import quarantines
 
 def begin(lock: Lock, batch_hash: str, rows: DataFrame, mark: str) -> None:
     """Before rows are written to the target. `rows` are all that the batch has in the quarantine."""
-    lock.loads.put(key_of("move", batch_hash), {"mark": mark, "states": [_state(lock.loads, batch_hash, rows)]})
+    earlier = lock.loads.get(key := key_of("move", batch_hash))
+    is_carried = bool(earlier and earlier["mark"] == mark and earlier["is_carried"])
+    lock.loads.put(key, {"mark": mark, "states": [_state(lock.loads, batch_hash, rows)], "is_carried": is_carried})
     lock.save()
 
 
@@ -26,14 +28,15 @@ def carry_over(loads: Loads, batch_hash: str, rows: DataFrame, staying: DataFram
     """Before a purge commits. A move that was finished has changed the rows, so its state is not theirs."""
     move = loads.get(key_of("move", batch_hash))
     if move and (now := _state(loads, batch_hash, rows)) in move["states"]:
-        loads.put(key_of("move", batch_hash), {**move, "states": [now, _state(loads, batch_hash, staying)]})
+        states = [now, _state(loads, batch_hash, staying)]
+        loads.put(key_of("move", batch_hash), {**move, "states": states, "is_carried": True})
 
 
 def mark_of(quarantine: Holder, batch: str, quarantined: DataFrame) -> str | None:
     """The mark of a move of this batch that a purge has come between."""
     loads, batch_hash = quarantine.loads, quarantine.hash(batch)
     move = loads.get(key_of("move", batch_hash)) if loads.state.has_removals else None
-    if not move or len(move["states"]) == 1:
+    if not (move and move["is_carried"]):
         return None
     now = _state(loads, batch_hash, quarantined.where(quarantines.of_batches([batch])))
     return str(move["mark"]) if now in move["states"] else None

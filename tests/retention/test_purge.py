@@ -4,12 +4,14 @@ import json
 import shutil
 import tempfile
 from functools import partial
+from unittest.mock import patch
 
 import pytest
 
 from airflow_dq import SuiteError
 from airflow_dq._launch.processes import environment
 from airflow_dq._launch.sessions import session
+from airflow_dq._storage.write.writer import Writer
 from airflow_dq.history import History, _events, _quarantines
 from tests.helpers import POSITIVE, ROOT, checked_job, gate, ids, replay_job, rows_in, run
 from tests.job import victim
@@ -69,6 +71,12 @@ def test_everything_works_on_a_quarantine_that_a_purge_has_emptied(sail, cli, tm
     source = {"path": write_csv(tmp_path / "in.csv", "8,0"), "schema": "id LONG, qty LONG", "incremental": "id"}
     gate(sail, tmp_path, source, tmp_path / "next", "append", quarantine=bad)
     assert list(map(int, ids_in(sail, bad))) == [8]
+
+
+def test_rows_that_were_staged_for_a_quarantine_that_does_not_exist_yet(sail, tmp_path):
+    checked_job(sail, tmp_path, people((2, 0, "ann")), tmp_path / "out", "append", quarantine=tmp_path / "q/bad")
+    assert files_with(ANN, tmp_path / "q")
+    assert (purge(sail, tmp_path / "q/bad", IS_ANN).removed.rows, files_with(ANN, tmp_path / "q")) == (0, [])
 
 
 def test_conditions_choose_exactly_their_rows(sail, cli, tmp_path):
@@ -223,6 +231,8 @@ def test_a_replay_that_was_killed_before_a_purge_doubles_no_row(sail, tmp_path):
         kill_before(number, replay)
         assert (ids(out), ids(bad)) == ([1, 3], [2, 3])
         purge(sail, bad, IS_ANN)
+        with patch.object(Writer, "publish", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+            replay()  # which has begun the move anew
         replay()
     assert (ids(out), ids(bad)) == ([1, 3], [])
 

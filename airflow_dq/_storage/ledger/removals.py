@@ -32,7 +32,7 @@ def note(records: Records, account: dict[str, Any]) -> None:
     state, names = records.state, [(suite, batch) for suite, batch, _ in account["batches"]]
     for (suite, batch, rows), earlier in zip(account["batches"], counts(records, names)):
         records.put(key_of("removed", suite, batch), {"rows": earlier + rows})
-    state.untold += [list(name) for name in names if list(name) not in state.untold]
+    state.untold = [list(name) for name in dict.fromkeys([*map(tuple, state.untold), *names])]
     state.has_removals = state.has_removals or bool(names)
     if account["purge"]:
         records.put(key_of("purge", state.purges), account["purge"])

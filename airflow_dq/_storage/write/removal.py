@@ -47,8 +47,12 @@ class Removal:
 
 def rows_of(losses: list[Loss], quote: Callable[[str], str] = sql.text) -> str:
     """The condition for all rows of these batches."""
+    batches: dict[str | None, list[str | None]] = {}
+    for loss in losses:
+        batches.setdefault(loss.suite, []).append(loss.batch)
 
-    def has(column: str, value: str | None) -> str:
-        return f"{column} IS NULL" if value is None else f"{column} = {quote(value)}"
+    def among(column: str, values: list[str | None]) -> str:
+        texts = ", ".join(quote(value) for value in values if value is not None)
+        return sql.any_of([f"{column} IN ({texts})"] * bool(texts) + [f"{column} IS NULL"] * (None in values))
 
-    return sql.any_of(f"({has('_dq_suite', loss.suite)} AND {has('_dq_batch', loss.batch)})" for loss in losses)
+    return sql.any_of(f"{among('_dq_suite', [suite])} AND {among('_dq_batch', own)}" for suite, own in batches.items())
