@@ -2,16 +2,17 @@
 
 import io
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from airflow_dq._core.jobs import Destination, Published, Replayed, ReplayJob, Synced
+from airflow_dq._core.jobs import Destination, Published, Removed, Replayed, ReplayJob, Synced
 from airflow_dq._core.messages import amount, percent
 from airflow_dq._core.report import Report, Waiver
+from airflow_dq.rules._fields import format_duration
 
 STYLES = {"pass": "green", "warn": "yellow", "drop": "magenta", "halt": "bold red", "error": "bold red"}
 
@@ -82,7 +83,17 @@ def publish_summary(published: Published, destination: Destination) -> list[str]
         lines.append(f"{amount(published.rows_dropped, 'row')} quarantined in {destination.quarantine}")
     elif published.rows_dropped:
         lines.append(f"{amount(published.rows_dropped, 'row')} discarded")
-    return lines
+    return [*lines, expiry(published.expired, destination)] if published.expired else lines
+
+
+def expiry(expired: Removed, destination: Destination) -> str:
+    age = format_duration(timedelta(seconds=destination.quarantine_retention or 0))
+    return f"{amount(expired.rows, 'row')} older than {age} removed from {destination.quarantine}"
+
+
+def expired(published: Published) -> dict[str, int]:
+    """The key for XCom and JSON. Only a gate with a retention has it."""
+    return {"rows_expired": published.expired.rows} if published.expired else {}
 
 
 def replaced(published: Published) -> dict[str, int]:

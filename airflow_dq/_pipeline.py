@@ -203,6 +203,8 @@ def record_publish(
     if published.quarantined_as:
         dropped = Quarantined(published.rows_dropped, published.dropped_by_rule)
         _quarantines.published(history, entry, str(destination.quarantine), published.quarantined_as, dropped)
+    if published.expired:
+        _quarantines.removed(history, str(destination.quarantine), published.expired)
     _events.published(history, entry, destination, published, task_id or entry.task_id)
     overwrites = destination.mode == "overwrite" and published.target_written
     takes_all = overwrites or bool(checked.decision.check.source.incremental)

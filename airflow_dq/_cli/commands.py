@@ -11,6 +11,7 @@ from airflow_dq._cli import (
     backfill,
     backtest,
     check,
+    clean,
     constraints,
     doctor,
     explain,
@@ -46,6 +47,7 @@ app.command()(backfill.backfill)
 app.command()(quarantine.quarantine)
 app.command()(quarantine.replay)
 app.command()(constraints.constraints)
+app.command()(clean.clean)
 app.command()(doctor.doctor)
 
 

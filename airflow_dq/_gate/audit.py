@@ -34,6 +34,7 @@ def audit_gate(
     history: bool | None = None,
     notifiers: Notifiers | None = None,
     approval: str | timedelta | None = None,
+    quarantine_retention: str | timedelta | None = None,
     dag: DAG | None = None,
     parent_group: TaskGroup | None = None,
     default_args: dict[str, Any] | None = None,
@@ -76,7 +77,7 @@ def audit_gate(
     stage.comes_before(job)
     check << [task for task in job if not task.downstream_task_ids & {one.task_id for one in job}]
     writing = {"target": location, "mode": "append", "quarantine": quarantine, "discard": discard, **outlets}
-    writing |= given(batch_id=batch_id)
+    writing |= given(batch_id=batch_id, quarantine_retention=quarantine_retention)
     publish = SparkPublishOperator(
         task_id="publish", check_task_id=check.task_id, **writing, **gate.after_branch, **kwargs
     )

@@ -64,7 +64,7 @@ def _place(env: SparkEnvironment, job: CheckJob) -> tuple[StagingFolder, Target 
         folder, target = StagingFolder(env, in_work_dir, uuid.uuid4().hex[:20], time.time()), None
     else:
         return None
-    folder.make()
+    folder.make(job.waits)
     return folder, target
 
 

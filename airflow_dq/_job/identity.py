@@ -190,7 +190,7 @@ class Identity:
         """As a new batch, a corrected file would win over the batches that have changed its keys since."""
         if self._to.merge and not self._to.merge.order and load.number < self._loads.state.loads:
             held, shared = self._overlap(batch)
-            if shared and held < load.rows_kept + load.rows_dropped:
+            if shared and held + self._holdings.removed(load) < load.rows_kept + load.rows_dropped:
                 raise self._cannot_tell(batch, f"has {amount(shared, 'row')} of batch '{batch}', which others followed")
 
     def _refuse_rows_of_increments(self) -> None:

@@ -21,7 +21,7 @@ from airflow_dq._engine import backends
 from airflow_dq._engine.bind.columns import Names
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._engine.scan import fingerprint
-from airflow_dq._job import corrections, own_target, rechecking, replayable
+from airflow_dq._job import corrections, own_target, rechecking, replayable, unfinished_moves
 from airflow_dq._job.holdings import Holder
 from airflow_dq._job.identity import identifying_columns
 from airflow_dq._job.replayable import Batch
@@ -113,7 +113,10 @@ class _Replay:
         quarantined = quarantines.restored(self._read_quarantine([batch.id for batch in batches]))
         columns = quarantines.data_columns(quarantined)
         fingerprints = _fingerprints_by_batch(quarantined, columns)
-        moves = [replace(to_target, batch=batch.id_in_target, replay=fingerprints[batch.id]) for batch in batches]
+        marks = {
+            b.id: unfinished_moves.mark_of(self._quarantine, b.id, quarantined) or fingerprints[b.id] for b in batches
+        }
+        moves = [replace(to_target, batch=batch.id_in_target, replay=marks[batch.id]) for batch in batches]
         # A killed try of these moves may have written rows, which this one replaces.
         target_rows = open_target(env, to_target).read_without(moves, self._target.loads)
         table = rechecking.as_checked(env, job, quarantined, mark)
@@ -147,7 +150,10 @@ class _Replay:
                 rows_moved=sum(found.passing for found in counts.values()),
                 rows_remaining=sum(found.failing for found in counts.values()),
                 reasons=quarantines.rows_by_rule(summaries),
-                remaining={one.batch: Quarantined(counts[one.batch].failing, one.rules) for one in summaries},
+                remaining={
+                    one.batch: Quarantined(counts[one.batch].failing, one.rules, self._quarantine.removed(one.batch))
+                    for one in summaries
+                },
             )
 
     def _move(
@@ -163,6 +169,8 @@ class _Replay:
         passing = rows.where(_PASSES).select(*map(sql.name, for_target))
         failing = rows.where(f"NOT ({_PASSES})")
         if counts.passing:
+            assert self._quarantine_lock, "it is no dry run"
+            unfinished_moves.begin(self._quarantine_lock, self._quarantine.hash(batch.id), rows, move.replay)
             self._note_move(batch, move, rows, failing)
         with Writer(self._env, move, self._target_lock) as to_target:
             self._target.loads.state.replays += bool(counts.passing)

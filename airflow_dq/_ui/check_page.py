@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from airflow_dq._airflow import addresses
+from airflow_dq._airflow import addresses, lifetimes
 from airflow_dq._core.report import Change, Report
-from airflow_dq._launch.work_files import work_files
 from airflow_dq._ui import consumers, questions, runs, tables
 from airflow_dq._ui.access import Visitor
 from airflow_dq.history import _acceptances, _approvals, _events, _facts, _states
@@ -140,7 +139,7 @@ def _with_values(entry: Entry) -> tuple[Report, str]:
     if not entry.report_path:
         return report, "This check kept no full report, so it has no example rows."
     try:
-        content = work_files(entry.report_path).read(entry.report_path)
+        content = lifetimes.read_report(entry.report_path)
         full = Report.from_dict(json.loads(content)) if content else None
     except Exception:  # a store's client raises errors of its own, and the rest of the page is still of use
         _log.exception("The full report %s cannot be read", entry.report_path)

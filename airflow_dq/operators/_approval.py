@@ -8,7 +8,7 @@ from airflow.providers.standard.operators.hitl import HITLOperator
 from airflow.sdk import Context, Param
 from airflow.sdk.definitions.param import ParamsDict
 
-from airflow_dq._airflow import alerts, reports
+from airflow_dq._airflow import alerts, lifetimes, reports
 from airflow_dq._compat import AirflowFailException, AirflowSkipException, BaseBranchOperator, response_timeout
 from airflow_dq._core import policy
 from airflow_dq._core.messages import amount
@@ -58,6 +58,8 @@ class ApprovalTask(HITLOperator, BaseBranchOperator):
         if reports.DROPPED_IF_APPROVED not in document:
             raise AirflowFailException("The check left no halt that could be approved. Clear the check task.")
         dropped, until, ti = document[reports.DROPPED_IF_APPROVED], datetime.now(UTC) + self.wait, context["ti"]
+        for part in reports.parts_of(document):
+            lifetimes.hold(part["report_path"], until)
         requests = {
             part["report_path"]: _approvals.ask(
                 monitoring.configured(), entry, Report.from_dict(part), ti, until, part[reports.DROPPED_IF_APPROVED]
