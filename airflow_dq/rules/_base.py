@@ -14,6 +14,7 @@ from airflow_dq._core import fragments, shapes
 from airflow_dq._core.report import DIMENSIONS
 from airflow_dq._core.shapes import Shape
 from airflow_dq.rules import _wording
+from airflow_dq.rules._docstrings import describe_keys
 from airflow_dq.rules._examples import Examples
 from airflow_dq.rules._fields import Action, Columns, Consequence, Dimension, Name, Names, RowTotal, Share, Sql
 
@@ -34,7 +35,9 @@ def load_installed_kinds() -> list[str]:
 
 class Model(BaseModel):
     # Validators are built on first use, so a DAG pays only for the kinds in its suites.
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, hide_input_in_errors=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True, hide_input_in_errors=True, json_schema_extra=describe_keys
+    )
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,21 @@ class Run:
 
 
 class Rule(Model, ABC):
+    """Something that should be true of the data, and what to do if it is not.
+
+    :param kind: Which kind of rule this is.
+    :param name: Default: the kind and the columns, such as `not_null_amount`. An `expression` or a `query` needs a
+        name.
+    :param action: What happens when the rule fails. Only a row rule can drop.
+    :param filter: A Spark SQL condition. The rule ignores the rows for which it is FALSE or NULL.
+    :param per: Columns to group by. The rule is checked in each group, of which there can be 250,000.
+    :param examples: Rows that must pass and rows that must fail, for `airflow-dq test`.
+    :param description: Free text for reports and alerts.
+    :param owner: Who answers for the rule. Alerts can be routed by it.
+    :param on_incident: What an incident of this rule leads to. Default: the suite's `on_incident`.
+    :param dimension: Where the scorecard counts the rule. Default: its kind's dimension.
+    """
+
     # What a rule without a name is called after: its kind and "columns", its "kind" alone, or "nothing".
     _named_after: ClassVar[str] = "columns"
     _default_dimension: ClassVar[str] = "validity"
@@ -104,7 +122,14 @@ class Rule(Model, ABC):
 
 
 class RowRule(Rule):
-    """A rule that each row passes or violates."""
+    """A rule that each row passes or violates.
+
+    :param coverage: The share of evaluated rows that must be good, such as `0.995` or `99.5%`. Default: all of them.
+    :param halt_above: If the share of violations is above this, the rule halts, whatever `action` and `coverage`
+        say.
+    :param nulls: Whether a NULL passes or fails. The default depends on the kind.
+    :param max_violations: How many violations the rule tolerates. If it states a `coverage` too, it must meet both.
+    """
 
     _nulls_by_default: ClassVar[str] = "pass"
 
@@ -119,6 +144,11 @@ class RowRule(Rule):
 
 
 class OnColumns(Model):
+    """Names the columns to check.
+
+    :param columns: The columns to check. `column: x` is short for `columns: [x]`.
+    """
+
     columns: Columns
 
     @model_validator(mode="before")
@@ -144,7 +174,10 @@ class OnOneColumn(OnColumns):
 
 
 class ColumnRule(OnColumns, RowRule):
-    """A row rule on named columns."""
+    """A row rule on named columns.
+
+    :param elements: Test each element of an array. An empty array passes.
+    """
 
     elements: bool = False
 

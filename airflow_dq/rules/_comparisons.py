@@ -10,6 +10,12 @@ from airflow_dq.rules._parts import Statistical
 
 
 class _AgainstReference(Rule):
+    """A whole-table rule that compares the source with another table.
+
+    :param reference: The name of the table to compare with.
+    :param reference_filter: A Spark SQL condition that selects the reference's rows.
+    """
+
     reference: Name
     reference_filter: Sql | None = None
 
@@ -32,7 +38,11 @@ class _AgainstReference(Rule):
 
 
 class Reconciles(Statistical, _AgainstReference):
-    """A `function` of the column equals that of the reference's, within `tolerance`."""
+    """A `function` gives the same result for the source and the reference. `observed` is the source's result.
+
+    :param reference_column: Default: the same name as `column`.
+    :param tolerance: The difference to allow: a number, a percentage of the reference's result, or a duration.
+    """
 
     _default_dimension: ClassVar[str] = "integrity"
     kind: Literal["reconciles"] = "reconciles"
@@ -51,7 +61,13 @@ class Reconciles(Statistical, _AgainstReference):
 
 
 class SameRows(_AgainstReference):
-    """At most `max` rows are extra, missing or, under the same `key`, different from the reference's."""
+    """The source has the same rows as the reference. `observed` counts those that are extra, missing or different.
+
+    :param key: The columns by which rows are paired.
+    :param columns: The columns to compare. Default: all.
+    :param max: How many rows may differ.
+    :param distinct: Count equal rows as one.
+    """
 
     _named_after: ClassVar[str] = "kind"
     _default_dimension: ClassVar[str] = "integrity"
@@ -73,7 +89,10 @@ class SameRows(_AgainstReference):
 
 
 class Query(QueryRule):
-    """The SQL query, whose rows are the violations, returns at most `max` of them."""
+    """A SQL query finds no violations. `observed` is the number of rows that it returns. It cannot have `per`.
+
+    :param sql: A SELECT. It reads the rows that match `filter` as `{{ self }}`, and references by their names.
+    """
 
     _named_after: ClassVar[str] = "nothing"
     kind: Literal["query"] = "query"

@@ -68,7 +68,10 @@ class ValueRule(_WritesSql, ColumnRule):
 
 
 class QueryRule(_WritesSql, Ungrouped, Rule):
-    """A whole-table kind that allows at most `max` violations. Give it a `kind` and a `query`."""
+    """A whole-table kind that allows at most `max` violations. Give it a `kind` and a `query`.
+
+    :param max: How many rows the query may return.
+    """
 
     max: RowTotal = 0
 

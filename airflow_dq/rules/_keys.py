@@ -20,7 +20,13 @@ class _KeyRule(ColumnRule):
 
 
 class Unique(_KeyRule):
-    """The row does not duplicate another row's key. One row of each key passes, unless `keep` is `none`."""
+    """No other row of the batch has the same key. A key counts as NULL if any of its columns is.
+
+    :param keep: With `one`, one row of each key passes, so two equal keys are one violation. With `none`, they are
+        two.
+    :param order_by: SQL that puts the row to keep first, such as `updated_at desc`. Default: prefer a row that no
+        other rule drops, and choose the same one on every run.
+    """
 
     _default_dimension: ClassVar[str] = "uniqueness"
     kind: Literal["unique"] = "unique"
@@ -43,6 +49,12 @@ class Unique(_KeyRule):
 
 
 class _LooksUp(_KeyRule):
+    """Looks each row's key up in another table.
+
+    :param reference: The name of the table to look in.
+    :param reference_columns: The key's columns in the reference. Default: the same names.
+    """
+
     _must_be_found: ClassVar[bool]
     reference: Name
     reference_columns: Columns | None = None

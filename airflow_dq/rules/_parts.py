@@ -15,6 +15,14 @@ _FUNCTION_NAMES = {"min": "minimum", "max": "maximum", "distinct_count": "distin
 
 
 class HasLimits(Model):
+    """Bounds, each a number, a date or a timestamp.
+
+    :param min: The lowest value allowed.
+    :param max: The highest value allowed.
+    :param greater_than: An exclusive lower bound.
+    :param less_than: An exclusive upper bound.
+    """
+
     min: Limit | None = None
     max: Limit | None = None
     greater_than: Limit | None = None
@@ -50,6 +58,12 @@ def _comparable(bound: Any) -> Any:
 
 
 class HasCountLimits(Model):
+    """Bounds on a count.
+
+    :param min: The lowest count allowed.
+    :param max: The highest count allowed.
+    """
+
     min: RowTotal | None = None
     max: RowTotal | None = None
 
@@ -67,6 +81,13 @@ class HasCountLimits(Model):
 
 
 class Statistical(Model):
+    """An exact statistic of a column.
+
+    :param function: What to compute. It ignores NULLs.
+    :param column: Without one, `count` counts rows.
+    :param quantile: Which quantile, such as `0.95`. It is interpolated.
+    """
+
     function: Literal["sum", "mean", "min", "max", "quantile", "distinct_count", "count"]
     column: Name | None = None
     quantile: Share | None = None

@@ -48,7 +48,7 @@ class AnyNotNull(ColumnRule):
 
 
 class Range(HasLimits, OnOneColumn, ColumnRule):
-    """The number, date or timestamp is inside the bounds. `min` and `max` are inclusive."""
+    """The number, date or timestamp is inside the bounds."""
 
     kind: Literal["range"] = "range"
 
@@ -60,7 +60,10 @@ class Range(HasLimits, OnOneColumn, ColumnRule):
 
 
 class InSet(OnOneColumn, ColumnRule):
-    """The value is listed. Text is compared with its case."""
+    """The value is listed. Text is compared with its case.
+
+    :param values: Up to 100,000 allowed values.
+    """
 
     kind: Literal["in_set"] = "in_set"
     values: Listed
@@ -73,7 +76,10 @@ class InSet(OnOneColumn, ColumnRule):
 
 
 class NotInSet(OnOneColumn, ColumnRule):
-    """The value is not listed. Text is compared with its case."""
+    """The value is not listed. Text is compared with its case.
+
+    :param values: Up to 100,000 forbidden values.
+    """
 
     kind: Literal["not_in_set"] = "not_in_set"
     values: Listed
@@ -86,7 +92,11 @@ class NotInSet(OnOneColumn, ColumnRule):
 
 
 class NotInFuture(OnOneColumn, ColumnRule):
-    """The date or timestamp is at most `tolerance` after the check's time. One without a zone is in `timezone`."""
+    """The date or timestamp is not later than the time of the check.
+
+    :param tolerance: How much later it may be, such as `5m`.
+    :param timezone: The zone of dates, and of timestamps that state none.
+    """
 
     kind: Literal["not_in_future"] = "not_in_future"
     tolerance: Duration | None = None
@@ -101,7 +111,11 @@ class NotInFuture(OnOneColumn, ColumnRule):
 
 
 class Compare(ColumnRule):
-    """The first of two columns has this `relation` to the second, within `tolerance`."""
+    """The first of two columns has a relation to the second.
+
+    :param relation: The comparison.
+    :param tolerance: The difference to allow: a number, a percentage of the second value, or a duration.
+    """
 
     kind: Literal["compare"] = "compare"
     relation: Literal["=", "!=", "<", "<=", ">", ">="]
@@ -124,7 +138,10 @@ class Compare(ColumnRule):
 
 
 class Expression(RowRule):
-    """The Spark SQL condition is TRUE."""
+    """A condition of your own is TRUE for the row.
+
+    :param sql: The condition, in Spark SQL.
+    """
 
     _nulls_by_default: ClassVar[str] = "fail"
     _named_after: ClassVar[str] = "nothing"

@@ -15,7 +15,13 @@ _END_OF_TIME = datetime(9999, 12, 31, tzinfo=UTC)
 
 
 class Freshness(OnOneColumn, Rule):
-    """The newest value is at most `max_age` old. Values without a zone are in `timezone`."""
+    """The newest value is recent enough. `observed` is that value. A column without values fails.
+
+    :param max_age: Such as `90m`, `2h` or `1d`.
+    :param timezone: The zone of dates, and of timestamps that state none.
+    :param future: Whether values more than `max_age` in the future count. By default they do not, because one row
+        dated 2099 would make a stale table look fresh.
+    """
 
     _default_dimension: ClassVar[str] = "freshness"
     kind: Literal["freshness"] = "freshness"
@@ -37,7 +43,7 @@ class Freshness(OnOneColumn, Rule):
 
 
 class RowCount(HasCountLimits, Rule):
-    """The number of rows is inside the bounds, which are inclusive."""
+    """The number of rows is inside the bounds. `observed` is that number."""
 
     _default_dimension: ClassVar[str] = "completeness"
     kind: Literal["row_count"] = "row_count"
@@ -50,7 +56,11 @@ class RowCount(HasCountLimits, Rule):
 
 
 class Aggregate(HasLimits, Statistical, Rule):
-    """A `function` of the column's values is inside the bounds. NULLs are left out."""
+    """A `function` of the column is inside the bounds. `observed` is its result.
+
+    `min` and `max` work on times too. A value that is not a number, such as NaN, fails the rule. If the column has
+    no values, a sum or a count is 0, and any other function fails.
+    """
 
     kind: Literal["aggregate"] = "aggregate"
 
@@ -65,7 +75,10 @@ class Aggregate(HasLimits, Statistical, Rule):
 
 
 class HasValues(OnOneColumn, Rule):
-    """Each listed value is in some row."""
+    """Each listed value is in some row. `observed` counts the missing ones.
+
+    :param values: Up to 1,000 required values.
+    """
 
     _default_dimension: ClassVar[str] = "completeness"
     kind: Literal["has_values"] = "has_values"
@@ -80,7 +93,15 @@ class HasValues(OnOneColumn, Rule):
 
 
 class NoGaps(OnOneColumn, Rule):
-    """Each period from the first value to the last has a row. Days, and values without a zone, are in `timezone`."""
+    """Each period from the first value to the last has a row. `observed` counts the empty periods.
+
+    A column without values fails. Days, weeks and months follow the calendar, and shorter periods have a fixed
+    length. Where a change of the clocks makes a local time ambiguous, the rule takes the reading with the fewest
+    gaps.
+
+    :param every: The period, such as `15m`, `1d`, `1w` or `month`.
+    :param timezone: The zone of the calendar, and of values that state none.
+    """
 
     _default_dimension: ClassVar[str] = "completeness"
     kind: Literal["no_gaps"] = "no_gaps"
@@ -103,7 +124,16 @@ def _of_any_type(columns: Any) -> Any:
 
 
 class Schema(Ungrouped, Rule):
-    """The source has these `columns`, each with its type, and no others if `extras` is `fail`."""
+    """The source has these columns. `observed` counts the differences. It cannot have `per`.
+
+    A column of a CSV or JSON file has a type if all its values can be read as that type. Text is a `varchar(3)` if
+    no value is longer.
+
+    :param columns: A list of names, or a type for each name. A type is a Spark type or a family: `any`, `string`,
+        `integer`, `number`, `decimal`, `timestamp`, `array`, `map` or `struct`.
+    :param extras: Whether other columns pass or fail.
+    :param ordered: Require this order. The keys of JSON may be as written or sorted.
+    """
 
     _named_after: ClassVar[str] = "kind"
     kind: Literal["schema"] = "schema"

@@ -40,7 +40,7 @@ class NotBlank(ColumnRule):
 
 
 class Length(HasCountLimits, OnOneColumn, ColumnRule):
-    """The text has this many characters, or the array this many elements. The bounds are inclusive."""
+    """The number of characters in the text, or of elements in the array, is inside the bounds."""
 
     kind: Literal["length"] = "length"
 
@@ -53,7 +53,11 @@ class Length(HasCountLimits, OnOneColumn, ColumnRule):
 
 
 class Matches(OnOneColumn, ColumnRule):
-    """The whole value matches a Java regular expression, or any part of it with `partial`."""
+    """The whole value matches a pattern.
+
+    :param pattern: A Java regular expression.
+    :param partial: Let any part of the value match.
+    """
 
     kind: Literal["matches"] = "matches"
     pattern: Pattern
@@ -68,7 +72,10 @@ class Matches(OnOneColumn, ColumnRule):
 
 
 class NotContains(OnOneColumn, ColumnRule):
-    """No part of the value matches a Java regular expression."""
+    """No part of the value matches a pattern.
+
+    :param pattern: A Java regular expression.
+    """
 
     kind: Literal["not_contains"] = "not_contains"
     pattern: Pattern
@@ -81,7 +88,14 @@ class NotContains(OnOneColumn, ColumnRule):
 
 
 class HasFormat(OnOneColumn, ColumnRule):
-    """The value has a named format. A card number's check digit must be right too."""
+    """The value has a well-known format.
+
+    An `email` can have letters of any script, but no invisible characters and no punctuation outside ASCII. A `url`
+    needs a scheme and a host. A `card_number` has 12 to 19 digits with a correct check digit, and may have spaces or
+    hyphens.
+
+    :param format: The format's name.
+    """
 
     kind: Literal["has_format"] = "has_format"
     format: Literal["email", "url", "uuid", "ip", "ipv4", "ipv6", "card_number"]
@@ -97,7 +111,12 @@ class HasFormat(OnOneColumn, ColumnRule):
 
 
 class ParsesAs(OnOneColumn, ColumnRule):
-    """The text is a value of this `type` without loss, or a real date or time in this `format`."""
+    """The text converts to a type without loss, or is a real date or time in a format.
+
+    :param type: Such as `int` or `decimal(9,2)`.
+    :param format: Such as `dd.MM.yyyy`. It can hold punctuation, quoted `'text'`, and the fields `yyyy yy MMMM MMM
+        MM M dd d HH H hh h a mm m ss s SSS SSSSSS XXX Z`.
+    """
 
     kind: Literal["parses_as"] = "parses_as"
     type: PlainType | None = None
