@@ -9,7 +9,7 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
 .PHONY: demo ui quick test test-stack test-lake lint java spark35 jars bench bench-watch bench-scale constraints
-.PHONY: test-stack-clusters test-stack-jobs test-services
+.PHONY: docs docs-serve reference test-stack-clusters test-stack-jobs test-services
 .PHONY: test-peers test-versions test-oldest test-newest test-lake-3.5 test-lake-4.0 test-lake-4.2 environments
 
 demo: $(READY)
@@ -75,6 +75,17 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The manual as a site, in site/. A broken link or anchor fails the build.
+docs: .venv-docs/.ready
+	.venv-docs/bin/mkdocs build
+
+docs-serve: .venv-docs/.ready
+	.venv-docs/bin/mkdocs serve
+
+# Writes the generated pages of docs/reference.
+reference: $(READY)
+	$(BIN)/python -m scripts.reference
+
 java: $(READY)
 	@$(BIN)/python -c 'from airflow_dq._launch.installation import java_problem; raise SystemExit(java_problem())'
 
@@ -115,7 +126,7 @@ RESOLVED_ON := 2026-12-26
 	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --exclude-newer $(RESOLVED_ON) --requirement $< --editable .
 	@touch $@
 
-.venv-peers/.ready .venv-soda3/.ready: .venv-%/.ready: requirements/%.txt | $(READY)
+.venv-peers/.ready .venv-soda3/.ready .venv-docs/.ready: .venv-%/.ready: requirements/%.txt | $(READY)
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
 	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --exclude-newer $(RESOLVED_ON) --requirement $<
 	@touch $@

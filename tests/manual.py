@@ -11,9 +11,23 @@ from tests.commands import run_here, takes_an_engine
 from tests.helpers import BIN, ROOT
 
 
+def anchor(heading):
+    return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+
+
+def text_of(page):
+    """A page, or with an anchor as in `rules.md#variables` one of its main sections."""
+    name, _, wanted = page.partition("#")
+    text = (ROOT / "docs" / name).read_text()
+    if not wanted:
+        return text
+    (section,) = [part for part in text.split("\n## ") if anchor(part.partition("\n")[0]) == wanted]
+    return section
+
+
 def all_blocks(page):
     """The language and the text of each code block, in the page's order."""
-    return re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
+    return re.findall(r"```(\w+)\n(.*?)```", text_of(page), re.S)
 
 
 def blocks(page, language):

@@ -31,7 +31,7 @@ def connection(sail, monkeypatch):
 @pytest.mark.stack
 def test_the_manuals_example(airflow, tmp_path):
     file = airflow.folder / "orders.py"
-    file.write_text(manual.blocks("expectations.md", "python")[1].replace("silver/", f"{tmp_path}/"))
+    file.write_text(manual.blocks("spark-jobs.md", "python")[2].replace("silver/", f"{tmp_path}/"))
     run = airflow.run_apart(file)
     assert (run.state, run.ran(), ids(tmp_path / "orders")) == ("success", {"build", "policy", "tell_sales"}, [1])
     assert (run.xcoms["build", "anomaly_counts"], run.xcoms["policy", "verdict"]) == ({"amount_positive": 1}, "drop")

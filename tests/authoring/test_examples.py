@@ -28,7 +28,9 @@ rules:
 
 def test_the_manuals_examples(tmp_path):
     manual.save_files("rules-as-code.md", tmp_path)
-    printed = manual.shell(manual.blocks("rules-as-code.md", "sh")[0] + "pytest -q test_rules.py", tmp_path)
+    printed = manual.shell(
+        manual.blocks("rules-as-code.md#lint-and-test", "sh")[0] + "pytest -q test_rules.py", tmp_path
+    )
     assert "Examples: 6. Wrong: 0." in printed
     assert "1 passed" in printed
 
@@ -80,7 +82,7 @@ def test_no_examples_is_no_pass_and_examples_are_no_part_of_a_definition(sail):
 
 
 def test_an_installed_packages_kinds_work_in_yaml(tmp_path):
-    manual.save_files("own-kinds.md", tmp_path)
+    manual.save_files("rules.md", tmp_path)
     (tmp_path / "shop-1.dist-info").mkdir()
     (tmp_path / "shop-1.dist-info/METADATA").write_text("Name: shop\nVersion: 1\n")
     (tmp_path / "shop-1.dist-info/entry_points.txt").write_text("[airflow_dq.rules]\nshop = shop_rules\n")

@@ -99,6 +99,6 @@ def test_mistakes_are_named(sail):
 
 def test_the_manuals_example(sail, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "job.py").write_text(manual.blocks("expectations.md", "python")[0])
+    (tmp_path / "job.py").write_text(manual.blocks("spark-jobs.md", "python")[1])
     exec(compile((tmp_path / "job.py").read_text(), "job.py", "exec"), {"spark": sail})
     assert ids(tmp_path / "quarantine/orders") == [3]

@@ -133,6 +133,6 @@ def test_refusals(apache, sail, tmp_path):
 def test_the_manuals_example(apache, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # The JVM keeps the folder in which it started.
-    example = manual.blocks("streams.md", "python")[0].replace('"landing"', repr(str(tmp_path / "landing")))
+    example = manual.blocks("spark-jobs.md", "python")[3].replace('"landing"', repr(str(tmp_path / "landing")))
     exec(example, {"spark": apache})
     assert (ids(tmp_path / "silver/orders"), ids(tmp_path / "quarantine/orders")) == ([1], [2])

@@ -131,12 +131,12 @@ def test_only_delta_tables(table, tmp_path):
 
 
 def test_the_manuals_examples(table, airflow, tmp_path):
-    manual.save_files("delta-constraints.md", tmp_path)
-    printed = manual.shell(manual.blocks("delta-constraints.md", "sh")[0], tmp_path)
+    manual.save_files("table-formats.md#delta-constraints", tmp_path)
+    printed = manual.shell(manual.blocks("table-formats.md#delta-constraints", "sh")[0], tmp_path)
     assert [line.split()[0] for line in printed.splitlines()] == ["Would", "Rule", "Added", "Rule"]
     assert not table.accepts("2, 0, 'mon'")
 
-    example = manual.blocks("delta-constraints.md", "python")[0]
+    example = manual.blocks("table-formats.md#delta-constraints", "python")[0]
     for path in ("orders.yaml", "silver/orders"):
         example = example.replace(f'"{path}"', json.dumps(str(tmp_path / path)))
     returned = airflow.run(example).returned("constrain")

@@ -1,4 +1,4 @@
-"""What publishes and replays mean, in plain Python. It follows docs/guarantees.md and shares no code with the product.
+"""What publishes and replays mean, in plain Python. It follows the manual and shares no code with the product.
 
 A `World` is what a target and its quarantine may hold. A step leads to a set of worlds, because a kill can come
 before or after a commit, and because some orders are free. The driver keeps those that match what it reads.

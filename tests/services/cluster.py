@@ -45,7 +45,7 @@ class Cluster:
 
 
 def recipe(heading):
-    section = (ROOT / "docs/managed-spark.md").read_text().partition(f"\n## {heading}\n")[2]
+    section = (ROOT / "docs/clusters.md").read_text().partition(f"\n### {heading}\n")[2]
     return re.search(r"```python\n(.*?)```", section, re.DOTALL)[1]
 
 

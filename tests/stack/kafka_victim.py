@@ -11,7 +11,7 @@ from tests.servers import jars
 if __name__ == "__main__":
     servers, folder, commits = sys.argv[1:]
     example = {"split_stream": split_stream}
-    exec(manual.blocks("streams.md", "python")[1], example)
+    exec(manual.blocks("spark-jobs.md", "python")[4], example)
     die_after(int(commits))
     with session("spark", CONF | {"spark.jars": ",".join(jars("kafka-connector"))}) as spark:
         example["gate_orders"](spark, servers, folder)

@@ -1,4 +1,4 @@
-"""What happens to columns that change between batches. docs/columns.md states these results."""
+"""What happens to columns that change between batches. docs/reference/values.md states these results."""
 
 import shutil
 from dataclasses import replace
