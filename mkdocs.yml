@@ -16,8 +16,8 @@ theme:
 
 plugins:
   - search:
-      # Also at _ . = and brackets, so that "dropped" finds max_dropped, and a name is found inside code.
-      separator: '[\s\-_.,:=/()\[\]{}"]+'
+      # Also at punctuation, so that a name is found inside code. Not at _, so that max_dropped stays one word.
+      separator: '[\s\-.,:=/()\[\]{}"]+'
 
 markdown_extensions:
   - pymdownx.highlight

@@ -84,7 +84,7 @@ class Statistical(Model):
     """An exact statistic of a column.
 
     :param function: What to compute. It ignores NULLs.
-    :param column: Without one, `count` counts rows.
+    :param column: The column to compute it of. Without one, `count` counts rows.
     :param quantile: Which quantile, such as `0.95`. It is interpolated.
     """
 
