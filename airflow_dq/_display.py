@@ -28,6 +28,22 @@ def table(report: Report) -> Table:
     return shown
 
 
+def repairs(report: Report) -> Table:
+    shown = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for heading in ("Repair", "Changed", "Share", "Failed casts", "Outcome"):
+        shown.add_column(heading, justify="left" if heading in ("Repair", "Outcome") else "right", overflow="fold")
+    for repair in report.repairs:
+        rate = percent(repair.rows_changed, report.rows) if report.rows else ""
+        outcome = Text(repair.outcome + " (incident)" * repair.incident, STYLES[repair.outcome])
+        shown.add_row(Text(repair.column), f"{repair.rows_changed:,}", rate, f"{repair.failed_casts:,}", outcome)
+    return shown
+
+
+def tables(report: Report) -> list[Table]:
+    """In the order in which they apply."""
+    return [make(report) for make, parts in ((repairs, report.repairs), (table, report.rules)) if parts]
+
+
 def grid(headings: list[str], rows: Iterable[Sequence[str | int]]) -> Table:
     shown = Table(*headings, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
@@ -59,11 +75,10 @@ def waived(waiver: Waiver) -> str:
 
 
 def plain_table(report: Report) -> list[str]:
-    if not report.rules:
-        return []
     page = io.StringIO()
-    Console(file=page, width=160, color_system=None).print(table(report))
-    return [line.rstrip() for line in page.getvalue().splitlines()]
+    for shown in tables(report):
+        Console(file=page, width=160, color_system=None).print(shown)
+    return [*(line.rstrip() for line in page.getvalue().splitlines()), *(f"Warning: {one}" for one in report.warnings)]
 
 
 def summary(report: Report) -> str:
@@ -123,6 +138,11 @@ def replayed(result: Replayed, job: ReplayJob) -> list[str]:
     return [
         f"{amount(result.rows_moved, 'row')} {'would move' if job.dry_run else 'moved'} to {job.target}",
         f"{amount(result.rows_remaining, 'row')} {'would stay' if job.dry_run else stay} in {job.quarantine}{reasons}",
+        *(
+            f"Warning: in {amount(count, 'row')} that {'would move' if job.dry_run else 'moved'}, a cast in the "
+            f"repair of {column} failed and gave NULL"
+            for column, count in result.failed_casts.items()
+        ),
     ]
 
 

@@ -42,12 +42,21 @@ def _fault(env: SparkEnvironment, suite: Suite, rule: Rule, example: examples.Ex
         for name, rows in rule.examples.references.items()
     }
     table = _table(env, examples.table(rule, example), suite.source)
-    alone = compiler.without_variables(suite).model_copy(update={"rules": [rule], "computed": {}, "key": []})
+    alone = compiler.without_variables(suite).model_copy(
+        update={"rules": [rule], "repairs": {}, "computed": {}, "key": []}
+    )
     plan = compiler.plan_of(alone, references, rule.examples.variables, rule.examples.now)
-    # Only the computed columns that the rule uses, so that its examples need not hold the others' inputs.
-    alone = alone.model_copy(update={"computed": definitions.computed_columns_of(plan.rules[0], suite.computed)})
+    # Only the repairs and computed columns that the rule uses, so that its examples need not hold the others' inputs.
+    used = {
+        "repairs": definitions.repairs_of(plan.rules[0], suite.computed, suite.repairs),
+        "computed": definitions.computed_columns_of(plan.rules[0], suite.computed),
+    }
+    alone = alone.model_copy(update=used)
     plan = compiler.plan_of(alone, references, rule.examples.variables, rule.examples.now)
-    (result,) = report_without_history(bind(replace(plan, max_records=0), table, references)).rules
+    report = report_without_history(bind(replace(plan, max_records=0), table, references))
+    (result,) = report.rules
+    if example.must_pass and (failed := next((one for one in report.repairs if one.failed_casts), None)):
+        return f"a cast fails in the {failed.name}, and gives NULL"
     if bool(result.violations) != example.must_pass:
         return None
     return f"it {'fails' if result.violations else 'passes'}: {result.message}"

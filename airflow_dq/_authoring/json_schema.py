@@ -31,7 +31,7 @@ def of_suites() -> dict[str, Any]:
     definitions["Watch"] = {"anyOf": [{"const": "all"}, watch]}
     suite = definitions.pop("Suite")
     suite["anyOf"] = [{"required": ["rules"], "properties": {"rules": {"minItems": 1}}}, {"required": ["watch"]}]
-    suite["anyOf"].append({"required": ["include"]})
+    suite["anyOf"] += [{"required": ["include"]}, {"required": ["repairs"]}]
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **suite, "$defs": definitions}
 
 

@@ -72,9 +72,10 @@ def _found_only_when_run(data: dict[str, Any], functions: Collection[str]) -> It
 
     It reads the raw keys, so that it works on a suite that does not load.
     """
-    for name, text in problems.keys_of(data.get("computed")).items():
-        for cause in _sql_problems(text, functions):
-            yield InvalidValue(("computed", name), cause)
+    for key in ("repairs", "computed"):
+        for name, text in problems.keys_of(data.get(key)).items():
+            for cause in _sql_problems(text, functions):
+                yield InvalidValue((key, name), cause)
     if isinstance(data.get("rules"), list):
         for position, rule in enumerate(data["rules"]):
             for address, cause in _rule_problems(problems.keys_of(rule), functions):

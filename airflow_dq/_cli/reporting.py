@@ -11,8 +11,16 @@ _RECORDS_SHOWN = 3
 
 def show(report: Report, with_table: bool = True) -> None:
     console = terminal.console()
-    if report.rules and with_table:
-        console.print(_display.table(report), "")
+    for table in _display.tables(report) if with_table else []:
+        console.print(table, "")
+    for warning in report.warnings:
+        console.print(Text.assemble(("Warning: ", "bold yellow"), warning), soft_wrap=True)
+    for repair in report.repairs:
+        if repair.failed_casts:
+            name = (f"{repair.outcome} {repair.name}: ", _display.STYLES[repair.outcome])
+            console.print(Text.assemble(name, repair.message), soft_wrap=True)
+            for record in repair.records[:_RECORDS_SHOWN]:
+                console.print(Text(f"    {record.message}", "dim"), soft_wrap=True)
     for rule in report.rules:
         if not rule.passed or rule.groups:
             name = (f"{rule.outcome} {rule.name}: ", _display.STYLES[rule.outcome])

@@ -39,4 +39,10 @@ def report_of(name: str, reports: Mapping[str, Report]) -> Report:
             for table, one in reports.items()
             for change in one.changes
         ],
+        repairs=[
+            replace(repair, column=f"{table}.{repair.column}")
+            for table, one in reports.items()
+            for repair in one.repairs
+        ],
+        warnings=[f"{table}: {warning}" for table, one in reports.items() for warning in one.warnings],
     )

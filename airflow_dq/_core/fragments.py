@@ -63,6 +63,17 @@ def validate(fragment: str) -> str:
     return fragment
 
 
+def validate_repair(fragment: str) -> str:
+    """As `validate`. A replay repairs a row far from its batch and its file, and must get the same value."""
+    if sees_other_rows(validate(fragment)):
+        raise InvalidRule(
+            "it has a subquery or a window function, but a repair sees one row at a time. Do that in the source's query"
+        )
+    if "_metadata" in names(fragment):
+        raise InvalidRule("it reads _metadata, which a quarantined row no longer has. Do that in the source's query")
+    return fragment
+
+
 def references_of(query: str) -> list[str]:
     """The tables that a whole query reads besides the dataset. An invalid query raises `InvalidRule`."""
     statement = _read(query)

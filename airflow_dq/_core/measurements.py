@@ -75,6 +75,14 @@ class RuleMeasurement:
 
 @serializable
 @dataclass(frozen=True)
+class RepairMeasurement:
+    rows_changed: int = 0
+    failed_casts: int = 0  # the rows in which a cast got a value and gave NULL
+    records: list[Record] = field(default_factory=list)  # of those
+
+
+@serializable
+@dataclass(frozen=True)
 class Fingerprints:
     """By these a publish can tell that it writes the very rows that were measured."""
 
@@ -99,3 +107,5 @@ class Measurements:
     staging: str = ""  # the folder in which it has left its rows for the publish
     audited: Audited | None = None
     orphans: dict[str, int] = field(default_factory=dict)  # by rule, published rows whose parent this load removes
+    repairs: dict[str, RepairMeasurement] = field(default_factory=dict)  # by `RepairPlan.column`
+    hidden: list[str] = field(default_factory=list)  # the source's columns that computed ones hide from the rules

@@ -51,6 +51,25 @@ def for_table(rule: RulePlan, finding: str, violated: bool) -> str:
     return _with_filter(rule, f"{rule.problem}: {finding}" if violated else finding[0].upper() + finding[1:])
 
 
+def for_repair(rows: int, changed: int, failed_casts: int) -> str:
+    if not rows:
+        return "The repair saw no rows"
+    message = f"It changes {changed:,} of {amount(rows, 'row')} ({percent(changed, rows)})"
+    if failed_casts:
+        message += (
+            f". A cast failed and gave NULL in {amount(failed_casts, 'row')}. Drop such rows with a not_null rule, "
+            "or say with nullif or CASE which values mean NULL"
+        )
+    return message
+
+
+def for_hidden(column: str) -> str:
+    return (
+        f"The computed column '{column}' hides the source's column of that name. The rules judge the computed "
+        "values, but the source's are published. To publish what the rules judge, move it from computed to repairs"
+    )
+
+
 def for_groups(rule: RulePlan, judged: int, failed: int) -> str:
     """It names none of them, because their keys are row values."""
     return f"{failed:,} of {judged:,} groups by {', '.join(rule.per)} fail"
@@ -78,10 +97,17 @@ def some(items: list[str], most: int, separator: str = ", ") -> str:
 
 
 def for_record(rule: RulePlan, key: dict[str, Any], values: dict[str, Any], fault: str = "") -> Record:
-    row = f"Row {pairs(key)}: " if key else ""
     others = {name: value for name, value in values.items() if name not in key}
-    found = f" ({pairs(others)})" if others else ""
-    return Record(_with_filter(rule, f"{row}{fault or rule.problem}{found}"), key, values)
+    return Record(_with_filter(rule, _of_row(key, fault or rule.problem, others)), key, values)
+
+
+def for_failed_cast(key: dict[str, Any], values: dict[str, Any]) -> Record:
+    """The key is the repaired one, so its original values are shown too."""
+    return Record(_of_row(key, "a cast failed", values), key, values)
+
+
+def _of_row(key: dict[str, Any], fault: str, values: dict[str, Any]) -> str:
+    return (f"Row {pairs(key)}: " if key else "") + fault + (f" ({pairs(values)})" if values else "")
 
 
 def pairs(values: dict[str, Any]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -74,6 +75,28 @@ class RulePlan:
         return names
 
 
+@serializable
+@dataclass(frozen=True)
+class RepairPlan:
+    column: str
+    sql: str
+    definition: str = ""  # as in `RulePlan`
+    varies: bool = False  # whether a variable or the clock was written into it
+
+    @property
+    def label(self) -> str:
+        return f"repair of '{self.column}'"
+
+    @property
+    def series(self) -> str:
+        return series_of_repair(self.column)
+
+
+def series_of_repair(column: str) -> str:
+    """Its name in the history, among those of the rules."""
+    return f"(repair of {column.lower()})"
+
+
 def is_among(column: str, names: Iterable[str]) -> bool:
     """Whether the column is one of these, or a field of one. Letter case and backticks do not matter."""
     path = column.lower().replace("`", "") + "."
@@ -110,9 +133,15 @@ class Plan:
     on_incident: str = "warn"
     dataset: str = ""
     watch: WatchPlan | None = None
-    private: list[str] = field(default_factory=list)  # with the computed columns that are made from them
+    private: list[str] = field(default_factory=list)  # with the repaired and computed ones that are made from them
     # Text that a variable put where a column could be meant, and the words that name that variable.
     possible_names: dict[str, str] = field(default_factory=dict)
+    repairs: list[RepairPlan] = field(default_factory=list)
+
+    @property
+    def column_sql(self) -> list[str]:
+        """The user's SQL that makes columns."""
+        return [*(repair.sql for repair in self.repairs), *self.computed.values()]
 
     def names_taken_for_text(self, columns: Iterable[str]) -> list[str]:
         """A problem for each such text that is one of these columns, or a field of one."""
@@ -147,7 +176,10 @@ class Plan:
 
     @property
     def uses_lambdas(self) -> bool:
-        texts = list(self.computed.values())
+        texts = self.column_sql
         for rule in self.rules:
             texts += [*rule.fragments, *rule.shape.other_sql().values()]
-        return any("->" in text for text in texts) or any(rule.shape.tests_elements() for rule in self.rules)
+        if any("->" in text for text in texts) or any(rule.shape.tests_elements() for rule in self.rules):
+            return True
+        # Finding the elements that a cast has lost takes lambdas too.
+        return any(re.search(r"(?i)(array|map)\s*<", repair.sql) for repair in self.repairs)

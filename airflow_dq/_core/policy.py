@@ -8,9 +8,20 @@ from fractions import Fraction
 
 from airflow_dq._core import messages, wire
 from airflow_dq._core.jobs import CheckJob, Decision
-from airflow_dq._core.measurements import Drops, Groups, Measurements, RuleMeasurement
-from airflow_dq._core.plan import Plan, RulePlan
-from airflow_dq._core.report import Approval, Change, Group, KeptStaging, Report, RuleResult, Trend, Waiver, WatchResult
+from airflow_dq._core.measurements import Drops, Groups, Measurements, RepairMeasurement, RuleMeasurement
+from airflow_dq._core.plan import Plan, RepairPlan, RulePlan
+from airflow_dq._core.report import (
+    Approval,
+    Change,
+    Group,
+    KeptStaging,
+    RepairResult,
+    Report,
+    RuleResult,
+    Trend,
+    Waiver,
+    WatchResult,
+)
 
 SEVERITY = ("pass", "warn", "drop", "halt")
 
@@ -24,6 +35,7 @@ class Trends:
     vanished: dict[str, list[Group]] = field(default_factory=dict)  # by rule
     changes: list[Change] = field(default_factory=list)
     watch_message: str = ""
+    repairs: dict[str, Trend] = field(default_factory=dict)  # by column
 
 
 def worst(outcomes: Iterable[str]) -> str:
@@ -84,7 +96,9 @@ def decide(
         replace(_lifted(result), waiver=(waivers or {}).get(rule.name)) if rule.halt_is_lifted else result
         for rule, result in zip(plan.rules, results)
     ]
-    verdict, escalation = _verdict(plan, worst(result.outcome for result in results), measured)
+    repairs = [_repair_result(plan, repair, measured, trends) for repair in plan.repairs]
+    outcomes = [*(result.outcome for result in results), *(result.outcome for result in repairs)]
+    verdict, escalation = _verdict(plan, worst(outcomes), measured)
     if trends and trends.volume.incident and is_worse(plan.on_incident, verdict):
         verdict, escalation = plan.on_incident, f"{trends.volume.message} (on_incident: {plan.on_incident})"
     watch = None
@@ -107,6 +121,8 @@ def decide(
         watch=watch,
         changes=trends.changes if trends else [],
         kept_staging=KeptStaging(audited.staging, audited.until) if audited and verdict == "halt" else None,
+        repairs=repairs,
+        warnings=list(map(messages.for_hidden, measured.hidden)),
     )
 
 
@@ -133,6 +149,7 @@ def approved(report: Report, rows_dropped: int, approval: Approval) -> Report:
         watch=replace(watch, outcome="warn") if watch and watch.outcome == "halt" else watch,
         approval=approval,
         kept_staging=None,
+        repairs=[replace(one, outcome="warn") if one.outcome == "halt" else one for one in report.repairs],
     )
 
 
@@ -208,6 +225,23 @@ def _result(rule: RulePlan, measured: RuleMeasurement) -> RuleResult:
         groups=_worst_failed(rule, groups) if groups else [],
         dimension=rule.dimension,
         segments=measured.segments,
+    )
+
+
+def _repair_result(plan: Plan, repair: RepairPlan, measured: Measurements, trends: Trends | None) -> RepairResult:
+    found = measured.repairs.get(repair.column, RepairMeasurement())  # a source without records has no columns
+    message = messages.for_repair(measured.rows, found.rows_changed, found.failed_casts)
+    counted = "warn" if found.failed_casts else "pass"
+    result = RepairResult(repair.column, found.rows_changed, found.failed_casts, counted, message, found.records)
+    if trends is None:
+        return result
+    trend = trends.repairs[repair.column]
+    return replace(
+        result,
+        outcome=worst([counted, plan.on_incident]) if trend.incident else counted,
+        incident=trend.incident,
+        baseline=trend.baseline,
+        incident_message=trend.message,
     )
 
 

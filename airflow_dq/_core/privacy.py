@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 from airflow_dq._core import fragments, headings, tokens
 from airflow_dq._core.messages import PRIVATE
-from airflow_dq._core.plan import Plan, RulePlan, is_among, is_private
+from airflow_dq._core.plan import Plan, RepairPlan, RulePlan, is_among, is_private
 from airflow_dq._core.shapes import Statistic, WholeTable
 
 DIGEST_LENGTH = 20
@@ -23,13 +23,23 @@ _STRUCT_IN_TEXT = re.compile(r"(?i)\bstruct<(.*>|.*)|\bStruct\([\"\[].*")  # a m
 _END_OF_KEY = r"(?='? (?:has|is|differs) |' \(|'[.?]|$)"
 
 
+def with_repaired(private: Collection[str], repairs: Iterable[RepairPlan]) -> list[str]:
+    """The private columns, and those that are repaired from them. No repair sees what another gives."""
+    shown = [repair.column for repair in repairs if private and _shows(repair.sql, private)]
+    return [*private, *(column for column in shown if not is_among(column, private))]
+
+
 def with_computed(private: Iterable[str], computed: Mapping[str, str]) -> list[str]:
     """The private columns, and those that are computed from them."""
     found = list(private)
     for name, fragment in computed.items() if found else []:
-        if _reads_unnamed_columns(fragment) or any(is_private(used, found) for used in fragments.names(fragment)):
+        if _shows(fragment, found):
             found.append(name)
     return found
+
+
+def _shows(fragment: str, private: Collection[str]) -> bool:
+    return _reads_unnamed_columns(fragment) or any(is_private(used, private) for used in fragments.names(fragment))
 
 
 def _reads_unnamed_columns(fragment: str) -> bool:
@@ -47,7 +57,7 @@ def _reads_unnamed_columns(fragment: str) -> bool:
 
 def words_of(plan: Plan) -> set[str]:
     """In lower case, each name of a column or field that the suite itself holds. Showing one shows nothing."""
-    names = headings.stated_by(plan).union(*map(fragments.names, plan.computed.values()))
+    names = headings.stated_by(plan).union(*map(fragments.names, plan.column_sql))
     names = names.union(*(rule.mentioned_names for rule in plan.rules))
     return names | {part for name in names for part in name.split(".")}
 

@@ -148,6 +148,28 @@ class RuleResult:
 
 @serializable
 @dataclass(frozen=True)
+class RepairResult:
+    column: str
+    rows_changed: int
+    failed_casts: int  # the rows in which a cast got a value and gave NULL
+    outcome: str
+    message: str
+    records: list[Record] = field(default_factory=list)  # of failed casts
+    incident: bool = False
+    baseline: float | None = None  # the usual share of changed rows
+    incident_message: str | None = None
+
+    @property
+    def name(self) -> str:
+        return f"repair of {self.column}"
+
+    @property
+    def _cause(self) -> str:
+        return f"{self.name}: {self.message}" + f". {self.incident_message}" * self.incident
+
+
+@serializable
+@dataclass(frozen=True)
 class Report:
     suite: str
     rows: int
@@ -164,6 +186,8 @@ class Report:
     changes: list[Change] = field(default_factory=list)  # the worst first
     approval: Approval | None = None  # of a halt that a person has lifted
     kept_staging: KeptStaging | None = None  # of an audit that halted
+    repairs: list[RepairResult] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # about the suite itself. They leave the verdict as it is
 
     def to_dict(self, *, records: bool = True) -> dict[str, Any]:
         """Plain JSON values. Without records it holds no row values and does not grow with the data."""
@@ -171,13 +195,14 @@ class Report:
         if not records:
             for rule in document["rules"]:
                 del rule["records"], rule["groups"], rule["segments"]
+            for repair in document["repairs"]:
+                del repair["records"]
             document["changes"] = [{"column": change.column, "measure": change.measure} for change in self.changes]
         if not self.watch:
             del document["watch"], document["changes"]
-        if not self.approval:
-            del document["approval"]
-        if not self.kept_staging:
-            del document["kept_staging"]
+        for key in ("approval", "kept_staging", "repairs", "warnings"):
+            if not document[key]:
+                del document[key]
         return document
 
     def to_json(self) -> str:
@@ -201,11 +226,16 @@ class Report:
         kinds = {"volume": Trend, "watch": WatchResult, "approval": Approval, "kept_staging": KeptStaging}
         for key, kind in kinds.items():
             known[key] = kind(**known[key]) if known.get(key) else None
+        known["repairs"] = [
+            RepairResult(**{**repair, "records": [Record(**record) for record in repair.get("records", [])]})
+            for repair in known.get("repairs", [])
+        ]
         return cls(**{**known, "rules": rules, "changes": [Change(**one) for one in known.get("changes", [])]})
 
     def causes(self, outcome: str) -> list[str]:
         """One sentence for each thing that led to this outcome."""
         causes = [_about(rule, rule._cause) for rule in self.rules if rule.outcome == outcome]
+        causes += [repair._cause for repair in self.repairs if repair.outcome == outcome]
         if self.changes and self.watch and self.watch.outcome == outcome:
             causes.append(self.watch.message)
         is_escalated = self.escalation and self.verdict == outcome and self.escalation not in causes
@@ -214,6 +244,7 @@ class Report:
     def incidents(self, *, values: bool = False) -> list[str]:
         """One sentence for each incident. Only with `values` does that of a change say more than its measure."""
         found = [_about(rule, str(rule.incident_message)) for rule in self.rules if rule.incident]
+        found += [f"{repair.name}: {repair.incident_message}" for repair in self.repairs if repair.incident]
         if self.volume and self.volume.incident:
             found.append(self.volume.message)
         return found + [(values and change.message) or f"{change.label} changed" for change in self.changes]

@@ -12,7 +12,7 @@ from typing import Any, Callable, TypeVar
 
 from airflow_dq._core.errors import JobError
 
-FORMAT = 5
+FORMAT = 6
 _Record = TypeVar("_Record")
 _RECORDS: dict[str, type] = {}
 # Subclasses come first: a datetime is a date.

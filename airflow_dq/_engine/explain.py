@@ -92,14 +92,16 @@ def _reading(test: Test, value: Value) -> str:
 
 def _shared_scan(plan: Plan, rules: int, bound: BoundSuite | None) -> Step:
     title = f"Count the rows, and measure {amount(rules, 'rule')}"
+    title += f" and {amount(len(plan.repairs), 'repair')}" if plan.repairs else ""
+    repairs = {repair.label: repair.sql for repair in plan.repairs}
     scans, shuffles = ["the source"], ["counts and a few sampled records"]
     if bound is None:
         stated = {rule.name: rule.shape.sql for rule in plan.rules if isinstance(rule.shape, Condition)}
-        return Step(title, scans, shuffles, stated)
+        return Step(title, scans, shuffles, repairs | stated)
     scan = row_rules.planned(bound)
     if scan.prefilter:
         scans = ["the source's suspect rows, skipping what statistics clear", "the source's number of rows"]
-    sql = {f"every row ({amount(len(planner.merged(bound.row_rules)), 'test')})": scan.guard}
+    sql = repairs | {f"every row ({amount(len(planner.merged(bound.row_rules)), 'test')})": scan.guard}
     for rule in bound.row_rules:
         sql[f"suspect rows, {rule.name}"] = rule.violation
     for table_rule in bound.table_rules:

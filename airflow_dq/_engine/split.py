@@ -27,19 +27,23 @@ class _Part(NamedTuple):
 
 
 def kept_and_dropped(bound: BoundSuite, drops: Drops, among: str = "") -> tuple[DataFrame, DataFrame]:
-    """Dropped rows get one more column, which lists the rules that they broke. `among` selects the rows to split."""
+    """Kept rows are repaired. Dropped ones are not, and get one more column, which lists the rules that they broke.
+
+    `among` selects the rows to split.
+    """
     if any(value.name.lower() == RULES for value in bound.data.source):
         raise SuiteError(f"The source has a column {RULES}, which dropped rows get too. Drop or rename it.")
     bound = suspects.narrowed(bound, drops)
     bound = groups.counted(bound, [name for name, tolerated in drops.items() if tolerated])
     columns = [f"{value.sql} AS {sql.name(value.name)}" for value in bound.data.source]
+    originals = [f"{value.sql} AS {sql.name(value.name)}" for value in bound.data.originals]
     kept, dropped = [], []
     for part in _parts(bound, drops):
         is_dropped = sql.is_true(bound.data.backend.compilable(part.is_dropped))
         broken = _broken_rules({rule.name: part.breaks[rule.name] for rule in bound.plan.rules if rule.name in drops})
         rows = part.rows.where(among) if among else part.rows
         kept.append(rows.where(f"NOT {is_dropped}").selectExpr(*columns))
-        dropped.append(rows.where(is_dropped).selectExpr(*columns, broken))
+        dropped.append(rows.where(is_dropped).selectExpr(*originals, broken))
     return (_union(kept) if drops or among else bound.data.table.frame), _union(dropped)
 
 

@@ -37,6 +37,8 @@ def suits(env: SparkEnvironment, job: CheckJob, source: Table, target: Target) -
         return False
     if job.source.kind not in ("path", "table") or source.from_text or source.declared or job.needs_destination:
         return False
+    if job.plan.repairs:  # the check's fingerprint is that of the original rows
+        return False
     # A table may get rows between two scans, and only one scan takes the fingerprint. Files are listed once.
     may_grow = job.source.kind == "table" or commits.position(env, job.source)
     if job.plan.halts_on_incident or (may_grow and job.plan.needs_several_scans):

@@ -17,14 +17,14 @@ _EVERY_COLUMN = re.compile(r"(?<!count)[(,.]\s*\*|(select|distinct)\s*\*", re.I)
 
 def of_source(plan: Plan) -> set[str] | None:
     """In lower case. None stands for all."""
-    texts = [*plan.computed.values(), *(text for rule in plan.rules for text in rule.fragments)]
+    texts = [*plan.column_sql, *(text for rule in plan.rules for text in rule.fragments)]
     dropping_keys = [rule for rule in plan.rules if rule.shape.judges == "key" and rule.action == "drop"]
     # Which copy of a key is kept follows from all its values, and decides what another key rule still finds.
     compares_rows = len(dropping_keys) > 1 and any(isinstance(rule.shape, Uniqueness) for rule in dropping_keys)
     if plan.watch or compares_rows or any(map(names_every_column, texts)) or any(map(_sees_all, plan.rules)):
         return None
-    named = set().union(*(rule.mentioned_names for rule in plan.rules), *map(fragments.names, plan.computed.values()))
-    return named | {name.lower().replace("`", "") for name in plan.key}
+    named = set().union(*(rule.mentioned_names for rule in plan.rules), *map(fragments.names, plan.column_sql))
+    return named | {name.lower().replace("`", "") for name in [*plan.key, *(one.column for one in plan.repairs)]}
 
 
 def names_every_column(text: str) -> bool:

@@ -154,10 +154,10 @@ def measure(
         if found.violations and (remarks := bound.data.table.remarks):
             measured[name] = replace(found, hint=". ".join(filter(None, [found.hint, *remarks])))
     fingerprints = (
-        Fingerprints(rows.fingerprint(), columns_digest(bound.data.table), references) if with_fingerprints else None
+        Fingerprints(rows.fingerprint(), columns_digest(bound.data.given), references) if with_fingerprints else None
     )
     result = Measurements(rows.tally.rows, rows_dropped, measured, fingerprints, rows_dropped_if_approved=if_approved)
-    return result, bound
+    return replace(result, repairs=rows.repairs(), hidden=bound.data.hidden), bound
 
 
 def _keys_and_dropped(

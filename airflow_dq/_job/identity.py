@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property
@@ -16,8 +17,8 @@ from airflow_dq._core.plan import Plan
 from airflow_dq._core.shapes import Uniqueness
 from airflow_dq._engine.bind.columns import Names
 from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._job import repairing
 from airflow_dq._job.holdings import Holdings, variants
-from airflow_dq._storage import matching
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.ledger.loads import Load, Loads
 from airflow_dq._storage.ledger.records import key_of
@@ -150,7 +151,11 @@ class Identity:
         return [*self._holdings.all_in_target(), *self._holdings.all_in_quarantine()]
 
     def _rows_stored_already(self) -> int:
-        return self._rows - matching.without(self._source, self._stored).count() if self._stored else 0
+        return self._rows_among(self._stored) if self._stored else 0
+
+    def _rows_among(self, stored: list[DataFrame], by: Collection[str] = ()) -> int:
+        others = repairing.without(self._source, stored, self._holdings.target, self._job.plan.repairs, by)
+        return self._rows - others.count()
 
     @cached_property
     def _new_id(self) -> str:
@@ -240,8 +245,7 @@ class Identity:
         stored = self._holdings.rows_of(batch, self._source) if by != [] else []
         if not stored:
             return 0, 0
-        shared = self._rows - matching.without(self._source, stored, by or ()).count()
-        return sum(rows.count() for rows in stored), shared
+        return sum(rows.count() for rows in stored), self._rows_among(stored, by or ())
 
     @property
     def _place_text(self) -> str:

@@ -48,7 +48,7 @@ def _is_such(env: SparkEnvironment, location: ResolvedLocation) -> bool:
 
 def without_rules(plan: Plan) -> Plan:
     watch = plan.watch and replace(plan.watch, columns=[], exclude=[])
-    return replace(plan, rules=[], computed={}, key=[], private=[], watch=watch)
+    return replace(plan, rules=[], repairs=[], computed={}, key=[], private=[], watch=watch)
 
 
 def _measure(env: SparkEnvironment, job: CheckJob) -> Measurements:

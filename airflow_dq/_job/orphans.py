@@ -34,7 +34,9 @@ def by_rule(env: SparkEnvironment, child: Decision, parents: Mapping[str, Decisi
         staying = own_target.with_columns_of(own.arriving or own.staying, own.staying)
         refers_to_lost = replace(rule, shape=replace(lookup, wanted=False), action="warn", per=[])
         references = {lookup.reference: replace(lost, expected_rows=None)}
-        bound = bind(replace(plan, rules=[refers_to_lost], key=[], max_records=0, watch=None), staying, references)
+        # The target's rows are repaired already.
+        alone = replace(plan, rules=[refers_to_lost], repairs=[], key=[], max_records=0, watch=None)
+        bound = bind(alone, staying, references)
         measured = checking.measure(bound)[0].rules[rule.name]
         if measured.violations > rule.tolerated(measured.evaluated):
             found[rule.name] = measured.violations

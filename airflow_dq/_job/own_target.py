@@ -11,6 +11,7 @@ from airflow_dq._core.jobs import OWN_TARGET, CheckJob
 from airflow_dq._engine.bind.columns import Names
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._engine.scan import fingerprint
+from airflow_dq._job import repairing
 from airflow_dq._job.holdings import Holder, Holdings
 from airflow_dq._job.identity import Identity
 from airflow_dq._job.increments.series import Series
@@ -25,14 +26,15 @@ def references(
     """For a check."""
     if not (job.destination and job.reads_own_target):
         return {}
-    holder = holder_of(env, job, source, holdings or Holdings.for_check(env, job))
-    return {OWN_TARGET: as_reference(holder, source, source.frame)}
+    repaired = repairing.applied(job.plan.repairs, source)
+    holder = holder_of(env, job, source, repaired, holdings or Holdings.for_check(env, job))
+    return {OWN_TARGET: as_reference(holder, repaired, repaired.frame)}
 
 
-def holder_of(env: SparkEnvironment, job: CheckJob, source: Table, holdings: Holdings) -> Holder:
+def holder_of(env: SparkEnvironment, job: CheckJob, source: Table, repaired: Table, holdings: Holdings) -> Holder:
     """The target, with the write that will publish these rows."""
     assert job.destination, "the check knows where its rows will go"
-    write = holdings.target.write.reading_like(source)
+    write = holdings.target.write.reading_like(repaired)
     if job.increment:
         pending = Series(env, holdings.loads, job).progress.pending or {"batch": ""}
         write = replace(write, batch=job.increment.batch or pending["batch"], mode=Mode.APPEND, partitions={})

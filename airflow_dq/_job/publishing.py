@@ -17,7 +17,7 @@ from airflow_dq._engine.bind.binder import bind
 from airflow_dq._engine.bind.bound import BoundSuite
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._engine.scan import fingerprint
-from airflow_dq._job import branching, checking, late_rows, no_records, own_target, rehearsal, settling
+from airflow_dq._job import branching, checking, late_rows, no_records, own_target, rehearsal, repairing, settling
 from airflow_dq._job.batching import Batching, IncrementalBatching
 from airflow_dq._job.holdings import Holder, Holdings, writes_of
 from airflow_dq._job.identity import Identity, identifying_columns
@@ -64,7 +64,7 @@ def publish_bound(env: SparkEnvironment, bound: BoundSuite, job: PublishJob) -> 
     """For a caller that holds the rows, and still has the suite which it measured."""
     with ExitStack() as resources:
         publishing = Publishing(env, job, resources)
-        return publishing.cleaned_up(publishing.run(bound.data.table, lambda: bound.references, bound))
+        return publishing.cleaned_up(publishing.run(bound.data.given, lambda: bound.references, bound))
 
 
 class Publishing:
@@ -190,7 +190,8 @@ class Publishing:
         if target is None:
             return self._quarantine_alone(quarantine, bound or bind(check.plan, source, references()))
         from_json_folder = not source.from_text and is_filled_from_json(env, check.source)
-        target.rename(replace(target.write.reading_like(source), from_json_folder=from_json_folder))
+        self._repaired = bound.data.table if bound else repairing.applied(check.plan.repairs, source)
+        target.rename(replace(target.write.reading_like(self._repaired), from_json_folder=from_json_folder))
         if check.reads_own_target or check.increment:
             self._name_batch(target, source)
         if check.reads_own_target:
@@ -198,6 +199,7 @@ class Publishing:
         if settled is None or self._decision is not checked or settled.drops != checked.drops:
             settled = self._settle(target, bound or bind(check.plan, source, references()))
             source = settled.table(env)
+            self._repaired = repairing.applied(check.plan.repairs, source)
         self._hand_over(target, settled)
 
         dropped = settled.dropped
@@ -232,7 +234,8 @@ class Publishing:
         """The number of kept rows, and their fingerprint."""
         decision = self._decision
         assert decision.fingerprints, "a check takes them whenever a target follows"
-        return decision.rows - settled.dropped.count, decision.fingerprints.rows - settled.dropped.fingerprint
+        content = decision.fingerprints.rows - settled.dropped.fingerprint
+        return decision.rows - settled.dropped.count, settled.repaired.fingerprint if settled.repaired else content
 
     def _hand_over(self, target: Writer, settled: Settled) -> None:
         kept, expected = settled.kept_rows(self._env), self._kept(settled)
@@ -271,11 +274,11 @@ class Publishing:
         if writes_target:
             key, load = identifying_columns(self._check.plan, self._source), holder.load(batching.batch)
             is_unchanged = bool(load and load.rows_kept == result.rows_kept and not batching.has_other_rows)
-            write = late_rows.write_for_rerun(holder, self._source, key, is_unchanged)
+            write = late_rows.write_for_rerun(holder, self._repaired, key, is_unchanged)
             target.rename(replace(write, key=key, branch=settled.branch))
             self._holdings.target = holder = Holder.locked(target)
             target.prepare(result.rows_kept, self._kept(settled)[1])
-            late_rows.refuse_to_remove(holder, self._source, key)
+            late_rows.refuse_to_remove(holder, self._repaired, key)
         if quarantine:
             quarantined_as = self._holdings.id_in_quarantine(batching.batch, self._source, batching.is_new)
             quarantine.stage(settled.dropped_rows(self._env), quarantined_as)
@@ -287,6 +290,7 @@ class Publishing:
         if quarantine:
             quarantine.writer.set_up()
         batching.begin(self._source, result.rows_kept, result.rows_dropped, quarantined_as)
+        repairing.note(holder, self._check.plan.repairs)
         target.announce()
         if quarantine:
             quarantine.commit(result.rows_dropped, settled.dropped.fingerprint, holder)
@@ -351,17 +355,17 @@ class Publishing:
 
     def _bind_to_target(self) -> BoundSuite:
         """The lock keeps the target as the rules see it. Judge the rows again if it has changed since the check."""
-        holder, replacing = self._holdings.target, self._source.frame
+        holder, replacing = self._holdings.target, self._repaired.frame
         follows_rows = holder.write.mode is Mode.OVERWRITE_PARTITIONS and not holder.write.partitions
         while True:
-            reference = own_target.as_reference(holder, self._source, replacing)
+            reference = own_target.as_reference(holder, self._repaired, replacing)
             bound = bind(self._decision.check.plan, self._source, {**self._references(), OWN_TARGET: reference})
             bound = self._judge_again_if_changed(bound)
             if not follows_rows or not self._decision.rows_dropped:
                 return bound
             # A partition whose rows are all dropped is not replaced after all, so its keys count.
             replacing = split.kept_and_dropped(bound, self._decision.drops)[0]
-            narrower = own_target.as_reference(holder, self._source, replacing)
+            narrower = own_target.as_reference(holder, self._repaired, replacing)
             if (
                 narrower.staying is None
                 or reference.staying is None

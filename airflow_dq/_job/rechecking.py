@@ -70,8 +70,8 @@ def _in_quarantine_type(column: types.StructField, kind: types.DataType, decimal
 
 
 def recheck(env: SparkEnvironment, job: ReplayJob, table: Table, target: Table) -> DataFrame:
-    """The quarantined rows of the table, with the rules that they break today in _dq_rules."""
-    plan = replace(job.plan, rules=[_for_all_runs(rule) for rule in job.plan.rules], key=[])
+    """The quarantined rows of a table that is repaired already, with the rules that they break today in _dq_rules."""
+    plan = replace(job.plan, rules=[_for_all_runs(rule) for rule in job.plan.rules], repairs=[], key=[])
     references = {name: sources.read(env, location) for name, location in job.references.items()}
     bound = bind(plan, table, {OWN_TARGET: target, **references})
     # Of the rows that share a key, the one in the target wins.
@@ -80,6 +80,11 @@ def recheck(env: SparkEnvironment, job: ReplayJob, table: Table, target: Table) 
     kept, dropped = split.kept_and_dropped(replace(bound, key_rules=key_rules), drops)
     passing = kept.selectExpr("*", "array_compact(array(CAST(NULL AS STRING))) AS _dq_rules")
     return dropped.union(passing).where(f"NOT {_IN_TARGET}").drop(_IN_TARGET)
+
+
+def unchecked(rows: DataFrame, reason: str) -> DataFrame:
+    """In the form that `recheck` gives, for rows that stay whatever the rules say."""
+    return rows.drop(_IN_TARGET).selectExpr("*", f"array({sql.text(reason)}) AS _dq_rules")
 
 
 def _for_all_runs(rule: RulePlan) -> RulePlan:

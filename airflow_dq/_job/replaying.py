@@ -1,5 +1,7 @@
 """The replay job: checks quarantined rows again, and moves those that pass to the target.
 
+They are checked and moved with today's repairs. Those that stay keep their original values.
+
 Batch by batch, rows are first written to the target and then removed from the quarantine. In the target they
 are marked with the fingerprint of the batch's quarantined rows. If the job is killed between the two steps,
 that fingerprint has not changed, so the retry finds the rows that were written and replaces them.
@@ -10,18 +12,18 @@ from __future__ import annotations
 from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
 
 from pyspark.sql import DataFrame, types
 
 from airflow_dq._core import sql
 from airflow_dq._core.errors import JobError, QuarantineMissing
 from airflow_dq._core.jobs import OWN_TARGET, Merge, Quarantined, Replayed, ReplayJob
-from airflow_dq._engine import backends
+from airflow_dq._engine import backends, diagnosis
+from airflow_dq._engine.bind.bound import BoundSuite
 from airflow_dq._engine.bind.columns import Names
 from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._engine.scan import fingerprint
-from airflow_dq._job import corrections, own_target, rechecking, replayable
+from airflow_dq._job import corrections, own_target, rechecking, repairing, replayable
 from airflow_dq._job.holdings import Holder
 from airflow_dq._job.identity import identifying_columns
 from airflow_dq._job.replayable import Batch
@@ -37,6 +39,7 @@ from airflow_dq._storage.write.writer import Writer
 # These stand among the rules for which rows stay.
 UNFINISHED = "(its publish did not finish)"
 OVERWRITTEN = "(overwritten since)"
+_FAILED = "_dq_failed_cast_"
 _PASSES = "size(_dq_rules) = 0"
 _IS_OVERWRITTEN = f"array_contains(_dq_rules, {sql.text(OVERWRITTEN)})"
 
@@ -108,21 +111,25 @@ class _Replay:
 
     def _replay(self, batches: list[Batch], mark: str | None) -> Replayed:
         """For batches whose rows are read alike, and are written alike."""
+        quarantined = quarantines.restored(self._read_quarantine([batch.id for batch in batches]))
+        table = rechecking.as_checked(self._env, self._job, quarantined, mark)
+        repaired = repairing.bound(self._job.plan.repairs, table)
+        with diagnosis.naming_sql_that_throws(repaired):
+            return self._check_and_move(batches, quarantined, repaired)
+
+    def _check_and_move(self, batches: list[Batch], quarantined: DataFrame, repaired: BoundSuite) -> Replayed:
         env, job, merge = self._env, self._job, self._merge_of(batches[0])
         to_target = replace(self._to_target, mode=Mode.MERGE, merge=merge) if merge else self._to_target
-        quarantined = quarantines.restored(self._read_quarantine([batch.id for batch in batches]))
         columns = quarantines.data_columns(quarantined)
         fingerprints = _fingerprints_by_batch(quarantined, columns)
         moves = [replace(to_target, batch=batch.id_in_target, replay=fingerprints[batch.id]) for batch in batches]
         # A killed try of these moves may have written rows, which this one replaces.
         target_rows = open_target(env, to_target).read_without(moves, self._target.loads)
-        table = rechecking.as_checked(env, job, quarantined, mark)
-        key = identifying_columns(job.plan, table)
-        split = partial(replayable.stale_and_current, batches, target_rows, self._target.loads, bool(job.batches), key)
-        stale, current = split(replace(table, frame=quarantined))
-        stale = stale.selectExpr("*", f"_dq_rules AS {rechecking.EARLIER_RULES}")
-        stale = stale.withColumn("_dq_rules", backends.expr(stale, f"array({sql.text(OVERWRITTEN)})"))
-        table = replace(table, frame=split(table)[1])
+        failures = (f"{one.failed or 'FALSE'} AS {_FAILED}{n}" for n, one in enumerate(repaired.repairs))
+        table = repairing.with_originals(repaired, *failures)
+        key, loads = identifying_columns(job.plan, table), self._target.loads
+        stale, current = replayable.stale_and_current(batches, target_rows, loads, bool(job.batches), key, table)
+        stale, table = rechecking.unchecked(stale, OVERWRITTEN), replace(table, frame=current)
         reference = own_target.with_columns_of(
             replace(table, frame=current.select(*map(sql.name, columns))), target_rows
         )
@@ -133,7 +140,8 @@ class _Replay:
         # The rows are staged, because the quarantine that they come from is about to change.
         with Writer(env, self._to_quarantine, self._quarantine_lock) as staging:
             checked = staging.stage_aside(rechecking.recheck(env, job, table, reference).unionByName(stale))
-            if _fingerprints_by_batch(checked, columns) != fingerprints:
+            originals = repairing.originals(repaired, checked)
+            if _fingerprints_by_batch(originals, columns) != fingerprints:
                 raise JobError(
                     f"{job.quarantine} changed while its rows were checked. Nothing was written. Run the replay again."
                 )
@@ -141,29 +149,32 @@ class _Replay:
             counts = _count_by_batch(checked)
             for batch, move in [] if job.dry_run else zip(batches, moves):
                 move = replace(move.reading_like(table), omits_nulls=bool(batch.dropped and batch.dropped.omits_nulls))
-                self._move(batch, move, checked, counts[batch.id], batch.own(target_columns), quarantined.columns)
+                passing = checked.where(_PASSES).where(quarantines.of_batches([batch.id]))
+                passing = passing.select(*map(sql.name, batch.own(target_columns)))
+                self._move(batch, move, passing, originals, counts[batch.id], quarantined.columns)
             summaries = quarantines.summarize(checked)
             return Replayed(
                 rows_moved=sum(found.passing for found in counts.values()),
                 rows_remaining=sum(found.failing for found in counts.values()),
                 reasons=quarantines.rows_by_rule(summaries),
                 remaining={one.batch: Quarantined(counts[one.batch].failing, one.rules) for one in summaries},
+                failed_casts=_failed_casts(checked, repaired),
             )
 
     def _move(
         self,
         batch: Batch,
         move: Write,
-        checked: DataFrame,
+        passing: DataFrame,
+        originals: DataFrame,
         counts: _BatchCounts,
-        for_target: list[str],
         for_quarantine: list[str],
     ) -> None:
-        rows = checked.where(f"_dq_batch = {sql.text(batch.id)}")
-        passing = rows.where(_PASSES).select(*map(sql.name, for_target))
+        rows = originals.where(quarantines.of_batches([batch.id]))
         failing = rows.where(f"NOT ({_PASSES})")
         if counts.passing:
             self._note_move(batch, move, rows, failing)
+            repairing.note(self._target, self._job.plan.repairs)
         with Writer(self._env, move, self._target_lock) as to_target:
             self._target.loads.state.replays += bool(counts.passing)
             if counts.passing or to_target.target.holds(move, self._target.loads):
@@ -218,7 +229,15 @@ def _sum(results: list[Replayed]) -> Replayed:
     reasons = sum((Counter(result.reasons) for result in results), Counter())
     moved, remaining = sum(r.rows_moved for r in results), sum(r.rows_remaining for r in results)
     by_batch = {batch: left for result in results for batch, left in result.remaining.items()}
-    return Replayed(moved, remaining, dict(reasons.most_common()), by_batch)
+    failed_casts = sum((Counter(result.failed_casts) for result in results), Counter())
+    return Replayed(moved, remaining, dict(reasons.most_common()), by_batch, dict(failed_casts))
+
+
+def _failed_casts(checked: DataFrame, repaired: BoundSuite) -> dict[str, int]:
+    """Among the rows that move, by the repair's column."""
+    totals = [f"count_if({_PASSES} AND {_FAILED}{n}) AS n{n}" for n in range(len(repaired.repairs))]
+    counts = checked.selectExpr(*totals).collect()[0] if totals else []
+    return {repair.plan.column: count for repair, count in zip(repaired.repairs, counts) if count}
 
 
 def _fingerprints_by_batch(rows: DataFrame, columns: list[str]) -> dict[str, str]:

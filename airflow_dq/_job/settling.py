@@ -12,11 +12,12 @@ from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import Decision
 from airflow_dq._core.measurements import Drops
 from airflow_dq._engine import split
+from airflow_dq._engine.bind.binder import bind
 from airflow_dq._engine.bind.bound import BoundSuite
 from airflow_dq._engine.bind.conversions import TextFormat
 from airflow_dq._engine.bind.dataset import ASIDE, Table
 from airflow_dq._engine.scan import fingerprint
-from airflow_dq._job.snapshots import Snapshot, with_lengths
+from airflow_dq._job.snapshots import Snapshot, can_tell_copy, with_lengths
 from airflow_dq._storage import files
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.read import commits
@@ -26,7 +27,7 @@ from airflow_dq._storage.write.staging import Saved, StagingFolder
 
 CHECK_AGAIN = "Nothing was written. Clear the check task, so that the data is checked again."
 _DESCRIPTION = "settled.json"
-_KEPT, _ALL_DROPPED = "kept", "all_dropped"
+_KEPT, _ALL_DROPPED, _ORIGINALS = "kept", "all_dropped", "originals"
 _PLAIN_FACTS = ("from_text", "written_order", "declared_text", "omits_nulls", "repeated")  # of a `Table`
 
 
@@ -48,6 +49,15 @@ class DroppedRows:
 
 @wire.serializable
 @dataclass(frozen=True)
+class Repaired:
+    """What kept rows that are repaired do not tell."""
+
+    originals: Saved  # all rows, as the source gave them
+    fingerprint: int  # of the kept rows
+
+
+@wire.serializable
+@dataclass(frozen=True)
 class Settled:
     folder: str
     schema: str  # as JSON
@@ -56,6 +66,7 @@ class Settled:
     kept: list[Saved]
     dropped: DroppedRows
     branch: Branch | None = None  # which then has the kept rows
+    repaired: Repaired | None = None
 
     def kept_rows(self, env: SparkEnvironment) -> DataFrame:
         if self.branch:
@@ -74,8 +85,8 @@ class Settled:
 
     def table(self, env: SparkEnvironment) -> Table:
         """All rows, as the source gave them."""
-        rows = self.kept_rows(env)
-        if self.dropped.count:
+        rows = self.repaired.originals.read(env) if self.repaired else self.kept_rows(env)
+        if self.dropped.count and not self.repaired:
             rows = rows.union(self.dropped_rows(env).drop(split.RULES))
         return Table(
             with_lengths(rows, staging.schema_from(self.schema)),
@@ -85,7 +96,8 @@ class Settled:
         )
 
     def is_whole(self, env: SparkEnvironment) -> bool:
-        has_files = all(saved.is_whole(env) for saved in [*self.kept, self.dropped.saved] if saved)
+        parts = [*self.kept, self.dropped.saved, self.repaired.originals if self.repaired else None]
+        has_files = all(saved.is_whole(env) for saved in parts if saved)
         has_files = has_files and not (self.branch and _rows_on(env, self.branch) is None)
         return has_files and staging.is_permitted(env.store(self.folder), self.folder)
 
@@ -116,6 +128,8 @@ def settle(
     snapshot: Snapshot | None = None,
 ) -> Settled:
     """`layout` are the target's partition columns. `snapshot` is what `bound` is bound to, if it is one."""
+    if bound.repairs:
+        return _repaired(env, bound, decision, folder, layout, snapshot)
     split_rows = _from_snapshot(env, bound, decision, folder, layout, snapshot) if snapshot else None
     if split_rows is None:
         split_rows = _rewritten(env, bound, decision, folder, layout)
@@ -127,7 +141,7 @@ def settle(
 def described(
     bound: BoundSuite, decision: Decision, folder: StagingFolder, kept: list[Saved], dropped: DroppedRows
 ) -> Settled:
-    source = bound.data.table
+    source = bound.data.given
     declared = types.StructType([types.StructField(*column) for column in source.declared.items()])
     reading = {name: getattr(source, name) for name in _PLAIN_FACTS}
     reading |= {"declared": declared.json(), "text_format": asdict(source.text_format)}
@@ -162,16 +176,52 @@ def _rewritten(
 ) -> tuple[list[Saved], DroppedRows]:
     """What is written must be the checked rows, value for value."""
     assert decision.fingerprints, "a check takes them whenever a target follows"
-    kept, dropped = split.kept_and_dropped(bound, decision.drops)
-    saved = folder.write(kept, [] if partitions.has_empty_text(kept, layout) else layout, _KEPT)
-    found = save_dropped(env, dropped, decision, folder, _ALL_DROPPED)
+    saved, found = _written(env, bound, decision, folder, layout)
     count, content = fingerprint.of(saved.read(env))
     checked = (decision.rows, decision.fingerprints.rows)
     if (count + found.count, content + found.fingerprint) == checked and found.count == decision.rows_dropped:
         return [saved], found
-    if fingerprint.of(bound.data.table.frame) != checked:
-        raise Changed(f"The rows of {decision.check.source}")
-    raise JobError(
+    raise _not_as_checked(bound, decision, count, found)
+
+
+def _repaired(
+    env: SparkEnvironment,
+    bound: BoundSuite,
+    decision: Decision,
+    folder: StagingFolder,
+    layout: list[str],
+    snapshot: Snapshot | None,
+) -> Settled:
+    """Repaired rows do not add up to the check's fingerprint. So they are made from a copy of the source that does."""
+    assert decision.fingerprints, "a check takes them whenever a target follows"
+    source = bound.data.given
+    originals = snapshot.clean if snapshot else folder.write(source.frame, [], _ORIGINALS)
+    if not snapshot:
+        copy = with_lengths(originals.read(env), source.frame.schema)
+        if (copied := fingerprint.of(copy)) != (decision.rows, decision.fingerprints.rows):
+            raise _not_as_checked(bound, decision, copied[0], DroppedRows(None, 0, 0, {}))
+        if not can_tell_copy(bound.plan):
+            bound = bind(bound.plan, source.with_same_rows(copy), bound.references)
+    saved, found = _written(env, bound, decision, folder, layout)
+    count, content = fingerprint.of(saved.read(env))
+    if (count + found.count, found.count) != (decision.rows, decision.rows_dropped):
+        raise _not_as_checked(bound, decision, count, found)
+    return replace(described(bound, decision, folder, [saved], found), repaired=Repaired(originals, content))
+
+
+def _written(
+    env: SparkEnvironment, bound: BoundSuite, decision: Decision, folder: StagingFolder, layout: list[str]
+) -> tuple[Saved, DroppedRows]:
+    kept, dropped = split.kept_and_dropped(bound, decision.drops)
+    saved = folder.write(kept, [] if partitions.has_empty_text(kept, layout) else layout, _KEPT)
+    return saved, save_dropped(env, dropped, decision, folder, _ALL_DROPPED)
+
+
+def _not_as_checked(bound: BoundSuite, decision: Decision, count: int, found: DroppedRows) -> JobError:
+    assert decision.fingerprints, "a check takes them whenever a target follows"
+    if fingerprint.of(bound.data.given.frame) != (decision.rows, decision.fingerprints.rows):
+        return Changed(f"The rows of {decision.check.source}")
+    return JobError(
         f"The staged rows ({count:,} kept, {found.count:,} dropped) are not the {decision.rows:,} that were checked. "
         "Nothing was written. The driver and every executor must see the same files at the target and in "
         "work_dir, and the rules must give the same answer each time."

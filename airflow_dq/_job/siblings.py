@@ -13,7 +13,7 @@ from airflow_dq._core.errors import SourceMissing
 from airflow_dq._core.jobs import Decision
 from airflow_dq._engine.bind.columns import PLAIN, Names
 from airflow_dq._engine.bind.dataset import Table
-from airflow_dq._job import own_target, settling
+from airflow_dq._job import own_target, repairing, settling
 from airflow_dq._job.holdings import Holder, Holdings
 from airflow_dq._storage import matching
 from airflow_dq._storage.environment import SparkEnvironment
@@ -56,7 +56,8 @@ def outlook(env: SparkEnvironment, decision: Decision) -> Outlook:
     if settled is None or (before and removes_nothing):
         return Outlook(before)
     source, kept = settled.table(env), settled.kept_rows(env)
-    holder = own_target.holder_of(env, job, source, holdings)
+    repaired = repairing.applied(job.plan.repairs, source)
+    holder = own_target.holder_of(env, job, source, repaired, holdings)
     write = holder.write
     if write.merge:
         changes = _changes(env, decision, holder, kept, before)
@@ -65,7 +66,7 @@ def outlook(env: SparkEnvironment, decision: Decision) -> Outlook:
         staying = staying and staying.with_same_rows(matching.split(staying, changes, write.merge.key)[1])
     else:
         staying = holder.target.read_without([write], holder.loads, kept)
-    arriving = replace(source, frame=_like(staying, write, kept), expected_rows=None)
+    arriving = replace(repaired, frame=_like(staying, write, kept), expected_rows=None)
     only_adds = write.mode is Mode.APPEND and not holder.load(write.batch)
     return Outlook(staying, arriving, None if only_adds else before)
 

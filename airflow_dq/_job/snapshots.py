@@ -1,6 +1,7 @@
 """Copies a gate's source to a staging folder in one read. The check judges the copy, so it judges what is published.
 
 The rows that a rule may drop get files of their own. The other files can then be published as they are.
+With repairs none can, so the copy is then neither sorted nor partitioned.
 """
 
 from __future__ import annotations
@@ -47,12 +48,11 @@ def take(
     partitions: list[str],
 ) -> Snapshot | None:
     """`partitions` are the target's. None if the rules could tell a copy from the source, or do not fit it."""
-    plan = job.plan
-    texts = [*plan.computed.values(), *(text for rule in plan.rules for text in rule.fragments)]
-    if any("_metadata" in fragments.names(text) for text in texts):
+    if can_tell_copy(job.plan):
         return None
+    partitions = [] if job.plan.repairs else partitions
     try:
-        bound = bind(_sorting_plan(job, source, texts), source, references)
+        bound = bind(_sorting_plan(job, source), source, references)
     except SuiteError:  # the check names all problems at once
         return None
     rows, schema = bound.data.frame, source.frame.schema
@@ -81,6 +81,14 @@ def take(
     return Snapshot(table, saved.folder, Saved(clean, schema.json(), saved.partitions[1:], count))
 
 
+def can_tell_copy(plan: Plan) -> bool:
+    return any("_metadata" in fragments.names(text) for text in _texts(plan))
+
+
+def _texts(plan: Plan) -> list[str]:
+    return [*plan.computed.values(), *(text for rule in plan.rules for text in rule.fragments)]
+
+
 def with_lengths(rows: DataFrame, schema: types.StructType) -> DataFrame:
     """Parquet forgets that a column was a CHAR or a VARCHAR, and rules can see that."""
     for column in schema:
@@ -91,9 +99,11 @@ def with_lengths(rows: DataFrame, schema: types.StructType) -> DataFrame:
     return rows
 
 
-def _sorting_plan(job: CheckJob, source: Table, texts: list[str]) -> Plan:
+def _sorting_plan(job: CheckJob, source: Table) -> Plan:
     """Of text, it leaves out what may need a profile, which would be another read of the files."""
-    plan, rules = job.plan, _sorting_rules(job, source, texts)
+    if job.plan.repairs:
+        return replace(job.plan, rules=[], repairs=[], computed={}, key=[])
+    plan, rules = job.plan, _sorting_rules(job, source, _texts(job.plan))
     if not source.from_text:
         return replace(plan, rules=rules)
     data, computed = Dataset(source), {name.lower() for name in plan.computed}

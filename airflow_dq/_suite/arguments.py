@@ -11,7 +11,7 @@ from airflow_dq._core.errors import InvalidRule
 from airflow_dq._core.tokens import PLACEHOLDER
 from airflow_dq._core.variables import as_text, replaced
 
-_SQL_KEYS = ("sql", "filter", "reference_filter", "order_by", "computed", "where")
+_SQL_KEYS = ("sql", "filter", "reference_filter", "order_by", "repairs", "computed", "where")
 _COLUMN_KEYS = ("column", "columns", "per", "key", "reference_column", "reference_columns", "private", "watch")
 # A run cannot change these, so they take the variables' defaults too.
 _NAME_KEYS = ("name", "reference", *_COLUMN_KEYS)
@@ -134,7 +134,7 @@ def _is_variable(value: Any) -> bool:
 def _column_variables(key: str, value: Any) -> Iterator[str]:
     if isinstance(value, dict) and key not in _COLUMN_KEYS:
         for name, inner in value.items():
-            yield from _column_variables(key if key == "computed" else name, inner)
+            yield from _column_variables(key if key in ("repairs", "computed") else name, inner)
     elif isinstance(value, dict | list):
         for inner in value:
             yield from _column_variables(key, inner)

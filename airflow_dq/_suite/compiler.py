@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from airflow_dq._core import fragments, privacy
 from airflow_dq._core.errors import InvalidRule, SuiteError, suggestion
 from airflow_dq._core.jobs import OWN_TARGET, CheckJob, Destination, ResolvedLocation
-from airflow_dq._core.plan import Plan, RulePlan, WatchPlan
+from airflow_dq._core.plan import Plan, RepairPlan, RulePlan, WatchPlan
 from airflow_dq._core.variables import in_text
 from airflow_dq._core.variables_in_sql import possible_names
 from airflow_dq._suite import definitions, problems
@@ -69,6 +69,14 @@ def plan_of(
     run = Run(suite._with_default_values(variables), instant(now))
     found = missing_references(suite, references)
     rules, computed, in_doubt = [], {}, dict(suite._file.possible_names if suite._file else {})
+    repairs = []
+    for name, fragment in suite.repairs.items():
+        try:
+            definition = definitions.repair_digest(fragment)
+            repairs.append(RepairPlan(name, run.substitute(fragment), definition, fragments.varies(fragment)))
+            in_doubt |= _possible_names(repairs[-1].label, [fragment], run.variables)
+        except InvalidRule as cause:
+            found.append(f"{RepairPlan(name, fragment).label}: {cause}")
     for name, fragment in suite.computed.items():
         try:
             computed[name] = run.substitute(fragment)
@@ -101,8 +109,9 @@ def plan_of(
         on_incident=suite.on_incident,
         dataset=dataset,
         watch=WatchPlan(watch.columns, watch.exclude, watch.on_incident or suite.on_incident) if watch else None,
-        private=privacy.with_computed(suite.private, computed),
+        private=privacy.with_computed(privacy.with_repaired(suite.private, repairs), computed),
         possible_names=in_doubt,
+        repairs=repairs,
     )
 
 
@@ -180,8 +189,9 @@ def rule_plan(stated: Rule, suite: Suite, run: Run) -> RulePlan:
         dimension=rule._dimension,
         max_violations=max_violations,
     )
-    definition = definitions.digest(stated, definitions.computed_columns_of(plan, suite.computed))
-    legacy = definitions.legacy_digest(stated, suite.computed) if suite.computed else definition
+    repairs = definitions.repairs_of(plan, suite.computed, suite.repairs)
+    definition = definitions.digest(stated, definitions.computed_columns_of(plan, suite.computed), repairs)
+    legacy = definitions.legacy_digest(stated, suite.computed) if suite.computed and not repairs else definition
     return replace(plan, definition=definition, legacy_definition=None if legacy == definition else legacy)
 
 

@@ -19,7 +19,7 @@ def constraint_job(
     variables = suite._with_default_values(variables)
     obstacles = {str(rule.name): _obstacle(rule, suite, variables) for rule in suite.rules}
     rules = [rule.model_copy(update={"per": []}) for rule in suite.rules if not obstacles[str(rule.name)]]
-    eligible = suite.model_copy(update={"rules": rules, "computed": {}, "key": [], "max_records": 0})
+    eligible = suite.model_copy(update={"rules": rules, "repairs": {}, "computed": {}, "key": [], "max_records": 0})
     location = destination.writable(table, "table", folder, variables)
     if location.kind == "jdbc":
         raise SuiteError("table: constraints are for Delta tables. Give a path or a table of the catalog.")

@@ -26,9 +26,22 @@ def computed_columns_of(rule: RulePlan, computed: Mapping[str, str]) -> dict[str
     return dict(reversed(used.items()))
 
 
-def digest(rule: Rule, used: Mapping[str, str]) -> str:
+def repairs_of(rule: RulePlan, computed: Mapping[str, str], repairs: Mapping[str, str]) -> dict[str, str]:
+    """The repairs of the columns that the rule reads, directly or through computed ones."""
+    if not repairs:
+        return {}
+    names = rule.mentioned_names.union(*map(fragments.names, computed_columns_of(rule, computed).values()))
+    return {name: fragment for name, fragment in repairs.items() if name.lower().replace("`", "") in names}
+
+
+def digest(rule: Rule, used: Mapping[str, str], repairs: Mapping[str, str] | None = None) -> str:
     lines = [f"{name} = {fragment}" for name, fragment in used.items()]
-    return _hash("\n".join([_keys(rule), *reversed(lines)]))
+    repaired = sorted(f"repair {name.lower()} = {fragment}" for name, fragment in (repairs or {}).items())
+    return _hash("\n".join([_keys(rule), *reversed(lines), *repaired]))
+
+
+def repair_digest(fragment: str) -> str:
+    return _hash(fragment.strip())
 
 
 def legacy_digest(rule: Rule, computed: Mapping[str, str]) -> str:

@@ -23,7 +23,7 @@ MAX_DEPTH = 10
 _SETTINGS = ("key", "max_records", "max_dropped", "on_empty", "on_incident", "watch")
 # A file with a name is the suite of another table, and these say which. A file without one shares them too.
 _OF_ONE_TABLE = ("source", "dataset")
-_BY_NAME = ("computed", "references", "variables")
+_BY_NAME = ("repairs", "computed", "references", "variables")
 
 
 class Include(Model):
@@ -54,6 +54,7 @@ class _Shared(Model):
     variables: Variables = {}
     defaults: dict[str, Any] = {}
     rules: list[Any] = []
+    repairs: dict[str, Any] = {}
     computed: dict[str, Any] = {}
     references: dict[str, Any] = {}
     private: Names = []

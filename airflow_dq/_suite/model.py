@@ -7,8 +7,17 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, PrivateAttr, SerializeAsAny, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PrivateAttr,
+    SerializeAsAny,
+    ValidationError,
+    model_validator,
+)
 
+from airflow_dq._core import fragments
 from airflow_dq._core.errors import SuiteError, suggestion
 from airflow_dq._core.variable_values import like
 from airflow_dq._suite import defaults, document, includes, problems
@@ -21,6 +30,8 @@ from airflow_dq.rules._fields import Consequence, Name, Names, Share, Sql, Varia
 
 MAX_RULES = 5_000
 MAX_COMPUTED = 200
+MAX_REPAIRS = 200
+_Repair = Annotated[str, AfterValidator(fragments.validate_repair)]
 
 
 def _parse_rule(rule: object) -> object:
@@ -45,6 +56,7 @@ class Suite(Model):
     defaults: Defaults = Field(default_factory=Defaults)
     source: Location | None = None
     references: dict[Name, Location] = {}
+    repairs: dict[Name, _Repair] = Field({}, max_length=MAX_REPAIRS)
     computed: dict[Name, Sql] = Field({}, max_length=MAX_COMPUTED)
     key: Names = []
     max_records: int = Field(10, ge=0, le=1000, strict=True)
@@ -104,7 +116,7 @@ class Suite(Model):
             if any(str(problems.keys_of(rule).get("kind")) not in KINDS for rule in data["rules"]):
                 load_installed_kinds()
             found += problems.across_rules(data)
-        if data.get("watch") is None and data.get("rules", []) in ([], ()):
+        if data.get("watch") is None and not data.get("repairs") and data.get("rules", []) in ([], ()):
             cause = "it is empty. List at least one" if "rules" in data else "it is required. Add it"
             found.append(problems.InvalidValue(("rules",), f"{cause}, or write watch: all"))
         try:

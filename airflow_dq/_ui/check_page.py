@@ -151,4 +151,5 @@ def _with_values(entry: Entry) -> tuple[Report, str]:
         replace(rule, records=whole.records, groups=whole.groups, segments=whole.segments)
         for rule, whole in zip(report.rules, full.rules, strict=True)
     ]
-    return replace(report, rules=rules), ""
+    repairs = [replace(one, records=whole.records) for one, whole in zip(report.repairs, full.repairs, strict=True)]
+    return replace(report, rules=rules, repairs=repairs), ""

@@ -107,13 +107,14 @@ class Series:
     def of_rule(self, name: str) -> dict[str, Any]:
         with_rule = [entry for entry in self.entries if name in entry.counts]
         known = with_rule or [entry for entry in self._entries(last=_USUAL_CHECKS) if name in entry.counts]
-        if not known:
-            names = {name: None for entry in self.entries for name in entry.counts}
+        newest = _states.worst_of_last_date(known) if known else None
+        rules = {one.name: one for one in self._report(newest).rules} if newest else {}
+        if newest is None or name not in rules:  # a repair has counts too
+            names = {other: None for entry in self.entries for other in entry.counts if other != name}
             raise HTTPException(404, f"No check here has a rule '{name}'. {suggestion(name, names, 'rules')}")
         sizes = _quarantines.sizes(self.store, self.suite, self.dataset, self.dags)
-        newest = _states.worst_of_last_date(known)
         accepted = {one.id for one in _acceptances.of(self.store, self.suite, self.dataset) if name in one.rules}
-        rule, last = next(one for one in self._report(newest).rules if one.name == name), Point(*newest.counts[name])
+        rule, last = rules[name], Point(*newest.counts[name])
         could_help = not last.passes or rule.action == "halt" or last.halt_above is not None
         ages = measures.of_ages(self._whole(with_rule), name) if rule.kind == "freshness" else None
         errors = self._whole([entry for entry in self.entries if entry.verdict == ERROR])

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from airflow_dq._core.messages import some
+from airflow_dq._core.plan import series_of_repair
 from airflow_dq._core.report import ERROR, RuleResult
 from airflow_dq.history._entries import BACKFILLED, Entry
 from airflow_dq.history._schema import ACCEPTANCES, CHECKS
@@ -17,6 +18,7 @@ from airflow_dq.history._store import HistoryStore
 _MOST_CHECKS = 2_000  # on either side of the chosen one
 _FIRST_CHECKS = 16  # most runs are shorter, and reports are large
 _MOST_NAMED = 10
+_REPAIR = "repair of"
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Acceptance:
     at: datetime
     reason: str | None
     # Only the series that had an incident get a new baseline. A rerun of the checks no longer shows which.
-    rules: list[str]
+    rules: list[str]  # and repairs, by the names of their series
     row_count: bool
     undone_by: str | None = None
     undone_at: datetime | None = None
@@ -38,7 +40,7 @@ class Acceptance:
 class Moved(NamedTuple):
     """A series that had an incident."""
 
-    kind: str  # rule, rows or column
+    kind: str  # rule, repair of, rows or column
     name: str = ""
 
     def __str__(self) -> str:
@@ -62,6 +64,7 @@ def moved_in(entry: Entry) -> list[Moved]:
         return []
     report = entry.report
     found = [Moved("rule", rule.name) for rule in report.rules if rule.incident and not _halts_by_itself(entry, rule)]
+    found += [Moved(_REPAIR, repair.column) for repair in report.repairs if repair.incident]
     found += [Moved("rows")] * entry.rows_incident
     return list(dict.fromkeys([*found, *(Moved("column", change.column) for change in report.changes)]))
 
@@ -135,7 +138,8 @@ def accept(store: HistoryStore, offered: Offer, user: str, reason: str | None) -
         "since": first.at,
         "at": datetime.now(UTC),
         "reason": reason,
-        "rules": sorted(one.name for one in offered.moved if one.kind == "rule"),
+        "rules": sorted(one.name for one in offered.moved if one.kind == "rule")
+        + sorted(series_of_repair(one.name) for one in offered.moved if one.kind == _REPAIR),
         "row_count": Moved("rows") in offered.moved,
     }
     is_open = CHECKS.c.id.in_(ids) & CHECKS.c.acceptance.is_(None)

@@ -5,8 +5,8 @@ from dataclasses import replace
 from datetime import datetime
 
 from airflow_dq._core import headings, privacy
-from airflow_dq._core.measurements import GroupRows, Measurements
-from airflow_dq._core.plan import Plan, RulePlan
+from airflow_dq._core.measurements import GroupRows, Measurements, RepairMeasurement
+from airflow_dq._core.plan import Plan, RepairPlan, RulePlan
 from airflow_dq._core.policy import Trends
 from airflow_dq._core.profile import BatchProfile
 from airflow_dq._core.report import Group, Trend
@@ -21,7 +21,8 @@ from airflow_dq.history._watch import changes
 
 def trends(store: HistoryStore, plan: Plan, measured: Measurements, origin: Origin) -> Trends:
     baselines = Baselines(store, plan, origin)
-    checks, sigmas = baselines.checks() if plan.rules else [], _bands.sigmas_for(len(plan.rules))
+    series = len(plan.rules) + len(plan.repairs)
+    checks, sigmas = baselines.checks() if series else [], _bands.sigmas_for(series)
     gone = {
         grouping: _absences.groups(_groups_of(grouping, checks), origin.at, measured.rows, found, sigmas)
         for grouping, found in measured.group_rows.items()
@@ -34,7 +35,8 @@ def trends(store: HistoryStore, plan: Plan, measured: Measurements, origin: Orig
             rules[rule.name] = _absences.with_groups(rules[rule.name], rule, groups)
             vanished[rule.name] = _absences.listed(rule, groups, plan)
     volume = _incidents.volume(baselines.volumes(), Reading(origin.at, measured.rows, 1), sigmas)
-    found = Trends(rules, volume, vanished)
+    repairs = {repair.column: _of_repair(repair, measured, checks, origin.at, sigmas) for repair in plan.repairs}
+    found = Trends(rules, volume, vanished, repairs=repairs)
     if not (plan.watch and measured.profile):
         return found
     past, now = baselines.profiles(), changes.Profiled(origin.at, measured.profile)
@@ -78,6 +80,21 @@ def _of_rule(rule: RulePlan, measured: Measurements, checks: list[Earlier], at: 
             return Trend(True, trend.baseline, message)
     if trend.baseline is None and not found.magnitude and len(series) < len(points):
         return replace(trend, message=f"{trend.message} since the rule's definition changed")
+    return trend
+
+
+def _of_repair(repair: RepairPlan, measured: Measurements, checks: list[Earlier], at: datetime, sigmas: float) -> Trend:
+    points = [(check, point) for check in checks if (point := check.point(repair.series)) and point.evaluated]
+    rates = [
+        Share(check.at, point.violations, point.evaluated, accepted)
+        for check, point in points
+        if point.definition == repair.definition
+        if (accepted := check.acceptance_of(repair.series)) or point.outcome != "halt"
+    ]
+    changed = measured.repairs.get(repair.column, RepairMeasurement()).rows_changed
+    trend = _incidents.rate(rates, Share(at, changed, measured.rows), sigmas, counted="change", whose="repair")
+    if trend.baseline is None and any(point.definition != repair.definition for _, point in points):
+        return replace(trend, message=f"{trend.message} since the repair changed")
     return trend
 
 

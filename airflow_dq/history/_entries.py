@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from airflow_dq._core import policy, privacy
-from airflow_dq._core.plan import RulePlan
-from airflow_dq._core.report import ERROR, Report, RuleResult
+from airflow_dq._core.plan import RepairPlan, RulePlan
+from airflow_dq._core.report import ERROR, RepairResult, Report, RuleResult
 
 BACKFILLED = "backfilled"  # in place of a verdict: no rule has run on such a day
 CHECKED = "checked"  # the kind of event that each try of a check adds
@@ -34,7 +34,7 @@ class Origin:
 
 
 class Point(NamedTuple):
-    """One rule in one run. It is stored as a JSON list, so new fields go last and need a default."""
+    """One rule or repair in one run. It is stored as a JSON list, so new fields go last and need a default."""
 
     definition: str
     evaluated: int
@@ -67,6 +67,11 @@ class Point(NamedTuple):
             is_excused=bool(result.waiver) and (would_halt or result.incident),
             magnitude=magnitude,
         )
+
+    @classmethod
+    def of_repair(cls, repair: RepairPlan, result: RepairResult, rows: int) -> "Point":
+        """Changed rows stand for violations, and any share of them is allowed."""
+        return cls(repair.definition, rows, result.rows_changed, result.outcome, result.incident, result.baseline, 1.0)
 
     @property
     def passes(self) -> bool:

@@ -29,19 +29,19 @@ def expected_rate(past: Sequence[Share], now: Share, sigmas: float) -> Band:
     return found._replace(low=0, high=min(max(chance, large, min(found.high, extreme)), 1))
 
 
-def rate(past: Sequence[Share], now: Share, sigmas: float) -> Trend:
+def rate(past: Sequence[Share], now: Share, sigmas: float, counted: str = "violation", whose: str = "rule") -> Trend:
     if len(past) < LEAST_RUNS:
         return _too_early(len(past))
     expected = expected_rate(past, now if now.rows else now._replace(rows=1), sigmas)
     if not now.rows:
-        return Trend(False, expected.usual, "The rule saw no rows, so it has no rate")
+        return Trend(False, expected.usual, f"The {whose} saw no rows, so it has no rate")
     found, usual = percent(int(now.part), now.rows), percent(*expected.usual.as_integer_ratio()) + expected.when
     if not expected.holds(now.value):
-        return Trend(True, expected.usual, f"A violation rate of {found} is far above the usual {usual}")
+        return Trend(True, expected.usual, f"A {counted} rate of {found} is far above the usual {usual}")
     # The baseline follows a slow rise, so that is measured from where it began.
     if (once := _shares.creep(past, now, sigmas, _LEAST_CREEP, _OF_VIOLATIONS)) is not None:
-        return Trend(True, once, f"The violation rate {_wording.of_shares(once, now.value, 'crept up')}")
-    return Trend(False, expected.usual, f"The violation rate is {found}, and usually {usual}. That is not an incident")
+        return Trend(True, once, f"The {counted} rate {_wording.of_shares(once, now.value, 'crept up')}")
+    return Trend(False, expected.usual, f"The {counted} rate is {found}, and usually {usual}. That is not an incident")
 
 
 def expected_value(past: Sequence[Reading], now: Reading, sigmas: float) -> Band:

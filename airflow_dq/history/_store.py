@@ -179,7 +179,10 @@ def _checked(report: Report, origin: Origin, dataset: str) -> Any:
     """The event, which outlasts the entry."""
     values = {name: getattr(origin, name) for name in ("key", "dag_id", "run_id", "task_id", "map_index")}
     values |= {"suite": report.suite, "dataset": dataset, "checked_for": origin.at, "at": datetime.now(UTC)}
-    halting = ", ".join(rule.name for rule in report.rules if rule.outcome == "halt")
+    halting = ", ".join(
+        [rule.name for rule in report.rules if rule.outcome == "halt"]
+        + [repair.name for repair in report.repairs if repair.outcome == "halt"]
+    )
     return sa.insert(EVENTS).values(**values, kind=CHECKED, verdict=report.verdict, cause=halting or None)
 
 
@@ -195,6 +198,12 @@ def _failed_tries(report: Report, origin: Origin) -> Any:
 def columns_of(plan: Plan, report: Report, measured: Measurements | None) -> dict[str, Any]:
     group_rows = measured.group_rows if measured else {}
     magnitudes = {name: found.magnitude for name, found in measured.rules.items()} if measured else {}
+    points = {
+        rule.name: Point.of(rule, result, magnitudes.get(rule.name))
+        for rule, result in zip(plan.rules, report.rules, strict=True)
+    }
+    for repair, result in zip(plan.repairs, report.repairs, strict=True):
+        points[repair.series] = Point.of_repair(repair, result, report.rows)
     return {
         "suite": plan.suite,
         "dataset": plan.dataset,
@@ -206,10 +215,7 @@ def columns_of(plan: Plan, report: Report, measured: Measurements | None) -> dic
         "incidents": len(report.incidents()),
         "ran_at": datetime.now(UTC),
         **dict.fromkeys(("target", "quarantine", "report_path", "approval", "error", "superseded_by", "arguments")),
-        "counts": {
-            rule.name: Point.of(rule, result, magnitudes.get(rule.name)).stored
-            for rule, result in zip(plan.rules, report.rules, strict=True)
-        },
+        "counts": {name: point.stored for name, point in points.items()},
         "document": report.to_dict(records=False),
         "owners": _owners(report),
         "changes": [asdict(change) for change in report.changes] or None,

@@ -125,6 +125,11 @@ class AuditTask(SparkCheckOperator):
     def __init__(self, *, stage_task_id: str, judges_table: bool, max_deleted: Fraction, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.stage_task_id, self.judges_table, self.max_deleted = stage_task_id, judges_table, max_deleted
+        if self.suite.repairs:
+            raise SuiteError(
+                f"Suite '{self.suite.name}' has repairs, but an audit publishes the rows as its job wrote them. "
+                "Put that SQL into the job and remove repairs, or let the job write a source for quality_gate."
+            )
         if judges_table and self.reads_own_target:
             raise SuiteError(
                 "With scope='table' the rules see all rows, so none are left for the reference 'target'. Use a rule "

@@ -66,6 +66,7 @@ class PolicyBranchOperator(BaseBranchOperator):
     :param routes: Tasks by rule name, followed as well when that rule's outcome is not pass.
     :param notifiers: Airflow notifiers, or dicts of them by owner, for each event: warn, drop, halt, incident or
         error. Their templates have `dq_summary`.
+    :param report_only: Accept a suite with repairs, although no task publishes the repaired rows.
     """
 
     ui_color = "#fef9c3"
@@ -81,10 +82,11 @@ class PolicyBranchOperator(BaseBranchOperator):
         on_halt: Tasks = None,
         routes: Mapping[str, str | Sequence[str]] | None = None,
         notifiers: alerts.Notifiers | None = None,
+        report_only: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.notifiers = alerts.listed(notifiers)
+        self.notifiers, self.report_only = alerts.listed(notifiers), report_only
         self.check_task_id = reports.task_id_of(check_task_id)
         self.on_pass, self.on_warn, self.on_drop, self.on_halt = map(_ids, (on_pass, on_warn, on_drop, on_halt))
         self.routes = {rule: _ids(tasks) for rule, tasks in (routes or {}).items()}
@@ -137,6 +139,11 @@ class PolicyBranchOperator(BaseBranchOperator):
             self._require_known_routes([*(rule.name for rule in report.rules), *own_names.values()])
         except ValueError as error:
             raise AirflowFailException(str(error)) from None
+        if report.repairs and report.verdict != "halt" and not (self.report_only or self._is_published(document)):
+            raise AirflowFailException(
+                f"Suite '{report.suite}' has repairs, but nothing here publishes the repaired rows, so later tasks "
+                "would read them unrepaired. Add a SparkPublishOperator, or pass report_only=True to this task."
+            )
         # Pushed first, because skipping ends the task by raising.
         context["ti"].xcom_push("verdict", report.verdict)
         context["ti"].xcom_push("outcomes", {rule.name: rule.outcome for rule in report.rules})
@@ -149,12 +156,16 @@ class PolicyBranchOperator(BaseBranchOperator):
         failed += [own_names[name] for name in failed if name in own_names]
         routed = self._tasks(*map(self.routes.get, failed))
         if report.verdict != "halt":
-            return sorted(routed | self._path(report.verdict, bool(document.get("rows_removed"))))
+            return sorted(routed | self._path(report.verdict, self._is_published(document)))
         handlers = routed | self._tasks(self.on_halt)
         halts = self._halts_for(handlers)
         if not halts:
             raise _halt(report, document)
         return sorted(handlers | halts & self.downstream_task_ids)
+
+    def _is_published(self, document: Mapping[str, Any]) -> bool:
+        """Whether later tasks get the kept rows, in place of the source's."""
+        return bool(document.get("rows_removed") or publishers_after(self, reports.full_id(self, self.check_task_id)))
 
     def _held_assets(self) -> str:
         """Airflow does not tell a task which DAGs an asset starts. The page can ask its database."""
@@ -163,13 +174,11 @@ class PolicyBranchOperator(BaseBranchOperator):
         names = {outlet.name for task in publishers for outlet in task.outlets if isinstance(outlet, Asset)}
         return f"No event is sent for {', '.join(sorted(names))}. The page names the DAGs that wait." if names else ""
 
-    def _path(self, verdict: str, rows_removed: bool = False) -> set[str]:
+    def _path(self, verdict: str, is_published: bool = False) -> set[str]:
         stated = {"pass": self.on_pass, "warn": self.on_warn, "drop": self.on_drop}[verdict]
         if stated is not None:
             return self._tasks(stated)
-        if verdict == "drop" and not (
-            rows_removed or publishers_after(self, reports.full_id(self, self.check_task_id))
-        ):
+        if verdict == "drop" and not is_published:
             raise AirflowFailException(
                 "The verdict is drop, but nothing here removes the dropped rows. Set on_drop, or add a "
                 "SparkPublishOperator."

@@ -19,16 +19,21 @@ from airflow_dq._engine.bind import key_types, repeated_headings, value_tests
 from airflow_dq._engine.bind.bound import (
     BoundCondition,
     BoundKeyRule,
+    BoundRepair,
     BoundRowRule,
     BoundRule,
     BoundSuite,
     BoundTableRule,
 )
 from airflow_dq._engine.bind.columns import NESTED, Value
-from airflow_dq._engine.bind.dataset import Dataset, Fragment, Table
+from airflow_dq._engine.bind.dataset import Dataset, Fragment, Rewrite, Table
+from airflow_dq._engine.bind.repairs import Repair
 from airflow_dq._engine.tables.base import CheckContext
 
 _LONG_SQL = 10_000
+_OF_AGGREGATES = ("MISSING_GROUP_BY", "NESTED_AGGREGATE", "cannot be nested", 'No field named "#')  # or Sail's words
+_NEEDS_SUBQUERY = "an aggregate needs a subquery, such as (SELECT avg(price) FROM {{ self }})."
+_NO_AGGREGATE_IN_REPAIR = "it has an aggregate, but a repair sees one row at a time. Do that in the source's query."
 
 
 @dataclass(frozen=True)
@@ -85,6 +90,7 @@ class _Binder:
     def bind(self) -> BoundSuite:
         frames = (data.table.frame for data in (self.data, *self.references.values()))
         self.problems += self.plan.names_taken_for_text(name for frame in frames for name in frame.columns)
+        repairs = self._repair() if self.plan.repairs else []
         for name, text in self.plan.computed.items():
             self._compute(name, text)
         key = self._values(self.plan.key, "key")
@@ -105,6 +111,7 @@ class _Binder:
             user_sql=self.user_sql,
             readings=self.readings,
             references={name: data.table for name, data in self.references.items()},
+            repairs=self._with_originals(repairs),
         )
 
     @contextmanager
@@ -113,6 +120,36 @@ class _Binder:
             yield
         except InvalidRule as cause:
             self.problems.append(f"{owner}: {cause}" + ("" if str(cause).endswith((".", "?")) else "."))
+
+    def _repair(self) -> list[BoundRepair]:
+        rewrites: dict[str, Rewrite] = {}
+        found = []
+        for plan in self.plan.repairs:
+            with self._collecting_problems_of(plan.label):
+                repair = Repair(plan, self.data)
+                if repair.column.name in rewrites:
+                    raise InvalidRule("another repair has the same column. Join them in one")
+                fragment = repair.fragment()
+                try:
+                    (kind,) = self._analyse([_Use(plan.label, fragment, is_condition=False)])
+                except failures.SPARK_ERRORS as error:
+                    raise InvalidRule(_explain(error, _NO_AGGREGATE_IN_REPAIR)) from None
+                rewrite, bound = repair.rewrite(fragment, kind)
+                rewrites[rewrite.name] = rewrite
+                found.append(bound)
+                self.user_sql.append((plan.label, rewrite.helper))
+        if self.problems:  # the rules would show false ones
+            raise SuiteError(*self.problems)
+        self.data.rewrite(list(rewrites.values()))
+        return found
+
+    def _with_originals(self, repairs: list[BoundRepair]) -> list[BoundRepair]:
+        """Once no more columns are renamed."""
+        originals = {
+            value.name: replace(value, is_private=is_private(value.name, self.plan.private))
+            for value in (self.data.originals if repairs else [])
+        }
+        return [replace(repair, values=[originals[value.name] for value in repair.values]) for repair in repairs]
 
     def _compute(self, name: str, text: str) -> None:
         owner = f"computed column '{name}'"
@@ -276,12 +313,12 @@ class _Binder:
         return dict(zip(expressions, self.data.hoist(list(expressions.values()))))
 
 
-def _explain(error: Exception) -> str:
+def _explain(error: Exception, of_aggregate: str = _NEEDS_SUBQUERY) -> str:
     message = failures.in_analysis(error)
     if "NONDETERMINISTIC" in message:
         return "it is not deterministic, so rows could be judged differently each time."
-    if "MISSING_GROUP_BY" in message or "NESTED_AGGREGATE" in message or "cannot be nested" in message:
-        return "an aggregate needs a subquery, such as (SELECT avg(price) FROM {{ self }})."
+    if any(words in message for words in _OF_AGGREGATES):
+        return of_aggregate
     if "UNRESOLVED_ROUTINE" in message or "unknown function" in message:
         return f"{message.split(' on search path')[0]}. Use a function of Spark SQL."
     return f"{message}."

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from airflow_dq._core import sql
-from airflow_dq._core.plan import Plan, RulePlan
+from airflow_dq._core.plan import Plan, RepairPlan, RulePlan
 from airflow_dq._core.shapes import Ordering
 from airflow_dq._engine.backends.dialects import Dialect
 from airflow_dq._engine.bind import equality
@@ -73,6 +73,17 @@ class BoundTableRule(BoundRule):
         return self.check.group or equality.group_id(self.per)
 
 
+@dataclass(frozen=True)
+class BoundRepair:
+    """Its conditions are SQL on the suite's `data.frame`, and are never NULL."""
+
+    plan: RepairPlan
+    column: str  # as the source spells it
+    changed: str
+    failed: str | None  # whether a cast got a value and gave NULL. None if the repair has nothing that could
+    values: list[Value]  # the columns that it reads, as they were
+
+
 class Counts(NamedTuple):
     evaluated: int
     violations: int
@@ -92,3 +103,4 @@ class BoundSuite:
     references: Mapping[str, Table]
     readings: Mapping[str, list[str]]  # how each piece of the user's SQL reads a text file's columns
     group_counts: Mapping[str, Mapping[str, Counts]] = field(default_factory=dict)  # by rule and group
+    repairs: list[BoundRepair] = field(default_factory=list)

@@ -15,7 +15,7 @@ CONDITION = "\0condition"  # the `caller` of a group that holds one
 
 def mark(siblings: list[Token]) -> None:
     """Put each condition in brackets of its own, in place. Subqueries are left as they are."""
-    _bracket_cases(siblings)
+    bracket_cases(siblings)
     for token in siblings:
         if token.inner and not token.is_query:
             mark(token.inner)
@@ -37,7 +37,7 @@ def _is_part_of_call(run: list[Token]) -> bool:
     return any(token.key == "in" and at(run, position + 1).kind != "group" for position, token in enumerate(run))
 
 
-def _bracket_cases(siblings: list[Token]) -> None:
+def bracket_cases(siblings: list[Token]) -> None:
     """A CASE is one operand of the condition around it."""
     starts, position = [], 0
     while position < len(siblings):

@@ -1,4 +1,4 @@
-"""The rows as rules see them: the source, its computed columns, and the user's SQL made runnable."""
+"""The rows as rules see them: the source with its repairs, its computed columns, and the user's SQL made runnable."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from pyspark.sql import DataFrame, types
 
@@ -95,6 +95,15 @@ class Fragment:
     has_text_numbers: bool = False
 
 
+class Rewrite(NamedTuple):
+    """New values for one of the source's columns."""
+
+    name: str
+    helper: str  # the column that has them
+    type: types.DataType
+    is_cast: bool  # so that they are meant to have this very type
+
+
 class Dataset:
     def __init__(
         self,
@@ -105,7 +114,8 @@ class Dataset:
         stated: Collection[str] = (),
     ) -> None:
         """`stated` are the columns that the suite names. One of them shows that a file's header is not a row."""
-        self.table = table
+        self.given = table
+        self.table = table  # as it is published, with its repairs
         self.private = private
         self.owner = owner
         self.frame = table.sorted.frame if table.sorted else table.frame
@@ -115,6 +125,8 @@ class Dataset:
         _refuse_unusable_names(schema.names, owner)
         # SQL for each of the source's own columns, which outputs keep even where one is shadowed.
         self.source = [Value(f.name, sql.name(f.name), f.dataType, table.text_format) for f in schema.fields]
+        self.hidden: list[str] = []  # those of them that are shadowed
+        self._before_repair: dict[str, Value] = {}
         self._names = Names(schema)
         self._lists_names = headings.are_confirmed(table.written_order, stated)
         self._declared = dict(table.declared)
@@ -125,6 +137,14 @@ class Dataset:
         self._weights: dict[str, int] = {}  # the words of each computed column, with those of its columns copied in
         self._helpers = 0
         self._shared: dict[str, str] = {}  # the SQL of helper columns that the frame does not have yet
+
+    @property
+    def originals(self) -> list[Value]:
+        """As `source`, before the repairs."""
+        return [self._before_repair.get(value.name, value) for value in self.source]
+
+    def has_column(self, name: str) -> bool:
+        return self._names.get(name) is not None
 
     def value(self, name: str) -> Value:
         found = self._value(name)
@@ -179,6 +199,26 @@ class Dataset:
             shared, self._shared = self._shared, {}
             self.frame = _with_generated(self.frame, shared)
 
+    def rewrite(self, rewrites: list[Rewrite]) -> None:
+        """Put these values in their columns' places, before any column is computed."""
+        new = {one.name: one for one in rewrites}
+        self._before_repair = {v.name: replace(v, sql=self._helper()) for v in self.source if v.name in new}
+        self.source = [replace(v, type=new[v.name].type) if v.name in new else v for v in self.source]
+        columns = [f"{new[v.name].helper} AS {v.sql}" if v.name in new else v.sql for v in self.source]
+        others = [name for name in self.frame.columns if name.startswith(_PRIVATE)]
+        before = [f"{sql.name(name)} AS {value.sql}" for name, value in self._before_repair.items()]
+        self.frame = self.frame.selectExpr(*columns, *others, *before)
+        for one in rewrites:
+            self._profiles.pop(one.name, None)
+            self._spellings.pop(one.name, None)
+            if one.is_cast or not isinstance(one.type, TEXT):  # other text is still read as the schema says
+                self._declared.pop(one.name, None)
+        texts = [one.name for one in rewrites if one.is_cast and isinstance(one.type, TEXT)]
+        texts += [name for name in self.table.declared_text if name not in new or isinstance(new[name].type, TEXT)]
+        rows = self.frame.selectExpr(*(value.sql for value in self.source))
+        self.table = replace(self.table, frame=rows, declared=dict(self._declared), declared_text=texts)
+        self._names = Names(rows.schema)
+
     def compute(self, name: str, fragment: Fragment, kind: types.DataType) -> None:
         """Add a computed column, whose type is `kind`."""
         added = {sql.name(name): fragment.sql}
@@ -214,6 +254,7 @@ class Dataset:
 
     def _hide(self, name: str) -> None:
         hidden = self._helper()
+        self.hidden += [value.name for value in self.source if value.sql == sql.name(name)]
         self.frame = self.frame.withColumnRenamed(name, hidden)
         self.source = [
             Value(v.name, hidden, v.type, v.text_format) if v.sql == sql.name(name) else v for v in self.source
@@ -278,7 +319,8 @@ class Dataset:
         self.dialect.adapt_expression(top)
         readings, has_text_numbers = [], False
         if self.table.from_text:
-            self.study([text], role)
+            if role != "repair":  # which reads fewer of its columns by their values
+                self.study([text], role)
             typing = self._typing(top, role, _is_by_row(text, role))
             self._add_shared()
             conditions += typing.unconvertible
@@ -305,7 +347,7 @@ class Dataset:
         kinds = {name: column.dataType for name, column in self._names.exact.items()} | self._declared
         profile = partial(self._profile, is_by_row=is_by_row)
         known = TextColumns(
-            self.table.text_format, kinds, self._declared, profile, self._type_of, self.hoist, self._share
+            self.table.text_format, kinds, self._declared, profile, self.type_of, self.hoist, self._share
         )
         return Typing(top, self._text_mentions(top), known, role)
 
@@ -319,7 +361,8 @@ class Dataset:
                 found.append(mention)
         return found
 
-    def _type_of(self, expression: str) -> types.DataType | None:
+    def type_of(self, expression: str) -> types.DataType | None:
+        """None if the engine refuses it."""
         self._add_shared()
         try:
             return self.frame.selectExpr(f"{expression} AS probe").schema[0].dataType

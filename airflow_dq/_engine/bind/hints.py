@@ -31,13 +31,13 @@ HINTS = [
         "[+-]?[0-9]{1,3}(,[0-9]{3}(,[0-9]{3})+|(,[0-9]{3})+[.][0-9]+|([.][0-9]{3})+,[0-9]+|[.][0-9]{3}([.][0-9]{3})+"
         "|([ '\u00a0\u202f\u2019][0-9]{3})+([.,][0-9]+)?)",
         "Some numbers hold a comma, point or space between their thousands: save them without these thousands "
-        "separators, or remove those in computed, as in replace(amount, ',', '')",
+        "separators, or remove those in repairs, as in replace(amount, ',', '')",
     ),
     Hint(
         "number",
         _WITH_COMMA,
         'Some numbers hold a comma: if it is the decimal mark, set the option decimal: ",". If it separates '
-        "thousands, remove it in computed",
+        "thousands, remove it in repairs",
     ),
     Hint(
         "time",
@@ -48,47 +48,47 @@ HINTS = [
         "time",
         _SERIAL,
         "Some dates look like a spreadsheet's serial numbers, such as 46082: format the cells as dates before you "
-        "save them, or convert them in computed, as in date_add(DATE '1899-12-30', int(day))",
+        "save them, or convert them in repairs, as in date_add(DATE '1899-12-30', int(day))",
     ),
     Hint(
         "number",
         f"[+-]?({_CURRENCY} ?|[A-Z]{{3}} ){_DIGITS}"
         f"|{_DIGITS}( ?({_CURRENCY}|%|°[CF]?)|[a-z]{{1,3}}| [A-Za-z/²³]{{1,7}})",
         "Some numbers have a unit or currency in the cell, such as 12 kg or $5: move it to the header, or remove it "
-        "in computed, as in regexp_replace(amount, '[^0-9.-]', '')",
+        "in repairs, as in regexp_replace(amount, '[^0-9.-]', '')",
     ),
     Hint(
         "number",
         "[\u2212\u2013][0-9][0-9.,]*|[(][0-9][0-9.,]*[)]|[0-9][0-9.,]*-",
         "Some negative numbers are written in brackets, with the minus last or with a typographic minus: save them "
-        "as -5, or convert them in computed",
+        "as -5, or convert them in repairs",
     ),
     Hint(
         "number",
         "[+-]?[0-9.,]*[\uff10-\uff19][0-9\uff10-\uff19.,\uff0c\uff0e]*",
-        "Some numbers have full-width digits: save them with the digits 0 to 9, or translate them in computed",
+        "Some numbers have full-width digits: save them with the digits 0 to 9, or translate them in repairs",
     ),
 ]
 SERIAL, DECIMAL_COMMA = map([hint.pattern for hint in HINTS].index, (_SERIAL, _WITH_COMMA))
 COMPACT_DATES = "For dates such as 20260301, set the option dateFormat: yyyyMMdd, or compare with such a number"
 # For text that looks like none of those.
-OPTIONS = "Set the source's option decimal, dateFormat, timestampFormat or nullValue, or convert the column in computed"
+OPTIONS = "Set the source's option decimal, dateFormat, timestampFormat or nullValue, or convert the column in repairs"
 
 _Slip = tuple[Callable[[str], str], str]  # what mends it, and its name
 _FROM_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 _HARD_TO_SEE: list[_Slip] = [
-    (str.strip, "Some values have white space around them: trim them in computed"),
+    (str.strip, "Some values have white space around them: trim them in repairs"),
     (
         partial(unicodedata.normalize, "NFC"),
         "Some values spell an accent as a character of its own (Unicode NFD): save them as NFC",
     ),
     (
         lambda text: text.translate(_FROM_FULL_WIDTH),
-        "Some values have full-width letters or digits: save them as ordinary ones, or translate them in computed",
+        "Some values have full-width letters or digits: save them as ordinary ones, or translate them in repairs",
     ),
     (
         lambda text: "".join(char for char in text if unicodedata.category(char) not in ("Cc", "Cf")),
-        "Some values hold an invisible character, such as a zero-width space or a line break: remove it in computed",
+        "Some values hold an invisible character, such as a zero-width space or a line break: remove it in repairs",
     ),
 ]
 # Good text has these too, so they are a cause only where mending them gives an allowed value.

@@ -12,8 +12,9 @@ from airflow_dq._core.plan import Plan
 def refuse_in(plan: Plan, repeated: Mapping[str, str]) -> None:
     """`repeated` has the name of the second column for each such heading."""
     named = headings.stated_by(plan).union(
-        *(rule.mentioned_names for rule in plan.rules), *map(fragments.names, plan.computed.values())
+        *(rule.mentioned_names for rule in plan.rules), *map(fragments.names, plan.column_sql)
     )
+    named |= {repair.column.lower() for repair in plan.repairs}
     for first, second in repeated.items():
         if first.lower() in named and second.lower() not in named:
             raise SuiteError(

@@ -30,6 +30,7 @@ from airflow_dq._engine.bind.profiles import Profile
 
 PROFILED = ("number", "time", "day", "sort", "open")  # the usages that need a column's profile
 CONDITIONS = ("condition", "filter", "where")  # the roles of a fragment that gives TRUE or FALSE
+_ROW_BY_ROW = ("where", "repair")  # the roles that answer for each value which they cannot read
 _MAX_MIXTURES = 32
 _MAX_LENGTH = 1_000_000
 _FEW_MENTIONS = 16  # in a fragment with more, each conversion is computed once, in a column of its own
@@ -62,15 +63,15 @@ class TextColumns:
 
 
 class Typing:
-    """Rewrites one fragment. Its `role` is one of CONDITIONS, "value" or "order"."""
+    """Rewrites one fragment. Its `role` is one of CONDITIONS, "value", "repair" or "order"."""
 
     def __init__(self, top: list[Token], found: list[Mention], columns: TextColumns, role: str) -> None:
         self._columns, self._format, self._role = columns, columns.text_format, role
         self._mentions = {id(mention.tokens[0]): mention for mention in found}
         self._texts = {key: f"try_cast({tokens.write(m.tokens)} AS STRING)" for key, m in self._mentions.items()}
         # A fragment that also reads the column as text, as in `qty = 'n/a' OR qty > 0`, handles the rest itself.
-        # A where must still account for each value that it leaves out.
-        self._handled = {m.column for m in found if m.usage in ("text", "item") and role != "where"}
+        # A where must still account for each value that it leaves out, and a repair for each that it loses.
+        self._handled = {m.column for m in found if m.usage in ("text", "item") and role not in _ROW_BY_ROW}
         self.unconvertible: list[str] = []  # the conditions under which a value cannot be read
         self.readings: list[str] = []
         self.has_numbers = False
@@ -160,6 +161,9 @@ class Typing:
         for family, usage in ((types.NumericType, "number"), (TIMES, "time"), (types.BooleanType, "boolean")):
             if isinstance(partner, family):
                 return usage
+        needs_type = is_condition or keys & {*mentions.SIGNS, *mentions.PRODUCTS, *mentions.EXTREMES}
+        if self._role == "repair" and not needs_type:  # or a function that we do not know would get 7 for 007
+            return "text"
         if is_bare and not keys & {*mentions.ORDERS, *mentions.EXTREMES} and self._role != "order":
             has_other_text = any(t.kind == "string" or mentions.gives_text(t.caller) for t in tokens.flatten(clause))
             return "group" if is_condition and not has_other_text else "text"
@@ -197,7 +201,7 @@ class Typing:
             self.unconvertible.append(sql.is_true(f"NOT {is_day} AND {text} RLIKE '([0-9][^0-9]*){{4}}'"))
 
     def _require_readable(self, mention: Mention, wanted: tuple[str, ...]) -> None:
-        if self._role != "where":  # which answers for each row, and may rule out those in another format
+        if self._role not in _ROW_BY_ROW:  # a where may rule out the rows in another format
             _require_readable(mention.column, self._columns.profile(mention), wanted, self._role == "filter")
 
     def _text(self, mention: Mention) -> str:

@@ -12,7 +12,7 @@ from airflow_dq._core import messages
 from airflow_dq._core.report import Record
 from airflow_dq._core.shapes import Compared, Condition, Holds, InRange, Lookup, OneOf, Pattern, Values
 from airflow_dq._engine.bind import conversions, hints
-from airflow_dq._engine.bind.bound import BoundRowRule, Counts
+from airflow_dq._engine.bind.bound import BoundRepair, BoundRowRule, Counts
 from airflow_dq._engine.bind.columns import TEXT, TIMES, Value
 from airflow_dq._engine.scan.sampling import Sample, plain
 
@@ -29,6 +29,11 @@ def of(rule: BoundRowRule, key: list[Value], samples: list[Sample]) -> list[Reco
         problem = f"{rule.values[0].name} is not a {wanted}" if wanted else ""
         records.append(messages.for_record(rule.plan, dict(shown[: len(key)]), dict(shown[len(key) :]), problem))
     return records
+
+
+def of_failed_casts(repair: BoundRepair, key: list[Value], samples: list[Sample]) -> list[Record]:
+    rows = ([(value.name, plain(value, text)) for value, text in zip([*key, *repair.values], one)] for one in samples)
+    return [messages.for_failed_cast(dict(shown[: len(key)]), dict(shown[len(key) :])) for shown in rows]
 
 
 def hint(rule: BoundRowRule, samples: list[Sample], counts: Counts) -> str:

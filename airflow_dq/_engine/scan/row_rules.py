@@ -1,4 +1,4 @@
-"""Measures all row rules in one scan, which also computes the simple aggregates and the fingerprint."""
+"""Measures all row rules and repairs in one scan, which also computes the simple aggregates and the fingerprint."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from airflow_dq._core import sql
-from airflow_dq._core.measurements import Drops, RuleMeasurement
-from airflow_dq._engine.bind.bound import BoundRowRule, BoundRule, BoundSuite, Counts
+from airflow_dq._core.measurements import Drops, RepairMeasurement, RuleMeasurement
+from airflow_dq._engine.bind.bound import BoundRepair, BoundRowRule, BoundRule, BoundSuite, Counts
 from airflow_dq._engine.keys import suspects
 from airflow_dq._engine.scan import fingerprint, groups, planner, records
 from airflow_dq._engine.scan.counting import Measure, Scan, Tally
@@ -24,7 +24,7 @@ class RowScan:
     """What the scan found."""
 
     bound: BoundSuite
-    flags: list[Flag]  # one for each row rule
+    flags: list[Flag]  # one for each row rule, and then one for each repair in which a cast may fail
     tally: Tally
 
     @property
@@ -35,7 +35,7 @@ class RowScan:
         return int(self.aggregates[_in_scope(rule)] or 0) if rule.scope else self.tally.rows
 
     def fingerprint(self) -> int:
-        return int(self.aggregates[fingerprint.measure(self.bound.data.source)] or 0)
+        return int(self.aggregates[fingerprint.measure(self.bound.data.originals)] or 0)
 
     def measurements(self) -> dict[str, RuleMeasurement]:
         return {rule.name: self.measurement(rule, self.tally, n) for n, rule in enumerate(self.bound.row_rules)}
@@ -50,6 +50,18 @@ class RowScan:
             groups=groups.of_row_rule(self.bound, rule) if rule.per else None,
             hint=records.hint(rule, samples, counts),
         )
+
+    def repairs(self) -> dict[str, RepairMeasurement]:
+        bound, found = self.bound, {}
+        flag_numbers = {repair.column: n for n, repair in enumerate(_fallible(bound), start=len(bound.row_rules))}
+        for repair in bound.repairs:
+            number = flag_numbers.get(repair.column, -1)
+            found[repair.plan.column] = RepairMeasurement(
+                rows_changed=int(self.aggregates[_changed(repair)] or 0),
+                failed_casts=self.tally.counts.get(number, 0),
+                records=records.of_failed_casts(repair, bound.key, self.tally.samples.get(number, [])),
+            )
+        return found
 
     def rows_dropped(self, drops: Drops) -> int:
         """How many rows the row rules among `drops` drop. It scans again only if the first scan cannot tell."""
@@ -88,20 +100,38 @@ def planned(
         measures += measuring.shared_measures(table_rule).values()
     if with_fingerprint:
         # Unless the rows are staged, in the same scan as the counts, so that both describe the same rows.
-        measures.append(fingerprint.measure(bound.data.source))
+        measures.append(fingerprint.measure(bound.data.originals))
+    guard = planner.guard(bound.data, rules)
+    if bound.repairs:  # they are counted in every row, so no filter saves anything
+        failures = [Flag(str(repair.failed), [*bound.key, *repair.values]) for repair in _fallible(bound)]
+        flags += failures
+        measures += map(_changed, bound.repairs)
+        guard, prefilter = sql.any_of([guard, *(flag.sql for flag in failures)]), None
+    else:
+        prefilter = (
+            planner.among_staged(bound.data, rules) if with_fingerprint else planner.prefilter(bound.data, rules)
+        )
     return Scan(
         frame=bound.data.frame,
         flags=flags,
-        guard=planner.guard(bound.data, rules),
+        guard=guard,
         measures=list(dict.fromkeys(measures)),
         max_samples=bound.plan.max_records,
-        prefilter=planner.among_staged(bound.data, rules) if with_fingerprint else planner.prefilter(bound.data, rules),
+        prefilter=prefilter,
     )
 
 
 def drop_condition(bound: BoundSuite, drops: Drops) -> str:
     """TRUE for the rows that the row rules among `drops` drop."""
     return planner.any_violation(groups.as_dropping(bound, bound.row_rules, drops))
+
+
+def _fallible(bound: BoundSuite) -> list[BoundRepair]:
+    return [repair for repair in bound.repairs if repair.failed]
+
+
+def _changed(repair: BoundRepair) -> Measure:
+    return Measure(f"count_if({repair.changed})")
 
 
 def _in_scope(rule: BoundRule) -> Measure:

@@ -11,7 +11,7 @@ from dataclasses import asdict, replace
 from pyspark.sql import DataFrame
 
 from airflow_dq._core.errors import JobError
-from airflow_dq._core.plan import is_private
+from airflow_dq._core.plan import is_among, is_private
 from airflow_dq._core.slices import Increment, ReleasedSlice, Slice
 from airflow_dq._engine import backends
 from airflow_dq._job.increments.comparing import Comparison, Found
@@ -149,7 +149,11 @@ class ByColumn(Finder):
         return Slice(self._marks.kind, entry.least, entry.greatest, includes_after=True) if entry else Slice()
 
     def _revisits(self, found: Found, others: list[Entry]) -> bool:
-        return self._to.mode == "overwrite_partitions" and self._compared.revisits(found, others)
+        if self._to.mode != "overwrite_partitions":
+            return False
+        # A repair can put a new mark into the partition of an earlier one.
+        is_repaired = is_among(self._marks.name, [repair.column for repair in self._job.plan.repairs])
+        return is_repaired or self._compared.revisits(found, others)
 
     # What release 0.1 loaded. It kept its marks in the history.
 

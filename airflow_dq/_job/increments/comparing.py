@@ -12,6 +12,7 @@ from airflow_dq._core.jobs import CheckJob
 from airflow_dq._core.messages import amount
 from airflow_dq._engine import backends
 from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._job import repairing
 from airflow_dq._job.holdings import Holdings
 from airflow_dq._job.identity import identifying_columns
 from airflow_dq._job.increments.series import Entry, Series
@@ -160,7 +161,8 @@ class Comparison:
                 )
             suspects = replace(self._source, frame=matching.chosen(rows, unknown, counts_copies=False))
             stored = [*self._holdings.all_in_target(), *self._holdings.all_in_quarantine()]
-            others = matching.without(suspects, stored, [*self.key, self._marks.name])
+            by = [*self.key, self._marks.name]
+            others = repairing.without(suspects, stored, self._holdings.target, self._job.plan.repairs, by)
             others = others.selectExpr(f"{matching.row_hash(others)} AS content")
             edits = edits.union(unknown.select("content").join(others, "content", "left_anti"))
         per_key = backends.aggregate(

@@ -15,7 +15,7 @@ from airflow_dq._core.jobs import CheckJob, ResolvedLocation
 from airflow_dq._core.plan import is_private
 from airflow_dq._core.slices import Increment, Slice
 from airflow_dq._engine.bind.dataset import Table
-from airflow_dq._job import discretion
+from airflow_dq._job import discretion, repairing
 from airflow_dq._job.holdings import Holdings
 from airflow_dq._job.identity import place_of, source_key
 from airflow_dq._job.increments.comparing import Comparison, Found
@@ -128,7 +128,8 @@ class Finder(ABC):
         if pending := self._progress.pending:  # this load will take its place, and so must have its rows
             own = [matching.chosen(source.frame, self._series.parts.read([pending["part"]]), counts_copies=True)]
         rest = replace(source, frame=matching.without(source, [*own, *in_quarantine]))
-        return files.union([matching.without(rest, in_target, key), *own])
+        new = repairing.without(rest, in_target, self._holdings.target, self._job.plan.repairs, key)
+        return files.union([new, *own])
 
     def _new_and_stored(self, source: Table, entries: list[Entry]) -> tuple[Found, list[Entry]]:
         """The rows that these entries lack: those that are new, and an entry for those that were stored otherwise."""
