@@ -6,6 +6,8 @@ has counts as a duplicate, and so that subqueries see the whole table.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 
@@ -13,18 +15,43 @@ from pyspark.sql import DataFrame, types
 
 from airflow_dq._core import fragments, sql
 from airflow_dq._core.jobs import OWN_TARGET, ReplayJob, ResolvedLocation
-from airflow_dq._core.plan import RulePlan
+from airflow_dq._core.plan import RepairPlan, RulePlan
 from airflow_dq._core.shapes import Ordering, Uniqueness
 from airflow_dq._engine import backends, split
+from airflow_dq._engine.backends import failures
 from airflow_dq._engine.bind.binder import bind
 from airflow_dq._engine.bind.columns import PLAIN, TEXT, Names
 from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._job.holdings import Holder
 from airflow_dq._storage.columns import casts
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.read import quarantines, readings, sources, text_files
 
 EARLIER_RULES = "_dq_earlier_rules"  # the column with the rules for which the row was quarantined
 _IN_TARGET = "_dq_in_target"
+
+
+def with_empty_columns(quarantined: DataFrame, dropped_as: Mapping[str, str], job: ReplayJob) -> DataFrame:
+    """JSON forgets a column that is NULL in every row, or its type. A repair needs those that it reads."""
+    named = {name for one in job.plan.repairs for name in (one.column.lower(), *fragments.names(one.sql))}
+    stored = Names(quarantined.schema)
+    for name, kind in dropped_as.items():
+        if name.lower() in named and not (
+            stored.get(name) and quarantined.where(f"{sql.name(name)} IS NOT NULL").head()
+        ):
+            with suppress(*failures.SPARK_ERRORS):  # the record hides the type of a private struct
+                typed = quarantined.withColumn(name, backends.expr(quarantined, f"CAST(NULL AS {kind})"))
+                _ = typed.schema  # Spark Connect finds out no earlier
+                quarantined = typed
+    return quarantined
+
+
+def repairs_for(quarantined: DataFrame, job: ReplayJob, target: Holder) -> list[RepairPlan]:
+    """Without those of columns that came after these rows. One that the target lacks too may be misspelt."""
+    lacking = [repair for repair in job.plan.repairs if not Names(quarantined.schema).has(repair.column)]
+    table = target.target.read_without([], target.loads) if lacking else None
+    later = [repair for repair in lacking if table and Names(table.frame.schema).has(repair.column)]
+    return [repair for repair in job.plan.repairs if repair not in later]
 
 
 def as_checked(env: SparkEnvironment, job: ReplayJob, quarantined: DataFrame, mark: str | None) -> Table:

@@ -112,8 +112,11 @@ class _Replay:
     def _replay(self, batches: list[Batch], mark: str | None) -> Replayed:
         """For batches whose rows are read alike, and are written alike."""
         quarantined = quarantines.restored(self._read_quarantine([batch.id for batch in batches]))
+        if self._is_json:
+            dropped_as = {name: kind for one in batches if one.dropped for name, kind in one.dropped.columns.items()}
+            quarantined = rechecking.with_empty_columns(quarantined, dropped_as, self._job)
         table = rechecking.as_checked(self._env, self._job, quarantined, mark)
-        repaired = repairing.bound(self._job.plan.repairs, table)
+        repaired = repairing.bound(rechecking.repairs_for(quarantined, self._job, self._target), table)
         with diagnosis.naming_sql_that_throws(repaired):
             return self._check_and_move(batches, quarantined, repaired)
 

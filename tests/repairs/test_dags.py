@@ -78,6 +78,7 @@ def test_a_branch_lets_nothing_read_the_unrepaired_source_unless_it_only_reports
     assert "nothing here publishes the repaired rows" in run.log
 
 
+@pytest.mark.stack
 def test_a_stream_publishes_repaired_rows_and_adds_up_its_batches(apache, tmp_path):
     write_rows(tmp_path / "in/1.parquet", ROWS)
     write_rows(tmp_path / "in/2.parquet", [(4, 5, "MON")])

@@ -6,6 +6,7 @@ from decimal import Decimal
 import pytest
 from pyarrow import parquet
 
+from tests import manual
 from tests.helpers import rows_in
 
 KNOWN = {"kind": "in_set", "name": "known", "column": "status", "values": ["ok", "late"], "action": "drop"}
@@ -15,6 +16,8 @@ MAPPED = "replace(lower(trim(status)), 'delayed', 'late')"
 
 
 class Gate:
+    quarantine = "bad"
+
     def __init__(self, cli, folder, engine):
         self.cli, self.folder, self.engine = cli, folder, engine
 
@@ -26,7 +29,9 @@ class Gate:
         (self.folder / file).write_text("\n".join([header, *lines, ""]))
 
     def run(self, command, more="", code=0):
-        done = self.cli(f"{command} suite.json --target out --quarantine bad --engine {self.engine} {more}")
+        done = self.cli(
+            f"{command} suite.json --target out --quarantine {self.quarantine} --engine {self.engine} {more}"
+        )
         assert done.returncode == code, done.stdout + done.stderr
         return " ".join((done.stdout + done.stderr).split())
 
@@ -69,9 +74,9 @@ def test_repair_quarantine_change_the_repair_replay_and_rerun(apache, cli, tmp_p
     [
         "--mode overwrite",
         "--mode overwrite_partitions --partition-by status",
-        "--mode append --target-format delta",
+        pytest.param("--mode append --target-format delta", marks=pytest.mark.stack),
         "--mode merge --target-format delta",
-        "--mode merge --target-format delta --merge-order amount",
+        pytest.param("--mode merge --target-format delta --merge-order amount", marks=pytest.mark.stack),
     ],
 )
 def test_a_rerun_with_another_repair_changes_the_published_values(gate, how):
@@ -86,6 +91,7 @@ def test_a_rerun_with_another_repair_changes_the_published_values(gate, how):
     assert (gate.rows("out"), gate.rows("bad")) == ([("1", "ok", "10"), ("2", "late", "20")], [("3", "lost", "3")])
 
 
+@pytest.mark.stack
 def test_a_file_that_has_grown_is_the_same_batch_whatever_its_repairs_were(gate):
     lines = ["1, OK ,1", "1, OK ,1", "2,lost,2"]
     for number, repairs in enumerate([{}, {"amount": "amount * 10"}, {"amount": "amount * 100"}, {}], start=3):
@@ -142,6 +148,7 @@ def test_a_replay_tells_of_failed_casts_and_names_a_strict_one(gate):
     assert gate.rows("out") == [("1", "ok", 1), ("2", "late", None)]
 
 
+@pytest.mark.stack
 def test_a_correction_by_hand_is_safe_once_the_source_has_it(gate):
     gate.deliver("1,ok,1", "2,lost,2")
     gate.state({"status": TRIMMED, "amount": "amount * 10"}, KNOWN)
@@ -179,3 +186,29 @@ def test_rows_shows_what_the_source_has_and_explain_the_repairs(gate):
     assert gate.cli("rows suite.json --rule known --output bad.parquet --engine sail").returncode == 0
     assert gate.rows("bad.parquet") == [("2", " Lost ", "2")]
     assert f"SQL, repair of 'status': {TRIMMED}" in gate.cli("explain suite.json --engine sail").stdout
+
+
+def test_a_replay_repairs_rows_that_lack_a_column(gate):
+    """A quarantine in JSON forgets a column that is always NULL, and the other is younger than the row."""
+    gate.quarantine = "bad.json"
+    gate.deliver("1,ok,1", "2,delayed,")
+    gate.state({}, KNOWN)
+    gate.run("check", "--mode append")
+    gate.deliver("3,ok,3,x", header="id,status,amount,note")
+    gate.run("check", "--mode append --batch later")
+    gate.state({"status": MAPPED, "amount": "coalesce(amount, 0)", "nota": "trim(nota)"}, KNOWN)
+    assert "no column 'nota'" in gate.run("replay", code=2)
+    gate.state({"status": MAPPED, "amount": "coalesce(amount, 0)", "note": "trim(note)"}, KNOWN)
+    gate.run("replay")
+    assert gate.rows("out") == [("1", "ok", "1"), ("2", "late", "0"), ("3", "ok", "3")]
+
+
+def test_the_manuals_example(tmp_path):
+    manual.save_files("repairs.md", tmp_path)
+    first, second = manual.blocks("repairs.md", "sh")
+    printed = manual.shell(first, tmp_path)
+    for line in manual.blocks("repairs.md", "text")[0].splitlines():
+        assert line.strip() in printed
+    assert "1 row moved" in manual.shell(second, tmp_path)
+    published = sorted((row["id"], row["status"], row["amount"]) for row in rows_in(tmp_path / "orders"))
+    assert published == [("1", "ok", Decimal("9.5")), ("2", "late", Decimal(4))]

@@ -51,12 +51,14 @@ STRICT = [
     ("date_format(trim(@), 'yyyy')", ["2026-03-01", "x", None], ["2026", None, None], 2, 1),
     ("CASE WHEN trim(@) >= 0 THEN @ END", ["1", "-1", "x"], ["1", None, None], 2, 1),
     ("CAST(split(@, ';') AS ARRAY<INT>)", ["1;2", "1;x", None], [[1, 2], [1, None], None], 2, 1),
+    ("try_divide(10, @)", ["0", "x", "2"], [None, None, 5], 3, 1),
+    ("from_json(@, 'a INT').a", ['{"a":1}', '{"a":"x"}', "{}"], [1, None, None], 3, 1),
     ("try_to_number(@, '9,999')", ["1,000", "x", None], [1000, None, None], 2, 1),
 ]
 # A text file's numbers stay text, which is written alike whatever the other rows hold.
 OF_TEXT_FILES = [
     ("abs(@)", ["-1.50", "2.0", "x"], ["1.5", "2", None], 2, 1),
-    ("@ * 100", ["19.99", "90071992547409.93", "0"], ["1999", "9007199254740993", "0"], 2, 0),
+    ("@ * 100", ["19.99", "123456789012.000001", "0"], ["1999", "12345678901200.0001", "0"], 2, 0),
     ("coalesce(@, 0)", ["007", None, "x"], ["007", "0", "x"], 1, 0),
     ("nullif(@, -1)", ["1.50", "-1.0", None], ["1.50", None, None], 1, 0),
     ("CASE WHEN @ < 0 THEN 0 ELSE @ END", ["-1.5", "007", "x"], ["0", "007", "x"], 1, 1),
@@ -101,6 +103,7 @@ def test_strict_and_implicit_casts_are_counted_outside_ansi_mode(apache, tmp_pat
         assert_cases(apache, tmp_path, STRICT)
 
 
+@pytest.mark.parametrize("spark", ["apache", pytest.param("sail", marks=pytest.mark.stack)], indirect=True)
 def test_a_text_files_values_do_not_depend_on_the_other_rows(spark, tmp_path):
     assert_cases(spark, tmp_path, LENIENT[1:6] + OF_TEXT_FILES, is_text=True)
 

@@ -137,7 +137,7 @@ class _Binder:
                 rewrite, bound = repair.rewrite(fragment, kind)
                 rewrites[rewrite.name] = rewrite
                 found.append(bound)
-                self.user_sql.append((plan.label, rewrite.helper))
+                self.user_sql.append((plan.label, f"array({bound.changed}, {bound.failed or 'FALSE'})"))
         if self.problems:  # the rules would show false ones
             raise SuiteError(*self.problems)
         self.data.rewrite(list(rewrites.values()))

@@ -6,6 +6,7 @@ except those whose very purpose is to give NULL. A part counts only in the rows 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -24,6 +25,7 @@ _LOOKING_UP = {
     *("get", "element_at", "try_element_at", "elt", "decode", "nullifzero", "array_min", "array_max"),
     *("get_json_object", "regexp_substr", "parse_url", "variant_get"),
 }
+_CORRUPT = "_corrupt_record"
 _TESTING = ("isnull", "isnotnull")
 # For each function with a lambda: one that calls it on the same items, and what makes an array of the results.
 _MAPPING = {
@@ -102,11 +104,25 @@ class _Failures:
         if any(token.key == "->" for token in call[1].inner):
             return self._in_lambda(name, given)
         if name in ("try_divide", "try_mod"):  # which give NULL for 0 on purpose
-            return self._in_turn(
-                [(sql_parts.joined(given[-1], "= 0"), None, None), (None, self._in_step(call, given), None)]
-            )
+            is_by_zero = tokens.read(f"try_cast({tokens.write(given[-1])} AS DOUBLE) = 0")
+            return self._in_turn([(is_by_zero, None, None), (None, self._in_step(call, given), None)])
+        if name in ("from_json", "from_csv"):
+            return _any([self._in_step(call, given), self._in_fields(name, given)])
         only_edits_text = mentions.gives_text(name) and not any(map(self._inputs, given[1:]))
         return self._in_step(call, given, may_fail=not (only_edits_text or name in _LOOKING_UP))
+
+    def _in_fields(self, parser: str, given: list[Part]) -> str | None:
+        """It puts NULL in each field that it cannot read, and tells of that only in a field of a certain name."""
+        schema = given[1][0].string_value.strip() if given[1][0].kind == "string" else ""
+        if struct := re.fullmatch(r"(?is)struct\s*(<.*)>", schema):
+            schema = f"struct{struct[1]}, {_CORRUPT}: STRING>"
+        elif re.match(r"(\w+|`.*`)[\s:]+\w", schema):
+            schema += f", {_CORRUPT} STRING"
+        else:  # an array or a map is NULL as a whole
+            return None
+        arguments = [self.values.of(given[0]), sql.text(schema), *map(tokens.write, given[2:])]
+        # Asked for that field alone, Spark would parse no other.
+        return f"""contains(to_json({parser}({", ".join(arguments)})), '"{_CORRUPT}":')"""
 
     def _in_coalesce(self, given: list[Part]) -> str | None:
         """Nothing is lost if a later argument reads the same column, as when it tries another format."""
