@@ -26,7 +26,9 @@ _REMEMBERED = 3  # versions of a suite's repairs
 
 
 def bound(repairs: Sequence[RepairPlan], source: Table) -> BoundSuite:
-    return bind(Plan("", [], datetime.min, repairs=list(repairs)), source, {})
+    rows = source.with_same_rows(source.frame)
+    rows.repeated = {}  # only the whole suite says which of two such columns it means
+    return bind(Plan("", [], datetime.min, repairs=list(repairs)), rows, {})
 
 
 def applied(repairs: Sequence[RepairPlan], source: Table) -> Table:

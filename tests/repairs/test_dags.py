@@ -37,10 +37,11 @@ def test_a_child_finds_its_parent_by_the_repaired_key(airflow, tmp_path):
     from airflow_dq import quality_gates
 
     def table(name, **suite):
-        places = {"source": f"{FOLDER}/{name}.parquet", "target": f"{FOLDER}/{name}", "quarantine": f"{FOLDER}/bad_{name}"}
-        return {"suite": {"name": name, **suite}, **places, "mode": "append"}
+        places = {"target": f"{FOLDER}/{name}", "quarantine": f"{FOLDER}/bad_{name}"}
+        return {"suite": {"name": name, **suite}, "source": f"{FOLDER}/{name}.parquet", **places, "mode": "append"}
 
-    known = {"kind": "exists_in", "column": "parent", "reference": "parents", "reference_columns": ["id"], "action": "drop"}
+    known = {"kind": "exists_in", "column": "parent", "reference": "parents", "reference_columns": ["id"],
+             "action": "drop"}
     quality_gates("shop", {
         "parents": table("parents", repairs={"id": "try_cast(substr(id, 2) AS INT)"}),
         "children": table("children", repairs={"parent": "try_cast(trim(parent) AS INT)"}, rules=[known]),

@@ -1,7 +1,7 @@
 """What a repair gives, which rows count as changed, and that no failed cast is silent."""
 
 import csv
-from datetime import date, datetime
+from datetime import date
 from decimal import Decimal
 
 import pytest
@@ -16,7 +16,7 @@ from airflow_dq._suite import compiler
 from tests.helpers import POSITIVE, ROOT, session_settings
 
 ISO, LOCAL = "try_to_timestamp(@, 'yyyy-MM-dd')", "try_to_timestamp(@, 'dd.MM.yyyy')"
-DAY = datetime(2026, 3, 1)
+DAY = date(2026, 3, 1)
 # The SQL, with @ for its column; three values; what they become; and how many changes and failed casts that is.
 LENIENT = [
     ("lower(trim(@))", [" OK ", "ok", None], ["ok", "ok", None], 1, 0),
@@ -37,7 +37,7 @@ LENIENT = [
     ("IF(@ RLIKE '^[0-9]+$', CAST(@ AS INT), NULL)", ["1", "x", None], [1, None, None], 1, 0),
     ("IF(try_cast(@ AS INT) IS NULL, 'other', @)", ["1", "x", "2"], ["1", "other", "2"], 1, 0),
     ("IF(@ = '-' OR try_cast(@ AS INT) < 0, NULL, @)", ["-", "-1", "x"], [None, None, "x"], 2, 1),
-    (f"coalesce({ISO}, {LOCAL})", ["2026-03-01", "01.03.2026", "x"], [DAY, DAY, None], 2, 1),
+    (f"date(coalesce({ISO}, {LOCAL}))", ["2026-03-01", "01.03.2026", "x"], [DAY, DAY, None], 2, 1),
     ("transform(split(@, ';'), v -> try_cast(v AS INT))", ["1;2", "1;x", None], [[1, 2], [1, None], None], 2, 1),
     ("try_cast(split(@, ';')[0] AS INT)", ["1;2", "x;1", None], [1, None, None], 2, 1),
     ("get_json_object(@, '$.a')", ['{"a":"b"}', "{}", None], ["b", None, None], 2, 0),
