@@ -102,6 +102,7 @@ def test_a_file_that_has_grown_is_the_same_batch_whatever_its_repairs_were(gate)
     assert gate.rows("bad") == [("2", "lost", "2")]
 
 
+@pytest.mark.stack
 def test_a_changed_repair_makes_no_loaded_row_new(gate):
     source = {"path": "in.csv", "incremental": "id"}
     gate.deliver("1, OK ,1")

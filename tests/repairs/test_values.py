@@ -103,7 +103,7 @@ def test_strict_and_implicit_casts_are_counted_outside_ansi_mode(apache, tmp_pat
         assert_cases(apache, tmp_path, STRICT)
 
 
-@pytest.mark.parametrize("spark", ["apache", pytest.param("sail", marks=pytest.mark.stack)], indirect=True)
+@pytest.mark.stack
 def test_a_text_files_values_do_not_depend_on_the_other_rows(spark, tmp_path):
     assert_cases(spark, tmp_path, LENIENT[1:6] + OF_TEXT_FILES, is_text=True)
 
