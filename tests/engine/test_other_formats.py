@@ -24,7 +24,7 @@ RULES = [
     ({"kind": "exists_in", "column": "day", "reference": "days"}, "dateFormat"),
     ({"kind": "parses_as", "column": "day", "format": "yyyy-MM-dd"}, "dateFormat"),
     ({"kind": "range", "column": "compact", "min": MARCH[0]}, "dateFormat"),
-    ({"kind": "expression", "sql": "paid = TRUE"}, "computed"),
+    ({"kind": "expression", "sql": "paid = TRUE"}, "in repairs"),
 ]
 
 
