@@ -47,6 +47,7 @@ def surface():
         report.Waiver,
         report.Approval,
         report.KeptStaging,
+        report.RepairResult,
     ):
         yield f"{record.__name__}: {' '.join(field.name for field in dataclasses.fields(record))}"
     for method in (Stream.run, Stream.writer):

@@ -63,7 +63,7 @@ def _causes(report: Report, event: str) -> list[_Cause]:
     def about(part: Report) -> list[str]:
         return part.incidents() if event == "incident" else part.causes(event)
 
-    rules_alone = replace(report, escalation=None, volume=None, watch=None, changes=[])
+    rules_alone = replace(report, escalation=None, volume=None, watch=None, changes=[], repairs=[])
     causes = [
         _Cause(rule.owner, f"{sentence}. {' '.join(rule.description.split())}" if rule.description else sentence)
         for rule in report.rules

@@ -301,10 +301,12 @@ class Replayed:
     rows_remaining: int = 0
     reasons: dict[str, int] = field(default_factory=dict)  # remaining rows by rule
     remaining: dict[str, Quarantined] = field(default_factory=dict, compare=False)  # the same rows, by batch
+    failed_casts: dict[str, int] = field(default_factory=dict)  # moved rows, by the repair in which a cast failed
 
     def to_dict(self) -> dict[str, Any]:
         """What users get, whose size does not grow with the batches."""
-        return {"rows_moved": self.rows_moved, "rows_remaining": self.rows_remaining, "reasons": self.reasons}
+        counts = {"rows_moved": self.rows_moved, "rows_remaining": self.rows_remaining, "reasons": self.reasons}
+        return {**counts, "failed_casts": self.failed_casts} if self.failed_casts else counts
 
 
 @serializable

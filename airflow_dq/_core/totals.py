@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from airflow_dq._core import messages, policy
 from airflow_dq._core.plan import Plan, RulePlan
-from airflow_dq._core.report import Change, Report, RuleResult, WatchResult
+from airflow_dq._core.report import Change, RepairResult, Report, RuleResult, WatchResult
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,25 @@ class _RuleTotal:
         return messages.for_rows(self.rule, self.evaluated, self.violations, self.worst.outcome, remark)
 
 
+@dataclass(frozen=True)
+class _RepairTotal:
+    rows: int
+    result: RepairResult
+
+    def __add__(self, later: _RepairTotal) -> _RepairTotal:
+        both, rows = (later.result, self.result), self.rows + later.rows
+        changed, failed = sum(one.rows_changed for one in both), sum(one.failed_casts for one in both)
+        total = replace(
+            max(both, key=lambda one: one.incident),
+            rows_changed=changed,
+            failed_casts=failed,
+            outcome=policy.worst(one.outcome for one in both),
+            message=messages.for_repair(rows, changed, failed),
+            records=later.result.records or self.result.records,
+        )
+        return _RepairTotal(rows, total)
+
+
 def _badness(result: RuleResult) -> tuple[int, bool]:
     return policy.SEVERITY.index(result.outcome), not result.passed
 
@@ -64,6 +83,7 @@ class Totals:
     rules: dict[tuple[str, str], _RuleTotal]  # by the names of the suite and the rule
     watch: WatchResult | None  # of the latest batch with the worst outcome among those with changes
     changes: dict[str, Change]  # the latest of each column and measure
+    repairs: dict[tuple[str, str], _RepairTotal]  # by the names of the suite and the column
 
     @classmethod
     def of(cls, plan: Plan, report: Report) -> Totals:
@@ -74,17 +94,21 @@ class Totals:
             for rule, result in zip(plan.rules, report.rules)
         }
         changes = {change.label: change for change in report.changes}
-        return cls(report, report.rows, report.rows_dropped, rules, report.watch if changes else None, changes)
+        repairs = {(plan.suite, one.column): _RepairTotal(report.rows, one) for one in report.repairs}
+        return cls(report, report.rows, report.rows_dropped, rules, report.watch if changes else None, changes, repairs)
 
     def __add__(self, later: Totals) -> Totals:
         rules = dict(self.rules)
         for key, total in later.rules.items():
             rules[key] = rules[key] + total if key in rules else total
+        repairs = dict(self.repairs)
+        for key, repair in later.repairs.items():
+            repairs[key] = repairs[key] + repair if key in repairs else repair
         worst = self.worst if policy.is_worse(self.worst.verdict, later.worst.verdict) else later.worst
         watches = filter(None, [later.watch, self.watch])
         watch = max(watches, key=lambda result: policy.SEVERITY.index(result.outcome), default=None)
         rows, rows_dropped = self.rows + later.rows, self.rows_dropped + later.rows_dropped
-        return Totals(worst, rows, rows_dropped, rules, watch, self.changes | later.changes)
+        return Totals(worst, rows, rows_dropped, rules, watch, self.changes | later.changes, repairs)
 
     @property
     def rule_names(self) -> dict[str, str]:
@@ -106,4 +130,5 @@ class Totals:
             escalation=escalation,
             watch=self.watch or self.worst.watch,
             changes=list(self.changes.values()),
+            repairs=[total.result for total in self.repairs.values()],
         )

@@ -52,7 +52,7 @@ def quality_gate(
 
     :param notifiers: As for `PolicyBranchOperator`.
     :param approval: On a halt, wait this long, such as "4h", for a person to approve the batch.
-    :param report_only: Without a target, accept a suite that can drop, although no row is removed.
+    :param report_only: Without a target, accept a suite that can drop or repair, although no row is changed.
     """
     writing = destination.WriteOptions.of(locals())
     stray = [name for name in writing.given if name != "allow_empty"]
@@ -83,6 +83,11 @@ def quality_gate(
         raise SuiteError(
             f"Gate '{group_id}' has no target, but rule '{check.suite._dropping_rules[0]}' can drop rows, which "
             "downstream tasks would read anyway. Add target and quarantine, or pass report_only=True."
+        )
+    if target is None and check.suite.repairs and not report_only:
+        raise SuiteError(
+            f"Gate '{group_id}' has no target, but its suite has repairs, and downstream tasks would read the "
+            "unrepaired source. Add target, or pass report_only=True."
         )
     following = {"check_task_id": check.task_id, **outlets, **gate.after_branch}
     if target is None:

@@ -55,6 +55,7 @@ class Gate(TaskGroup):
             on_drop=paths[2].task_id,
             on_halt=asking.task_id,
             notifiers=notifiers,
+            report_only=True,  # a gate that must publish and has no target is refused when it is made
             **self.inside,
         )
         check >> policy >> [*paths, asking]

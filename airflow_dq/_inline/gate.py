@@ -103,6 +103,8 @@ class InlineGate:
             checked = run.check(runner)
         report, totals = checked.report, Totals.of(run.job.plan, checked.report)
         if not self.task:  # a task logs the whole report
+            for warning in report.warnings:
+                _log.warning("%s", warning)
             for outcome in ("warn", "drop"):
                 for cause in report.causes(outcome):
                     _log.warning("%s: %s", outcome, cause)

@@ -49,7 +49,8 @@ class Quarantining:
         return batch
 
     def prepare(self, batch: str, count: int, target: Holder | None) -> None:
-        corrections.refuse_to_discard(Holder.locked(self.writer), batch, target, self._source)
+        repairs = self._job.decision.check.plan.repairs
+        corrections.refuse_to_discard(Holder.locked(self.writer), batch, target, self._source, repairs)
         self.writer.prepare(count)
 
     def commit(self, count: int, fingerprint: int, target: Holder | None) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from airflow_dq._core.plan import series_of_repair
 from airflow_dq._core.report import Report
 from airflow_dq.history import _slices
 from airflow_dq.history._database import HistoryError
@@ -67,7 +68,9 @@ def lift(store: HistoryStore, check: int, approved: Report, awaits_publish: bool
 
 
 def _with_verdict(entry: Entry, report: Report) -> dict[str, Any]:
-    counts = {r.name: Point(*entry.counts[r.name])._replace(outcome=r.outcome).stored for r in report.rules}
+    outcomes = {r.name: r.outcome for r in report.rules}
+    outcomes |= {series_of_repair(r.column): r.outcome for r in report.repairs}
+    counts = {name: Point(*entry.counts[name])._replace(outcome=outcome).stored for name, outcome in outcomes.items()}
     values = {"verdict": report.verdict, "rows_dropped": report.rows_dropped, "counts": counts}
     return {**values, "document": report.to_dict(records=False)}
 

@@ -67,5 +67,5 @@ def _refuse_unreadable(data: Dataset, parts: list[Fragment]) -> None:
         hinted = {value.name: fix for value, fix in zip(texts, found) if fix is not None}
         names = list(hinted or dict.fromkeys(value.name for value in texts)) or ["a column"]
         fix = hints.sentence(next(iter(hinted.values()), None)) or f". {hints.OPTIONS}"
-        fix = fix.replace("in computed", "in the condition")  # which has no computed columns
+        fix = fix.replace("in repairs", "in the condition")  # which comes before the repairs
         raise Unreadable(" or ".join(names), count, fix)
