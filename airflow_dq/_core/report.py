@@ -15,7 +15,12 @@ DIMENSIONS = ("completeness", "uniqueness", "validity", "integrity", "freshness"
 @serializable
 @dataclass(frozen=True)
 class Record:
-    """One row that broke a rule, as a sample."""
+    """One row that broke a rule, as a sample.
+
+    :param message: What is wrong with the row.
+    :param key: Its values in the suite's `key`.
+    :param values: The values that were checked.
+    """
 
     message: str
     key: dict[str, Any]
@@ -93,7 +98,15 @@ class Trend:
 @serializable
 @dataclass(frozen=True)
 class Change:
-    """A measure of a watched column that is far from its own past. Only `column` and `measure` hold no row values."""
+    """A measure of a watched column that is far from its own past. Only `column` and `measure` hold no row values.
+
+    :param column: The column, or `*` for the whole row.
+    :param measure: What changed, such as `median`.
+    :param value: The measure in this batch.
+    :param usual: Its usual value.
+    :param message: The change in one sentence.
+    :param segment: If only some rows changed, the `column` and `value` that they share.
+    """
 
     column: str
     measure: str
@@ -110,6 +123,8 @@ class Change:
 @serializable
 @dataclass(frozen=True)
 class WatchResult:
+    """What the changes lead to. Its message holds no row values."""
+
     outcome: str
     message: str  # such as "Changed: amount (median)"; it holds no row values
 
@@ -117,6 +132,33 @@ class WatchResult:
 @serializable
 @dataclass(frozen=True)
 class RuleResult:
+    """What a check found for one rule.
+
+    :param name: The rule's name.
+    :param kind: Its kind.
+    :param action: Its action.
+    :param evaluated: How many rows the rule looked at.
+    :param violations: How many of them break it. A whole-table rule has 0 or 1.
+    :param passed: Whether the rule tolerates that many.
+    :param outcome: `pass`, `warn`, `drop` or `halt`.
+    :param message: The violations in one sentence (the shape anomaly).
+    :param whole_table: Whether this is a whole-table rule.
+    :param observed: The value that a whole-table rule found.
+    :param description: Copied from the suite.
+    :param owner: Copied from the suite.
+    :param records: Some of the violating rows (the record anomalies).
+    :param groups_judged: With `per`, how many groups were checked.
+    :param groups_failed: With `per`, how many of them failed.
+    :param groups: With `per`, up to `max_records` groups, the worst first.
+    :param incident: Whether the rule has an incident.
+    :param baseline: The usual share of violations, or the usual `observed`.
+    :param incident_message: A sentence that compares this check with the baseline.
+    :param dimension: The rule's dimension.
+    :param segments: If the rule halts, where its violations gather.
+    :param waiver: The waiver that covered this check.
+    :param halt_lifted: Whether the rule would have halted without a waiver or an approval.
+    """
+
     name: str
     kind: str
     action: str
@@ -171,6 +213,25 @@ class RepairResult:
 @serializable
 @dataclass(frozen=True)
 class Report:
+    """What a check found.
+
+    :param suite: The suite's name.
+    :param rows: The number of rows in the source.
+    :param rows_dropped: The number of dropped rows. A row that several rules drop counts once.
+    :param verdict: `pass`, `warn`, `drop` or `halt`.
+    :param rules: One result for each rule, in the suite's order.
+    :param now: The time of the check.
+    :param plan: A hash of the compiled suite.
+    :param escalation: Why the verdict is worse than every rule's outcome, as when `max_dropped` is exceeded.
+    :param dataset: The data's name in the history.
+    :param volume: With a history, how the row count compares with earlier checks.
+    :param format: The version of the report's format, which is 1.
+    :param watch: The outcome of `watch`. The JSON has it only if the suite watches columns.
+    :param changes: What watch found, the worst first. The JSON has it only with `watch`.
+    :param approval: In the history, who approved the halt. The JSON has it only if someone did.
+    :param kept_staging: Where a halted audit's rows are. The JSON has it only after such a halt.
+    """
+
     suite: str
     rows: int
     rows_dropped: int
@@ -206,6 +267,7 @@ class Report:
         return document
 
     def to_json(self) -> str:
+        """The whole report as JSON text."""
         return json.dumps(self.to_dict(), indent=2)
 
     @classmethod

@@ -146,6 +146,8 @@ def expectations(
 
     :param suite: A `Suite`, its keys as a dict, or a file relative to the function's file.
     :param name: The suite's name. Default: that of `suite`, or else the function's.
+    :param quarantine: A location for the dropped rows. Without one, they are only in the function's `dropped`.
+    :param references: DataFrames or locations, by name.
     :param batch_id: Calling with the same one again replaces its quarantined rows. It may be a function of the
         call's arguments. Default: the Airflow task and its run, or else a new one for each call.
     :param history: Default: Airflow's inside a task, and otherwise none. `False` turns it off.

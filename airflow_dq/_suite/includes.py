@@ -27,7 +27,11 @@ _BY_NAME = ("repairs", "computed", "references", "variables")
 
 
 class Include(Model):
-    """A file of rules, or a suite, with values for its variables."""
+    """A file of rules, or a suite, with values for its variables.
+
+    :param path: The file, relative to the one that includes it.
+    :param variables: Values that are written into its rules when the suite is loaded.
+    """
 
     path: Name
     variables: Variables = {}

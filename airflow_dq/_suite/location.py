@@ -51,6 +51,14 @@ def _lookback(value: Any) -> str | None:
 
 
 class Jdbc(Model):
+    """A table or a query in a database.
+
+    :param conn_id: The Airflow connection that has the address and the login.
+    :param url: A JDBC URL without a password.
+    :param table: The table's name.
+    :param query: A query in the database's own SQL, in place of `table`.
+    """
+
     conn_id: Text | None = None
     url: Text | None = None
     table: Text | None = None
@@ -71,7 +79,20 @@ class Jdbc(Model):
 
 
 class Location(Model):
-    """A path or URI, a catalog table, a SQL query, or a table or query behind JDBC."""
+    """A path or URI, a catalog table, a SQL query, or a table or query behind JDBC.
+
+    :param path: A file, a folder, a pattern or a URI. A location that is only text is a path.
+    :param table: The name of a catalog table.
+    :param query: A Spark SQL query.
+    :param jdbc: A table or a query in a database.
+    :param format: Such as `csv` or `delta`. Default: what the files' names or the folder show, or else Parquet.
+    :param options: Options for the reader or the writer.
+    :param schema: Types for some of the columns, such as `qty INT, day DATE`. The other columns keep theirs.
+    :param where: A Spark SQL condition without subqueries. Only the rows for which it is TRUE are read.
+    :param incremental: Read only new rows: by this column, or with `true` by new files or commits.
+    :param lookback: How late rows often are, as a duration such as `2d` or a number. It needs a column in
+        `incremental`.
+    """
 
     model_config = ConfigDict(serialize_by_alias=True)
 

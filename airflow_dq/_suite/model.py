@@ -48,7 +48,28 @@ def _parse_rule(rule: object) -> object:
 
 
 class Suite(Model):
-    """A named list of rules. An invalid one raises `SuiteError`, however it is made."""
+    """A named list of rules. An invalid one raises `SuiteError`, however it is made.
+
+    :param name: The suite's name in reports, the history and the quarantine.
+    :param rules: Up to 5,000 rules with different names. Required, unless the suite has `watch` or `include`.
+    :param description: Free text.
+    :param defaults: Keys for the rules that do not state their own.
+    :param source: The location of the data to check. A task or a command can override it.
+    :param references: The locations of other tables that rules compare with, by name. `target` needs no location.
+    :param computed: Up to 200 extra columns for rules to use, each a name and a Spark SQL expression. They hide
+        source columns of the same name from the rules, and are never written.
+    :param key: The columns that identify a row, in sample records and in a merge.
+    :param max_records: How many sample records the report keeps for each rule, up to 1,000. Their values are cut to
+        200 characters. 0 keeps none, and no segments.
+    :param max_dropped: If more than this share of the rows would be dropped, the verdict is halt.
+    :param on_empty: If the source has no rows, the verdict is at least this.
+    :param on_incident: What an incident leads to.
+    :param dataset: The data's name in the history. Default: the suite's name.
+    :param watch: `all`, or the columns to compare with their own past.
+    :param private: Columns whose values appear in no report, log, error or history.
+    :param variables: Default values for the suite's variables.
+    :param include: Files whose rules the suite shares. Each can be just a path.
+    """
 
     name: Name
     rules: list[Annotated[SerializeAsAny[Rule], BeforeValidator(_parse_rule)]] = []

@@ -9,7 +9,13 @@ from airflow_dq.rules._fields import Consequence, Names
 
 
 class Watch(Model):
-    """Which columns are compared with their own past. Without `columns` it is all of them."""
+    """Which columns are compared with their own past. Without `columns` it is all of them.
+
+    :param columns: Watch only these. A struct includes its fields. A computed column is watched only if it is
+        listed.
+    :param exclude: Watch all but these.
+    :param on_incident: What a change leads to. Default: the suite's `on_incident`.
+    """
 
     columns: Names = []
     exclude: Names = []

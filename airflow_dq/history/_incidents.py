@@ -1,6 +1,6 @@
 """What a rule's rate, its observed value and the row count are expected to be, and the words for an incident.
 
-docs/monitoring.md gives the reasons for the thresholds.
+docs/watch.md gives the reasons for the thresholds.
 """
 
 from collections.abc import Sequence

@@ -52,6 +52,10 @@ class SparkCheckOperator(CheckTask):
         Default: `[operators] default_deferrable`.
 
     Other arguments, such as `conf`, `packages` and `executor_memory`, are `SparkSubmitOperator`'s.
+
+    The returned report also has `history_entry`, the id of the check in the history, and for a halt that can be
+    approved `rows_dropped_if_approved`. An invalid suite fails the task without retries. A missing source or a
+    failed job is retried as usual.
     """
 
     template_fields: Sequence[str] = ("dataset", *CheckTask.template_fields)

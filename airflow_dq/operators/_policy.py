@@ -58,6 +58,8 @@ class HaltOperator(BaseOperator):
 class PolicyBranchOperator(BaseBranchOperator):
     """Follows the tasks for a check's verdict, and skips its other children.
 
+    It pushes the XComs `verdict` and `outcomes`.
+
     :param check_task_id: The `SparkCheckOperator` before it, or a task that calls a function with expectations.
     :param on_pass: A task or group id, or several. Default: each child that no other argument names.
     :param on_warn: Default: as `on_pass`.

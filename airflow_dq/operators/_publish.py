@@ -23,7 +23,9 @@ from airflow_dq.operators import _publishing
 class SparkPublishOperator(_publishing.PublishingTask):
     """Writes the kept and dropped rows of the very data that a check judged, or else fails.
 
-    It runs on the check's engine, with the check's Spark options, unless it is given its own.
+    It runs on the check's engine, with the check's Spark options, unless it is given its own. It returns `batch`,
+    `target`, `quarantine`, `rows_kept`, `rows_dropped` and `target_written`, which is false if the target was left
+    as it was. The modes `overwrite_partitions` and `merge` add `rows_replaced`.
 
     :param check_task_id: The `SparkCheckOperator` before it.
     :param target: A path, URI or location for the kept rows, or an `Asset`, which becomes an outlet. (templated)
@@ -34,7 +36,7 @@ class SparkPublishOperator(_publishing.PublishingTask):
     :param batch_id: Running a batch again replaces its rows. Default: runs that read the same rows from the same
         place are one batch. (templated)
     :param allow_empty: Let a batch without kept rows remove rows from the target.
-    :param merge_order: In a merge, the column whose greatest value wins. Default: the batch that first came last.
+    :param merge_order: In a merge, the column whose greatest value wins. Default: the later batch wins.
     :param delete_when: In a merge, a SQL condition for the rows that delete their key. It may use the
         check's variables.
     :param partitions: What `overwrite_partitions` replaces: for each column a value, `None` or a list of them.

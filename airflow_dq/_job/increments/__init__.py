@@ -1,1 +1,1 @@
-"""Finds the rows of an incremental source that a target has not loaded. docs/incremental.md says what users get."""
+"""Finds the rows of an incremental source that a target has not loaded. docs/daily-loads.md says what users get."""

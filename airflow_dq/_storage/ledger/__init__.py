@@ -1,1 +1,1 @@
-"""The ledger of a target: a lock, and what earlier publishes noted. docs/guarantees.md states the protocol."""
+"""The ledger of a target: a lock, and what earlier publishes noted. docs/architecture.md states the protocol."""

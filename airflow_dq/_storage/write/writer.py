@@ -1,4 +1,4 @@
-"""Takes one write through the commit protocol, which docs/guarantees.md states."""
+"""Takes one write through the commit protocol, which docs/architecture.md states."""
 
 from __future__ import annotations
 
