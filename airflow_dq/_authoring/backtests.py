@@ -111,11 +111,13 @@ class Backtest:
 
 def _period(report: Report) -> dict[str, Any]:
     keys = ("name", "outcome", "evaluated", "violations", "observed", "incident", "message")
+    of_repairs = ("column", "outcome", "rows_changed", "failed_casts", "incident", "message")
     return {
         "verdict": report.verdict,
         "rows": report.rows,
         "rows_dropped": report.rows_dropped,
         "rules": [{key: getattr(rule, key) for key in keys} for rule in report.rules],
+        "repairs": [{key: getattr(repair, key) for key in of_repairs} for repair in report.repairs],
         "incidents": report.incidents(),
         "escalation": report.escalation,
     }
@@ -126,7 +128,7 @@ def _gist(report: Report | None) -> object:
 
 
 def _reasons(report: Report | None) -> dict[str, str]:
-    """A few words for each rule that did not pass, and for whatever else led to the verdict."""
+    """A few words for each rule that did not pass, each repair that changed rows, and any other cause."""
     if report is None:
         return {}
     found = {}
@@ -134,6 +136,10 @@ def _reasons(report: Report | None) -> dict[str, str]:
         if rule.outcome != "pass" or rule.incident:
             counted = "" if rule.whole_table else f" {rule.violations:,} ({percent(rule.violations, rule.evaluated)})"
             found[rule.name] = f"{rule.outcome}{counted}{' incident' * rule.incident}"
+    for repair in report.repairs:
+        if repair.rows_changed or repair.failed_casts:
+            failed = f", {amount(repair.failed_casts, 'failed cast')}" * bool(repair.failed_casts)
+            found[repair.name] = f"{repair.rows_changed:,} changed{failed}{' incident' * repair.incident}"
     if report.volume and report.volume.incident:
         found["row count"] = "incident"
     if report.changes:

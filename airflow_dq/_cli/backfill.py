@@ -33,7 +33,7 @@ def backfill(
     with running.environment_for(engine, conf, check) as env:
         found = past_days.measure(env, stated.job, days)
     measured = [day for day in found.days if not day.error]
-    stored, plan = _backfills.store(store, measured), check.plan
+    stored, plan = _backfills.store(store, measured, found.is_published), check.plan
     span = f"{measured[0].at:%Y-%m-%d} to {measured[-1].at:%Y-%m-%d}"
     lines = [f"{plan.suite} on {plan.dataset}: {amount(stored, 'day')} backfilled, {span}"]
     lines += [f"{amount(len(measured) - stored, 'day')} left as checked before"] * (stored < len(measured))

@@ -8,7 +8,7 @@ import typer
 
 from airflow_dq._cli import running, terminal
 from airflow_dq._core.backtests import Backtested, BacktestJob
-from airflow_dq._core.messages import amount, some
+from airflow_dq._core.messages import amount, for_hidden, some
 from airflow_dq._suite.past_days import PastDays
 
 if TYPE_CHECKING:
@@ -40,6 +40,12 @@ def notes(stated: PastDays, found: Backtested) -> list[str]:
         lines.append(f"Each day gave its own value to {', '.join(f'{{{{ {name} }}}}' for name in stated.formats)}")
     if stated.job.check.reads_own_target:
         lines.append("For the reference 'target', each day saw the table's earlier days")
+    if found.is_published:
+        lines.append(
+            "The table is this suite's own target, so it is repaired already and lacks the dropped rows. "
+            "For the numbers of repairs and of rules that drop, use the rows as they arrived"
+        )
+    lines += map(for_hidden, found.days[-1].measured.hidden)
     if found.one_by_one:
         lines.append(f"These rules ran day by day, which is slower: {some(found.one_by_one, 10)}")
     if found.undated:

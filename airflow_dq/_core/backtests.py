@@ -41,3 +41,4 @@ class Backtested:
     days: list[PastDay]  # the oldest first
     undated: int  # rows that belong to no day
     one_by_one: list[str]  # the rules that took queries of their own for each day
+    is_published: bool  # whether the table is this suite's own target, and so lacks what its gate has dropped

@@ -59,14 +59,29 @@ def refuse(bound: BoundSuite, measured: Mapping[str, RuleMeasurement], dropping:
         raise SuiteError(*problems.values())
 
 
+def doubts(rule: BoundRowRule) -> list[str]:
+    """Aggregates, of which one is TRUE at least for a batch that `refuse` would refuse for this rule."""
+    found = []
+    for value in rule.values:
+        if unreadable := _unreadable(rule, value):
+            present = _is_judged(rule, value)
+            bad = f"count_if({sql.first_that_applies({present: sql.is_true(unreadable)}, otherwise='FALSE')})"
+            found.append(f"({bad} >= {_MIN_VALUES_OF_KNOWN_FORMAT} AND 2 * {bad} > count_if({present}))")
+    return found
+
+
+def _is_judged(rule: BoundRowRule, value: Value) -> str:
+    present = sql.any_of([f"{value.text or value.sql} IS NOT NULL", value.unconvertible or "FALSE"])
+    return sql.all_of([sql.is_true(rule.scope or "TRUE"), present])
+
+
 def _is_suspect(found: RuleMeasurement) -> bool:
     looks_so = found.hint or not found.records or 2 * found.violations > found.evaluated
     return bool(looks_so) and found.violations >= _MIN_VALUES_OF_KNOWN_FORMAT
 
 
 def _counted(bound: BoundSuite, rule: BoundRowRule, value: Value, unreadable: str) -> _Column:
-    present = sql.any_of([f"{value.text or value.sql} IS NOT NULL", value.unconvertible or "FALSE"])
-    rows = bound.data.frame.where(sql.all_of([sql.is_true(rule.scope or "TRUE"), present]))
+    rows = bound.data.frame.where(_is_judged(rule, value))
     rows = rows.selectExpr(f"{value.as_text} AS text", f"{sql.is_true(unreadable)} AS unreadable")
     wanted = "time" if any(isinstance(kind, TIMES) for kind in records.types_read(rule, value)) else None
     either = f"coalesce({hints.position('text', None)}, {hints.position('text', wanted)})"

@@ -24,7 +24,7 @@ from airflow_dq._engine.bind.dataset import Table
 from airflow_dq._engine.days import counting, dating
 from airflow_dq._engine.scan import groups
 from airflow_dq._engine.watch import profiling
-from airflow_dq._job import caching, checking, dated_source, discretion
+from airflow_dq._job import caching, checking, dated_source, discretion, repairing
 from airflow_dq._job.dated_source import DatedSource
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.read import sources
@@ -39,35 +39,36 @@ def backtest(env: SparkEnvironment, job: BacktestJob, wanted: int | Collection[d
     days = list(source.rows)
     days = days[-wanted:] if isinstance(wanted, int) else [day for day in days if dating.date_of(day) in wanted]
     if not days:
-        return Backtested([], source.undated, [])
+        return Backtested([], source.undated, [], source.is_published)
     checks = {day: job.on_day(dating.date_of(day)) for day in days}
+    if source.is_published:  # so it has been repaired already
+        checks = {day: replace(check, plan=replace(check.plan, repairs=[])) for day, check in checks.items()}
     steady = {
         name: location
         for name, location in job.check.references.items()
         if all(check.references[name] == location for check in checks.values())
     }
     plan = checks[days[-1]].plan
-    computed = _computed_by_batch(plan, job.check.plan)
-    apart = {rule.name for rule in plan.rules if _needs_a_batch(rule, job, steady, computed)}
-    watch_is_apart = bool(plan.watch and computed & {name.lower() for name in plan.watch.columns})
+    by_batch = _columns_by_batch(plan, job.check.plan)
+    apart = {rule.name for rule in plan.rules if _needs_a_batch(rule, job, steady, by_batch)}
     is_costly = source.source.from_text or job.check.source.kind in ("jdbc", "query") or bool(apart)
     opening = checking.opened(env, CheckJob(plan, job.check.source, steady), True, source.source, is_staged=True)
     choosing = source.on(days, caching.of_source(plan), caches=is_costly and env.backend.can_cache)
     with opening as (_, references), choosing as chosen:
-        return _Backtest(env, job, chosen, references, checks).run(apart, watch_is_apart)
+        return _Backtest(env, job, chosen, references, checks).run(apart, by_batch)
 
 
-def _computed_by_batch(plan: Plan, other_day: Plan) -> set[str]:
-    """In lower case, the computed columns whose value depends on a row's batch."""
-    found: set[str] = set()
+def _columns_by_batch(plan: Plan, other_day: Plan) -> set[str]:
+    """In lower case, the repaired and computed columns whose value depends on a row's batch."""
+    found = {repair.column.lower() for repair in plan.repairs if repair not in other_day.repairs}
     for name, text in plan.computed.items():
         if text != other_day.computed[name] or fragments.sees_other_rows(text) or found & fragments.names(text):
             found.add(name.lower())
     return found
 
 
-def _needs_a_batch(rule: RulePlan, job: BacktestJob, steady: Collection[str], computed: set[str]) -> bool:
-    if rule.mentioned_names & computed or any(map(fragments.sees_other_rows, rule.fragments)):
+def _needs_a_batch(rule: RulePlan, job: BacktestJob, steady: Collection[str], by_batch: set[str]) -> bool:
+    if rule.mentioned_names & by_batch or any(map(fragments.sees_other_rows, rule.fragments)):
         return True
     if not rule.judges_table:
         return any(name not in steady for name in rule.references)
@@ -86,7 +87,8 @@ class _Backtest:
     def _plan(self) -> Plan:
         return self.checks[max(self.checks)].plan
 
-    def run(self, apart: set[str], watch_is_apart: bool) -> Backtested:
+    def run(self, apart: set[str], by_batch: set[str]) -> Backtested:
+        """`apart` are the rules that need a batch, and `by_batch` the columns."""
         plan, every = self._plan, {rule.name for rule in self._plan.rules}
         bound = bind(_only(plan, every - apart), self.source.all_days(), self.references)
         discretion.require_private_columns(bound)
@@ -94,21 +96,25 @@ class _Backtest:
             together, doubtful = self._together(bound)
         except (counting.TooManyGroups, *failures.SPARK_ERRORS):  # real checks find the days on which SQL throws
             together, doubtful = {}, set()
-        profiles = self._profiles(bound) if plan.watch and not watch_is_apart else {}
+        listed = {name.lower() for name in plan.watch.columns} if plan.watch else set()
+        columns_vary = bool(by_batch & (listed | {repair.column.lower() for repair in plan.repairs}))
+        profiles = self._profiles(bound) if plan.watch and not columns_vary else {}
         left = every - set(next(iter(together.values()), _NOTHING).rules)
         days: list[PastDay] = []
         for day in reversed(self.checks):
             measured = replace(together.get(day, _NOTHING), rows=self.source.rows[day], profile=profiles.get(day))
             try:
-                with discretion.keeping_private(plan):
-                    measured = self._completed(measured, day, every if day in doubtful else left, watch_is_apart)
+                if left or day in doubtful or columns_vary or not together:
+                    with discretion.keeping_private(plan):
+                        measured = self._completed(measured, day, every if day in doubtful else left)
                 days.append(self._past_day(day, measured))
             except (SuiteError, SourceMissing) as error:
                 cause = " ".join(failures.lines_of(error))
                 days.append(self._past_day(day, replace(_NOTHING, rows=measured.rows), cause))
                 if len(days) == min(_ENOUGH_ERRORS, len(self.checks)) and all(one.error for one in days):
                     raise
-        return Backtested(days[::-1], self.source.undated, [rule.name for rule in plan.rules if rule.name in left])
+        one_by_one = [rule.name for rule in plan.rules if rule.name in left]
+        return Backtested(days[::-1], self.source.undated, one_by_one, self.source.is_published)
 
     def _past_day(self, day: int, measured: Measurements, error: str | None = None) -> PastDay:
         when, profile = (
@@ -129,30 +135,38 @@ class _Backtest:
         counts = counting.counted(suite)
         drops = {day: policy.drops(self.checks[day].plan, found.rules) for day, found in counts.items()}
         dropped, doubtful = counting.dropped(suite, counts, drops)
-        return {
-            day: Measurements(0, dropped.get(day, 0), one.rules, group_rows=groups.for_history(one.bound, one.rules))
+        found = {
+            day: Measurements(
+                rows=self.source.rows[day],
+                rows_dropped=dropped.get(day, 0),
+                rules=one.rules,
+                group_rows=groups.for_history(one.bound, one.rules),
+                repairs=one.repairs,
+                hidden=bound.data.hidden,
+            )
             for day, one in counts.items()
-        }, doubtful
+        }
+        return found, doubtful
 
     def _profiles(self, bound: BoundSuite) -> dict[int, BatchProfile]:
         rows = {day: self.source.rows[day] for day in self.checks}
         times = {day: self.job.at(dating.date_of(day)) for day in self.checks}
         return profiling.of_parts(bound.data, bound.plan, dating.DAY, rows, times)
 
-    def _completed(self, together: Measurements, day: int, rules: Collection[str], with_watch: bool) -> Measurements:
-        """With the numbers of a real check of these rules."""
-        if not (rules or with_watch):
-            return together
+    def _completed(self, together: Measurements, day: int, rules: Collection[str]) -> Measurements:
+        """With the numbers of a real check of these rules, and with its profile if there is none yet."""
         check = self.checks[day]
-        plan = replace(_only(check.plan, rules), watch=check.plan.watch if with_watch else None)
+        plan = replace(_only(check.plan, rules), watch=None if together.profile else check.plan.watch)
         references = dict(self.references)
         for name in set(plan.references) - set(references):
-            is_target = name == OWN_TARGET and check.reads_own_target
-            references[name] = self.source.before(day) if is_target else sources.read(self.env, check.references[name])
+            if name == OWN_TARGET and check.reads_own_target:
+                references[name] = repairing.applied(plan.repairs, self.source.before(day))
+            else:
+                references[name] = sources.read(self.env, check.references[name])
         alone = checking.measure_batch(bind(plan, self.source.one_day(day), references), check)[0]
         later = self.job.at(dating.date_of(day)) - plan.now
         return replace(
-            together,
+            alone,
             rows_dropped=max(together.rows_dropped, alone.rows_dropped),  # either has all the rules that drop, or none
             rules=together.rules | alone.rules,
             profile=alone.profile.later_by(later) if alone.profile else together.profile,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timezone
 
@@ -11,15 +11,20 @@ from pyspark.sql import DataFrame
 
 from airflow_dq._core import plan, sql
 from airflow_dq._core.backtests import BacktestJob
-from airflow_dq._core.errors import InvalidRule, SuiteError
+from airflow_dq._core.errors import InvalidRule, JobError, SuiteError
+from airflow_dq._core.jobs import CheckJob
 from airflow_dq._engine import backends, diagnosis
+from airflow_dq._engine.backends import failures
 from airflow_dq._engine.bind.binder import bind
 from airflow_dq._engine.bind.dataset import Sorted, Table
 from airflow_dq._engine.days import dating
 from airflow_dq._engine.days.dating import DAY
 from airflow_dq._job import caching
 from airflow_dq._storage.environment import SparkEnvironment
-from airflow_dq._storage.read import sources
+from airflow_dq._storage.ledger import places
+from airflow_dq._storage.ledger.loads import Loads
+from airflow_dq._storage.ledger.lock import read_state
+from airflow_dq._storage.read import catalog_entries, sources
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,7 @@ class DatedSource:
     by: str  # as the source spells it
     rows: dict[int, int]  # of each day before today, which is not complete yet
     undated: int
+    is_published: bool  # as in `Backtested`
 
     @contextmanager
     def on(self, days: Collection[int], columns: set[str] | None, caches: bool) -> Iterator[DatedSource]:
@@ -65,7 +71,8 @@ class DatedSource:
 
 def read(env: SparkEnvironment, job: BacktestJob) -> DatedSource:
     source = sources.read(env, job.check.source)
-    bound = bind(job.dating, source, {})
+    is_published = _is_own_target(env, job.check, source)
+    bound = bind(replace(job.dating, repairs=[]) if is_published else job.dating, source, {})
     try:
         by = bound.data.value(job.by)
         if by.is_private:
@@ -88,6 +95,19 @@ def read(env: SparkEnvironment, job: BacktestJob) -> DatedSource:
         )
     marks = set(source.frame.columns) - set(sources.without_marks(source.frame).columns)
     absent = [*job.absent, *marks.difference(*(rule.mentioned_names for rule in job.check.plan.rules))]
-    kept = [value for value in bound.data.source if not plan.is_among(value.name, absent)]
+    kept = [value for value in bound.data.originals if not plan.is_among(value.name, absent)]
     frame = bound.data.frame.selectExpr(*(f"{value.sql} AS {sql.name(value.name)}" for value in kept), day)
-    return DatedSource(source, frame, frame, by.name, rows, undated)
+    return DatedSource(source, frame, frame, by.name, rows, undated, is_published)
+
+
+def _is_own_target(env: SparkEnvironment, check: CheckJob, source: Table) -> bool:
+    """By the rows' marks, or by the ledger. It writes nothing, so it takes no lock."""
+    suite, frame = check.plan.suite, source.frame
+    if len(sources.without_marks(frame).columns) < len(frame.columns):
+        return bool(frame.where(f"_dq_suite = {sql.text(suite)}").selectExpr("1").head())
+    folder = check.source.address if check.source.kind == "path" else catalog_entries.folder_of(env, check.source)
+    with suppress(JobError, OSError, *failures.SPARK_ERRORS):  # a reader needs no right to see a ledger
+        if entries := folder and places.existing_entries_of(env, folder):
+            loads = Loads(entries, read_state(entries))
+            return any(loads.get_all(loads.key(kind, suite, check.plan.dataset) for kind in ("batches", "series")))
+    return False

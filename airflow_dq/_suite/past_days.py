@@ -12,6 +12,7 @@ from airflow_dq._core import chains, fragments
 from airflow_dq._core.backtests import BacktestJob
 from airflow_dq._core.errors import InvalidRule, SuiteError
 from airflow_dq._core.jobs import OWN_TARGET, CheckJob
+from airflow_dq._core.plan import Plan
 from airflow_dq._core.variable_values import Written, typed, written
 from airflow_dq._suite import compiler
 from airflow_dq._suite.model import Suite
@@ -51,10 +52,10 @@ class PastDays:
             plan = replace(own.plan, rules=list(rules.values()), dataset=check.plan.dataset)
             return replace(check, plan=plan, references=check.references | own.references)
 
-        needed = _needed_for(self.by, check.plan.computed)
-        dating = replace(check.plan, rules=[], key=[], watch=None, computed=needed)
         absent = _PARTITION.findall(suite.source.path or "") if suite.source else []  # as of orders/day={{ day }}
-        return BacktestJob(check, on_day, varying, self.by, dating, self.delay_hours or 0, absent)
+        return BacktestJob(
+            check, on_day, varying, self.by, _only_for(self.by, check.plan), self.delay_hours or 0, absent
+        )
 
     @cached_property
     def left_out(self) -> list[str]:
@@ -133,10 +134,12 @@ def _on(day: date, form: str) -> object:
     return written(text) if len(text) > 2 else Written.of(text, int(text))
 
 
-def _needed_for(column: str, computed: Mapping[str, str]) -> dict[str, str]:
-    wanted, found = {column.lower().replace("`", "").split(".")[0]}, []
-    for name, text in reversed(list(computed.items())):
+def _only_for(column: str, plan: Plan) -> Plan:
+    """With nothing but the repairs and computed columns that make this column."""
+    wanted, computed = {column.lower().replace("`", "").split(".")[0]}, []
+    for name, text in reversed(plan.computed.items()):
         if name.lower() in wanted:
             wanted |= fragments.names(text)
-            found.append((name, text))
-    return dict(reversed(found))
+            computed.append((name, text))
+    repairs = [repair for repair in plan.repairs if repair.column.lower() in wanted]
+    return replace(plan, rules=[], key=[], watch=None, computed=dict(reversed(computed)), repairs=repairs)

@@ -15,7 +15,7 @@ from airflow_dq.history._schema import CHECKS
 from airflow_dq.history._store import HistoryStore, columns_of
 
 
-def store(history: HistoryStore, days: Sequence[PastDay]) -> int:
+def store(history: HistoryStore, days: Sequence[PastDay], is_published: bool) -> int:
     """In place of an earlier backfill of these days. Return how many have brought something that no real check had."""
     plan, stored = days[0].plan, 0
     first, last = (datetime.combine(day.at.date(), time(), UTC) for day in (days[0], days[-1]))
@@ -26,7 +26,7 @@ def store(history: HistoryStore, days: Sequence[PastDay]) -> int:
         connection.execute(sa.delete(CHECKS).where(*series, CHECKS.c.verdict == BACKFILLED))
         checked = {row.at.date(): row for row in connection.execute(sa.select(*known).where(*series))}
         for day in days:
-            values = _columns(day)
+            values = _columns(day, is_published)
             if not (real := checked.get(day.at.date())):
                 origin = Origin(day.at.isoformat(), day.at)
                 connection.execute(history.upsert_check({**asdict(origin), **values, "awaits_publish": False}))
@@ -39,12 +39,14 @@ def store(history: HistoryStore, days: Sequence[PastDay]) -> int:
     return stored
 
 
-def _columns(day: PastDay) -> dict[str, Any]:
+def _columns(day: PastDay, is_published: bool) -> dict[str, Any]:
     """No gate has acted on the day, so it has no verdict, and the pages and the scorecard show no result of a rule."""
     plan, measured = day.plan, day.measured
     counts = columns_of(plan, policy.decide(plan, measured), replace(measured, profile=None))["counts"]
+    if is_published:  # a rate of 0 would make an incident of the rows that each batch usually loses
+        counts = {rule.name: counts[rule.name] for rule in plan.rules if rule.action != "drop"}
     report = Report(plan.suite, measured.rows, 0, BACKFILLED, [], day.at.isoformat(), "", None, plan.dataset)
-    return columns_of(replace(plan, rules=[]), report, measured) | {"backfilled": counts or None}
+    return columns_of(replace(plan, rules=[], repairs=[]), report, measured) | {"backfilled": counts or None}
 
 
 def _lacking(real: Any, values: dict[str, Any]) -> dict[str, Any]:

@@ -52,7 +52,7 @@ class Baselines:
 
     def __init__(self, store: HistoryStore, plan: Plan, origin: Origin) -> None:
         self._store, self._at = store, origin.at
-        self._definitions = {rule.definition for rule in plan.rules}
+        self._definitions = {rule.definition for rule in plan.rules} | {one.definition for one in plan.repairs}
         self._accepted = {one.id: one for one in _acceptances.of(store, plan.suite, plan.dataset)}
         is_accepted = CHECKS.c.acceptance.is_not(None)
         is_earlier = sa.and_(CHECKS.c.at < origin.at, CHECKS.c.key != origin.key)

@@ -1,6 +1,7 @@
 """Hands each series that a check belongs to to its detector."""
 
 import math
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime
 
@@ -11,7 +12,7 @@ from airflow_dq._core.policy import Trends
 from airflow_dq._core.profile import BatchProfile
 from airflow_dq._core.report import Group, Trend
 from airflow_dq.history import _absences, _bands, _incidents
-from airflow_dq.history._baselines import Baselines, Earlier
+from airflow_dq.history._baselines import Baselines, Earlier, Past
 from airflow_dq.history._entries import Origin, Point
 from airflow_dq.history._forecasts import Reading
 from airflow_dq.history._shares import Share
@@ -20,26 +21,30 @@ from airflow_dq.history._watch import changes
 
 
 def trends(store: HistoryStore, plan: Plan, measured: Measurements, origin: Origin) -> Trends:
-    baselines = Baselines(store, plan, origin)
+    return against(Baselines(store, plan, origin), plan, measured, origin.at)
+
+
+def against(baselines: Past, plan: Plan, measured: Measurements, at: datetime, without: Collection[str] = ()) -> Trends:
+    """The rules named in `without` get no trend."""
     series = len(plan.rules) + len(plan.repairs)
     checks, sigmas = baselines.checks() if series else [], _bands.sigmas_for(series)
     gone = {
-        grouping: _absences.groups(_groups_of(grouping, checks), origin.at, measured.rows, found, sigmas)
+        grouping: _absences.groups(_groups_of(grouping, checks), at, measured.rows, found, sigmas)
         for grouping, found in measured.group_rows.items()
     }
     rules: dict[str, Trend] = {}
     vanished: dict[str, list[Group]] = {}
-    for rule in plan.rules:
-        rules[rule.name] = _of_rule(rule, measured, checks, origin.at, sigmas)
+    for rule in (one for one in plan.rules if one.name not in without):
+        rules[rule.name] = _of_rule(rule, measured, checks, at, sigmas)
         if (groups := gone.get(rule.grouping)) and measured.rules[rule.name].evaluated:
             rules[rule.name] = _absences.with_groups(rules[rule.name], rule, groups)
             vanished[rule.name] = _absences.listed(rule, groups, plan)
-    volume = _incidents.volume(baselines.volumes(), Reading(origin.at, measured.rows, 1), sigmas)
-    repairs = {repair.column: _of_repair(repair, measured, checks, origin.at, sigmas) for repair in plan.repairs}
+    volume = _incidents.volume(baselines.volumes(), Reading(at, measured.rows, 1), sigmas)
+    repairs = {repair.column: _of_repair(repair, measured, checks, at, sigmas) for repair in plan.repairs}
     found = Trends(rules, volume, vanished, repairs=repairs)
     if not (plan.watch and measured.profile):
         return found
-    past, now = baselines.profiles(), changes.Profiled(origin.at, measured.profile)
+    past, now = baselines.profiles(), changes.Profiled(at, measured.profile)
     listed = changes.changes(plan.watch, past, now)
     return replace(found, changes=listed, watch_message=changes.summary(past, now, listed))
 

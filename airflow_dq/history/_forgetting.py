@@ -20,7 +20,10 @@ from airflow_dq.history._store import HistoryStore, private_marker
 
 _KINDS_WITH_FIGURES = ("aggregate", "reconciles", "freshness", "no_gaps")
 _LISTED_NAMES = re.compile(r" ?(Known columns:|Did you mean one of the following\?|No such struct field) .*")
-_PARTS = [CHECKS.c[name] for name in ("counts", "document", "changes", "group_rows", "profile", "error", "private")]
+_PARTS = [
+    CHECKS.c[name]
+    for name in ("counts", "backfilled", "document", "changes", "group_rows", "profile", "error", "private")
+]
 
 
 def private_values(store: HistoryStore, plan: Plan) -> None:
@@ -79,6 +82,7 @@ def _cleaned(stored: Any, plan: Plan) -> dict[str, Any]:
     }
     return {
         "counts": counts,
+        "backfilled": stored.backfilled and _without_observed(stored.backfilled, plan),
         "document": {**document, "escalation": error} if error else document,
         "error": error,
         "changes": stored.changes if changes == told else [asdict(change) for change in changes],
@@ -91,9 +95,7 @@ def _without_figures(
     counts: dict[str, list[Any]], document: dict[str, Any], plan: Plan
 ) -> tuple[dict[str, list[Any]], dict[str, Any]]:
     """An entry does not say which columns a rule read. So a figure stays only if today's suite vouches for its rule."""
-    harmless = [rule for rule in plan.rules if not privacy.has_private_figure(rule, plan.private)]
-    known = {digest for rule in harmless for digest in (rule.definition, rule.legacy_definition)}
-    counts, rules = dict(counts), []
+    counts, rules, known = dict(counts), [], _harmless(plan)
     for rule in document["rules"]:
         point = Point(*counts[rule["name"]]) if rule["name"] in counts else None
         if point and rule["kind"] in _KINDS_WITH_FIGURES and point.definition not in known:
@@ -108,6 +110,17 @@ def _without_figures(
             rule = {**rule, "message": privacy.in_message(rule["message"], plan.private)}
         rules.append(rule)
     return counts, {**document, "rules": rules}
+
+
+def _without_observed(backfilled: dict[str, list[Any]], plan: Plan) -> dict[str, list[Any]]:
+    points, known = {name: Point(*stored) for name, stored in backfilled.items()}, _harmless(plan)
+    return {name: one.stored for name, one in points.items() if one.observed is None or one.definition in known}
+
+
+def _harmless(plan: Plan) -> set[str | None]:
+    """The definitions of the rules whose figures show no private value."""
+    rules = [rule for rule in plan.rules if not privacy.has_private_figure(rule, plan.private)]
+    return {digest for rule in rules for digest in (rule.definition, rule.legacy_definition)}
 
 
 def _change(change: Change, private: Collection[str]) -> Change:

@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-REVISION = "8"
+REVISION = "9"
 VERSION_TABLE = "dq_alembic_version"
 _MIGRATION_LOCK = 0x6471  # "dq"
 _WRITTEN_LATER = "a later release of airflow-provider-dq has written to it. Upgrade this one"
@@ -35,6 +35,7 @@ CHECKS = sa.Table(
     *(sa.Column(name, sa.Integer) for name in ("map_index", "incidents")),
     *(sa.Column(name, sa.Boolean) for name in ("rows_incident", "awaits_publish")),
     *(sa.Column(name, sa.JSON) for name in ("counts", "document")),
+    sa.Column("backfilled", sa.JSON(none_as_null=True)),  # as `counts`, but only for baselines
     sa.Column("at", UtcTime),
     sa.Column("rows_baseline", sa.Float),
     sa.Column("acceptance", sa.Integer),

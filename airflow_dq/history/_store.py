@@ -17,7 +17,7 @@ from airflow_dq.history._entries import CHECKED, ERROR_KEY, Entry, Origin, Point
 from airflow_dq.history._schema import CHECKS, EVENTS
 
 _REPORT_COLUMNS = [CHECKS.c.document, CHECKS.c.changes]
-_NOT_IN_ENTRIES = ("document", "changes", "group_rows", "profile", "private")
+_NOT_IN_ENTRIES = ("document", "changes", "group_rows", "profile", "private", "backfilled")
 ENTRY_COLUMNS = [column for column in CHECKS.c if column.name not in _NOT_IN_ENTRIES]
 
 

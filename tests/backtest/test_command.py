@@ -281,3 +281,29 @@ def test_the_manuals_example(cli, tmp_path):
     done, (shown,) = cli(first), manual.blocks("backtests.md", "text")
     assert {" ".join(line.split()) for line in shown.splitlines()} - set(lines(done)) == {"..."}
     assert "59 days backfilled" in cli(filling).stdout
+
+
+@pytest.mark.parametrize("incremental", ["", ", incremental: id"])
+def test_the_suites_own_target_is_not_repaired_again_and_gives_no_baseline_for_what_it_lacks(
+    cli, tmp_path, incremental
+):
+    save(tmp_path, [5] * 8)
+    (tmp_path / "orders.yaml").write_text(
+        f"""
+        name: orders
+        source: {{path: orders{incremental}}}
+        repairs: {{qty: qty * 10}}
+        rules:
+          - {{kind: range, name: positive, column: qty, min: 1, action: drop}}
+          - {{kind: range, name: small, column: qty, max: 10, action: warn}}
+        """
+    )
+    assert cli("check orders.yaml --target silver --discard --mode append --engine sail").returncode == 0
+    done = cli("backtest orders.yaml --by day --source silver --engine sail --json")
+    assert {(day["verdict"], day["rows"]) for day in periods(done)} == {("pass", 95)}
+    assert "this suite's own target" in done.stderr
+    cli("backfill orders.yaml --by day --source silver --engine sail --history h.db")
+    assert check(cli, "2026-03-08") == {"positive": (None, False), "small": (0, False)}
+    cli("backfill orders.yaml --by day --engine sail --history h.db")
+    done = cli("check orders.yaml --source orders/day=2026-03-07 --at 2026-03-09 --history h.db --engine sail --json")
+    assert json.loads(done.stdout)["repairs"][0]["baseline"] == 0.95

@@ -27,6 +27,7 @@ def save(rows, path, schema=None):
 
 def gist(found):
     rules = [[rule[key] for key in COUNTS] for rule in found["rules"]]
+    rules += [[one[key] for key in ("outcome", "rows_changed", "failed_casts")] for one in found.get("repairs", [])]
     return found["verdict"], found["rows"], found["rows_dropped"], rules
 
 
@@ -206,3 +207,17 @@ def test_random_suites(cli, spark, tmp_path, seed):
     save([{"c_b": 1}, {"c_b": 2}], tmp_path / "known.parquet")
     suite = {"rules": rules, "references": {"known": {"path": "known.parquet"}}, "max_dropped": 0.6}
     assert_equal_to_checks(cli, tmp_path, days, suite, format, schema)
+
+
+@pytest.mark.parametrize("spark", ["sail", pytest.param("apache", marks=pytest.mark.stack)], indirect=True)
+@pytest.mark.parametrize("placed", ["placed", "least(placed, current_timestamp())"])
+def test_repairs(cli, spark, tmp_path, placed):
+    repairs = {"qty": "qty + 1", "email": "try_cast(nullif(email, '') AS INT)", "placed": placed}
+    rules = named(
+        {"kind": "range", "column": "qty", "min": 2, "action": "drop"},
+        {"kind": "not_in_future", "column": "placed"},
+        {"kind": "aggregate", "function": "sum", "column": "qty", "min": 0},
+    )
+    periods, _ = assert_equal_to_checks(cli, tmp_path, orders(3), {"rules": rules, "repairs": repairs})
+    assert all(period["repairs"][1]["failed_casts"] for period in periods)
+    assert any(period["repairs"][2]["rows_changed"] for period in periods) == (placed != "placed")

@@ -12,10 +12,11 @@ from pyspark.sql import DataFrame
 
 from airflow_dq._core import sql
 from airflow_dq._core.errors import SuiteError
-from airflow_dq._core.measurements import Drops, RuleMeasurement
+from airflow_dq._core.measurements import Drops, RepairMeasurement, RuleMeasurement
 from airflow_dq._core.plan import RulePlan
 from airflow_dq._core.shapes import Uniqueness
 from airflow_dq._engine import backends, other_formats
+from airflow_dq._engine.bind import equality
 from airflow_dq._engine.bind.binder import bind
 from airflow_dq._engine.bind.bound import BoundKeyRule, BoundRowRule, BoundRule, BoundSuite, BoundTableRule, Counts
 from airflow_dq._engine.days import lifting
@@ -26,6 +27,7 @@ from airflow_dq._engine.tables import measuring
 from airflow_dq._engine.tables.base import GROUP
 
 _ByDayAndGroup = dict[int, dict[str, dict[str, Any]]]  # the aggregates' results, by their SQL
+_WHOLE_DAY = equality.group_id([])
 
 
 class TooManyGroups(SuiteError):
@@ -53,6 +55,7 @@ class DailySuite:
 @dataclass(frozen=True)
 class DayCounts:
     rules: dict[str, RuleMeasurement]
+    repairs: dict[str, RepairMeasurement]
     bound: BoundSuite  # with the day's `group_counts`
 
 
@@ -61,7 +64,7 @@ def for_all_days(bound: BoundSuite, days: list[int], varying: Mapping[str, Seque
     if varying:
         plans = [rule for rule in bound.plan.rules if rule.name not in varying]
         plans += [replace(one, name=f"{day}/{name}") for name in varying for day, one in zip(days, varying[name])]
-        bound = replace(bind(replace(bound.plan, rules=plans), bound.data.table, bound.references), plan=bound.plan)
+        bound = replace(bind(replace(bound.plan, rules=plans), bound.data.given, bound.references), plan=bound.plan)
     rules = {rule.name: rule for rule in DailySuite(bound, days, {}).rules}
     forms: dict[str, Any] = {}
     for name in varying:
@@ -90,15 +93,24 @@ def _within_days(rule: BoundKeyRule) -> BoundKeyRule:
 
 def counted(suite: DailySuite) -> dict[int, DayCounts]:
     bound = suite.bound
-    wanted = [(rule, _in_scope(rule)) for rule in suite.rules]
-    wanted += [(rule, f"count_if({rule.violation})") for rule in bound.row_rules]
+    repairs = {
+        one.plan.column: [f"count_if({test or 'FALSE'})" for test in (one.changed, one.failed)] for one in bound.repairs
+    }
+    wanted = [(_WHOLE_DAY, aggregate) for both in repairs.values() for aggregate in both]
+    wanted += [(rule.group, _in_scope(rule)) for rule in suite.rules]
+    wanted += [(rule.group, f"count_if({rule.violation})") for rule in bound.row_rules]
     measures = {rule.name: _measures(rule, suite.forms.get(rule.name)) for rule in bound.table_rules}
-    wanted += [(rule, measure) for rule in bound.table_rules for measure in measures[rule.name].values()]
+    wanted += [(rule.group, measure) for rule in bound.table_rules for measure in measures[rule.name].values()]
     found = _aggregated(bound.data.frame, wanted)
     flagged, columns = flagging.flag(bound, bound.key_rules, [], "FALSE")
-    of_keys = _aggregated(flagged, [(rule, f"count_if({columns[rule.name]})") for rule in bound.key_rules])
+    of_keys = _aggregated(flagged, [(rule.group, f"count_if({columns[rule.name]})") for rule in bound.key_rules])
 
-    by_day = {day: DayCounts({}, replace(bound, group_counts={})) for day in suite.days}
+    by_day = {}
+    for day in suite.days:
+        changes = {name: [found[_WHOLE_DAY][day][""][one] or 0 for one in both] for name, both in repairs.items()}
+        by_day[day] = DayCounts(
+            {}, {name: RepairMeasurement(n, failed) for name, (n, failed) in changes.items()}, bound
+        )
     for rule in [*bound.row_rules, *bound.key_rules]:
         totals, test = (of_keys, columns[rule.name]) if rule.name in columns else (found, rule.violation)
         in_scope, violations = _in_scope(rule), f"count_if({test})"
@@ -125,7 +137,7 @@ def _with_row_rule(day: DayCounts, rule: BoundRowRule, counts: dict[str, Counts]
         violations=sum(found.violations for found in counts.values()),
         groups=groups.of_row_rule(bound, rule) if rule.per else None,
     )
-    return DayCounts(day.rules, bound)
+    return replace(day, bound=bound)
 
 
 def _in_scope(rule: BoundRule) -> str:
@@ -141,11 +153,11 @@ def _measures(rule: BoundTableRule, forms: Mapping[int, BoundTableRule] | None) 
     return {name: lifting.of_sql({day: own[name] for day, own in each.items()}) for name in each[max(each)]}
 
 
-def _aggregated(frame: DataFrame, wanted: Iterable[tuple[BoundRule, str]]) -> dict[str, _ByDayAndGroup]:
-    """One query for all rules that have the same groups. The result is by the SQL of those."""
+def _aggregated(frame: DataFrame, wanted: Iterable[tuple[str, str]]) -> dict[str, _ByDayAndGroup]:
+    """Each aggregate comes after the SQL for its groups, by which the result is. Those with the same share a query."""
     aggregates: dict[str, dict[str, None]] = defaultdict(dict)
-    for rule, aggregate in wanted:
-        aggregates[rule.group][aggregate] = None
+    for group, aggregate in wanted:
+        aggregates[group][aggregate] = None
     found: dict[str, _ByDayAndGroup] = {}
     for group, texts in aggregates.items():
         named = [f"{text} AS m{n}" for n, text in enumerate(texts)]
