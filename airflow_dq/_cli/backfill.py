@@ -1,7 +1,7 @@
 """airflow-dq backfill."""
 
 from airflow_dq._cli import history, past_days, places, running, terminal
-from airflow_dq._core.messages import amount
+from airflow_dq._core.messages import amount, some
 from airflow_dq._suite import compiler, usage
 from airflow_dq._suite.model import Suite
 from airflow_dq._suite.past_days import PastDays
@@ -27,7 +27,7 @@ def backfill(
     suite = compiler.with_dataset(Suite.load(suite_file), dataset)
     values, named = terminal.variables(variables), terminal.pairs(references, "--ref")
     usage.require_used([suite], values, named, source, table)
-    stated = PastDays(suite, by, places.one_of("source", source, table), named, values, delay)
+    stated = PastDays(suite, by, places.one_of("source", source, table), named, values, delay).without_unknowns()
     check, store = stated.job.check, history.store_at(url)
     store.require_reachable()  # before Spark is started
     with running.environment_for(engine, conf, check) as env:
@@ -38,6 +38,8 @@ def backfill(
     lines = [f"{plan.suite} on {plan.dataset}: {amount(stored, 'day')} backfilled, {span}"]
     lines += [f"{amount(len(measured) - stored, 'day')} left as checked before"] * (stored < len(measured))
     terminal.console().print("\n".join([*lines, *past_days.notes(stated, found)]), soft_wrap=True)
+    if lacking := [str(rule.name) for rule in suite.rules if rule not in stated.suite.rules]:
+        terminal.warn(f"These rules need a --ref or a --var, and got no baseline: {some(lacking, 10)}")
     for day in found.days:
         if day.error:
             terminal.warn(f"{day.day} was left out, because it reaches no verdict: {day.error}")

@@ -191,14 +191,27 @@ class RuleResult:
 @serializable
 @dataclass(frozen=True)
 class RepairResult:
+    """What one repair did.
+
+    :param column: The repaired column.
+    :param rows_changed: The rows in which it got another value. Another type alone is no change.
+    :param failed_casts: The rows in which a cast or another function got a value and gave NULL.
+    :param outcome: `pass`, `warn` after a failed cast, or what an incident leads to.
+    :param message: The counts in a sentence.
+    :param records: Samples of the failed casts. XCom leaves them out.
+    :param incident: Whether far more rows changed than usual.
+    :param baseline: The usual share of changed rows.
+    :param incident_message: How this share compares with it, where there is a history.
+    """
+
     column: str
     rows_changed: int
-    failed_casts: int  # the rows in which a cast got a value and gave NULL
+    failed_casts: int
     outcome: str
     message: str
-    records: list[Record] = field(default_factory=list)  # of failed casts
+    records: list[Record] = field(default_factory=list)
     incident: bool = False
-    baseline: float | None = None  # the usual share of changed rows
+    baseline: float | None = None
     incident_message: str | None = None
 
     @property
@@ -230,6 +243,8 @@ class Report:
     :param changes: What watch found, the worst first. The JSON has it only with `watch`.
     :param approval: In the history, who approved the halt. The JSON has it only if someone did.
     :param kept_staging: Where a halted audit's rows are. The JSON has it only after such a halt.
+    :param repairs: One result for each repair. The JSON has it only if the suite has repairs.
+    :param warnings: Remarks on the suite, which do not change the verdict. The JSON has it only if there are some.
     """
 
     suite: str
@@ -248,7 +263,7 @@ class Report:
     approval: Approval | None = None  # of a halt that a person has lifted
     kept_staging: KeptStaging | None = None  # of an audit that halted
     repairs: list[RepairResult] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)  # about the suite itself. They leave the verdict as it is
+    warnings: list[str] = field(default_factory=list)
 
     def to_dict(self, *, records: bool = True) -> dict[str, Any]:
         """Plain JSON values. Without records it holds no row values and does not grow with the data."""

@@ -51,11 +51,13 @@ class Suite(Model):
     """A named list of rules. An invalid one raises `SuiteError`, however it is made.
 
     :param name: The suite's name in reports, the history and the quarantine.
-    :param rules: Up to 5,000 rules with different names. Required, unless the suite has `watch` or `include`.
+    :param rules: Up to 5,000 rules with different names. Required, unless the suite has `watch`, `repairs` or `include`.
     :param description: Free text.
     :param defaults: Keys for the rules that do not state their own.
     :param source: The location of the data to check. A task or a command can override it.
     :param references: The locations of other tables that rules compare with, by name. `target` needs no location.
+    :param repairs: Up to 200 of the source's columns, each with a Spark SQL expression for its new value. Rules see
+        these values, and the target gets them.
     :param computed: Up to 200 extra columns for rules to use, each a name and a Spark SQL expression. They hide
         source columns of the same name from the rules, and are never written.
     :param key: The columns that identify a row, in sample records and in a merge.

@@ -81,6 +81,14 @@ class PastDays:
         whole = {name: "%Y%m%d" if name.lower().endswith("_nodash") else "%Y-%m-%d" for name in days}
         return {name: form for name, form in (parts | whole).items() if name in used}
 
+    def without_unknowns(self) -> "PastDays":
+        """Without the rules whose reference or variable only a DAG may give, if anything is left then."""
+        known = {*self.suite.references, *self.references, OWN_TARGET}, {*self._values, *self.formats}
+        rules = [one for one in self.suite.rules if set(one._references) <= known[0] and variables_in(one) <= known[1]]
+        return (
+            replace(self, suite=self.suite.model_copy(update={"rules": rules})) if rules or self.suite.watch else self
+        )
+
     @property
     def _values(self) -> dict[str, object]:
         return {**self.suite.variables, **self.variables}

@@ -307,3 +307,14 @@ def test_the_suites_own_target_is_not_repaired_again_and_gives_no_baseline_for_w
     cli("backfill orders.yaml --by day --engine sail --history h.db")
     done = cli("check orders.yaml --source orders/day=2026-03-07 --at 2026-03-09 --history h.db --engine sail --json")
     assert json.loads(done.stdout)["repairs"][0]["baseline"] == 0.95
+
+
+def test_a_backfill_does_without_the_rules_that_only_a_dag_can_run_and_a_backtest_does_not(cli, backtest, tmp_path):
+    save(tmp_path, [1])
+    more = """
+  - {kind: exists_in, name: known, column: id, reference: ids, action: warn}
+  - {kind: range, name: capped, column: qty, max: "{{ cap }}", action: warn}"""
+    done = backtest("", SUITE + more)
+    assert (done.returncode, "the reference 'ids' was not given" in done.stderr) == (2, True)
+    done = cli("backfill orders.yaml --by day --engine sail --history h.db")
+    assert (done.returncode, done.stderr.endswith("got no baseline: known, capped\n")) == (0, True)
