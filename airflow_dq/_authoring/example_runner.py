@@ -7,7 +7,7 @@ from pathlib import Path
 from airflow_dq._authoring import examples
 from airflow_dq._core.errors import InvalidRule, SuiteError
 from airflow_dq._engine.bind.binder import bind
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._job.checking import report_without_history
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.read import text_files

@@ -11,7 +11,7 @@ from airflow_dq._core.errors import SuiteError
 from airflow_dq._engine import backends
 from airflow_dq._engine.bind import conversions
 from airflow_dq._engine.bind.columns import PLAIN, TEXT, TIMES, Value, path_sql
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._engine.scan import sampling
 
 MAX_COLUMNS = 1_000

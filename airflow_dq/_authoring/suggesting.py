@@ -15,7 +15,8 @@ from airflow_dq._core.jobs import ResolvedLocation
 from airflow_dq._core.report import RuleResult
 from airflow_dq._core.variables import verbatim
 from airflow_dq._engine.bind.binder import bind
-from airflow_dq._engine.bind.dataset import Dataset, Table
+from airflow_dq._engine.bind.dataset import Dataset
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._job.checking import report_without_history
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.read import sources

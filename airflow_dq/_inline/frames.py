@@ -11,7 +11,7 @@ from airflow_dq._core.measurements import Measurements
 from airflow_dq._core.report import Report
 from airflow_dq._engine.bind.binder import bind
 from airflow_dq._engine.bind.bound import BoundSuite
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._engine.split import kept_and_dropped
 from airflow_dq._job import checking, discretion, own_target, publishing
 from airflow_dq._storage.environment import SparkEnvironment

@@ -20,7 +20,7 @@ from airflow_dq._core.profile import BatchProfile
 from airflow_dq._engine.backends import failures
 from airflow_dq._engine.bind.binder import bind
 from airflow_dq._engine.bind.bound import BoundSuite
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._engine.days import counting, dating
 from airflow_dq._engine.scan import groups
 from airflow_dq._engine.watch import profiling

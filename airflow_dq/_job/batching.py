@@ -8,7 +8,7 @@ from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import PublishJob
 from airflow_dq._core.messages import amount
 from airflow_dq._core.slices import Increment
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._job.holdings import Holdings, variants
 from airflow_dq._job.identity import Identity, place_of, source_key
 from airflow_dq._job.increments.series import LOADED, Series

@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame
 from airflow_dq._core.jobs import CheckJob, Decision
 from airflow_dq._engine import backends, split
 from airflow_dq._engine.bind.bound import BoundSuite
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._engine.scan import fingerprint
 from airflow_dq._job import settling
 from airflow_dq._job.holdings import Holdings

@@ -17,7 +17,7 @@ from airflow_dq._engine import diagnosis, other_formats, segments
 from airflow_dq._engine.backends import failures
 from airflow_dq._engine.bind.binder import bind
 from airflow_dq._engine.bind.bound import BoundSuite
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._engine.keys import key_rules, suspects
 from airflow_dq._engine.scan import fingerprint, groups, row_rules
 from airflow_dq._engine.tables import measuring

@@ -12,7 +12,7 @@ from airflow_dq._core.errors import JobError
 from airflow_dq._core.messages import amount
 from airflow_dq._core.plan import RepairPlan
 from airflow_dq._engine.bind.columns import Names
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._engine.scan import fingerprint
 from airflow_dq._job import repairing
 from airflow_dq._job.holdings import Holder

@@ -16,7 +16,7 @@ from airflow_dq._core.jobs import CheckJob
 from airflow_dq._engine import backends, diagnosis
 from airflow_dq._engine.backends import failures
 from airflow_dq._engine.bind.binder import bind
-from airflow_dq._engine.bind.dataset import Sorted, Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._engine.days import dating
 from airflow_dq._engine.days.dating import DAY
 from airflow_dq._job import caching
@@ -54,7 +54,7 @@ class DatedSource:
     def all_days(self) -> Table:
         """Rules see the columns of a batch. The frame that they are bound to has DAY too."""
         table = self._table(self.chosen)
-        table.sorted = Sorted(self.chosen, set(), [])
+        table.with_helpers = self.chosen
         return table
 
     def one_day(self, day: int) -> Table:

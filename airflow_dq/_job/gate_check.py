@@ -14,7 +14,7 @@ from airflow_dq._core.errors import JobError, SuiteError
 from airflow_dq._core.jobs import CheckJob, PublishJob
 from airflow_dq._core.measurements import Measurements
 from airflow_dq._engine.backends import failures
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._job import branching, checking, no_records, rehearsing, settling, snapshots
 from airflow_dq._job.holdings import Holdings, writes_of
 from airflow_dq._job.identity import place_of

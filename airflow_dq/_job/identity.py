@@ -16,7 +16,7 @@ from airflow_dq._core.messages import amount
 from airflow_dq._core.plan import Plan
 from airflow_dq._core.shapes import Uniqueness
 from airflow_dq._engine.bind.columns import Names
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._job import repairing
 from airflow_dq._job.holdings import Holdings, variants
 from airflow_dq._storage.environment import SparkEnvironment

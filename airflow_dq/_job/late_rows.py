@@ -7,7 +7,7 @@ from functools import reduce
 
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.messages import amount
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._job.holdings import Holder
 from airflow_dq._storage import matching
 from airflow_dq._storage.write import regions

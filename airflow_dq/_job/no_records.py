@@ -11,7 +11,7 @@ from airflow_dq._core.jobs import CheckJob, ResolvedLocation
 from airflow_dq._core.measurements import Fingerprints, Measurements, RuleMeasurement
 from airflow_dq._core.plan import Plan
 from airflow_dq._engine.bind.binder import bind
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._job import checking, own_target
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs import layout

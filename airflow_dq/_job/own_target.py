@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame
 from airflow_dq._core import sql
 from airflow_dq._core.jobs import OWN_TARGET, CheckJob
 from airflow_dq._engine.bind.columns import Names
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._engine.scan import fingerprint
 from airflow_dq._job import repairing
 from airflow_dq._job.holdings import Holder, Holdings

@@ -15,7 +15,7 @@ from airflow_dq._core.plan import is_among
 from airflow_dq._engine import split
 from airflow_dq._engine.bind.binder import bind
 from airflow_dq._engine.bind.bound import BoundSuite
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._engine.scan import fingerprint
 from airflow_dq._job import branching, checking, late_rows, no_records, own_target, rehearsal, repairing, settling
 from airflow_dq._job.batching import Batching, IncrementalBatching

@@ -15,7 +15,7 @@ from airflow_dq._core.tokens import Token, at
 from airflow_dq._engine import backends
 from airflow_dq._engine.backends import failures
 from airflow_dq._engine.bind.columns import PLAIN, TEXT, Names
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._storage.columns import side_columns
 from airflow_dq._storage.read import where
 from airflow_dq._storage.write.removal import GOES

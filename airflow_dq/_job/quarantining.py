@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 from airflow_dq._core import privacy, sql
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import PublishJob
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._job import corrections
 from airflow_dq._job.holdings import Holder, variants
 from airflow_dq._storage.ledger import removals

@@ -21,7 +21,7 @@ from airflow_dq._engine import backends, split
 from airflow_dq._engine.backends import failures
 from airflow_dq._engine.bind.binder import bind
 from airflow_dq._engine.bind.columns import PLAIN, TEXT, Names
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._job.holdings import Holder
 from airflow_dq._storage.columns import casts
 from airflow_dq._storage.environment import SparkEnvironment

@@ -16,7 +16,7 @@ from airflow_dq._engine import split
 from airflow_dq._engine.backends import failures
 from airflow_dq._engine.bind.binder import bind
 from airflow_dq._engine.bind.bound import BoundSuite
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._engine.scan import fingerprint
 from airflow_dq._job.holdings import Holder
 from airflow_dq._storage import matching

@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame
 from airflow_dq._core import sql
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import ReplayJob
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._job.holdings import Holder
 from airflow_dq._storage import matching
 from airflow_dq._storage.ledger.loads import Dropped, Load, Loads

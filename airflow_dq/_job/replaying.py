@@ -21,7 +21,7 @@ from airflow_dq._core.jobs import OWN_TARGET, Merge, Quarantined, Replayed, Repl
 from airflow_dq._engine import backends, diagnosis
 from airflow_dq._engine.bind.bound import BoundSuite
 from airflow_dq._engine.bind.columns import Names
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._engine.scan import fingerprint
 from airflow_dq._job import corrections, own_target, rechecking, repairing, replayable, unfinished_moves
 from airflow_dq._job.holdings import Holder

@@ -15,7 +15,8 @@ from airflow_dq._engine import split
 from airflow_dq._engine.bind.binder import bind
 from airflow_dq._engine.bind.bound import BoundSuite
 from airflow_dq._engine.bind.conversions import TextFormat
-from airflow_dq._engine.bind.dataset import ASIDE, Table
+from airflow_dq._engine.bind.dataset import ASIDE
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._engine.scan import fingerprint
 from airflow_dq._job.snapshots import Snapshot, can_tell_copy, with_lengths
 from airflow_dq._storage import files

@@ -12,7 +12,7 @@ from airflow_dq._core import sql
 from airflow_dq._core.errors import SourceMissing
 from airflow_dq._core.jobs import Decision
 from airflow_dq._engine.bind.columns import PLAIN, Names
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._job import own_target, repairing, settling
 from airflow_dq._job.holdings import Holder, Holdings
 from airflow_dq._storage import matching

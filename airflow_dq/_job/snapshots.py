@@ -18,7 +18,8 @@ from airflow_dq._core.jobs import CheckJob
 from airflow_dq._core.plan import Plan, RulePlan
 from airflow_dq._engine import backends, diagnosis
 from airflow_dq._engine.bind.binder import bind
-from airflow_dq._engine.bind.dataset import ASIDE, Dataset, Sorted, Table
+from airflow_dq._engine.bind.dataset import ASIDE, Dataset
+from airflow_dq._engine.bind.table import Sorted, Table
 from airflow_dq._engine.keys import suspects
 from airflow_dq._engine.scan import planner
 from airflow_dq._job import caching

@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame, types
 from airflow_dq._core import sql
 from airflow_dq._engine import backends
 from airflow_dq._engine.bind.columns import FLOATS, PLAIN, TEXT, Names
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._storage.write.partitions import as_type
 
 _HASH, _COPY, _COPIES = "__dq_hash", "__dq_copy", "__dq_copies"

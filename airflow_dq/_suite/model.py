@@ -51,7 +51,7 @@ class Suite(Model):
     """A named list of rules. An invalid one raises `SuiteError`, however it is made.
 
     :param name: The suite's name in reports, the history and the quarantine.
-    :param rules: Up to 5,000 rules with different names. Required, unless the suite has `watch`, `repairs` or `include`.
+    :param rules: Up to 5,000 rules with different names. Optional with `watch`, `repairs` or `include`.
     :param description: Free text.
     :param defaults: Keys for the rules that do not state their own.
     :param source: The location of the data to check. A task or a command can override it.

@@ -7,6 +7,7 @@ from decimal import Decimal
 import pytest
 
 import airflow_dq as dq
+from airflow_dq._core.errors import JobError
 from airflow_dq._engine import split
 from airflow_dq._engine.bind.binder import bind
 from airflow_dq._job import checking
@@ -169,3 +170,8 @@ def test_a_column_that_is_repaired_from_a_private_one_is_private(sail):
     report = dq.check(rows, suite)
     assert report.rules[0].records and report.repairs[1].records
     assert "ann" not in report.to_json()
+
+
+def test_sail_refuses_a_repair_whose_failed_casts_it_could_not_count(sail, tmp_path):
+    with pytest.raises(JobError, match="Sail lacks a way to tell which fields from_json"):
+        assert_cases(sail, tmp_path, [case for case in STRICT if "from_json" in case[0]])

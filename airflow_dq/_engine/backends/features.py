@@ -24,6 +24,7 @@ class Feature(Enum):
     CSV_LEADING_SPACES = "the CSV option ignoreLeadingWhiteSpace"
     JSON_READER_OPTIONS = "the JSON options multiLine, encoding and proofread"
     IRREGULAR_JSON = "JSON with records in an array, or with a field of mixed shapes"
+    UNREAD_FIELDS = "a way to tell which fields from_json and from_csv could not read, which a repair must count"
     ARROW_TYPES_BY_SCHEMA = "a way to read pandas' categories or durations from only some files of a partitioned folder"
 
     CONFLICT_OF_CREATORS = "a conflict between two writes that create one table"

@@ -30,6 +30,7 @@ class SailBackend(ConnectBackend):
             Feature.ORC,
             Feature.JDBC,
             Feature.AVRO_WRITER,
+            Feature.UNREAD_FIELDS,
             Feature.PERSISTENT_CATALOG,
             Feature.PARTITIONS_OF_SELECTED_FILES,
             Feature.FILES_BY_TIME,

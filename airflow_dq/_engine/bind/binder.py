@@ -26,8 +26,9 @@ from airflow_dq._engine.bind.bound import (
     BoundTableRule,
 )
 from airflow_dq._engine.bind.columns import NESTED, Value
-from airflow_dq._engine.bind.dataset import Dataset, Fragment, Rewrite, Table
+from airflow_dq._engine.bind.dataset import Dataset, Fragment, Rewrite
 from airflow_dq._engine.bind.repairs import Repair
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._engine.tables.base import CheckContext
 
 _LONG_SQL = 10_000

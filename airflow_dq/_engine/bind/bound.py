@@ -12,8 +12,9 @@ from airflow_dq._core.shapes import Ordering
 from airflow_dq._engine.backends.dialects import Dialect
 from airflow_dq._engine.bind import equality
 from airflow_dq._engine.bind.columns import Value
-from airflow_dq._engine.bind.dataset import Dataset, Table
+from airflow_dq._engine.bind.dataset import Dataset
 from airflow_dq._engine.bind.key_types import Key
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._engine.tables.base import TableCheck
 
 

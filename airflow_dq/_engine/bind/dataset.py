@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from pyspark.sql import DataFrame, types
 
 from airflow_dq._core import chains, fragments, headings, sql, tokens
-from airflow_dq._core.errors import InvalidRule, JobError, SuiteError
+from airflow_dq._core.errors import InvalidRule, SuiteError
 from airflow_dq._core.plan import is_private
 from airflow_dq._core.tokens import Token
 from airflow_dq._engine import backends
@@ -20,14 +20,11 @@ from airflow_dq._engine.backends import failures
 from airflow_dq._engine.backends.dialects import Dialect
 from airflow_dq._engine.bind import conversions, keywords, mentions, nested_names, profiles, text_typing
 from airflow_dq._engine.bind.columns import TEXT, Names, Value, path_sql
-from airflow_dq._engine.bind.conversions import TextFormat
 from airflow_dq._engine.bind.mentions import Mention
 from airflow_dq._engine.bind.profiles import Profile
 from airflow_dq._engine.bind.spellings import Spelling
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._engine.bind.text_typing import TextColumns, Typing
-
-if TYPE_CHECKING:
-    from airflow_dq._engine.bind.bound import BoundKeyRule
 
 _PRIVATE = "__dq_"
 ASIDE = f"{_PRIVATE}aside"
@@ -35,54 +32,6 @@ _MAX_WEIGHT = 40
 _FEW_COMPUTED = 10
 _MAX_REREADINGS = 10  # each takes a scan, so further down a chain a computed number keeps its type
 _SELF = "\0"  # stands for the dataset until the query is made; `sql.text` never writes it
-
-
-@dataclass(frozen=True)
-class Sorted:
-    """A table whose rows were sorted by some rules as they were staged."""
-
-    frame: DataFrame  # with the column ASIDE, which is TRUE at least for the rows that break one of them
-    rules: set[str]
-    key_rules: list[BoundKeyRule]  # among those, with the suspects that an earlier read of the source gave
-
-
-@dataclass
-class Table:
-    """Rows, and for a text file what is known of its columns' types."""
-
-    frame: DataFrame
-    from_text: bool = False
-    declared: dict[str, types.DataType] = field(default_factory=dict)
-    text_format: TextFormat = field(default_factory=TextFormat)
-    expected_rows: int | None = None
-    staged_in: str = ""  # the folder to which executors have written that many
-    staying: DataFrame | None = None  # of the gate's own target, the rows that the publish will not replace
-    written_order: list[str] = field(default_factory=list)  # the names that a text file gives its columns
-    declared_text: list[str] = field(default_factory=list)  # the columns that are declared to hold text
-    omits_nulls: bool = False  # as JSON may, so that a row without a column has NULL there
-    remarks: list[str] = field(default_factory=list)  # on its files, for the messages of rules that find violations
-    repeated: dict[str, str] = field(default_factory=dict)  # the second column of each heading that a file repeats
-    # Of the columns whose every value has one. `replace` forgets them, because other rows may be spelled otherwise.
-    spellings: dict[str, Spelling] = field(default_factory=dict, init=False)
-    sorted: Sorted | None = field(default=None, init=False)  # which `replace` forgets too
-
-    def with_same_rows(self, frame: DataFrame) -> Table:
-        table = replace(self, frame=frame)
-        table.spellings.update(self.spellings)
-        return table
-
-    def require_all_rows(self, found: int) -> None:
-        if self.expected_rows in (None, found):
-            return
-        if self.staged_in:
-            raise JobError(
-                f"Some staged rows did not arrive in {self.staged_in}. The driver and every executor must see the same "
-                "files at the target and in work_dir."
-            )
-        raise JobError(
-            f"The source's files hold {self.expected_rows:,} records, but Spark read {found:,}. "
-            "They changed meanwhile, or mix kinds of line ends, or repeat their header."
-        )
 
 
 @dataclass(frozen=True)
@@ -118,7 +67,7 @@ class Dataset:
         self.table = table  # as it is published, with its repairs
         self.private = private
         self.owner = owner
-        self.frame = table.sorted.frame if table.sorted else table.frame
+        self.frame = table.sorted.frame if table.sorted else table.with_helpers or table.frame
         self.backend = backends.backend_of(table.frame.sparkSession)
         self.dialect = dialect or self.backend.dialect
         schema = table.frame.schema

@@ -15,6 +15,7 @@ from pyspark.sql import types
 from airflow_dq._core import sql, tokens
 from airflow_dq._core.errors import InvalidRule
 from airflow_dq._core.tokens import at
+from airflow_dq._engine.backends import Feature
 from airflow_dq._engine.bind import mentions, sql_parts
 from airflow_dq._engine.bind.columns import NESTED
 from airflow_dq._engine.bind.repair_values import RepairValues
@@ -120,6 +121,7 @@ class _Failures:
             schema += f", {_CORRUPT} STRING"
         else:  # an array or a map is NULL as a whole
             return None
+        self.values.data.backend.require(Feature.UNREAD_FIELDS)
         arguments = [self.values.of(given[0]), sql.text(schema), *map(tokens.write, given[2:])]
         # Asked for that field alone, Spark would parse no other.
         return f"""contains(to_json({parser}({", ".join(arguments)})), '"{_CORRUPT}":')"""

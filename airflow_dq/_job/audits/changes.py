@@ -12,7 +12,7 @@ from airflow_dq._core import sql
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._core.jobs import CheckJob
 from airflow_dq._engine import backends
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._job.holdings import Holdings
 from airflow_dq._job.identity import identifying_columns
 from airflow_dq._storage import matching

@@ -13,7 +13,7 @@ from airflow_dq._core.audits import Audit, Audited
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._core.jobs import OWN_TARGET, CheckJob
 from airflow_dq._core.measurements import Measurements
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._engine.scan import fingerprint
 from airflow_dq._job import checking, own_target
 from airflow_dq._job.audits.changes import Change, minus, net, plus, sharing, table_minus

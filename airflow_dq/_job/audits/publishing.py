@@ -14,7 +14,7 @@ from airflow_dq._core.jobs import OWN_TARGET, Merge, Published, PublishJob
 from airflow_dq._engine import split
 from airflow_dq._engine.bind.binder import bind
 from airflow_dq._engine.bind.bound import BoundSuite
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._job import checking, settling
 from airflow_dq._job.audits import conflicts
 from airflow_dq._job.audits.changes import Change, minus, plus, sharing

@@ -11,7 +11,7 @@ from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import CheckJob
 from airflow_dq._core.messages import amount
 from airflow_dq._engine import backends
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._job import repairing
 from airflow_dq._job.holdings import Holdings
 from airflow_dq._job.identity import identifying_columns

@@ -14,7 +14,7 @@ from airflow_dq._core.errors import SourceMissing
 from airflow_dq._core.jobs import CheckJob, ResolvedLocation
 from airflow_dq._core.plan import is_private
 from airflow_dq._core.slices import Increment, Slice
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._job import discretion, repairing
 from airflow_dq._job.holdings import Holdings
 from airflow_dq._job.identity import place_of, source_key

@@ -7,7 +7,7 @@ from dataclasses import replace
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._core.jobs import CheckJob
 from airflow_dq._core.slices import COMMITS, FILES, Increment
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._job.holdings import Holdings
 from airflow_dq._job.increments.by_column import ByColumn
 from airflow_dq._job.increments.by_commits import ByCommits

@@ -7,7 +7,7 @@ from dataclasses import replace
 from airflow_dq._core import privacy, sql
 from airflow_dq._core.jobs import ResolvedLocation
 from airflow_dq._core.slices import COMMITS, Slice
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.read import commits, slices, sources
 from airflow_dq._storage.read.marks import Marks

@@ -15,7 +15,7 @@ from airflow_dq._engine.backends import Feature
 from airflow_dq._engine.backends.file_io import CsvParsing, is_utf8
 from airflow_dq._engine.bind import profiles
 from airflow_dq._engine.bind.conversions import TextFormat
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._storage import files
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs import layout

@@ -13,7 +13,7 @@ from airflow_dq._core.jobs import ResolvedLocation
 from airflow_dq._engine.backends import Feature
 from airflow_dq._engine.backends.file_io import is_utf8
 from airflow_dq._engine.bind.columns import PLAIN
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._storage import files
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs.layout import Listing

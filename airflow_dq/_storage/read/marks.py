@@ -15,7 +15,8 @@ from airflow_dq._core.errors import InvalidRule, JobError, SuiteError
 from airflow_dq._core.jobs import ResolvedLocation
 from airflow_dq._engine.bind import conversions, numbers, profiles, ranges
 from airflow_dq._engine.bind.columns import FLOATS, TEXT, TIMES
-from airflow_dq._engine.bind.dataset import Dataset, Table
+from airflow_dq._engine.bind.dataset import Dataset
+from airflow_dq._engine.bind.table import Table
 
 # A mark keeps its kind of value, and not its column's type, which may be widened later.
 _KINDS: dict[str, Any] = {"number": types.NumericType, "instant": types.TimestampType, "time": TIMES, "text": TEXT}

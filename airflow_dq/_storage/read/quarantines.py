@@ -12,7 +12,7 @@ from airflow_dq._core.errors import JobError, QuarantineMissing, SourceMissing
 from airflow_dq._core.jobs import ResolvedLocation
 from airflow_dq._engine import backends
 from airflow_dq._engine.bind.columns import Names
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._storage.columns import side_columns
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.read import readings, sources

@@ -16,7 +16,7 @@ from airflow_dq._core import sql
 from airflow_dq._core.jobs import ResolvedLocation
 from airflow_dq._engine.bind.columns import TEXT
 from airflow_dq._engine.bind.conversions import TextFormat
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._storage.fs import layout
 from airflow_dq._storage.read.text_files import TextOptions
 

@@ -13,7 +13,7 @@ from airflow_dq._core.jobs import ResolvedLocation
 from airflow_dq._core.slices import COMMITS, FILES
 from airflow_dq._engine.backends import failures
 from airflow_dq._engine.backends.file_io import NULL_PARTITION
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs.layout import Listing
 from airflow_dq._storage.read import partition_types, slices, text_files, where

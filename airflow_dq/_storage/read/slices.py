@@ -9,7 +9,7 @@ from airflow_dq._core import privacy, sql
 from airflow_dq._core.errors import SuiteError
 from airflow_dq._core.jobs import ResolvedLocation
 from airflow_dq._core.slices import COMMITS, FILES, Slice
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs import layout
 from airflow_dq._storage.fs.layout import Listing

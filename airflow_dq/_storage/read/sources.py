@@ -12,7 +12,7 @@ from airflow_dq._core.errors import InvalidRule, JobError, SourceMissing
 from airflow_dq._core.jobs import ResolvedLocation
 from airflow_dq._core.slices import COMMITS
 from airflow_dq._engine.backends import Feature, failures
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._storage import connectors, jdbc
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs import layout

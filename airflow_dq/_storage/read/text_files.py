@@ -25,7 +25,7 @@ from airflow_dq._core.jobs import ResolvedLocation
 from airflow_dq._engine.backends.file_io import is_utf8
 from airflow_dq._engine.bind.columns import TEXT, Names
 from airflow_dq._engine.bind.conversions import TextFormat
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs import layout
 from airflow_dq._storage.fs.stores import Store

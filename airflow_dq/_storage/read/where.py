@@ -11,7 +11,8 @@ from airflow_dq._core.errors import InvalidRule
 from airflow_dq._core.messages import amount
 from airflow_dq._engine.bind import hints
 from airflow_dq._engine.bind.columns import TEXT
-from airflow_dq._engine.bind.dataset import Dataset, Fragment, Table
+from airflow_dq._engine.bind.dataset import Dataset, Fragment
+from airflow_dq._engine.bind.table import Table
 
 
 class Unreadable(InvalidRule):

@@ -14,7 +14,7 @@ from airflow_dq._core import sql
 from airflow_dq._core.jobs import Merge, ResolvedLocation
 from airflow_dq._core.wire import serializable
 from airflow_dq._engine.bind.conversions import TextFormat
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 
 BATCH_COLUMNS = ["_dq_suite", "_dq_batch"]
 _REPLAY_MARK = "#replay-"

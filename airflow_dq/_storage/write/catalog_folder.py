@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame, types
 
 from airflow_dq._core.errors import JobError
 from airflow_dq._engine.bind.columns import Names
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.ledger.loads import Loads
 from airflow_dq._storage.ledger.lock import Lock

@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame, types
 
 from airflow_dq._core.errors import JobError
 from airflow_dq._engine.backends import Feature
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._storage.columns import widening
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.fs import journal, layout, partition_folders

@@ -13,7 +13,7 @@ from airflow_dq._core import sql
 from airflow_dq._core.errors import JobError
 from airflow_dq._engine.backends import Feature, failures
 from airflow_dq._engine.bind.columns import Names
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._storage import files
 from airflow_dq._storage.columns.json_retyping import Retyping
 from airflow_dq._storage.environment import SparkEnvironment

@@ -16,7 +16,7 @@ from airflow_dq._core.errors import JobError
 from airflow_dq._engine import backends
 from airflow_dq._engine.backends import Feature
 from airflow_dq._engine.bind.columns import Names
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._engine.scan import fingerprint
 from airflow_dq._storage import matching
 from airflow_dq._storage.columns import capacities, casts

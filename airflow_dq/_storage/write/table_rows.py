@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame, types
 
 from airflow_dq._core import sql
 from airflow_dq._engine.bind.columns import Names
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._storage import files
 from airflow_dq._storage.ledger.loads import Loads
 from airflow_dq._storage.write import regions, unmarked, written

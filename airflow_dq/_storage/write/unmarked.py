@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame, types
 
 from airflow_dq._core import sql
 from airflow_dq._engine import backends
-from airflow_dq._engine.bind.dataset import Table
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._storage import matching
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.ledger.loads import Loads

@@ -13,7 +13,8 @@ from airflow_dq._engine.backends import failures
 from airflow_dq._engine.bind import numbers, ranges
 from airflow_dq._engine.bind.columns import PLAIN, TEXT, Names, Value
 from airflow_dq._engine.bind.conversions import TextFormat
-from airflow_dq._engine.bind.dataset import Dataset, Table
+from airflow_dq._engine.bind.dataset import Dataset
+from airflow_dq._engine.bind.table import Table
 from airflow_dq._engine.scan import fingerprint
 from airflow_dq._storage.columns import casts
 from airflow_dq._storage.write import partitions
