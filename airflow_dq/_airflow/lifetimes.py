@@ -6,6 +6,7 @@ from collections.abc import Collection
 from datetime import UTC, date, datetime, timedelta
 
 from airflow_dq._compat import conf
+from airflow_dq._core.errors import SuiteError
 from airflow_dq._launch.work_files import WorkFiles, work_files
 
 LONGEST_JOB = 7  # days, for whoever cannot ask Airflow whether a job still runs
@@ -14,7 +15,16 @@ _REPORT = re.compile(r"(?P<root>.+)/reports/(?P<day>\d{4}-\d\d-\d\d)/(?P<name>[^
 
 
 def retention_days() -> int:
-    return max(conf.getint("dq", "report_retention_days", fallback=30), 1)
+    days = days_in("report_retention_days")
+    return 30 if days is None else max(days, 1)
+
+
+def days_in(option: str) -> int | None:
+    """Of the section [dq]. None if it is not set."""
+    given = (conf.get("dq", option, fallback="") or "").strip()
+    if given and not (given.isdecimal() and len(given) < 7):
+        raise SuiteError(f"[dq] {option} is a number of days, such as 30, and not {given!r}.")
+    return int(given) if given else None
 
 
 def today() -> date:

@@ -7,9 +7,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from airflow_dq._airflow import lifetimes
 from airflow_dq._airflow.hooks import state_of
 from airflow_dq._compat import conf
-from airflow_dq._core.errors import SuiteError
 from airflow_dq._launch import connections
 from airflow_dq.history._database import HistoryError
 from airflow_dq.history._entries import Origin
@@ -33,10 +33,7 @@ def configured() -> HistoryStore:
 
 def retention_days() -> int | None:
     """None keeps everything."""
-    given = (conf.get("dq", "history_retention_days", fallback="") or "").strip()
-    if given and not (given.isdecimal() and len(given) < 6):
-        raise SuiteError(f"[dq] history_retention_days is a number of days, such as 400, and not {given!r}.")
-    return int(given or 0) or None
+    return lifetimes.days_in("history_retention_days") or None
 
 
 def entry_of(document: dict[str, Any]) -> int | None:

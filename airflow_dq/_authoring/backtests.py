@@ -44,8 +44,9 @@ class Backtest:
         return [day for day, report in self.reports.items() if report.verdict == verdict and day not in earlier]
 
     @property
-    def days_without_rows(self) -> int:
-        return (max(self.reports) - min(self.reports)).days + 1 - len(self.reports)
+    def days_without_rows(self) -> list[date]:
+        between = range(min(self.reports).toordinal(), max(self.reports).toordinal())
+        return [day for day in map(date.fromordinal, between) if day not in self.reports]
 
     def reasons(self, day: date) -> list[str]:
         """What lies behind a day's verdict. Beside an older suite, only what has changed."""

@@ -108,7 +108,9 @@ class _OneLine(SafeRepresenter):
         return True
 
     def text(self, value: str) -> Any:
-        return self.represent_scalar("tag:yaml.org,2002:str", value, style=None if value.isprintable() else '"')
+        # The writer would leave out the quotes of ??? and :x, which its own reader needs between brackets.
+        style = '"' if not value.isprintable() else "'" if value.startswith(("?", ":")) else None
+        return self.represent_scalar("tag:yaml.org,2002:str", value, style=style)
 
     def decimal(self, value: Decimal) -> Any:
         digits = f"{value:f}"

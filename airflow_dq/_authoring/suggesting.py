@@ -24,6 +24,7 @@ from airflow_dq._suite import compiler
 from airflow_dq._suite.model import Suite
 
 _FEWEST_KEYS = 4  # fewer values are distinct by chance
+_PERSONAL = ("email", "card_number", "ip")
 # The shares of violations that a suggested coverage may allow.
 _TOLERATED = [
     Decimal(share)
@@ -68,6 +69,9 @@ def studied(env: SparkEnvironment, location: ResolvedLocation, name: str) -> Stu
         key = keys.find(table.frame, profile) if profile.rows >= _FEWEST_KEYS else None
         unique = [[Proposal({"kind": "unique", "columns": key.names}, max_violations=keys.MAX_COPIES)]] if key else []
         _add_what_holds(draft, table, unique + ([] if is_small else _choices(profile)), {})
+    if private := [rule["column"] for rule, _ in draft.rules if rule.get("format") in _PERSONAL]:
+        draft.keys["private"] = private
+        draft.heading.append("private keeps values out of reports and the history. Add other personal columns.")
     draft.keys["watch"] = "all"
     draft.heading.append("watch compares each column with its past. Outside Airflow, give the check a --history.")
     return Studied(name, profile, key if "key" in draft.keys else None, uncached, draft)

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Collection
 from datetime import date
 
 from rich.text import Text
@@ -10,8 +11,10 @@ from airflow_dq import _display
 from airflow_dq._authoring.backtests import Backtest
 from airflow_dq._cli import terminal
 from airflow_dq._core.messages import amount, some
+from airflow_dq._core.report import ERROR, Report
 
 _HEADINGS = ["Day", "Verdict", "Rows", "Dropped", "Rules"]
+_STOPPING = ("halt", ERROR)
 # GitHub takes comments of up to 65,536 characters.
 _MOST_DAYS, _MOST_REASONS, _MOST_HALTS, _LONGEST = 40, 8, 20, 500
 
@@ -32,12 +35,12 @@ def show(result: Backtest, notes: list[str]) -> None:
 
 def markdown(result: Backtest, notes: list[str]) -> str:
     days = list(result.shown)
-    stopping = {day for day in days if result.reports[day].verdict in ("halt", "error")}
+    stopping = {day for day in days if result.reports[day].verdict in _STOPPING}
     chosen = sorted(sorted(days, key=lambda day: (day in stopping, day))[-_MOST_DAYS:])
     blocks = [f"**{_plain(_summary(result))}**"]
     blocks.append("\n".join(f"- {_plain(halt.message)}" for halt in list(result.halts())[:_MOST_HALTS]))
     if chosen:
-        rows = [[_plain(f"{cell:,}" if isinstance(cell, int) else cell) for cell in _row(result, d)] for d in chosen]
+        rows = [[_plain(_text(cell)) for cell in _row(result, d)] for d in chosen]
         lines = [_HEADINGS, ["---", "---", "--:", "--:", "---"], *rows]
         blocks.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
     more = [f"{amount(len(days) - len(chosen), 'other day')} not shown"] * (len(chosen) < len(days))
@@ -46,36 +49,49 @@ def markdown(result: Backtest, notes: list[str]) -> str:
 
 
 def _row(result: Backtest, day: date) -> list[str | int]:
-    report, old = result.reports[day], (result.before or {}).get(day)
+    report = result.reports[day]
+    now, then = _cells(report), _cells((result.before or {}).get(day, report))
+    cells = (new if new == old else f"{_text(new)}, was {_text(old)}" for new, old in zip(now, then, strict=True))
+    return [day.isoformat(), *cells, some(result.reasons(day), _MOST_REASONS, "; ")]
 
-    def beside_old(name: str) -> str | int:
-        now, then = getattr(report, name), getattr(old or report, name)
-        return now if now == then else f"{now:,}, was {then:,}" if isinstance(now, int) else f"{now}, was {then}"
 
-    reasons = some(result.reasons(day), _MOST_REASONS, "; ")
-    return [day.isoformat(), *map(beside_old, ("verdict", "rows", "rows_dropped")), reasons]
+def _cells(report: Report) -> list[str | int]:
+    """A day that stops drops nothing."""
+    return [report.verdict, report.rows, "-" if report.verdict in _STOPPING else report.rows_dropped]
+
+
+def _text(cell: str | int) -> str:
+    return f"{cell:,}" if isinstance(cell, int) else cell
 
 
 def _with_gaps(result: Backtest, notes: list[str]) -> list[str]:
-    gaps = result.days_without_rows
-    return [*notes, f"Not judged: {amount(gaps, 'day')} in between, without rows"] if gaps else notes
+    gaps = [day.isoformat() for day in result.days_without_rows]
+    return [*notes, f"Not judged, because the table has no rows then: {some(gaps, 5)}"] if gaps else notes
 
 
 def _summary(result: Backtest) -> str:
     reports = result.reports
     opening = f"Suite {result.plan.suite} on {amount(len(reports), 'day')}, {min(reports)} to {max(reports)}"
-    dropped = sum(report.rows_dropped for report in reports.values() if report.verdict == "drop")
+    dropped, stopped = _withheld(reports.values())
     if result.before is None:
         verdicts = Counter(report.verdict for report in reports.values())
         counts = ", ".join(f"{verdicts[verdict]:,} {verdict}" for verdict in _display.STYLES if verdicts[verdict])
-        return f"{opening}: {counts}. {amount(dropped, 'row')} would be dropped"
+        ending = f", and {stopped:,} stopped with their day" * bool(stopped)
+        return f"{opening}: {counts}. {amount(dropped, 'row')} would be dropped{ending}"
     if not (differing := len(result.shown)):
         return f"{opening}: no day differs"
-    then = sum(report.rows_dropped for report in result.before.values() if report.verdict == "drop")
+    then = _withheld(result.before.values())
     return (
-        f"{opening}: {differing:,} {'differs' if differing == 1 else 'differ'}, and {len(result.new('halt')):,} "
-        f"would halt that did not before. {amount(dropped, 'row')} would be dropped, and {then:,} before"
+        f"{opening}: {differing:,} {'differs' if differing == 1 else 'differ'}, and {len(result.new('halt')):,} would "
+        f"halt that did not before. Rows dropped: {dropped:,}, was {then[0]:,}. Rows stopped with their day: "
+        f"{stopped:,}, was {then[1]:,}"
     )
+
+
+def _withheld(reports: Collection[Report]) -> tuple[int, int]:
+    """The rows that go to the quarantine, and those of the days that publish nothing."""
+    dropped = sum(report.rows_dropped for report in reports if report.verdict not in _STOPPING)
+    return dropped, sum(report.rows for report in reports if report.verdict in _STOPPING)
 
 
 def _plain(text: str) -> str:

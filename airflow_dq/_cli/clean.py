@@ -48,6 +48,9 @@ def clean(
     has_airflow = util.find_spec("airflow") is not None
     if (folders or work_dirs) and not has_airflow:
         raise SuiteError("Folders are cleaned through Airflow's file systems, and this Python has no Airflow.")
+    for path in [*(folders or []), *(work_dirs or [])]:
+        if "://" not in path and not os.path.exists(os.path.expanduser(path)):
+            terminal.warn(f"{path} does not exist.")  # a target that was deleted may still have a ledger beside it
     problems: list[str] = []
     with redirect_stdout(sys.stderr):  # where Airflow logs
         log_days, history_days = _settings() if has_airflow else (_LOG_DAYS, None)

@@ -68,6 +68,7 @@ def history(
 
 def _show(console: Console, store: "HistoryStore", table: "_states.Table", last: int) -> None:
     from airflow_dq.history import _decisions, _states
+    from airflow_dq.history._entries import BACKFILLED
 
     def say(*parts: str | tuple[str, str]) -> None:
         console.print(Text.assemble(*parts), soft_wrap=True)
@@ -85,6 +86,8 @@ def _show(console: Console, store: "HistoryStore", table: "_states.Table", last:
         say(f"Last load: {amount(load.rows_kept or 0, 'row')} into {load.target}, on {_display.time(load.at)}")
     if judged := [entry for entry in entries if entry.verdict != ERROR]:
         console.print(_table(judged, _states.worst_of_last_date(judged)))
+    if backfilled := sum(entry.verdict == BACKFILLED for entry in entries):
+        say((f"Rates on {amount(backfilled, 'backfilled day')} count for baselines, and are not shown", "dim"))
     for change in newest.report.changes if (newest := store.entry(table.newest.id)) else []:
         say(("change ", "red"), change.message)
     for decision in _decisions.of(store, table.suite, table.dataset)[-last:]:

@@ -61,6 +61,10 @@ def purge(request: "Request", engine: str, conf: list[str] | None, url: str | No
         suites = f" ({_display.by_rule(removed.by_suite)})" if len(removed.by_suite) > 1 else ""
         print(f"{amount(removed.rows, 'row')} {'would be ' * request.dry_run}removed from {location}{suites}")
         print(how_to_erase, end="\n" * bool(how_to_erase))
+    for warning in purged.warnings:
+        terminal.warn(warning)
+    if removed.rows and request.where and not request.dry_run:
+        terminal.warn("The source, reports and the history may hold these values too. See docs/retention.md.")
     if store:
         from airflow_dq.history import _quarantines
 

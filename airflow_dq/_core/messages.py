@@ -66,7 +66,7 @@ def for_repair(rows: int, changed: int, failed_casts: int) -> str:
 def for_hidden(column: str) -> str:
     return (
         f"The computed column '{column}' hides the source's column of that name. The rules judge the computed "
-        "values, but the source's are published. To publish what the rules judge, move it from computed to repairs"
+        "values, which are never published. To publish what the rules judge, move it from computed to repairs"
     )
 
 

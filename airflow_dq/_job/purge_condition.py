@@ -21,6 +21,7 @@ from airflow_dq._storage.read import where
 from airflow_dq._storage.write.removal import GOES
 
 _COMPARISONS = ("=", "==", "<=>", "<>", "!=", "<", "<=", ">", ">=")
+_EQUALITIES = ("=", "==", "<=>", "in")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
@@ -42,6 +43,7 @@ class Condition:
             raise InvalidRule("it has a subquery or a window, but may look only at the row itself")
         self._text = fragments.substitute(text, {}, now)
         self._view: dict[str, str] = {}
+        self._equal_to: dict[str, list[str]] = {}  # by text column, SQL for the values that are looked for
         self.columns: list[str] = []
 
     def bind(self, rows: DataFrame) -> None:
@@ -52,8 +54,12 @@ class Condition:
         viewed = self._viewed(rows)
         self.columns = [name for name in viewed.columns if name.lower() in named]
         top = tokens.read(self._text)
-        for path, literals in _comparisons(top, Names(viewed.schema)):
+        for path, key, literals in _comparisons(top, Names(viewed.schema)):
             _reconcile(viewed, path, literals)
+            texts = [sql.text(one.string_value) for one in literals if one.kind == "string"]
+            column = Names(viewed.schema).get(path[0].identifier)
+            if texts and column and isinstance(column.dataType, TEXT) and key in _EQUALITIES:
+                self._equal_to.setdefault(column.name, []).extend(texts)
         self._text = tokens.write(top)
 
     def mark(self, rows: DataFrame, among: str) -> DataFrame:
@@ -65,10 +71,21 @@ class Condition:
         except where.Unreadable as found:
             raise InvalidRule(
                 f"it compares {found.columns} with a number or a time, but in {amount(found.rows, 'row')} that is "
-                "other text. Put the value in quotes, to compare it as text"
+                "other text. To pass over those rows, use try_cast(). To compare text, put the value in quotes"
             ) from None
         stored = (f"{self._stored(name)} AS {sql.name(name)}" for name in rows.columns)
         return frame.selectExpr(*stored, f"{sql.is_true(goes)} AS {GOES}")
+
+    def near_misses(self, staying: DataFrame) -> Iterator[str]:
+        """A quarantine has the rows as they came, and badly spelt ones above all."""
+        for column, texts in self._equal_to.items():
+            value, plain = sql.name(column), ", ".join(f"lower(trim({text}))" for text in texts)
+            is_near = f"lower(trim({value})) IN ({plain}) AND {value} NOT IN ({', '.join(texts)})"
+            if count := self._viewed(staying).where(is_near).count():
+                yield (
+                    f"The same {column}, in other letter case or with spaces around it, stays in "
+                    f"{amount(count, 'row')}. To remove that too, compare lower(trim({column}))."
+                )
 
     def _stored(self, name: str) -> str:
         return f"_dq_stored_{list(self._view).index(name)}" if name in self._view else sql.name(name)
@@ -78,8 +95,8 @@ class Condition:
         return rows.selectExpr(*stored, *(f"{value} AS {sql.name(name)}" for name, value in self._view.items()))
 
 
-def _comparisons(siblings: list[Token], columns: Names) -> Iterator[tuple[list[Token], list[Token]]]:
-    """Each column or field, with the literals that it is compared with."""
+def _comparisons(siblings: list[Token], columns: Names) -> Iterator[tuple[list[Token], str, list[Token]]]:
+    """Each column or field, with the word after it and the literals that it is compared with."""
     for first, token in enumerate(siblings):
         yield from _comparisons(token.inner, columns)
         if not (token.identifier and columns.get(token.identifier)) or at(siblings, first - 1).key == ".":
@@ -95,7 +112,7 @@ def _comparisons(siblings: list[Token], columns: Names) -> Iterator[tuple[list[T
         elif key == "in":
             others += following.inner
         if literals := [other for other in others if other.kind in ("string", "number")]:
-            yield siblings[first:end], literals
+            yield siblings[first:end], at(siblings, end).key, literals
 
 
 def _reconcile(rows: DataFrame, path: list[Token], literals: list[Token]) -> None:

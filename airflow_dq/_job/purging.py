@@ -11,7 +11,7 @@ from datetime import datetime, timezone
 from pyspark.sql import DataFrame
 
 from airflow_dq._core import sql
-from airflow_dq._core.errors import InvalidRule, JobError, QuarantineMissing, SuiteError
+from airflow_dq._core.errors import InvalidRule, JobError, QuarantineMissing, SuiteError, suggestion
 from airflow_dq._core.jobs import Removed, ResolvedLocation
 from airflow_dq._engine.backends import failures
 from airflow_dq._job import removing
@@ -48,6 +48,7 @@ class Request:
 class Purged:
     removed: Removed
     how_to_erase: str  # what the table's own format still keeps of the rows, if anything
+    warnings: list[str]  # of rows that stay, and may have been meant
 
 
 class Purging:
@@ -83,14 +84,25 @@ class Purging:
         if request.dry_run:
             rows = self._bound(removing.rows_in(holder.target, write, holder.loads))
             losses = [] if rows is None else removing.losses_of(self._mark(rows))
-            return Purged(Removed(removing.by_suite(losses)), holder.target.how_to_erase())
+            return Purged(Removed(removing.by_suite(losses)), holder.target.how_to_erase(), self._warnings(rows))
         _refuse_other_tables(holder)
         with writer.locked(env, write) as lock, Writer(env, replace(write, started=time.time()), lock) as quarantine:
             rows = self._bound(removing.rows_in(quarantine.target, write, lock.loads))
             if rows is not None or lock.state.has_removals or not lock.state.loads:  # or it may be an empty target
                 quarantine.delete_all_leftovers()
+            warnings = self._warnings(rows)
             removed = removing.remove(quarantine, rows, self._mark, self._record())
-            return Purged(removed, quarantine.target.how_to_erase())
+            return Purged(removed, quarantine.target.how_to_erase(), warnings)
+
+    def _warnings(self, rows: DataFrame | None) -> list[str]:
+        if rows is None:
+            return []
+        suite = self._request.suite
+        known = [] if suite is None else [row[0] or "" for row in rows.select("_dq_suite").distinct().collect()]
+        if suite and known and suite not in known:
+            return [f"The quarantine has no rows of suite '{suite}'. {suggestion(suite, known, 'suites')}"]
+        staying = self._mark(rows).where(f"{self._among} AND NOT {GOES}")
+        return list(self._condition.near_misses(staying)) if self._condition else []
 
     def _bound(self, rows: DataFrame | None) -> DataFrame | None:
         if self._condition and rows is not None:

@@ -1,5 +1,6 @@
 import csv
 import gzip
+import itertools
 import os
 import random
 from datetime import datetime, timedelta
@@ -9,6 +10,7 @@ import pytest
 
 from airflow_dq import Suite
 from airflow_dq._authoring import lint, suggesting
+from airflow_dq._authoring.draft import Draft
 from airflow_dq._core.jobs import ResolvedLocation
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._suite import compiler
@@ -41,6 +43,7 @@ def test_what_a_careful_engineer_would_propose(spark, tmp_path):
     draft = suggesting.suggest(SparkEnvironment(spark), ResolvedLocation("query", ORDERS), "orders")
     suite = saved(draft, tmp_path)
     rules = {rule.name: rule for rule in suite.rules}
+    assert suite.private == ["email", "card"]
     assert [name for name in rules if not name.startswith("not_null")] == [
         *("schema", "unique_order_id", "range_order_id", "matches_sku", "in_set_status", "has_format_email"),
         *(
@@ -150,3 +153,12 @@ def test_a_draft_takes_any_text_and_publishes_it_as_it_is(cli, tmp_path, engine)
     assert (done.returncode, "WARN" in done.stdout.upper()) == (0, False), done.stdout + done.stderr
     published = [row for file in (tmp_path / "out").rglob("*.parquet") for row in pq.read_table(file).to_pylist()]
     assert sorted([row[name] or "" for name in names] for row in published) == sorted(rows)
+
+
+def test_any_punctuation_comes_back_from_a_draft(tmp_path):
+    signs = "?:-#&*!|>%@`,[]{ '\"a"
+    values = ["".join(three) for three in itertools.product(signs, ["", *signs], ["", "?", ":", "a", " "])]
+    values = sorted({value for value in values if "{{" not in value})
+    draft = Draft({"name": "a"})
+    draft.add({"kind": "in_set", "column": "a", "values": values, "action": "warn"})
+    assert saved(draft, tmp_path).rules[0].values == values

@@ -56,13 +56,14 @@ def test_it_shows_each_day_and_a_limit_that_holds_and_writes_nothing(backtest, t
     assert lines(done)[2:] == [
         "2026-03-01 pass 70 0",
         "2026-03-02 drop 70 3 positive: drop 3 (4.29%)",
-        "2026-03-03 halt 70 0 positive: halt 11 (15.71%)",
-        "2026-03-05 halt 70 0 positive: halt 27 (38.57%)",
+        "2026-03-03 halt 70 - positive: halt 11 (15.71%)",
+        "2026-03-05 halt 70 - positive: halt 27 (38.57%)",
         "",
         "positive halts 2 days. The worst is 2026-03-05: 27 of 70 rows (38.57%). "
         "With halt_above: 39%, it would halt none",
-        "Not judged: 1 day in between, without rows",
-        "Suite orders on 4 days, 2026-03-01 to 2026-03-05: 1 pass, 1 drop, 2 halt. 3 rows would be dropped",
+        "Not judged, because the table has no rows then: 2026-03-04",
+        "Suite orders on 4 days, 2026-03-01 to 2026-03-05: 1 pass, 1 drop, 2 halt. "
+        "3 rows would be dropped, and 140 stopped with their day",
     ]
     assert (done.returncode, backtest(limit="39%").returncode) == (1, 0)
     assert {path: path.stat().st_mtime for path in tmp_path.rglob("*") if path.suffix != ".yaml"} == files
@@ -82,14 +83,15 @@ def test_against_shows_what_differs_and_fails_only_for_a_new_halt(backtest, tmp_
     ]
     looser = backtest("--against elsewhere/old.yaml", limit="70%")
     assert looser.returncode == 0
-    assert "2026-03-04 drop, was halt 100 60, was 0 positive: drop 60 (60%), was halt 60 (60%)" in lines(looser)
+    assert "2026-03-04 drop, was halt 100 60, was - positive: drop 60 (60%), was halt 60 (60%)" in lines(looser)
+    assert lines(looser)[-1].endswith("Rows dropped: 83, was 23. Rows stopped with their day: 0, was 100")
 
 
 def test_the_comment_keeps_names_as_text_and_fits_a_pull_request(backtest, tmp_path):
     save(tmp_path, [9, *[1] * 59], rows=10)
     done = backtest("--markdown --days 60", SUITE.replace("positive", "'@team|<b>*x*'"))
     assert done.stdout.startswith("**Suite orders on 60 days, 2026-03-01 to 2026-04-29: 59 drop, 1 halt.")
-    assert "| 2026-03-01 | halt | 10 | 0 | @&#8203;team\\|\\<b\\>\\*x\\*: halt 9 (90%) |" in done.stdout
+    assert "| 2026-03-01 | halt | 10 | - | @&#8203;team\\|\\<b\\>\\*x\\*: halt 9 (90%) |" in done.stdout
     assert (done.stdout.count("\n| 2026"), "20 other days not shown." in done.stdout) == (40, True)
 
 

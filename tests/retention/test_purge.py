@@ -331,3 +331,17 @@ def test_a_folder_in_an_object_store(s3, tmp_path):
         assert sorted(row.id for row in spark.read.parquet("s3://lake/purged/bad").collect()) == [3, 4]
     keys = [found["Key"] for found in s3[1].list_objects_v2(Bucket="lake", Prefix="purged/")["Contents"]]
     assert len([key for key in keys if key.endswith(".parquet")]) == 2
+
+
+def test_a_purge_tells_of_rows_that_stay_and_may_have_been_meant(sail, cli, tmp_path):
+    write_csv(tmp_path / "in.csv", [(1, 0, ANN), (2, 0, f" {ANN.upper()} "), (3, "n/a", "kim")], "id,qty,email")
+    gate(sail, tmp_path, tmp_path / "in.csv", tmp_path / "out", "append", quarantine=tmp_path / "bad", allow_empty=True)
+    done = cli("quarantine bad --engine sail --purge --suite tset --where", IS_ANN)
+    assert "no rows of suite 'tset'. Did you mean 'test'?" in done.stderr
+    done = cli("quarantine bad --engine sail --purge --where", IS_ANN)
+    assert "stays in 1 row. To remove that too, compare lower(trim(email))" in done.stderr
+    assert ANN not in done.stderr.lower()
+    done = cli("quarantine bad --engine sail --purge --where", IS_ANN.replace("email", "lower(trim(email))"))
+    assert ("stays" in done.stderr, ids(tmp_path / "bad")) == (False, ["3"])
+    assert "use try_cast()" in cli("quarantine bad --engine sail --purge --where 'qty < 1'").stderr
+    assert cli("quarantine bad --engine sail --purge --where 'try_cast(qty AS INT) < 1'").stdout.startswith("0 rows")
