@@ -22,8 +22,17 @@ ui: $(READY)
 quick: java
 	$(BIN)/pytest $(IN_PARALLEL) --quick $(ARGS)
 
+TEST := $(BIN)/pytest $(IN_PARALLEL) -m 'not stack and not lake and not peers and not services'
+# Sail keeps some memory for each query until its process ends, so new workers take the second half of the tests.
+FIRST_HALF := $(addprefix tests/,airflow authoring backtest cli engine history inline job launch)
+
 test: java
-	$(BIN)/pytest $(IN_PARALLEL) -m 'not stack and not lake and not peers and not services' $(ARGS)
+ifdef ARGS
+	$(TEST) $(ARGS)
+else
+	$(TEST) $(FIRST_HALF)
+	$(TEST) $(addprefix --ignore ,$(FIRST_HALF))
+endif
 
 # The slow tests against clusters and servers. Fetching their jars needs Maven.
 test-stack: test-stack-clusters test-stack-jobs

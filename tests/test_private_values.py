@@ -184,6 +184,8 @@ def test_no_command_shows_one(here):
     assert "shop = north" in halt.stdout  # so do these rows share their email
     here.run("rows s.yaml --rule drops --output exported.json")
     here.run("backfill s.yaml --by day --history h.db")
+    for more in ("", "--json", "--markdown"):
+        here.run(f"backtest s.yaml --by day {more}", code=1)
     assert "born is private" in here.run("backfill s.yaml --by born --history h.db", code=2).stderr
     here.run("accept s.yaml --history h.db", code=2)
     for line in ("waive s.yaml drops --until 1d --reason r", "history"):
@@ -196,7 +198,7 @@ def test_no_command_shows_one(here):
     here.run("constraints s.yaml target --dry-run", code=2)
     for line in ("lint s.yaml", "test s.yaml", "schema"):
         here.run(line, SMALL | {"rules": [{**RULES[-1], "examples": {"pass": [5], "fail": [-1]}}]})
-    without_a_suite = {"suggest", "import", "doctor"}  # so nothing tells them of a private column
+    without_a_suite = {"suggest", "import", "doctor", "clean"}  # so nothing tells them of a private column
     assert here.commands | without_a_suite == set(get_command(app).commands)
 
 

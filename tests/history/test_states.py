@@ -164,7 +164,7 @@ def as_of_revision_6(connection):
     statements = ["DROP TABLE dq_events", "DROP INDEX dq_checks_by_publish", "ALTER TABLE dq_checks ADD published JSON"]
     statements += [f"ALTER TABLE dq_checks DROP COLUMN {name}" for name in ("superseded_by", "arguments", "owners")]
     statements += [f"ALTER TABLE dq_acceptances DROP COLUMN {name}" for name in ("undone_by", "undone_at")]
-    statements += ["ALTER TABLE dq_quarantined DROP COLUMN removed"]
+    statements += ["ALTER TABLE dq_quarantined DROP COLUMN removed", "ALTER TABLE dq_checks DROP COLUMN backfilled"]
     for statement in (*statements, "UPDATE dq_alembic_version SET version_num = '6'"):
         connection.exec_driver_sql(statement)
 

@@ -193,4 +193,6 @@ def test_a_work_location_in_an_object_store(airflow, s3, tmp_path, monkeypatch):
     run = airflow.run(body, SUITE=SUITE)
     assert run.returned("g.publish")["rows_kept"] == 2
     keys = [found["Key"] for found in client.list_objects_v2(Bucket="lake", Prefix="gate/jobs/")["Contents"]]
-    assert sorted(key.rpartition("/")[2] for key in keys if not key.endswith("/")) == ["decision.json", "report.json"]
+    files = sorted(key.removeprefix("gate/jobs/").split("/") for key in keys if not key.endswith("/"))
+    assert [parts[0] for parts in files] == ["reports", "reports", "stagings"]  # the last says where `clean` must look
+    assert [parts[-1] for parts in files[:2]] == ["decision.json", "report.json"]

@@ -7,6 +7,7 @@ from tests.protocol.conftest import say  # noqa: F401
 from tests.protocol.places import Delta, Folder, Iceberg, postgresql
 
 
+@pytest.mark.stack
 def test_random_weeks_on_sail(sail, tmp_path, say):  # noqa: F811
     weeks = [*((week, Folder) for week in APPENDING), *((week, Delta) for week in [*MERGING, *APPENDING[:2]])]
     say(live_through(sail, tmp_path, [*weeks, (Changes, Iceberg)], steps=120))
