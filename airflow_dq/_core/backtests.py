@@ -15,7 +15,7 @@ from airflow_dq._core.plan import Plan
 class BacktestJob:
     """Only commands run it, in their own process, so it need not travel."""
 
-    check: CheckJob  # of the whole table, as on any one day
+    check: CheckJob  # of the whole table, as of today
     on_day: Callable[[date], CheckJob]  # the same, with that day's clock and variables
     varying: set[str]  # the rules that differ between days
     by: str

@@ -49,7 +49,7 @@ def backtest(env: SparkEnvironment, job: BacktestJob, wanted: int | Collection[d
         if all(check.references[name] == location for check in checks.values())
     }
     plan = checks[days[-1]].plan
-    by_batch = _columns_by_batch(plan, job.check.plan)
+    by_batch = _columns_by_batch(plan, [check.plan for check in checks.values()])
     apart = {rule.name for rule in plan.rules if _needs_a_batch(rule, job, steady, by_batch)}
     is_costly = source.source.from_text or job.check.source.kind in ("jdbc", "query") or bool(apart)
     opening = checking.opened(env, CheckJob(plan, job.check.source, steady), True, source.source, is_staged=True)
@@ -58,11 +58,12 @@ def backtest(env: SparkEnvironment, job: BacktestJob, wanted: int | Collection[d
         return _Backtest(env, job, chosen, references, checks).run(apart, by_batch)
 
 
-def _columns_by_batch(plan: Plan, other_day: Plan) -> set[str]:
+def _columns_by_batch(plan: Plan, on_each_day: list[Plan]) -> set[str]:
     """In lower case, the repaired and computed columns whose value depends on a row's batch."""
-    found = {repair.column.lower() for repair in plan.repairs if repair not in other_day.repairs}
+    found = {repair.column.lower() for repair in plan.repairs if any(repair not in one.repairs for one in on_each_day)}
     for name, text in plan.computed.items():
-        if text != other_day.computed[name] or fragments.sees_other_rows(text) or found & fragments.names(text):
+        varies = any(one.computed[name] != text for one in on_each_day)
+        if varies or fragments.sees_other_rows(text) or found & fragments.names(text):
             found.add(name.lower())
     return found
 
@@ -117,10 +118,8 @@ class _Backtest:
         return Backtested(days[::-1], self.source.undated, one_by_one, self.source.is_published)
 
     def _past_day(self, day: int, measured: Measurements, error: str | None = None) -> PastDay:
-        when, profile = (
-            dating.date_of(day),
-            measured.profile and replace(measured.profile, backfilled_by=self.source.by),
-        )
+        when = dating.date_of(day)
+        profile = measured.profile and replace(measured.profile, backfilled_by=self.source.by)
         return PastDay(when, self.job.at(when), self.checks[day].plan, replace(measured, profile=profile), error)
 
     def _together(self, bound: BoundSuite) -> tuple[dict[int, Measurements], set[int]]:

@@ -21,8 +21,7 @@ from airflow_dq._suite.usage import variables_in
 _OF_TIME = re.compile(r"(?i)(^|_)(year|month|week|day|hour|date|time|timestamp|dt|ds|ts|today|yesterday|interval)(_|$)")
 _NAMES_A_DAY = re.compile(r"(?i)((run|batch|load|logical|execution)_)?(day|date|dt|ds)(_nodash)?")
 _PARTITION = re.compile(r"/([^/=]+)=[^/]*\{\{")
-# Whatever depends on the day differs between these two.
-_SOME_DAY, _ANOTHER_DAY = date(1987, 3, 4), date(1998, 11, 26)
+_FAR = timedelta(days=400)  # two days so far apart differ in year, month and day
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,8 @@ class PastDays:
     @cached_property
     def job(self) -> BacktestJob:
         suite = self._of_all_days
-        check, other = self._check(suite, _SOME_DAY), self._check(suite, _ANOTHER_DAY)
+        today = datetime.now(UTC).date()
+        check, other = self._check(suite, today), self._check(suite, today - _FAR)
         moving = {name for name, location in check.references.items() if location != other.references[name]}
         pairs = list(zip(check.plan.rules, other.plan.rules, strict=True))
         varying = {rule.name for rule, later in pairs if rule != later}

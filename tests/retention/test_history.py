@@ -61,9 +61,9 @@ def test_old_checks_go_by_the_clock_and_what_is_in_force_stays(store):
     let_days_pass(store, 40)
     orders.run(-500)  # a backfill
     orders.run(14)
-    store.update(waiting, report_path="s3://work/dq/reports/2026-03-01/task/report.json")
+    store.update(waiting, report_path="s3://jobs/dq/reports/2026-03-01/task/report.json")
 
-    assert _retention.places(store) == (["s3://work/dq"], ["/silver/once", "/silver/orders"])
+    assert _retention.places(store) == (["s3://jobs/dq"], ["/silver/once", "/silver/orders"])
     assert _retention.expire(store, 50) == 0
     assert _retention.expire(store, 30, is_dry_run=True) == _retention.expire(store, 30) == 3
     assert column(store, CHECKS.c.key) == ["ours/-500", "ours/1", "ours/12", "ours/14"]
