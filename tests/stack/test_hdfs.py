@@ -44,10 +44,8 @@ def test_a_gate_with_everything_on_hdfs(airflow, hadoop, folder, tmp_path):
     assert (ids_in(hadoop, f"{folder}/out"), ids_in(hadoop, f"{folder}/bad")) == ([1, 3], [2])
     names = sorted(path.rpartition("/")[2] for path in hadoop.files.ls(folder))
     assert names == [".dq-ledger-bad", ".dq-ledger-out", "bad", "in", "out", "scratch"]
-    assert [path.rpartition("/")[2] for path in hadoop.files.find(f"{folder}/scratch")] == [
-        "decision.json",
-        "report.json",
-    ]
+    left = [path for path in hadoop.files.find(f"{folder}/scratch") if "/stagings/" not in path]  # notes for `clean`
+    assert [path.rpartition("/")[2] for path in left] == ["decision.json", "report.json"]
     assert not hadoop.files.exists(f"{folder}/scratch/reports/2001-01-01")
 
 

@@ -73,7 +73,8 @@ def test_a_gate_with_everything_on_s3_and_its_keys_in_conf(airflow, s3, s3a, tmp
     assert run.state == "success"
     assert run.returned("g.publish")["target"] == "s3://lake/s3a/out"
     assert (ids_under(client, "s3a/out/"), ids_under(client, "s3a/bad/")) == ([1], [2])
-    assert [key.rpartition("/")[2] for key in files_under(client, "s3a/scratch/")] == ["decision.json", "report.json"]
+    left = [key for key in files_under(client, "s3a/scratch/") if "/stagings/" not in key]  # the notes for `clean`
+    assert [key.rpartition("/")[2] for key in left] == ["decision.json", "report.json"]
     assert [key.rpartition(".")[2] for key in files_under(client, "s3a/.dq-")] == ["state", "state"]
     assert SECRET not in run.log + run.rendered + str(run.xcoms)
 
