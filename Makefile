@@ -47,11 +47,14 @@ test-stack-jobs: java spark35 jars
 test-lake: test-lake-3.5 test-lake-4.0 test-lake-4.2
 
 SEQUENCES := tests/protocol/test_lake_sequences.py
+# These turn off Delta's guard against VACUUM, so they have a session of their own.
+PURGES := tests/stack/test_lake_purge.py
 ON_SPARK_4 := new_ or a_users or merge or constraints_are
 
 test-lake-3.5: java spark35 .jars/spark-3.5/.ready .jars/iceberg-rest/.ready
 	.venv-spark35/bin/python -m pytest tests/stack/test_iceberg.py tests/stack/test_delta.py \
-		tests/stack/test_commits.py tests/stack/test_lake_*.py $(SEQUENCES) $(ARGS)
+		tests/stack/test_commits.py $(filter-out $(PURGES),$(wildcard tests/stack/test_lake_*.py)) $(SEQUENCES) $(ARGS)
+	.venv-spark35/bin/python -m pytest $(PURGES) $(ARGS)
 
 test-lake-4.0: java .venv-oldest/.ready .jars/spark-4.0/.ready .jars/iceberg-rest/.ready
 	.venv-oldest/bin/python -m pytest tests/stack/test_iceberg.py tests/airflow/test_audit.py \
