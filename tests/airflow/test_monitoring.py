@@ -111,5 +111,6 @@ def test_a_source_that_moves_up_a_mapped_list_has_one_entry(airflow, tmp_path):
     dag = airflow.load(airflow.write(body, SUITE=rules, HERE=tmp_path))
     for listed in ([first, second], [second]):
         airflow.test(dag, logical_date=START)
-        assert [entry.source for entry in airflow.history._store.entries(last=9)] == list(map(str, listed))
+        # Airflow runs mapped tasks in no fixed order.
+        assert sorted(entry.source for entry in airflow.history._store.entries(last=9)) == list(map(str, listed))
         first.unlink(missing_ok=True)
