@@ -1,7 +1,5 @@
 """The user's own job writes to a staging of its table, and the gate publishes what it did."""
 
-import re
-
 import pytest
 
 from airflow_dq._core.errors import JobError, SuiteError
@@ -133,19 +131,28 @@ def test_dropped_rows_do_not_empty_the_table(iceberg):
     assert (iceberg.rows, iceberg.dropped) == (START, [1, 2])
 
 
+REPLACING = "CREATE OR REPLACE TABLE $table USING iceberg AS SELECT 4 AS id, 5 AS qty, 'wed' AS day"
+
+
 def test_a_job_that_replaces_its_branch_is_told_what_to_do(iceberg):
-    replacing = "CREATE OR REPLACE TABLE $table USING iceberg AS SELECT 4 AS id, 5 AS qty, 'wed' AS day"
     with pytest.raises(SuiteError, match="Let it use INSERT OVERWRITE"):
-        iceberg.judge("d1", replacing)
+        iceberg.judge("d1", REPLACING)
     assert (iceberg.load("d1", insert((4, 5, "wed"))), iceberg.rows) == (("pass", 1), [*START, (4, 5)])
-    iceberg.stage("d2", by_setting=True)
-    with applied(iceberg.spark, {"spark.wap.branch": "dq_audit_d2"}):
-        iceberg.sql(replacing)
-    with pytest.raises(SuiteError, match=r"set_current_snapshot with \d+") as error:
-        iceberg.check("d2")
-    snapshot = re.search(r"with (\d+)", str(error.value))[1]
-    iceberg.sql(f"CALL lake.system.set_current_snapshot('$table', {snapshot})")
-    assert iceberg.rows == [*START, (4, 5)]
+
+
+@pytest.mark.parametrize("following", ["the check", "a retry of the first task", "a retry of a later task"])
+def test_a_table_that_the_job_replaced_gets_its_rows_back_with_those_of_other_writers(iceberg, following):
+    iceberg.stage("d1", by_setting=True)
+    iceberg.sql(insert((9, 5, "tue")))
+    with applied(iceberg.spark, {"spark.wap.branch": "dq_audit_d1"}):
+        iceberg.sql(REPLACING)
+    if following == "a retry of the first task":
+        iceberg.stage("d1", by_setting=True)
+    else:
+        with pytest.raises(SuiteError, match=r"Let it use INSERT OVERWRITE.*has put them back"):
+            iceberg.check("d1") if following == "the check" else iceberg.stage("d1", task="build")
+    assert iceberg.rows == [*START, (9, 5)]
+    assert (iceberg.load("d1", insert((4, 5, "wed"))), iceberg.rows) == (("pass", 1), [*START, (4, 5), (9, 5)])
 
 
 def test_a_replay_does_not_bring_back_a_row_that_a_later_job_deleted(iceberg):

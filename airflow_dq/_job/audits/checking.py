@@ -17,7 +17,14 @@ from airflow_dq._engine.bind.table import Table
 from airflow_dq._engine.scan import fingerprint
 from airflow_dq._job import checking, own_target
 from airflow_dq._job.audits.changes import Change, minus, net, plus, sharing, table_minus
-from airflow_dq._job.audits.staging import RUN_AGAIN, gone, record_of, refuse_diverted_writes, staging_of
+from airflow_dq._job.audits.staging import (
+    RUN_AGAIN,
+    gone,
+    record_of,
+    refuse_diverted_writes,
+    refuse_replacement,
+    staging_of,
+)
 from airflow_dq._job.holdings import Holdings, variants
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.ledger.loads import Loads
@@ -76,8 +83,8 @@ class Work:
         holder, batch = self._holdings.target, self._last_batch()
         load = holder.load(batch)
         is_there = record and record.id and head
-        if record and (damage := self.staging.damage(record.base)):
-            raise SuiteError(f"{damage} {RUN_AGAIN}")
+        if record:
+            refuse_replacement(self.staging, record)
         if record and is_there and head == record.start and self._has_unexplained_rows(record, seen):
             raise SuiteError(
                 f"The job wrote nothing to its staging, but {self._job.source} has changed meanwhile. If the job "

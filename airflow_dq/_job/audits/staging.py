@@ -85,6 +85,11 @@ def gone(table: ResolvedLocation) -> SuiteError:
     return SuiteError(f"This run's staging of {table} has been published, or has expired. {RUN_AGAIN}")
 
 
+def refuse_replacement(staging: Staging, record: Record) -> None:
+    if finding := staging.undo_replacement(record):
+        raise SuiteError(f"{finding} {RUN_AGAIN}")
+
+
 def refuse_diverted_writes(env: SparkEnvironment, table: ResolvedLocation, work_dir: str, branch: str) -> None:
     if others := Bystanders(env, work_dir, table.address).with_branch(branch):
         raise SuiteError(
@@ -96,6 +101,7 @@ def refuse_diverted_writes(env: SparkEnvironment, table: ResolvedLocation, work_
 def _make(env: SparkEnvironment, job: StageJob, staging: Staging, lock: Lock) -> None:
     until, earlier = time.time() + job.seconds, record_of(lock.state, job.name)
     if earlier and earlier.by_setting:
+        staging.undo_replacement(earlier)  # by a try that failed before its check
         Bystanders(env, job.work_dir, job.table.address).drop_branch(job.name)
     lock.state.stagings[job.name] = asdict(Record("", "", "", until))  # so that a killed try's is removed in time
     lock.save()
@@ -111,6 +117,7 @@ def _begin_task(job: StageJob, staging: Staging, lock: Lock) -> None:
     record, head = record_of(lock.state, job.name), staging.head()
     if not (record and record.id and head):
         raise gone(job.table)
+    refuse_replacement(staging, record)
     savepoint = record.savepoints.setdefault(job.task, head)
     if savepoint != head:
         if not job.may_rewind:

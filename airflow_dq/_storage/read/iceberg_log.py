@@ -61,6 +61,10 @@ class IcebergLog:
             return str(snapshot.snapshotId()) if snapshot else ""
         return _id(self._content.get("current-snapshot-id"))
 
+    def last_seen(self) -> str:
+        """The last snapshot that readers saw. It differs from `newest` after a REPLACE TABLE."""
+        return next((_id(entry["snapshot-id"]) for entry in reversed(self._content.get("snapshot-log") or [])), "")
+
     def snapshots(self) -> list[Snapshot]:
         return list(self._content.get("snapshots") or [])
 

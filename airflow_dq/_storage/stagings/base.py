@@ -65,8 +65,8 @@ class Staging(ABC):
     def head(self) -> str | None:
         """Its last commit. None if it is gone."""
 
-    def damage(self, base: str) -> str | None:
-        """What a statement of the job has done that this kind of staging cannot take."""
+    def undo_replacement(self, record: Record) -> str | None:
+        """If the job has replaced its table and this kind of staging cannot take that, mend the table and say so."""
         return None
 
     @abstractmethod

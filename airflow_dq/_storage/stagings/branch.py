@@ -11,7 +11,7 @@ from airflow_dq._core.errors import JobError
 from airflow_dq._engine.backends import failures
 from airflow_dq._storage.read import commits
 from airflow_dq._storage.read.iceberg_log import IcebergLog
-from airflow_dq._storage.stagings.base import Difference, Kind, Staging, by_type
+from airflow_dq._storage.stagings.base import Difference, Kind, Record, Staging, by_type
 from airflow_dq._storage.write.iceberg_commits import Branches
 
 _WAP = "write.wap.enabled"
@@ -54,17 +54,26 @@ class IcebergBranch(Staging):
             self._run(f"DROP TABLE {self.name_in_sql} PURGE")
         self._branches.drop(self._name)
 
-    def damage(self, base: str) -> str | None:
+    def undo_replacement(self, record: Record) -> str | None:
+        """Under spark.wap.branch the new rows go to the branch, but Iceberg still takes the old ones off main."""
         cause = (
             "The job replaces its table, as saveAsTable in mode overwrite, createOrReplace and REPLACE TABLE do, which "
             "Iceberg cannot do on a branch. Let it use INSERT OVERWRITE, or writeTo(...).overwrite(lit(True))."
         )
-        if base and not self._log().newest():
+        log = self._log()
+        if not record.base or log.newest():
+            return cause if self._has_namesake() else None
+        if not record.by_setting or not (last := log.last_seen()):
             return (
                 f"{cause} Readers of {self._table} now see no rows. To restore them, call the procedure "
-                f"set_current_snapshot with {base}, the snapshot from before the job, or with any later one of others."
+                f"set_current_snapshot with {record.base}, the snapshot from before the job, or with any later one "
+                "of others."
             )
-        return cause if self._has_namesake() else None
+        self._branches.show(last)
+        return (
+            f"{cause} The job left {self._table} without rows, and the gate has put them back from snapshot {last}. "
+            "The table now has the columns and partitioning that the job gave it."
+        )
 
     def _has_namesake(self) -> bool:
         """Some catalogs let a job create a table under the branch's name."""

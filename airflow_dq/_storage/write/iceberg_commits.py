@@ -92,6 +92,10 @@ class Branches:
         finally:
             self.drop(name)
 
+    def show(self, snapshot: str) -> None:
+        """Make it the one that readers see."""
+        self._call("set_current_snapshot", f"{int(snapshot)}L")
+
     def _call(self, procedure: str, arguments: str) -> None:
         own = sql.name(catalog.catalog_of(self._env, self._table))
         self._run(f"CALL {own}.system.{procedure}({sql.text(self._table)}, {arguments})")
