@@ -7,12 +7,11 @@ from typing import Any
 from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG, BaseOperator, TaskGroup, TriggerRule
 
+from airflow_dq._airflow import run_state
 from airflow_dq._airflow.alerts import Notifiers
 from airflow_dq._core.errors import SuiteError
 from airflow_dq.operators import HaltOperator, PolicyBranchOperator
 from airflow_dq.rules._fields import duration_of
-
-_RUN_STATE = "run_state"
 
 
 class Gate(TaskGroup):
@@ -24,7 +23,7 @@ class Gate(TaskGroup):
 
     def get_leaves(self) -> Generator[Any, None, None]:
         """`gate >> task` leaves run_state a leaf of the DAG."""
-        return (task for task in super().get_leaves() if task.task_id != self.child_id(_RUN_STATE))
+        return (task for task in super().get_leaves() if task.task_id != self.child_id(run_state.NAME))
 
     @property
     def inside(self) -> dict[str, Any]:
@@ -65,8 +64,8 @@ class Gate(TaskGroup):
             paths >> publish >> done
         else:
             done << paths
-        # Only leaves decide a run's state. This one keeps a halted run red behind an all_done clean-up task.
-        halt >> [done, EmptyOperator(task_id=_RUN_STATE, trigger_rule=TriggerRule.NONE_FAILED, **self.inside)]
+        halt >> done
+        run_state.last_task(run_state.NAME, halt) << [halt, *filter(None, [publish])]
 
     def _asking(self, approval: str | timedelta, check: Any, halt: HaltOperator) -> tuple[Any, Any]:
         """The task that asks a person, and the one that follows an approval."""

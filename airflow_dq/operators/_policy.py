@@ -4,7 +4,7 @@ from typing import Any
 from airflow.sdk import Asset, BaseOperator, Context, TriggerRule
 
 from airflow_dq import _pipeline
-from airflow_dq._airflow import alerts, events, reports
+from airflow_dq._airflow import alerts, events, reports, run_state
 from airflow_dq._compat import AirflowFailException, AirflowSkipException, BaseBranchOperator
 from airflow_dq._core.errors import suggestion
 from airflow_dq._core.report import Halted, Report
@@ -29,6 +29,9 @@ class HaltOperator(BaseOperator):
         kwargs.setdefault("trigger_rule", TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS)
         super().__init__(**kwargs)
         self.check_task_id = check_task_id and reports.task_id_of(check_task_id)
+
+    def prepare_template(self) -> None:
+        run_state.fail_with(self)
 
     def execute(self, context: Context) -> None:
         checks = [self.check_task_id] if self.check_task_id else self._checks_of_nearest_branches(self)
@@ -95,6 +98,11 @@ class PolicyBranchOperator(BaseBranchOperator):
 
     def prepare_template(self) -> None:
         # Airflow calls this when it parses the DAG, once every task is wired.
+        self._require_sound_wiring()
+        if not self._halts_for(self._tasks(self.on_halt)):  # so this task fails on a halt
+            run_state.fail_with(self)
+
+    def _require_sound_wiring(self) -> None:
         reports.require_upstream(self, self.check_task_id)
         named = self._tasks(self.on_pass, self.on_warn, self.on_drop, self.on_halt, *self.routes.values())
         unreachable = sorted(named - self.get_flat_relative_ids(upstream=False))
@@ -137,7 +145,7 @@ class PolicyBranchOperator(BaseBranchOperator):
         # A task with several suites reports `suite.rule` where they share a name. A route may use either name.
         own_names = document.get("own_rule_names", {})
         try:
-            self.prepare_template()
+            self._require_sound_wiring()
             self._require_known_routes([*(rule.name for rule in report.rules), *own_names.values()])
         except ValueError as error:
             raise AirflowFailException(str(error)) from None

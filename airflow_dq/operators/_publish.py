@@ -8,7 +8,7 @@ from airflow.sdk import Context
 from jinja2 import TemplateError
 
 from airflow_dq import _pipeline
-from airflow_dq._airflow import bundles, events, reports
+from airflow_dq._airflow import bundles, events, reports, run_state
 from airflow_dq._airflow.hooks import context_of
 from airflow_dq._airflow.spark_options import Engine, SparkOptions, argument_of, as_template
 from airflow_dq._airflow.variables import values_of
@@ -99,6 +99,7 @@ class SparkPublishOperator(_publishing.PublishingTask):
         # Airflow calls this when it parses the DAG, once every task is wired.
         reports.require_upstream(self, self.check_task_id)
         self._require_fitting_suite(self._check)
+        run_state.fail_with(self)
 
     def _order(self, context: Context) -> Order:
         from airflow_dq._airflow import monitoring

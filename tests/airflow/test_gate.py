@@ -68,6 +68,12 @@ def test_a_halt(airflow, here):
     assert run.xcoms["orders.check", "anomaly_counts"] == {"positive": 1}
 
 
+def test_a_clean_up_task_does_not_hide_a_failed_publish(airflow, here):
+    body = GATE.replace('step("load")', 'step("tidy", trigger_rule="all_done")')
+    run = airflow.run(body.replace("mode=", 'partition_by="no_such_column", mode='), SUITE=suite(), HERE=here)
+    assert (run.state, run.states["orders.publish"], run.states["tidy"]) == ("failed", "failed", "success")
+
+
 def test_xcom_and_logs_hold_no_row_values_but_the_full_report_does(airflow, tmp_path):
     write_rows(tmp_path / "in.parquet", [(1, 0, "Private-Value")])
     run = airflow.run(GATE, SUITE=suite() | {"key": ["day"]}, HERE=tmp_path)

@@ -56,6 +56,22 @@ page >> [load, HaltOperator(task_id='halt', retries=2)]
     assert (run.states["halt"], run.tries["halt"]) == ("failed", 1)
 
 
+@pytest.mark.parametrize(
+    "wiring",
+    [
+        "policy() >> step('load') >> tidy",
+        "policy(on_pass='load') >> step('load') >> tidy",
+        "policy(on_halt='halt') >> [step('load'), HaltOperator(task_id='halt')] >> tidy",
+        "check >> SparkPublishOperator(task_id='p', check_task_id='check', target=OUT, mode='append') >> tidy",
+    ],
+)
+def test_a_clean_up_task_does_not_hide_a_halt(airflow, source, wiring):
+    body = f"{CHECK}tidy = step('tidy', trigger_rule='all_done')\n{wiring}"
+    for action, state in (("halt", "failed"), ("warn", "success")):
+        run = airflow.run(body, SUITE=suite(action), SOURCE=source, OUT=source.with_name("out"))
+        assert (run.state, run.states["tidy"]) == (state, "success")
+
+
 def test_a_drop_that_nothing_carries_out_fails(airflow, source):
     run = airflow.run(CHECK + "policy() >> step('load')", SUITE=suite("drop"), SOURCE=source)
     assert run.ran() == {"check"}
