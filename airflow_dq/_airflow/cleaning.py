@@ -115,11 +115,10 @@ class Cleaning:
         """Each names the rows that its publish will take."""
         for root in self._roots if self._live else []:
             files = work_files(root)
-            for day in files.names(f"{root}/reports"):
-                is_old = lifetimes.is_older(day, staging.ABANDONED_AFTER_DAYS - 2)
-                for name in files.names(f"{root}/reports/{day}") if is_old else []:
+            for day in lifetimes.report_days(files, root, older_than=staging.ABANDONED_AFTER_DAYS - 2):
+                for name in files.names(day):
                     if name.rpartition(".")[0] in (self._live or ()):
-                        yield files.read(f"{root}/reports/{day}/{name}/decision.json") or ""
+                        yield files.read(f"{day}/{name}/decision.json") or ""
 
     def _audit(self, note: AuditNote, file: str, root: str) -> None:
         """The ledger has the last word, because a retry makes the staging anew."""

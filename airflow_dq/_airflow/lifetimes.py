@@ -10,7 +10,9 @@ from airflow_dq._core.errors import SuiteError
 from airflow_dq._launch.work_files import WorkFiles, work_files
 
 LONGEST_JOB = 7  # days, for whoever cannot ask Airflow whether a job still runs
-_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+# A work location may be a folder with other files, so only what has one of these names is ever removed.
+_OF_TASK = r"[\w.-]+-[0-9a-f]{16}\.[0-9a-f]{12}"
+_DATED = re.compile(rf"(?P<day>\d{{4}}-\d\d-\d\d)\.({_OF_TASK}|[0-9a-f]{{20}})")
 _REPORT = re.compile(r"(?P<root>.+)/reports/(?P<day>\d{4}-\d\d-\d\d)/(?P<name>[^/]+)/[^/]+")
 
 
@@ -39,8 +41,13 @@ def task_name(dag_id: str, run_id: str, task_id: str, map_index: int | None) -> 
 
 
 def is_older(name: str, days: int) -> bool:
-    day = name.partition(".")[0]
-    return bool(_DAY.fullmatch(day)) and day < (today() - timedelta(days=days)).isoformat()
+    """For the name of a job folder, a hold or a note of stagings."""
+    found = _DATED.fullmatch(name)
+    return bool(found and _is_older_day(found["day"], days))
+
+
+def _is_older_day(day: str, days: int) -> bool:
+    return bool(re.fullmatch(r"\d{4}-\d\d-\d\d", day)) and day < (today() - timedelta(days=days)).isoformat()
 
 
 def task_of(job_folder: str) -> str:
@@ -61,22 +68,25 @@ def _held(files: WorkFiles, root: str) -> set[str]:
 
 
 def expired_reports(files: WorkFiles, root: str, live_tasks: Collection[str] = ()) -> list[str]:
-    """The folders to remove: a whole day's, unless something in it is still needed."""
-    days = [f"{root}/reports/{day}" for day in files.names(f"{root}/reports") if is_older(day, retention_days())]
+    """The folders to remove: a whole day's, unless something in it is still needed, or is not a report."""
+    days = report_days(files, root, retention_days())
     held = _held(files, root) if days else set()
-    if not (held or live_tasks):
-        return days
     found = []
     for day in days:
         names = files.names(day)
-        spent = [name for name in names if name not in held and name.rpartition(".")[0] not in live_tasks]
-        found += [day] if spent == names else [f"{day}/{name}" for name in spent]
+        ours = [name for name in names if re.fullmatch(_OF_TASK, name)]
+        spent = [name for name in ours if name not in held and name.rpartition(".")[0] not in live_tasks]
+        found += [day] if spent and spent == names else [f"{day}/{name}" for name in spent]
     return found
+
+
+def report_days(files: WorkFiles, root: str, older_than: int) -> list[str]:
+    return [f"{root}/reports/{day}" for day in files.names(f"{root}/reports") if _is_older_day(day, older_than)]
 
 
 def read_report(report_path: str) -> str | None:
     """None once it has expired, whether or not it was removed."""
     files, found = work_files(report_path), _REPORT.fullmatch(report_path)
-    if found and is_older(found["day"], retention_days()) and found["name"] not in _held(files, found["root"]):
+    if found and _is_older_day(found["day"], retention_days()) and found["name"] not in _held(files, found["root"]):
         return None
     return files.read(report_path)

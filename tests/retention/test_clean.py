@@ -22,6 +22,7 @@ from tests.servers import eventually
 from tests.ui.site import site  # noqa: F401
 
 SECRET = "Private-Value"
+OF_A_TASK = "dag.task-0123456789abcdef.0123456789ab"
 
 
 def day(ago):
@@ -129,15 +130,19 @@ def test_only_what_is_ours_and_old_goes(airflow, cli, work, tmp_path):
     old = int(time.time()) - 8 * 86400
     staged = f".dq-staging-{'a' * 20}-1-{old}-12345678"
     spent = [
-        work / f"jobs/{day(31)}.dag.task-0123.abc/rows",
+        work / f"jobs/{day(31)}.{OF_A_TASK}/rows",
         work / f".dq-staged/{staged}/rows",
-        tmp_path / f"other/reports/{day(31)}/x/report.json",
+        tmp_path / f"other/reports/{day(31)}/{OF_A_TASK}/report.json",
         tmp_path / f".dq-ledger-silver/{staged}/rows",
         tmp_path / "airflow-dq-abcd1234.log",
     ]
     kept = [
-        work / f"reports/{day(29)}/x/report.json",
+        work / f"reports/{day(29)}/{OF_A_TASK}/report.json",
         work / "reports/mine/notes.txt",
+        *(work / f"{part}/{day(31)}.json" for part in ("reports", "jobs", "holds", "stagings")),
+        work / f"reports/{day(32)}/sales/eu.pdf",
+        work / f"reports/{day(33)}",
+        work / f"jobs/{day(31)}/log.txt",
         work / f".dq-staged/{staged.replace(str(old), str(old + 2 * 86400))}/rows",
         work / "ledgers/abc/1.state",
         tmp_path / f".dq-ledger-killed/{staged}/rows",
@@ -189,7 +194,7 @@ def test_a_page_serves_no_expired_report(site, work):  # noqa: F811
 @pytest.mark.stack
 def test_a_scheduler_cleans_without_any_dag(airflow_database, tmp_path):
     shutil.copy(f"{os.environ['AIRFLOW_HOME']}/airflow.db", tmp_path)
-    old, new = (write(tmp_path / f"dq/reports/{day(ago)}/x/report.json") for ago in (31, 1))
+    old, new = (write(tmp_path / f"dq/reports/{day(ago)}/{OF_A_TASK}/report.json") for ago in (31, 1))
     settings = {"AIRFLOW_HOME": str(tmp_path), "TMPDIR": str(tmp_path), "AIRFLOW__CORE__PARALLELISM": "1"}
     command = [sys.executable, "-m", "airflow", "scheduler", "--skip-serve-logs"]
     with (

@@ -32,7 +32,7 @@ def ids_in(hadoop, folder):
 def test_a_gate_with_everything_on_hdfs(airflow, hadoop, folder, tmp_path):
     (tmp_path / "in.csv").write_text("id,qty,city\n1,5,Zürich\n2,0,Århus\n3,7,Zürich\n")
     hadoop.upload(tmp_path / "in.csv", f"{folder}/in/orders 1.csv")
-    hadoop.files.makedirs(f"{folder}/scratch/reports/2001-01-01/expired")
+    hadoop.files.makedirs(f"{folder}/scratch/reports/2001-01-01/dag.task-0123456789abcdef.0123456789ab")
     body = """
     quality_gate("g", suite=SUITE, source=f"{ROOT}/in/*.csv", target=f"{ROOT}/out", quarantine=f"{ROOT}/bad",
                  mode="overwrite", partition_by="city", work_dir=f"{ROOT}/scratch", conf=CONF)
