@@ -13,7 +13,7 @@ from airflow_dq.history._store import HistoryStore
 
 _AT_ONCE = 500  # checks may write in between
 _SERIES = ("suite", "dataset")
-_WITH_VALUES = ("changes", "group_rows", "profile", "report_path", "arguments")
+_WITH_VALUES = ("backfilled", "changes", "group_rows", "profile", "report_path", "arguments")
 _EXPIRED = "What was found has expired"
 
 
@@ -111,9 +111,8 @@ def _without_values(stored: Any) -> dict[str, Any]:
 
 def places(store: HistoryStore) -> tuple[list[str], list[str]]:
     """The work locations that have its reports, and the folders on a disk that its checks have published to."""
-    path = CHECKS.c.report_path
-    position = (sa.func.instr if store.file else sa.func.strpos)(path, "/reports/2")
+    reports = sa.select(CHECKS.c.report_path).where(CHECKS.c.report_path.is_not(None))
     written = [sa.select(column).where(column.startswith("/")) for column in (EVENTS.c.target, EVENTS.c.quarantine)]
     with store.transaction() as connection:
-        roots = connection.execute(sa.select(sa.func.substr(path, 1, position - 1)).where(position > 1).distinct())
-        return sorted(roots.scalars()), sorted(connection.execute(sa.union(*written)).scalars())
+        roots = {path.rpartition("/reports/")[0] for path in connection.execute(reports).scalars()}
+        return sorted(roots - {""}), sorted(connection.execute(sa.union(*written)).scalars())

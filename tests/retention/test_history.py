@@ -71,6 +71,25 @@ def test_old_checks_go_by_the_clock_and_what_is_in_force_stays(store):
     assert (column(store, WAIVERS.c.rule), column(store, APPROVALS.c.check_id)) == (["strict"], [waiting])
 
 
+def test_a_work_location_inside_a_folder_of_reports_is_not_taken_for_that_folder(store):
+    orders = Gate(store)
+    for number, root in enumerate(["/data/reports/2026/dq", "/data/reports/2027/dq"]):
+        store.update(orders.check(number).entry, report_path=f"{root}/reports/2026-03-01/task/report.json")
+    assert _retention.places(store)[0] == ["/data/reports/2026/dq", "/data/reports/2027/dq"]
+
+
+def test_what_a_backfill_observed_expires_too(cli, tmp_path):
+    gates.write_csv(tmp_path / "pay.csv", "2026-03-01,7654321", "day,pay")
+    rule = "{kind: aggregate, function: max, column: pay, min: 0, action: warn}"
+    (tmp_path / "s.yaml").write_text(f"{{name: s, source: pay.csv, rules: [{rule}]}}")
+    assert cli("backfill s.yaml --by day --engine sail --history h.db").returncode == 0
+    store = History(tmp_path / "h.db")._store
+    let_days_pass(store, 40)
+    assert b"7654321" in store.file.read_bytes()
+    _retention.expire(store, 30)
+    assert b"7654321" not in store.file.read_bytes()
+
+
 def test_a_table_stays_on_the_pages_without_its_values(site, cli, monkeypatch):  # noqa: F811
     for number in range(12):
         entry = site.check(number, bad=30 * (number > 10), median=5.0 if number < 10 else 7777.5)
