@@ -92,13 +92,17 @@ class Expiry:
         }
 
     def _owns(self, dropped: Dropped, target: Loads | None) -> bool:
-        """A gate may write each day to a target of its own, and its task may be renamed."""
-        if self._gate and dropped.gate == self._gate:
+        """A gate may have a target and a dataset for each day, and its task may be renamed."""
+        if self._gate and dropped.gate == self._gate and _undated(dropped.dataset) == _undated(self._dataset):
             return True
         if dropped.dataset != self._dataset or target is None:
             return dropped.dataset == self._dataset and not dropped.target
-        is_of_another_day = _DATE.sub("", dropped.ledger) == _DATE.sub("", str(target.entries))
+        is_of_another_day = _undated(dropped.ledger) == _undated(str(target.entries))
         return bool(set(dropped.target) & set(target.names)) or (is_of_another_day and not dropped.gate)
+
+
+def _undated(name: str) -> str:
+    return _DATE.sub("", name)
 
 
 def _may_own(batch_hash: str, quarantine: Loads, target: Loads | None) -> bool:

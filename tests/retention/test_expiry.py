@@ -7,9 +7,10 @@ from functools import partial
 import pytest
 
 from airflow_dq import SuiteError, expect_or_drop, expectations
+from airflow_dq._core.jobs import Invocation, PublishJob
 from airflow_dq._job import rehearsal
 from airflow_dq.history import History, _quarantines
-from tests.helpers import checked_job, gate, ids, run, write_rows
+from tests.helpers import check_job, checked_job, destination_of, gate, ids, run, run_check, write_rows
 from tests.loads.gates import Gate, day, write_csv
 from tests.protocol.interruptions import changes_of, kill_before, watching
 from tests.protocol.places import Folder
@@ -71,6 +72,20 @@ def test_a_gate_removes_only_its_own_rows_and_goes_by_the_clock(sail, cli, tmp_p
     empty = write_csv(tmp_path / "empty.csv", "")
     assert gates[1].run(day(20), source=empty, quarantine_retention="90d").expired.rows == 1
     assert ids(shared.path) == ["3", "5", "6"]
+
+
+def test_the_datasets_of_one_task_each_have_their_own_retention(sail, tmp_path):
+    def publish(number, dataset, **more):
+        task = Invocation(f"dag/publish/{number}", day(number), f"b{number}", is_task=True, is_mapped=True)
+        to = destination_of(tmp_path / dataset, "append", None, tmp_path / "bad", run=task, **more)
+        checked = run_check(sail, check_job(people((number, 0, "ann")), destination=to, dataset=dataset))
+        return run(sail, PublishJob(checked.decision, to, str(tmp_path / "scratch")))
+
+    with days_ago(100):
+        publish(1, "eu_2026-03-01", quarantine_retention="30d")
+        publish(2, "us_2026-03-01")
+    publish(3, "eu_2026-03-02", quarantine_retention="30d")
+    assert ids(tmp_path / "bad") == [2, 3]
 
 
 def test_a_run_with_nothing_to_expire_reads_no_quarantined_row(sail, tmp_path):
