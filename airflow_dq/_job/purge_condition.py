@@ -48,6 +48,7 @@ class Condition:
 
     def bind(self, rows: DataFrame) -> None:
         """To all rows of the quarantine. Each batch's values are seen as they were dropped."""
+        _refuse_names_in_double_quotes(self._text, Names(rows.schema))
         named = fragments.names(self._text)
         view = {"_dq_at": "CAST(_dq_at AS TIMESTAMP)", **side_columns.as_dropped(rows)}
         self._view = {name: value for name, value in view.items() if name.lower() in named}
@@ -93,6 +94,15 @@ class Condition:
     def _viewed(self, rows: DataFrame) -> DataFrame:
         stored = (f"{sql.name(name)} AS {self._stored(name)}" for name in rows.columns)
         return rows.selectExpr(*stored, *(f"{value} AS {sql.name(name)}" for name, value in self._view.items()))
+
+
+def _refuse_names_in_double_quotes(condition: str, columns: Names) -> None:
+    """To Spark they are text, so `"email" IS NOT NULL` would choose every row."""
+    for token in tokens.flatten(tokens.read(condition)):
+        if token.kind == "string" and token.text.startswith('"') and columns.get(token.string_value):
+            raise InvalidRule(
+                "a column's name is in double quotes. Use backticks for a name, or single quotes for text"
+            )
 
 
 def _comparisons(siblings: list[Token], columns: Names) -> Iterator[tuple[list[Token], str, list[Token]]]:

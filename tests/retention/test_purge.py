@@ -144,6 +144,7 @@ def test_a_bad_request_changes_nothing_and_repeats_no_value(spark, cli, tmp_path
         "--purge --before soon": "is no time",
         "--purge --where 'rand() < 2'": "not deterministic",
         "--purge --where 'id IN (SELECT 2)'": "subquery",
+        "--purge --where '\"Email\" IS NOT NULL'": "Use backticks for a name",
         "--purge --where id": "not TRUE or FALSE",
         "--purge --where \"emial = 'secret'\"": "emial",
         "--purge --where \"id = 'secret'\"": "id holds numbers",
