@@ -96,10 +96,11 @@ def _check(store: HistoryStore, visitor: Visitor, listed: Entry) -> Check | None
         held_by = [one for _, one in _facts.halted_beside(connection, [entry.id])] if entry.awaits_publish else []
     state = "unpublished" if held_by else _states.of_check(entry, table.waivers, datetime.now(UTC), request)
     waiting = consumers.waiting_dags(entry) if state in ("halt", "unpublished") and not entry.superseded_by else []
+    is_overwritten = any(one.overwritten_by and one.entry.id == entry.id for one in table.concerns)
     may_accept = may_edit and visitor.may_accept(store, entry.suite, entry.dataset)
     return Check(
         entry=entry,
-        state=state,
+        state="unpublished" if is_overwritten else state,
         table=table,
         report=report,
         why_no_values=why_no_values,

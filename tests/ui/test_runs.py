@@ -163,6 +163,14 @@ def test_a_page_does_not_advise_a_rerun_that_would_lose_rows(site):
     assert "put this batch's rows back first" in card(site, halted)
 
 
+def test_data_that_an_older_day_has_overwritten_is_not_shown_as_passed(site):
+    snapshots = Gate(site.store, "snapshots", mode="overwrite")
+    newest = snapshots.run(1)
+    assert "Not published" not in card(site, newest)
+    snapshots.run(0)
+    assert "Not published" in card(site, newest)
+
+
 def test_another_suites_overwrite_and_another_gates_halt_show(site):
     appended, other = Gate(site.store).run(0), Gate(site.store, "other", mode="overwrite")
     other.name = "orders"  # which names its target
