@@ -51,7 +51,7 @@ def backtest(env: SparkEnvironment, job: BacktestJob, wanted: int | Collection[d
     plan = checks[days[-1]].plan
     by_batch = _columns_by_batch(plan, [check.plan for check in checks.values()])
     apart = {rule.name for rule in plan.rules if _needs_a_batch(rule, job, steady, by_batch)}
-    is_costly = source.source.from_text or job.check.source.kind in ("jdbc", "query") or bool(apart)
+    is_costly = caching.is_costly(job.check.source, source.source) or bool(apart)
     opening = checking.opened(env, CheckJob(plan, job.check.source, steady), True, source.source, is_staged=True)
     choosing = source.on(days, caching.of_source(plan), caches=is_costly and env.backend.can_cache)
     with opening as (_, references), choosing as chosen:

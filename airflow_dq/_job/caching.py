@@ -1,4 +1,4 @@
-"""Which columns of a costly source a check needs, so that it fetches and caches no others."""
+"""Which sources are costly to read again, and which of their columns a check needs, so that it caches no others."""
 
 from __future__ import annotations
 
@@ -8,11 +8,18 @@ from collections.abc import Collection
 from pyspark.sql import DataFrame
 
 from airflow_dq._core import fragments, sql
+from airflow_dq._core.jobs import ResolvedLocation
 from airflow_dq._core.plan import Plan, RulePlan
 from airflow_dq._core.shapes import Lookup, Uniqueness
 from airflow_dq._engine import backends
+from airflow_dq._engine.bind.table import Table
 
 _EVERY_COLUMN = re.compile(r"(?<!count)[(,.]\s*\*|(select|distinct)\s*\*", re.I)
+
+
+def is_costly(location: ResolvedLocation, table: Table) -> bool:
+    """To read again."""
+    return table.from_text or location.kind in ("jdbc", "query")
 
 
 def of_source(plan: Plan) -> set[str] | None:

@@ -86,8 +86,7 @@ def opened(
     with ExitStack() as cached:
 
         def cached_if_costly(location: ResolvedLocation, table: Table, columns: set[str] | None) -> Table:
-            is_costly = table.from_text or location.kind in ("jdbc", "query")
-            if not (is_costly and rereads and env.backend.can_cache):
+            if not (caching.is_costly(location, table) and rereads and env.backend.can_cache):
                 return table
             frame = caching.narrowed(table.frame, columns)
             cached.callback(frame.persist().unpersist)

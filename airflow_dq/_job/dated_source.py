@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timezone
 
@@ -11,20 +11,17 @@ from pyspark.sql import DataFrame
 
 from airflow_dq._core import plan, sql
 from airflow_dq._core.backtests import BacktestJob
-from airflow_dq._core.errors import InvalidRule, JobError, SuiteError
+from airflow_dq._core.errors import InvalidRule, SuiteError
 from airflow_dq._core.jobs import CheckJob
 from airflow_dq._engine import backends, diagnosis
-from airflow_dq._engine.backends import failures
 from airflow_dq._engine.bind.binder import bind
 from airflow_dq._engine.bind.table import Table
 from airflow_dq._engine.days import dating
 from airflow_dq._engine.days.dating import DAY
 from airflow_dq._job import caching
 from airflow_dq._storage.environment import SparkEnvironment
-from airflow_dq._storage.ledger import places
-from airflow_dq._storage.ledger.loads import Loads
-from airflow_dq._storage.ledger.lock import read_state
 from airflow_dq._storage.read import catalog_entries, sources
+from airflow_dq._storage.write import writer
 
 
 @dataclass(frozen=True)
@@ -106,8 +103,6 @@ def _is_own_target(env: SparkEnvironment, check: CheckJob, source: Table) -> boo
     if len(sources.without_marks(frame).columns) < len(frame.columns):
         return bool(frame.where(f"_dq_suite = {sql.text(suite)}").selectExpr("1").head())
     folder = check.source.address if check.source.kind == "path" else catalog_entries.folder_of(env, check.source)
-    with suppress(JobError, OSError, *failures.SPARK_ERRORS):  # a reader needs no right to see a ledger
-        if entries := folder and places.existing_entries_of(env, folder):
-            loads = Loads(entries, read_state(entries))
-            return any(loads.get_all(loads.key(kind, suite, check.plan.dataset) for kind in ("batches", "series")))
-    return False
+    if not (loads := writer.visible_loads(env, folder) if folder else None):
+        return False
+    return any(loads.get_all(loads.key(kind, suite, check.plan.dataset) for kind in ("batches", "series")))

@@ -84,14 +84,18 @@ def loads_of(env: SparkEnvironment, write: Write, target: Target) -> Loads:
     return loads
 
 
+def visible_loads(env: SparkEnvironment, folder: str) -> Loads | None:
+    """For a reader, who needs no right to write, nor to see a ledger."""
+    with suppress(JobError, OSError, *failures.SPARK_ERRORS):
+        if entries := places.existing_entries_of(env, folder):
+            return Loads(entries, read_state(entries))
+    return None
+
+
 def is_filled_from_json(env: SparkEnvironment, source: ResolvedLocation) -> bool:
     """Whether this source is a folder whose ledger says so."""
-    if source.kind != "path":
-        return False
-    with suppress(JobError, OSError, *failures.SPARK_ERRORS):  # a reader needs no right to see a ledger
-        entries = places.existing_entries_of(env, source.address)
-        return entries is not None and read_state(entries).has_json_types
-    return False
+    loads = visible_loads(env, source.address) if source.kind == "path" else None
+    return loads is not None and loads.state.has_json_types
 
 
 def _tie(loads: Loads, target: Target, write: Write) -> None:
