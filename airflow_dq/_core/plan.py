@@ -82,6 +82,7 @@ class RepairPlan:
     sql: str
     definition: str = ""  # as in `RulePlan`
     varies: bool = False  # whether a variable or the clock was written into it
+    variables: dict[str, str] = field(default_factory=dict)  # a digest of each one's value, or "" for its default
 
     @property
     def label(self) -> str:

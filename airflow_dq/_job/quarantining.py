@@ -55,7 +55,7 @@ class Quarantining:
 
     def commit(self, count: int, fingerprint: int, target: Holder | None) -> None:
         holder, batch, merge = Holder.locked(self.writer), self.writer.write.batch, self._job.destination.merge
-        earlier = holder.dropped(batch)
+        earlier, repairs = holder.dropped(batch), self._job.decision.check.plan.repairs
         record = Dropped(
             self._job.decision.check.plan.dataset,
             target=target.loads.names if target else [],
@@ -67,6 +67,7 @@ class Quarantining:
             merge=asdict(merge) if merge else None,
             fingerprints=[f"{count}:{fingerprint}", *(earlier.fingerprints if earlier else [])],
             gate=self._job.destination.gate,
+            variables={name: digest for repair in repairs for name, digest in repair.variables.items()},
         )
         removals.forget(holder.loads, holder.write.suite, batch)
         if count or earlier:  # a try that is killed leaves the old rows or the new

@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame
 from airflow_dq._core import sql
 from airflow_dq._core.jobs import Quarantined, Removed
 from airflow_dq._engine import backends
-from airflow_dq._job import corrections, unfinished_moves
+from airflow_dq._job import corrections
 from airflow_dq._storage.ledger import removals
 from airflow_dq._storage.ledger.loads import Loads
 from airflow_dq._storage.ledger.removals import Purge
@@ -73,14 +73,13 @@ def _sizes(rows: DataFrame | None, batches: list[tuple[str, str]]) -> dict[tuple
 
 
 def _note_what_stays(loads: Loads, marked: DataFrame, losses: list[Loss]) -> None:
-    """So that no rerun takes the removal for a correction, and no replay loses track of what it has moved."""
+    """So that no rerun takes the removal for a correction."""
     for loss in losses:
         if loss.is_whole or not (loss.suite and loss.batch):
             continue
         batch_hash = short_hash(loss.suite, loss.batch)
         rows = quarantines.restored(marked.where(sql.is_true(removal.rows_of([loss]))))
         staying, (dropped,) = rows.where(f"NOT {GOES}"), loads.dropped([batch_hash])
-        unfinished_moves.carry_over(loads, batch_hash, rows, staying)
         if dropped and (now := corrections.fingerprint_of(rows, dropped)) in dropped.fingerprints:
             states = [now, corrections.fingerprint_of(staying, dropped)]  # a kill leaves one or the other
             loads.note_dropped(batch_hash, replace(dropped, fingerprints=states))

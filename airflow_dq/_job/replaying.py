@@ -3,8 +3,8 @@
 They are checked and moved with today's repairs. Those that stay keep their original values.
 
 Batch by batch, rows are first written to the target and then removed from the quarantine. In the target they
-are marked with the fingerprint of the batch's quarantined rows. If the job is killed between the two steps,
-that fingerprint has not changed, so the retry finds the rows that were written and replaces them.
+are marked with the fingerprint of the batch's quarantined rows. The quarantine's ledger has that mark until the
+batch's next commit there. So after a kill between the two steps, the retry finds the written rows and replaces them.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from airflow_dq._engine.bind.bound import BoundSuite
 from airflow_dq._engine.bind.columns import Names
 from airflow_dq._engine.bind.table import Table
 from airflow_dq._engine.scan import fingerprint
-from airflow_dq._job import corrections, own_target, rechecking, repairing, replayable, unfinished_moves
+from airflow_dq._job import corrections, own_target, rechecking, repairing, replayable
 from airflow_dq._job.holdings import Holder
 from airflow_dq._job.identity import identifying_columns
 from airflow_dq._job.replayable import Batch
@@ -88,19 +88,30 @@ class _Replay:
         quarantined = self._read_quarantine([])
         sizes = {summary.batch: summary.rows for summary in quarantines.summarize(quarantined)}  # the oldest first
         batches = replayable.batches(job, list(sizes), self._target, self._quarantine)
-        # Their rows in the target may be those of an earlier run, which a move would double.
-        unfinished = [b.id for b in batches if self._target.hash(b.id_in_target) in self._target.loads.state.unfinished]
-        results = [Replayed(0, sizes[batch], {UNFINISHED: sizes[batch]}) for batch in unfinished]
+        left = {batch.id: reason for batch in batches if (reason := self._why_it_stays(batch))}
+        results = [Replayed(0, sizes[batch], {reason: sizes[batch]}) for batch, reason in left.items()]
 
         # Where a rule looks at the target, each batch must see what the one before has moved.
         one_by_one = OWN_TARGET in job.plan.references and OWN_TARGET not in job.references
         marks, layouts = _readings(quarantined), quarantines.layouts(quarantined)
         groups: dict[object, list[Batch]] = {}
         for batch in batches:
-            if batch.id not in unfinished:
+            if batch.id not in left:
                 alike = (marks.get(batch.id), layouts[batch.id], str(self._merge_of(batch)))
                 groups.setdefault(batch.id if one_by_one else alike, []).append(batch)
         return _sum([*results, *(self._replay(group, marks.get(group[0].id)) for group in groups.values())])
+
+    def _why_it_stays(self, batch: Batch) -> str | None:
+        # Its rows in the target may be those of an earlier run, which a move would double.
+        if self._target.hash(batch.id_in_target) in self._target.loads.state.unfinished:
+            return UNFINISHED
+        # With `coalesce(day, {{ ds }})`, Monday's rows would get Friday's date.
+        then = batch.dropped.variables if batch.dropped else {}
+        for repair in [] if self._job.batches else self._job.plan.repairs:
+            for name, digest in repair.variables.items():
+                if then.get(name, "") != digest:
+                    return f"(a repair needs the '{name}' of their own run: pass it, and name their batch)"
+        return None
 
     def _merge_of(self, batch: Batch) -> Merge | None:
         """As the replay is told, or else as the gate last merged, or else as the batch itself was merged."""
@@ -125,9 +136,8 @@ class _Replay:
         to_target = replace(self._to_target, mode=Mode.MERGE, merge=merge) if merge else self._to_target
         columns = quarantines.data_columns(quarantined)
         fingerprints = _fingerprints_by_batch(quarantined, columns)
-        marks = {
-            b.id: unfinished_moves.mark_of(self._quarantine, b.id, quarantined) or fingerprints[b.id] for b in batches
-        }
+        begun = self._quarantine.loads.state.moves
+        marks = {b.id: begun.get(self._quarantine.hash(b.id)) or fingerprints[b.id] for b in batches}
         moves = [replace(to_target, batch=batch.id_in_target, replay=marks[batch.id]) for batch in batches]
         # A killed try of these moves may have written rows, which this one replaces.
         target_rows = open_target(env, to_target).read_without(moves, self._target.loads)
@@ -183,8 +193,9 @@ class _Replay:
         failing = rows.where(f"NOT ({_PASSES})")
         if counts.passing:
             assert self._quarantine_lock, "it is no dry run"
-            unfinished_moves.begin(self._quarantine_lock, self._quarantine.hash(batch.id), rows, move.replay)
+            self._quarantine_lock.state.moves[self._quarantine.hash(batch.id)] = move.replay
             self._note_move(batch, move, rows, failing)
+            self._quarantine_lock.save()
             repairing.note(self._target, self._job.plan.repairs)
         with Writer(self._env, move, self._target_lock) as to_target:
             self._target.loads.state.replays += bool(counts.passing)
@@ -203,14 +214,12 @@ class _Replay:
         dropped = batch.dropped
         if dropped is None:
             return
-        assert self._quarantine_lock, "it is no dry run"
         now = corrections.fingerprint_of(rows, dropped)
         if now in dropped.fingerprints:
             dropped = replace(dropped, fingerprints=[now, corrections.fingerprint_of(staying, dropped)])
         else:
             dropped = replace(dropped, corrected_replays=[*dropped.corrected_replays, move.replay])
         self._quarantine.loads.note_dropped(self._quarantine.hash(batch.id), dropped)
-        self._quarantine_lock.save()
 
     def _read_quarantine(self, batches: list[str]) -> DataFrame:
         """The rows of this suite in these batches, or with none in all."""

@@ -11,16 +11,18 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from airflow_dq._core import fragments, privacy
+from airflow_dq._core import fragments, privacy, wire
 from airflow_dq._core.errors import InvalidRule, SuiteError, suggestion
 from airflow_dq._core.jobs import OWN_TARGET, CheckJob, Destination, ResolvedLocation
 from airflow_dq._core.plan import Plan, RepairPlan, RulePlan, WatchPlan
+from airflow_dq._core.variable_values import typed
 from airflow_dq._core.variables import in_text
 from airflow_dq._core.variables_in_sql import possible_names
 from airflow_dq._suite import definitions, problems
 from airflow_dq._suite.defaults import Defaults
 from airflow_dq._suite.location import Location
 from airflow_dq._suite.model import Suite
+from airflow_dq._suite.usage import variables_in
 from airflow_dq.rules import _templates
 from airflow_dq.rules._base import RowRule, Rule, Run
 from airflow_dq.rules._fields import exactly
@@ -72,8 +74,7 @@ def plan_of(
     repairs = []
     for name, fragment in suite.repairs.items():
         try:
-            definition = definitions.repair_digest(fragment)
-            repairs.append(RepairPlan(name, run.substitute(fragment), definition, fragments.varies(fragment)))
+            repairs.append(_repair_plan(name, fragment, suite, run))
             in_doubt |= _possible_names(repairs[-1].label, [fragment], run.variables)
         except InvalidRule as cause:
             found.append(f"{RepairPlan(name, fragment).label}: {cause}")
@@ -113,6 +114,16 @@ def plan_of(
         possible_names=in_doubt,
         repairs=repairs,
     )
+
+
+def _repair_plan(column: str, fragment: str, suite: Suite, run: Run) -> RepairPlan:
+    text, defaults = run.substitute(fragment), suite._with_default_values(None)
+    values = {name: str(typed(value)) for name, value in run.variables.items() if name in variables_in(fragment)}
+    digests = {
+        name: "" if name in defaults and value == str(typed(defaults[name])) else wire.digest(value)
+        for name, value in values.items()
+    }
+    return RepairPlan(column, text, definitions.repair_digest(fragment), fragments.varies(fragment), digests)
 
 
 def _possible_names(owner: str, stated: list[Any], variables: Mapping[str, object]) -> dict[str, str]:

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial, partialmethod
+from unittest.mock import patch
 
 import pyarrow
 import pytest
@@ -15,6 +16,7 @@ from airflow_dq._core.jobs import Replayed
 from airflow_dq._launch import settings
 from airflow_dq._storage.fs.local_store import LocalStore
 from airflow_dq._storage.read import readings
+from airflow_dq._storage.write.writer import Writer
 from airflow_dq._suite import compiler
 from tests import manual
 from tests.helpers import (
@@ -159,6 +161,41 @@ def test_a_replay_that_is_killed_loses_and_duplicates_nothing(sail, tmp_path, fo
             replay()
             assert load.ids == [[1, 2, 4], [3, 4]]
     assert len(moments) >= 3
+
+
+def kill_before_the_quarantine(replay):
+    publish = Writer.publish
+
+    def only_to_the_target(writer, *rows):
+        if writer.write.is_quarantine:
+            raise KeyboardInterrupt
+        publish(writer, *rows)
+
+    with patch.object(Writer, "publish", only_to_the_target), pytest.raises(KeyboardInterrupt):
+        replay()
+
+
+def test_a_killed_replay_is_finished_after_its_rows_were_edited(sail, tmp_path):
+    load = Load(sail, tmp_path)
+    load.quarantine["format"] = "json"
+    load.publish([(1, 5, "mon"), (2, 0, "mon"), (3, -5, "tue")])
+    kill_before_the_quarantine(partial(load.replay, RELAXED))
+    for file in (tmp_path / "bad").glob("*.json"):
+        file.write_text(file.read_text().replace('"qty":-5', '"qty":5'))
+    load.replay(RELAXED)
+    assert ids(tmp_path / "out") == [1, 2, 3]
+
+
+@pytest.mark.parametrize("format", [None, "delta"])
+def test_a_rerun_ends_a_killed_replay(sail, tmp_path, format):
+    load, rows = Load(sail, tmp_path, format), [(1, 5, "mon"), (2, 0, "mon"), (3, 9, "mon")]
+    load.publish(rows, batch="b")
+    kill_before_the_quarantine(partial(load.replay, RELAXED))
+    load.publish(rows, {**POSITIVE, "greater_than": 5}, batch="b")
+    load.replay(POSITIVE)  # which leaves just the rows that the killed one found
+    assert load.ids == [[1, 3], [2]]
+    load.replay(RELAXED)
+    assert load.ids == [[1, 2, 3], []]
 
 
 @pytest.mark.parametrize(

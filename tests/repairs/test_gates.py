@@ -213,3 +213,25 @@ def test_the_manuals_example(tmp_path):
     assert "1 row moved" in manual.shell(second, tmp_path)
     published = sorted((row["id"], row["status"], row["amount"]) for row in rows_in(tmp_path / "orders"))
     assert published == [("1", "ok", Decimal("9.5")), ("2", "late", Decimal(4))]
+
+
+def test_a_replay_gives_no_row_the_variable_of_another_run(gate):
+    gate.state({"amount": "coalesce(amount, {{ price }})", "status": TRIMMED}, KNOWN)
+    for batch, price in [(1, 10), (2, 20)]:
+        gate.deliver(f"{batch},Delayed,", f"{batch}0,ok,1")
+        gate.run("check", f"--mode append --batch b{batch} --var price={price}")
+    gate.state({"amount": "coalesce(amount, {{ price }})", "status": MAPPED}, KNOWN)
+    assert "a repair needs the 'price' of their own run" in gate.run("replay", "--var price=20")
+    assert gate.rows("bad", "id") == [("1",)]
+    gate.run("replay", "--batch b1 --var price=10")
+    assert gate.rows("out", "id amount") == [("1", "10"), ("10", "1"), ("2", "20"), ("20", "1")]
+
+
+def test_a_replay_takes_a_variables_new_default(gate):
+    gate.deliver("1,ok,1", "2,delayed,1")
+    repairs = {"status": "replace(status, {{ old }}, 'late')"}
+    gate.state(repairs, KNOWN, variables={"old": "slow"})
+    gate.run("check")
+    gate.state(repairs, KNOWN, variables={"old": "delayed"})
+    gate.run("replay")
+    assert gate.rows("out", "status") == [("late",), ("ok",)]

@@ -56,6 +56,7 @@ class Dropped:
     fingerprints: list[str] = field(default_factory=list)  # its rows have one of these, unless someone changed them
     corrected_replays: list[str] = field(default_factory=list)  # as `Write.replay`, of those that found them changed
     gate: str = ""  # as in `Destination`
+    variables: dict[str, str] = field(default_factory=dict)  # as in `RepairPlan`
 
 
 class Loads(Records):

@@ -48,9 +48,10 @@ class State:
     awaited: list[str] = field(default_factory=list)  # fields of JSON that a table gets once they have a value
     stagings: dict[str, dict[str, Any]] = field(default_factory=dict)  # of audits, until they are removed
     has_json_types: bool = False  # of a folder, as in `Write`
-    purges: int = 0  # of a quarantine, like the next two
+    purges: int = 0  # of a quarantine, like the next three
     has_removals: bool = False  # whether rows were ever purged, or have expired
     untold: list[list[str]] = field(default_factory=list)  # suites and batches whose loss no job has reported yet
+    moves: dict[str, str] = field(default_factory=dict)  # `Write.replay` of batches that a replay has left half moved
 
     # Release 0.1 kept these for all batches at once. `Loads.tie` turns them into records.
     regions: list[dict[str, Any]] = field(default_factory=list)

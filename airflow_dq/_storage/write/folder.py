@@ -323,7 +323,9 @@ class FolderTarget(Target):
             return
         new, old = list(plan.new.values()), set(plan.old)
         after = sorted([*(file for file in self._existing if file not in old), *self._folder.coming, *new])
-        if self._removal:  # from the next save on, whoever has the lock finishes it
+        # From the next save on, whoever has the lock finishes the commit.
+        state.moves.pop(self._write.batch_hash, None)
+        if self._removal:
             removals.note(self._lock.loads, self._removal)
         if not self._write.is_quarantine:  # whose rows name their batch themselves
             self._note_files(contents.named(self._write.file_prefix, new))

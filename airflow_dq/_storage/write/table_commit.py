@@ -139,6 +139,7 @@ def _record(loads: Loads, note: Note, commit: list[str] | None) -> None:
     if new and not note.table.get("only_adds", True):
         new.commit = []
     written.note(loads, note.batch, note.replaced, new or None)
+    loads.state.moves.pop(note.batch, None)
     if note.removal:
         removals.note(loads, note.removal)
     if note.is_run:  # marked rows need no region of their own
