@@ -62,7 +62,8 @@ def test_everything_works_on_a_quarantine_that_a_purge_has_emptied(sail, cli, tm
     command = partial(cli, "quarantine q/bad --engine sail")
     told = json.loads(command("--purge", "--json", "--where", IS_ANN).stdout)
     assert (told["rows_removed"], ids_in(sail, bad)) == (2, [3, 4])
-    assert {"delta": "VACUUM", "iceberg": "expire_snapshots"}.get(format, "None") in str(told["how_to_erase"])
+    advice = {"delta": f"VACUUM delta.`{bad['path']}`", "iceberg": "expire_snapshots"}
+    assert advice.get(format, "None") in str(told["how_to_erase"])
     assert command("--purge", "--before", "2999-01-01").stdout.startswith("2 rows removed")
     assert command("--purge", "--where", IS_ANN).stdout.startswith("0 rows removed")
     (summary,) = json.loads(command("--json").stdout)

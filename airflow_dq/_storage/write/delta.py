@@ -131,8 +131,10 @@ class DeltaTarget(LakeTarget):
         return super()._tells_added_rows() and has_plain_files(self._metadata.properties)
 
     def how_to_erase(self) -> str:
+        address = self._location.address  # on Sail, a folder's name in SQL lasts only as long as the session
+        name = f"delta.{sql.name(address)}" if self._location.kind == "path" else self._name_in_sql()
         return (
-            f"Delta keeps the old files, with the rows in them, until you run: VACUUM {self._name_in_sql()}\n"
+            f"Delta keeps the old files, with the rows in them, until you run: VACUUM {name}\n"
             "That spares the last 7 days, unless you add RETAIN 0 HOURS. Its log has each file's least and greatest "
             "values for delta.logRetentionDuration, 30 days by default."
         )
