@@ -24,8 +24,8 @@ class SparkPublishOperator(_publishing.PublishingTask):
     """Writes the kept and dropped rows of the very data that a check judged, or else fails.
 
     It runs on the check's engine, with the check's Spark options, unless it is given its own. It returns `batch`,
-    `target`, `quarantine`, `rows_kept`, `rows_dropped` and `target_written`, which is false if the target was left
-    as it was. The modes `overwrite_partitions` and `merge` add `rows_replaced`.
+    `target`, `quarantine`, `rows_kept`, `rows_dropped` and `target_written`, which is false if rows that this batch
+    would have removed were left in the target. The modes `overwrite_partitions` and `merge` add `rows_replaced`.
 
     :param check_task_id: The `SparkCheckOperator` before it.
     :param target: A path, URI or location for the kept rows, or an `Asset`, which becomes an outlet. (templated)

@@ -29,8 +29,9 @@ class ByFiles(Finder):
         touched = {path: listed[path] for path in self._with_loaded_rows(changed, owners, listed)}
         if rewritten := [path for path in changed if path not in touched and known[path] != _GONE]:
             raise JobError(
-                f"incremental: {rewritten[0]} has changed since {_batch(owners[rewritten[0]])} loaded it. Restore the "
-                f"file, or replace that batch's rows: clear its run, or pass its id as --batch. {_BY_COLUMN}"
+                f"incremental: {rewritten[0]} has changed since {_batch(owners[rewritten[0]])} loaded it. To replace "
+                "that batch's rows, clear its run, or pass its id as --batch. To keep them, restore the file. "
+                f"{_BY_COLUMN}"
             )
         new = {path: stamp for path, stamp in listed.items() if known.get(path) != stamp and path not in touched}
         here = {path for entry in entries if entry.place == self._place for path in entry.files}
