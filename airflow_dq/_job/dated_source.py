@@ -103,6 +103,5 @@ def _is_own_target(env: SparkEnvironment, check: CheckJob, source: Table) -> boo
     if len(sources.without_marks(frame).columns) < len(frame.columns):
         return bool(frame.where(f"_dq_suite = {sql.text(suite)}").selectExpr("1").head())
     folder = check.source.address if check.source.kind == "path" else catalog_entries.folder_of(env, check.source)
-    if not (loads := writer.visible_loads(env, folder) if folder else None):
-        return False
-    return any(loads.get_all(loads.key(kind, suite, check.plan.dataset) for kind in ("batches", "series")))
+    loads = writer.visible_loads(env, folder) if folder else None
+    return loads is not None and loads.has_loads_of(suite, check.plan.dataset)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import time
 from dataclasses import replace
@@ -52,8 +53,8 @@ class Expiry:
         assert to_quarantine and to.quarantine_retention, "a retention needs a quarantine"
         self.write = replace(to_quarantine, batch="", work="expiry", purpose="the removal of expired rows")
         self._dataset, self._gate, self._fresh = check.plan.dataset, to.gate, published.quarantined_as
-        self._now = int(time.time() * 1e6)
-        self._cutoff = self._now - int(to.quarantine_retention * 1e6)
+        self._now, self._retention = int(time.time() * 1e6), to.quarantine_retention
+        self._cutoff = self._now - int(self._retention * 1e6)
         self._key = key_of("oldest", self.write.suite, self._dataset, str(to.target), self._gate)
 
     def may_be_due(self, quarantine: Loads) -> bool:
@@ -95,6 +96,8 @@ class Expiry:
         """A gate may have a target and a dataset for each day, and its task may be renamed."""
         if self._gate and dropped.gate == self._gate and _undated(dropped.dataset) == _undated(self._dataset):
             return True
+        if dropped.gate not in ("", self._gate) and (dropped.quarantine_retention or math.inf) > self._retention:
+            return False  # it may be a second gate, which wants them for longer
         if dropped.dataset != self._dataset or target is None:
             return dropped.dataset == self._dataset and not dropped.target
         is_of_another_day = _undated(dropped.ledger) == _undated(str(target.entries))

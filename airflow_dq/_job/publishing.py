@@ -23,6 +23,7 @@ from airflow_dq._job.holdings import Holder, Holdings, writes_of
 from airflow_dq._job.identity import Identity, identifying_columns
 from airflow_dq._job.increments import reading
 from airflow_dq._job.quarantining import Quarantining
+from airflow_dq._job.repaired_keys import refuse_second_spelling
 from airflow_dq._job.settling import CHECK_AGAIN, Changed, Settled
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.ledger.lock import Lock
@@ -269,10 +270,14 @@ class Publishing:
         result: Published,
         settled: Settled,
     ) -> Published:
-        holder, quarantined_as = self._holdings.target, ""
+        holder, plan, quarantined_as = self._holdings.target, self._check.plan, ""
+        if plan.repairs and holder.loads.has_loads_of(plan.suite, plan.dataset):
+            repairing.note_earlier_loads(holder)
         writes_target = self._may_write(result, batching)
         if writes_target:
-            key, load = identifying_columns(self._check.plan, self._source), holder.load(batching.batch)
+            key, load = identifying_columns(plan, self._source), holder.load(batching.batch)
+            if self._destination.merge or self._check.reads_own_target:
+                refuse_second_spelling(holder, [holder.write], self._source, plan.repairs, key)
             is_unchanged = bool(load and load.rows_kept == result.rows_kept and not batching.has_other_rows)
             write = late_rows.write_for_rerun(holder, self._repaired, key, is_unchanged)
             target.rename(replace(write, key=key, branch=settled.branch))
@@ -290,7 +295,7 @@ class Publishing:
         if quarantine:
             quarantine.writer.set_up()
         batching.begin(self._source, result.rows_kept, result.rows_dropped, quarantined_as)
-        repairing.note(holder, self._check.plan.repairs)
+        repairing.note(holder, plan.repairs)
         target.announce()
         if quarantine:
             quarantine.commit(result.rows_dropped, settled.dropped.fingerprint, holder)

@@ -67,6 +67,8 @@ class Quarantining:
             merge=asdict(merge) if merge else None,
             fingerprints=[f"{count}:{fingerprint}", *(earlier.fingerprints if earlier else [])],
             gate=self._job.destination.gate,
+            quarantine_retention=self._job.destination.quarantine_retention,
+            now=self._job.decision.check.plan.now.isoformat(),
             variables={name: digest for repair in repairs for name, digest in repair.variables.items()},
         )
         removals.forget(holder.loads, holder.write.suite, batch)

@@ -46,12 +46,12 @@ def with_empty_columns(quarantined: DataFrame, dropped_as: Mapping[str, str], jo
     return quarantined
 
 
-def repairs_for(quarantined: DataFrame, job: ReplayJob, target: Holder) -> list[RepairPlan]:
+def repairs_for(quarantined: DataFrame, repairs: list[RepairPlan], target: Holder) -> list[RepairPlan]:
     """Without those of columns that came after these rows. One that the target lacks too may be misspelt."""
-    lacking = [repair for repair in job.plan.repairs if not Names(quarantined.schema).has(repair.column)]
+    lacking = [repair for repair in repairs if not Names(quarantined.schema).has(repair.column)]
     table = target.target.read_without([], target.loads) if lacking else None
     later = [repair for repair in lacking if table and Names(table.frame.schema).has(repair.column)]
-    return [repair for repair in job.plan.repairs if repair not in later]
+    return [repair for repair in repairs if repair not in later]
 
 
 def as_checked(env: SparkEnvironment, job: ReplayJob, quarantined: DataFrame, mark: str | None) -> Table:

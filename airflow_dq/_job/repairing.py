@@ -59,6 +59,12 @@ def note(target: Holder, repairs: Sequence[RepairPlan]) -> None:
         target.loads.put(_key(target), {"versions": [version, *earlier][:_REMEMBERED]})
 
 
+def note_earlier_loads(target: Holder) -> None:
+    """For a suite that has loaded the target before. If no repairs were noted, those loads had none."""
+    if not _noted(target):
+        target.loads.put(_key(target), {"versions": [{}]})
+
+
 def _key(target: Holder) -> str:
     return target.loads.key("repairs", target.write.suite)
 
@@ -70,15 +76,22 @@ def _noted(target: Holder) -> list[dict[str, str | None]]:
 
 def versions(target: Holder, repairs: Sequence[RepairPlan], source: Table) -> list[list[RepairPlan]]:
     """The repairs with which the target may have these rows: today's, earlier ones, and none."""
+    found = used_versions(target, repairs, source)
+    return found if [] in found else [*found, []]
+
+
+def used_versions(target: Holder, repairs: Sequence[RepairPlan], source: Table) -> list[list[RepairPlan]]:
+    """Today's repairs, and those with which the target was loaded."""
     todays = {repair.column: repair.sql for repair in repairs}
     found = [todays]
     for noted in _noted(target):
         version = {column: text for column in noted if (text := noted[column] or todays.get(column))}
         if version not in found:
             with suppress(SuiteError, *failures.SPARK_ERRORS):  # it may have been changed because it fails on them
-                fingerprint.of(applied(_planned(version), source).frame)
+                if version:
+                    fingerprint.of(applied(_planned(version), source).frame)
                 found.append(version)
-    return list(map(_planned, found if {} in found else [*found, {}]))
+    return list(map(_planned, found))
 
 
 def _planned(version: dict[str, str]) -> list[RepairPlan]:

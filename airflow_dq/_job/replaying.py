@@ -12,12 +12,14 @@ from __future__ import annotations
 from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 from pyspark.sql import DataFrame, types
 
 from airflow_dq._core import sql
 from airflow_dq._core.errors import JobError, QuarantineMissing
 from airflow_dq._core.jobs import OWN_TARGET, Merge, Quarantined, Replayed, ReplayJob
+from airflow_dq._core.plan import RepairPlan
 from airflow_dq._engine import backends, diagnosis
 from airflow_dq._engine.bind.bound import BoundSuite
 from airflow_dq._engine.bind.columns import Names
@@ -26,6 +28,7 @@ from airflow_dq._engine.scan import fingerprint
 from airflow_dq._job import corrections, own_target, rechecking, repairing, replayable
 from airflow_dq._job.holdings import Holder
 from airflow_dq._job.identity import identifying_columns
+from airflow_dq._job.repaired_keys import refuse_second_spelling
 from airflow_dq._job.replayable import Batch
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.ledger.lock import Lock
@@ -97,7 +100,12 @@ class _Replay:
         groups: dict[object, list[Batch]] = {}
         for batch in batches:
             if batch.id not in left:
-                alike = (marks.get(batch.id), layouts[batch.id], str(self._merge_of(batch)))
+                alike = (
+                    marks.get(batch.id),
+                    layouts[batch.id],
+                    str(self._merge_of(batch)),
+                    str(self._repairs_of(batch)),
+                )
                 groups.setdefault(batch.id if one_by_one else alike, []).append(batch)
         return _sum([*results, *(self._replay(group, marks.get(group[0].id)) for group in groups.values())])
 
@@ -113,6 +121,12 @@ class _Replay:
                     return f"(a repair needs the '{name}' of their own run: pass it, and name their batch)"
         return None
 
+    def _repairs_of(self, batch: Batch) -> list[RepairPlan]:
+        """Today's, with the clock of the batch's own check."""
+        plan = self._job.plan
+        then = datetime.fromisoformat(batch.dropped.now) if batch.dropped and batch.dropped.now else plan.now
+        return [replace(one, sql=one.sql.replace(sql.literal(plan.now), sql.literal(then))) for one in plan.repairs]
+
     def _merge_of(self, batch: Batch) -> Merge | None:
         """As the replay is told, or else as the gate last merged, or else as the batch itself was merged."""
         if self._job.mode:
@@ -127,7 +141,8 @@ class _Replay:
             dropped_as = {name: kind for one in batches if one.dropped for name, kind in one.dropped.columns.items()}
             quarantined = rechecking.with_empty_columns(quarantined, dropped_as, self._job)
         table = rechecking.as_checked(self._env, self._job, quarantined, mark)
-        repaired = repairing.bound(rechecking.repairs_for(quarantined, self._job, self._target), table)
+        repairs = rechecking.repairs_for(quarantined, self._repairs_of(batches[0]), self._target)
+        repaired = repairing.bound(repairs, table)
         with diagnosis.naming_sql_that_throws(repaired):
             return self._check_and_move(batches, quarantined, repaired)
 
@@ -144,6 +159,11 @@ class _Replay:
         failures = (f"{one.failed or 'FALSE'} AS {_FAILED}{n}" for n, one in enumerate(repaired.repairs))
         table = repairing.with_originals(repaired, *failures)
         key, loads = identifying_columns(job.plan, table), self._target.loads
+        if job.plan.repairs and any(batch.load for batch in batches):
+            repairing.note_earlier_loads(self._target)
+        if merge or OWN_TARGET in job.plan.references or any(rule.shape.judges == "key" for rule in job.plan.rules):
+            holder = self._target.writing(env, to_target)
+            refuse_second_spelling(holder, moves, repaired.data.given, repaired.plan.repairs, key)
         stale, current = replayable.stale_and_current(batches, target_rows, loads, bool(job.batches), key, table)
         stale, table = rechecking.unchecked(stale, OVERWRITTEN), replace(table, frame=current)
         reference = own_target.with_columns_of(

@@ -50,7 +50,7 @@ class Gate:
         rules = suite(*given.pop("rules"), **{name: given.pop(name) for name in _NEEDED_BY_SUITE if name in given})
         source = given.pop("source")
         source = str(source).replace("{ds}", f"{at:%Y-%m-%d}") if isinstance(source, str | Path) else source
-        key = f"{self.name}/{at.isoformat()}"
+        key = f"{self.name}/publish/{at.isoformat()}"
         invocation = Invocation(key, at, f"{self.name}/{index}/{at.isoformat()}", is_task, index >= 0, is_backfill)
         invocation = replace(invocation, is_scheduled=is_scheduled or is_backfill)
         to = destination_of(

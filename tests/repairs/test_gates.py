@@ -1,6 +1,7 @@
 """Repaired rows on their way through gates, quarantines, replays and reruns."""
 
 import json
+import shutil
 from decimal import Decimal
 
 import pytest
@@ -235,3 +236,69 @@ def test_a_replay_takes_a_variables_new_default(gate):
     gate.state(repairs, KNOWN, variables={"old": "delayed"})
     gate.run("replay")
     assert gate.rows("out", "status") == [("late",), ("ok",)]
+
+
+def test_a_replay_repairs_with_each_batchs_own_clock(gate):
+    repairs = {"amount": "coalesce(amount, CAST(current_date() AS STRING))"}
+    gate.state(repairs, KNOWN)
+    for day in (1, 2):
+        gate.deliver(f"{day},Delayed,", f"{day}0,ok,1")
+        gate.run("check", f"--mode append --batch b{day} --at 2026-03-0{day}")
+    gate.state({**repairs, "status": MAPPED}, KNOWN)
+    gate.run("replay")
+    assert gate.rows("out", "id amount") == [("1", "2026-03-01"), ("10", "1"), ("2", "2026-03-02"), ("20", "1")]
+
+
+def test_a_merge_gets_no_key_in_two_spellings(gate):
+    def merge(batch, *lines, code=0):
+        gate.deliver(*lines)
+        return gate.run("check", f"--mode merge --target-format delta --batch {batch}", code)
+
+    gate.state({}, KNOWN)
+    merge("mon", "A,ok,1", "b,ok,1")
+    gate.state({"id": "lower(id)"}, KNOWN)
+    merge("tue", "b,ok,2", "C,ok,2")
+    assert "has the key of 1 row as it was before" in merge("wed", "A,ok,3", code=2)
+    assert gate.rows("out", "id amount") == [("A", "1"), ("b", "2"), ("c", "2")]
+    gate.state({}, KNOWN)
+    assert "has the key of 1 row as it was before" in merge("wed", "C,ok,3", code=2)
+
+
+def test_a_key_that_is_only_cast_or_was_always_repaired_is_merged(gate, tmp_path):
+    for first, then, rows in [({}, "CAST(id AS INT)", 3), ({"id": "CAST(id AS INT) + 1"}, "CAST(id AS INT) + 1", 3)]:
+        for batch, repairs, lines in [
+            ("mon", first, ["1,ok,1", "2,ok,1"]),
+            ("tue", {"id": then}, ["2,ok,2", "3,ok,2"]),
+        ]:
+            gate.state(repairs, KNOWN)
+            gate.deliver(*lines)
+            gate.run("check", f"--mode merge --target-format delta --batch {batch}")
+        assert len(gate.rows("out")) == rows
+        shutil.rmtree(tmp_path / "out")
+
+
+def test_a_second_suite_may_repair_its_keys_to_keep_them_apart(gate):
+    gate.deliver("1,ok,1")
+    for name, repairs in [("us", {}), *[("eu", {"id": "concat('eu-', id)"})] * 2]:
+        gate.state(repairs, KNOWN, name=name)
+        gate.run("check", f"--mode merge --target-format delta --batch {name}")
+    assert gate.rows("out", "id") == [("1",), ("eu-1",)]
+
+
+@pytest.mark.stack
+def test_a_repaired_key_is_not_let_past_the_rules_on_the_target(apache, cli, tmp_path):
+    gate = Gate(cli, tmp_path, "spark")
+    rules = [{"kind": "unique", "column": "id", "action": "drop"}]
+    rules += [{"kind": "not_exists_in", "column": "id", "reference": "target", "action": "drop"}]
+    gate.state({}, *rules)
+    gate.deliver("a,ok,1", "b,ok,1", "b,ok,1")
+    gate.run("check", "--mode append --batch mon")
+    gate.state({"id": "upper(id)"}, *rules)
+    assert "as it was before" in gate.run("replay", code=2)
+    gate.deliver("a,ok,2", file="tue.csv")
+    assert "as it was before" in gate.run("check", "--mode append --batch tue --source tue.csv", code=2)
+    gate.run("check", "--mode append --batch mon")
+    assert "as it was before" not in gate.run("replay", "--dry-run")
+    gate.run("check", "--mode append --batch tue --source tue.csv")
+    gate.run("replay")
+    assert (gate.rows("out", "id"), gate.rows("bad", "id")) == ([("A",), ("B",)], [("a",), ("b",)])

@@ -88,6 +88,22 @@ def test_the_datasets_of_one_task_each_have_their_own_retention(sail, tmp_path):
     assert ids(tmp_path / "bad") == [2, 3]
 
 
+def test_a_second_gate_of_one_target_keeps_its_rows_and_a_renamed_one_does_not(sail, tmp_path):
+    def publish(number, dag, **more):
+        task = Invocation(f"{dag}/publish/{number}", day(number), f"b{number}", is_task=True)
+        to = destination_of(tmp_path / "out", "append", f"b{number}", tmp_path / "bad", run=task, **more)
+        checked = run_check(sail, check_job(people((number, 0, "ann")), destination=to))
+        return run(sail, PublishJob(checked.decision, to, str(tmp_path / "scratch")))
+
+    with days_ago(100):
+        publish(1, "for_a_year", quarantine_retention="365d")
+        publish(2, "for_ever")
+        publish(3, "old_name", quarantine_retention="30d")
+    assert ids(tmp_path / "bad") == [1, 2, 3]
+    publish(4, "new_name", quarantine_retention="30d")
+    assert ids(tmp_path / "bad") == [1, 2, 4]
+
+
 def test_a_run_with_nothing_to_expire_reads_no_quarantined_row(sail, tmp_path):
     publish = partial(gate, sail, tmp_path, target=tmp_path / "out", mode="append", quarantine=tmp_path / "bad")
     for number in (1, 2, 3):

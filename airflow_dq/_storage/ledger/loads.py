@@ -55,7 +55,9 @@ class Dropped:
     merge: dict[str, Any] | None = None
     fingerprints: list[str] = field(default_factory=list)  # its rows have one of these, unless someone changed them
     corrected_replays: list[str] = field(default_factory=list)  # as `Write.replay`, of those that found them changed
-    gate: str = ""  # as in `Destination`
+    gate: str = ""  # as in `Destination`, like the next
+    quarantine_retention: float | None = None
+    now: str = ""  # its check's clock
     variables: dict[str, str] = field(default_factory=dict)  # as in `RepairPlan`
 
 
@@ -63,6 +65,9 @@ class Loads(Records):
     def key(self, *parts: object) -> str:
         """For a record that counts only in this life of the table."""
         return key_of(self.state.life, *parts)
+
+    def has_loads_of(self, suite: str, dataset: str) -> bool:
+        return any(self.get_all(self.key(kind, suite, dataset) for kind in ("batches", "series")))
 
     def load(self, batch_hash: str) -> Load | None:
         return self.loads([batch_hash])[0]
