@@ -28,7 +28,8 @@ DAGS = """
 from airflow.sdk import DAG
 from airflow_dq import quality_gate
 
-for name, approval in {"asks": "4h", "gives_up": "1s", "strict": None, "stopped": "4h"}.items():
+# Airflow fails a task that resumes before its first process has ended, so no wait is shorter than that.
+for name, approval in {"asks": "4h", "gives_up": "30s", "strict": None, "stopped": "4h"}.items():
     with DAG(name, is_paused_upon_creation=name == "stopped", params={"region": "eu"}):
         quality_gate("g", suite={"name": f"suite_{name}", "key": ["id"], "rules": [RULE]}, source="in.parquet",
                      target="../out/{{ run_id }}", quarantine="../bad/{{ run_id }}", mode="append", engine="sail",
