@@ -1,5 +1,6 @@
 """[dq] history_retention_days."""
 
+import uuid
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -31,8 +32,9 @@ def column(store, column):
 def store(request, tmp_path):
     if request.param == "sqlite":
         return History(tmp_path / "history.db")._store
-    request.getfixturevalue("psql")("CREATE DATABASE retention")
-    return History(f"postgresql://dq:{PASSWORD}@127.0.0.1:{request.getfixturevalue('postgres')}/retention")._store
+    name = f"retention_{uuid.uuid4().hex}"
+    request.getfixturevalue("psql")(f"CREATE DATABASE {name}")
+    return History(f"postgresql://dq:{PASSWORD}@127.0.0.1:{request.getfixturevalue('postgres')}/{name}")._store
 
 
 def test_old_checks_go_by_the_clock_and_what_is_in_force_stays(store):
