@@ -94,10 +94,11 @@ class Expiry:
 
     def _owns(self, dropped: Dropped, target: Loads | None) -> bool:
         """A gate may have a target and a dataset for each day, and its task may be renamed."""
-        if self._gate and dropped.gate == self._gate and _undated(dropped.dataset) == _undated(self._dataset):
-            return True
-        if dropped.gate not in ("", self._gate) and (dropped.quarantine_retention or math.inf) > self._retention:
-            return False  # it may be a second gate, which wants them for longer
+        is_kept_longer = (dropped.quarantine_retention or math.inf) > self._retention
+        if self._gate and dropped.gate == self._gate:  # each of a mapped task's datasets may have its own retention
+            return not is_kept_longer or _undated(dropped.dataset) == _undated(self._dataset)
+        if dropped.gate and is_kept_longer:  # by what may be a second gate
+            return False
         if dropped.dataset != self._dataset or target is None:
             return dropped.dataset == self._dataset and not dropped.target
         is_of_another_day = _undated(dropped.ledger) == _undated(str(target.entries))

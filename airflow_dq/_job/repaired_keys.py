@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.messages import amount
-from airflow_dq._core.plan import RepairPlan, is_among
+from airflow_dq._core.plan import RepairPlan
 from airflow_dq._engine.bind.table import Table
 from airflow_dq._job import repairing
 from airflow_dq._job.holdings import Holder
@@ -19,16 +19,11 @@ def refuse_second_spelling(
     target: Holder, writes: list[Write], source: Table, repairs: Sequence[RepairPlan], key: list[str]
 ) -> None:
     """For a merge, or rules that look for the key in the target. The rows of these `writes` are replaced."""
-
-    def of_key(version: Sequence[RepairPlan]) -> dict[str, str]:
-        return {repair.column: repair.sql for repair in version if is_among(repair.column, key)}
-
-    used = repairing.used_versions(target, repairs, source)
-    changed = [version for version in used if of_key(version) != of_key(repairs)]
-    if not (changed and (stored := target.target.read_without(writes, target.loads))):
+    current, *earlier = repairing.used_versions(target, repairs, source, key)
+    if not (earlier and (stored := target.target.read_without(writes, target.loads))):
         return
-    todays = repairing.applied(repairs, source).frame
-    for version in changed:
+    todays = repairing.applied(current, source).frame
+    for version in earlier:
         before = repairing.applied(version, source)
         respelt = replace(before, frame=matching.split(before, todays, key)[1])
         if count := matching.split(respelt, stored.frame, key)[0].count():

@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame
 
 from airflow_dq._core import sql
 from airflow_dq._core.errors import SuiteError
-from airflow_dq._core.plan import Plan, RepairPlan
+from airflow_dq._core.plan import Plan, RepairPlan, is_among
 from airflow_dq._engine import split
 from airflow_dq._engine.backends import failures
 from airflow_dq._engine.bind.binder import bind
@@ -76,16 +76,19 @@ def _noted(target: Holder) -> list[dict[str, str | None]]:
 
 def versions(target: Holder, repairs: Sequence[RepairPlan], source: Table) -> list[list[RepairPlan]]:
     """The repairs with which the target may have these rows: today's, earlier ones, and none."""
-    found = used_versions(target, repairs, source)
+    found = used_versions(target, repairs, source, source.frame.columns)
     return found if [] in found else [*found, []]
 
 
-def used_versions(target: Holder, repairs: Sequence[RepairPlan], source: Table) -> list[list[RepairPlan]]:
-    """Today's repairs, and those with which the target was loaded."""
-    todays = {repair.column: repair.sql for repair in repairs}
+def used_versions(
+    target: Holder, repairs: Sequence[RepairPlan], source: Table, columns: list[str]
+) -> list[list[RepairPlan]]:
+    """Today's repairs of these columns, and then the others with which the target was loaded."""
+    todays = {repair.column: repair.sql for repair in repairs if is_among(repair.column, columns)}
     found = [todays]
     for noted in _noted(target):
-        version = {column: text for column in noted if (text := noted[column] or todays.get(column))}
+        chosen = [column for column in noted if is_among(column, columns)]
+        version = {column: text for column in chosen if (text := noted[column] or todays.get(column))}
         if version not in found:
             with suppress(SuiteError, *failures.SPARK_ERRORS):  # it may have been changed because it fails on them
                 if version:

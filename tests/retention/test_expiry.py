@@ -84,6 +84,7 @@ def test_the_datasets_of_one_task_each_have_their_own_retention(sail, tmp_path):
     with days_ago(100):
         publish(1, "eu_2026-03-01", quarantine_retention="30d")
         publish(2, "us_2026-03-01")
+        publish(4, "one_off", quarantine_retention="30d")
     publish(3, "eu_2026-03-02", quarantine_retention="30d")
     assert ids(tmp_path / "bad") == [2, 3]
 
