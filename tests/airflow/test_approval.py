@@ -158,7 +158,8 @@ from airflow.sdk import DAG
 from airflow_dq import quality_gate
 
 with DAG("d", is_paused_upon_creation=False):
-    for name, wait in {"answered": "4h", "silent": "1s"}.items():
+    # Airflow fails a task that resumes before its first process has ended, so no wait is shorter than that.
+    for name, wait in {"answered": "4h", "silent": "20s"}.items():
         quality_gate(name, suite=SUITE | {"name": name}, source="in.parquet", target=f"../{name}", mode="append",
                      discard=True, engine="sail", approval=wait)
 """
