@@ -150,10 +150,10 @@ def _refuse_other_tables(holder: Holder) -> None:
 
 def earlier_purges(env: SparkEnvironment, quarantine: ResolvedLocation, work_dir: str) -> list[Purge]:
     """For a reader, who may have no right to write, or to see the ledger."""
-    if quarantine.kind == "path":
-        loads = writer.visible_loads(env, quarantine.address)
-        return removals.purges(loads) if loads else []
     try:
+        if quarantine.kind == "path":
+            loads = writer.visible_loads(env, quarantine.address)
+            return removals.purges(loads) if loads else []
         entries = places.entries_of(env, quarantine, work_dir)
         return removals.purges(Loads(entries, read_state(entries)))
     except (JobError, OSError, *failures.SPARK_ERRORS):

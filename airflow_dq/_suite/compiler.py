@@ -118,11 +118,11 @@ def plan_of(
 
 def _repair_plan(column: str, fragment: str, suite: Suite, run: Run) -> RepairPlan:
     text, defaults = run.substitute(fragment), suite._with_default_values(None)
-    values = {name: str(typed(value)) for name, value in run.variables.items() if name in variables_in(fragment)}
-    digests = {
-        name: "" if name in defaults and value == str(typed(defaults[name])) else wire.digest(value)
-        for name, value in values.items()
-    }
+    digests = {}
+    for name in sorted(variables_in(fragment) & run.variables.keys()):
+        value = str(typed(run.variables[name]))
+        is_default = name in defaults and value == str(typed(defaults[name]))
+        digests[name] = "" if is_default else wire.digest(value)
     return RepairPlan(column, text, definitions.repair_digest(fragment), fragments.varies(fragment), digests)
 
 
