@@ -125,7 +125,7 @@ EVERY_VERSION := tests/airflow/test_gate.py tests/airflow/test_compat.py
 test-oldest: .venv-oldest/.ready
 	.venv-oldest/bin/pytest -m 'not stack' $(EVERY_VERSION) tests/airflow/test_operators.py \
 		tests/airflow/test_job_tasks.py tests/airflow/test_monitoring.py tests/airflow/test_alerts.py \
-		tests/airflow/test_approval.py tests/ui --ignore tests/ui/test_agreement.py $(ARGS)
+		tests/airflow/test_approval.py tests/launch/test_sessions.py tests/ui --ignore tests/ui/test_agreement.py $(ARGS)
 
 test-newest: .venv-newest/.ready
 	.venv-newest/bin/pytest --dag-engine connect $(EVERY_VERSION) $(ARGS)

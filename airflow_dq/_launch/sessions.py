@@ -80,6 +80,7 @@ def _connect(url: str, conf: Mapping[str, str]) -> Iterator[SparkSession]:
     except Exception as error:
         if spark:
             spark.client.close()
+            _keep_closed(spark)
         code = getattr(error, "_grpc_status_code", None)
         cause = code.name if code else type(error).__name__
         raise JobError(f"The Spark Connect server at {url.split('/;')[0]} cannot be used ({cause}).") from None
@@ -96,6 +97,15 @@ def _connect(url: str, conf: Mapping[str, str]) -> Iterator[SparkSession]:
             spark.interruptAll()
         with suppress(Exception):
             spark.stop()
+        _keep_closed(spark)
+
+
+def _keep_closed(spark: Any) -> None:
+    """A session closes its client again when it is collected, at any time and in any thread.
+
+    In PySpark 4.0 that shuts down a thread pool which all sessions share, so the next one's query fails or hangs.
+    """
+    spark.client.close = lambda: None
 
 
 @contextmanager
