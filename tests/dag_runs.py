@@ -150,6 +150,9 @@ class Airflow:
         tasks = run.get_task_instances()
         log = "".join(self.capfd.readouterr()) + self.caplog.text
         print(log[-9000:])
+        # The log only names the file with the engine's error, which is gone when the tests end.
+        for file in self.folder.parent.glob(f"dq/reports/*/{run.dag_id}.*/error.txt"):
+            print(file.read_text()[-3000:])
         states, tries = {_name(t): str(t.state) for t in tasks}, {_name(t): t.try_number for t in tasks}
         return Run(str(run.state), states, tries, xcoms, str(rendered), log)
 
