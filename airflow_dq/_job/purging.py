@@ -25,7 +25,7 @@ from airflow_dq._storage.ledger.removals import Purge
 from airflow_dq._storage.read import quarantines
 from airflow_dq._storage.write import writer
 from airflow_dq._storage.write.batches import Mode, Write
-from airflow_dq._storage.write.removal import GOES
+from airflow_dq._storage.write.removal import GOES, Loss
 from airflow_dq._storage.write.requirements import require_connectors
 from airflow_dq._storage.write.writer import Writer
 
@@ -83,16 +83,29 @@ class Purging:
             raise QuarantineMissing(f"{request.quarantine} does not exist.")
         if request.dry_run:
             rows = self._bound(removing.rows_in(holder.target, write, holder.loads))
-            losses = [] if rows is None else removing.losses_of(self._mark(rows))
-            return Purged(Removed(removing.by_suite(losses)), holder.target.how_to_erase(), self._warnings(rows))
+            removed = Removed(removing.by_suite(self._losses(rows)))
+            return Purged(removed, holder.target.how_to_erase(), self._warnings(rows))
         _refuse_other_tables(holder)
         with writer.locked(env, write) as lock, Writer(env, replace(write, started=time.time()), lock) as quarantine:
             rows = self._bound(removing.rows_in(quarantine.target, write, lock.loads))
+            self._losses(rows)  # so that a condition which throws on some row is named as the cause
             if rows is not None or lock.state.has_removals or not lock.state.loads:  # or it may be an empty target
                 quarantine.delete_all_leftovers()
             warnings = self._warnings(rows)
             removed = removing.remove(quarantine, rows, self._mark, self._record())
             return Purged(removed, quarantine.target.how_to_erase(), warnings)
+
+    def _losses(self, rows: DataFrame | None) -> list[Loss]:
+        if rows is None:
+            return []
+        marked = self._mark(rows)
+        try:
+            return removing.losses_of(marked)
+        except failures.SPARK_ERRORS as error:
+            if not self._condition:
+                raise
+            said = self._discreet(failures.while_running(error))
+            raise SuiteError(f"Nothing was removed. --where failed on a row: {said}.") from None
 
     def _warnings(self, rows: DataFrame | None) -> list[str]:
         if rows is None:

@@ -153,7 +153,8 @@ def test_a_bad_request_changes_nothing_and_repeats_no_value(spark, cli, tmp_path
         "--purge --where \"_dq_at < 'secret'\"": "_dq_at has the type timestamp",
         "--purge --where \"email = = 'secret'\"": "--where: ",
         "--purge --where \"_dq_rules = 'secret'\"": "Error: ",
-        "--purge --where \"raise_error(concat(email, 'secret')) IS NULL\"": "Error: ",
+        "--purge --where \"raise_error(concat(email, 'secret')) IS NULL\"": "--where failed on a row",
+        "--purge --where 'CAST(email AS INT) = 4711'": "Nothing was removed. --where failed on a row",
     }
     for flags, cause in causes.items():
         done = cli(f"quarantine bad {flags}")
