@@ -23,7 +23,7 @@ class QualitySensor(BaseSensorOperator, CheckTask):
 
     It takes the arguments of `SparkCheckOperator` and of any sensor. Each poke pushes the XCom
     `anomaly_counts`, and the last returns the report. It only waits: incidents and the history are
-    the business of the check that follows.
+    the business of the check that follows. It holds a worker only during a poke, and never defers.
 
     :param allow_warn: Stop waiting on the verdict warn too.
     """
