@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from dataclasses import asdict, replace
 from datetime import datetime, timezone
+from typing import Any
 
 from pyspark.sql import DataFrame
 
 from airflow_dq._core import privacy, sql
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import PublishJob
+from airflow_dq._core.plan import is_private
+from airflow_dq._engine.bind.columns import NESTED
 from airflow_dq._engine.bind.table import Table
 from airflow_dq._job import corrections
 from airflow_dq._job.holdings import Holder, variants
@@ -53,6 +56,13 @@ class Quarantining:
         corrections.refuse_to_discard(Holder.locked(self.writer), batch, target, self._source, repairs)
         self.writer.prepare(count)
 
+    def _shapes(self) -> dict[str, Any]:
+        if self.writer.target.format != "json":
+            return {}
+        private = self._job.decision.check.plan.private
+        nested = [column for column in self._source.frame.schema if isinstance(column.dataType, NESTED)]
+        return {one.name: None if is_private(one.name, private) else one.jsonValue() for one in nested}
+
     def commit(self, count: int, fingerprint: int, target: Holder | None) -> None:
         holder, batch, merge = Holder.locked(self.writer), self.writer.write.batch, self._job.destination.merge
         earlier, repairs = holder.dropped(batch), self._job.decision.check.plan.repairs
@@ -63,6 +73,7 @@ class Quarantining:
             table=target.loads.state.table if target else "",
             batch=target.write.batch if target else batch,
             columns=privacy.type_names(dict(self._source.frame.dtypes), self._job.decision.check.plan.private),
+            shapes=self._shapes(),
             omits_nulls=self._source.omits_nulls,
             merge=asdict(merge) if merge else None,
             fingerprints=[f"{count}:{fingerprint}", *(earlier.fingerprints if earlier else [])],

@@ -80,6 +80,5 @@ def _note_what_stays(loads: Loads, marked: DataFrame, losses: list[Loss]) -> Non
         batch_hash = short_hash(loss.suite, loss.batch)
         rows = quarantines.restored(marked.where(sql.is_true(removal.rows_of([loss]))))
         staying, (dropped,) = rows.where(f"NOT {GOES}"), loads.dropped([batch_hash])
-        if dropped and (now := corrections.fingerprint_of(rows, dropped)) in dropped.fingerprints:
-            states = [now, corrections.fingerprint_of(staying, dropped)]  # a kill leaves one or the other
-            loads.note_dropped(batch_hash, replace(dropped, fingerprints=states))
+        if dropped and (record := corrections.before_removal(dropped, rows, staying)):
+            loads.note_dropped(batch_hash, record)

@@ -234,12 +234,9 @@ class _Replay:
         dropped = batch.dropped
         if dropped is None:
             return
-        now = corrections.fingerprint_of(rows, dropped)
-        if now in dropped.fingerprints:
-            dropped = replace(dropped, fingerprints=[now, corrections.fingerprint_of(staying, dropped)])
-        else:
-            dropped = replace(dropped, corrected_replays=[*dropped.corrected_replays, move.replay])
-        self._quarantine.loads.note_dropped(self._quarantine.hash(batch.id), dropped)
+        corrected = replace(dropped, corrected_replays=[*dropped.corrected_replays, move.replay])
+        record = corrections.before_removal(dropped, rows, staying) or corrected
+        self._quarantine.loads.note_dropped(self._quarantine.hash(batch.id), record)
 
     def _read_quarantine(self, batches: list[str]) -> DataFrame:
         """The rows of this suite in these batches, or with none in all."""

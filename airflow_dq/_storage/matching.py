@@ -11,6 +11,7 @@ from airflow_dq._core import sql
 from airflow_dq._engine import backends
 from airflow_dq._engine.bind.columns import FLOATS, PLAIN, TEXT, Names
 from airflow_dq._engine.bind.table import Table
+from airflow_dq._storage.columns import casts
 from airflow_dq._storage.write.partitions import as_type
 
 _HASH, _COPY, _COPIES = "__dq_hash", "__dq_copy", "__dq_copies"
@@ -111,9 +112,25 @@ def _comparable(
             kinds = [source.declared.get(column.name), stored.dataType, column.dataType]
             kind = next((kind for kind in kinds if kind and not isinstance(kind, TEXT)), types.StringType())
             ours[column.name], theirs[column.name] = ((_typed(c, kind, source), kind) for c in (column, stored))
-        elif column.dataType.simpleString() == stored.dataType.simpleString():
-            ours[column.name], theirs[column.name] = ((sql.name(c.name), c.dataType) for c in (column, stored))
+        elif (shared := _shared(column.dataType, stored.dataType)) is not None:
+            values = (casts.cast(sql.name(c.name), c.dataType, shared, None).value for c in (column, stored))
+            ours[column.name], theirs[column.name] = ((value, shared) for value in values)
     return ours, theirs
+
+
+def _shared(first: types.DataType, second: types.DataType) -> types.DataType | None:
+    """With only the fields that both have in one type."""
+    if casts.same(first, second):
+        return first
+    if isinstance(first, types.ArrayType) and isinstance(second, types.ArrayType):
+        element = _shared(first.elementType, second.elementType)
+        return types.ArrayType(element) if element else None
+    if not (isinstance(first, types.StructType) and isinstance(second, types.StructType)):
+        return None
+    known = Names(second)
+    kinds = {one.name: _shared(one.dataType, other.dataType) for one in first if (other := known.get(one.name))}
+    fields = [types.StructField(name, kind) for name, kind in kinds.items() if kind]
+    return types.StructType(fields) if fields else None
 
 
 def _typed(column: types.StructField, kind: types.DataType, source: Table) -> str:

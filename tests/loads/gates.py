@@ -20,7 +20,7 @@ from tests.helpers import POSITIVE, ROOT, destination_of, replay_job, run, suite
 from tests.protocol.places import Folder
 
 LAX = {**POSITIVE, "greater_than": -9}
-_NEEDED_BY_SUITE = ("key", "dataset", "on_empty")
+_NEEDED_BY_SUITE = ("key", "dataset", "on_empty", "private")
 
 
 def day(number, hour=0):

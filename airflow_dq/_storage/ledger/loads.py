@@ -51,6 +51,8 @@ class Dropped:
     table: str = ""
     batch: str = ""  # its id in the target
     columns: dict[str, str] = field(default_factory=dict)  # with their types
+    # In a JSON quarantine, the nested columns' types as Spark's JSON. None for a private one, whose keys can be data.
+    shapes: dict[str, Any] = field(default_factory=dict)
     omits_nulls: bool = False  # as in `Table`
     merge: dict[str, Any] | None = None
     fingerprints: list[str] = field(default_factory=list)  # its rows have one of these, unless someone changed them
