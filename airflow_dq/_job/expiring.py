@@ -72,7 +72,8 @@ class Expiry:
         def mark(rows: DataFrame) -> DataFrame:
             return rows.selectExpr("*", f"{sql.is_true(goes)} AS {GOES}")
 
-        removed = removing.remove(quarantine, rows, mark if due else None)
+        losses = removing.losses_of(mark(rows)) if due and rows is not None else []
+        removed = removing.remove(quarantine, rows, mark, losses)
         left = [at for batch, times in own.items() for at in times if at >= self._cutoff or batch not in due]
         lock.loads.put(self._key, {"at": min([*left, self._now, int(self.write.started * 1e6)])})
         lock.save()

@@ -88,11 +88,11 @@ class Purging:
         _refuse_other_tables(holder)
         with writer.locked(env, write) as lock, Writer(env, replace(write, started=time.time()), lock) as quarantine:
             rows = self._bound(removing.rows_in(quarantine.target, write, lock.loads))
-            self._losses(rows)  # so that a condition which throws on some row is named as the cause
+            losses = self._losses(rows)
             if rows is not None or lock.state.has_removals or not lock.state.loads:  # or it may be an empty target
                 quarantine.delete_all_leftovers()
             warnings = self._warnings(rows)
-            removed = removing.remove(quarantine, rows, self._mark, self._record())
+            removed = removing.remove(quarantine, rows, self._mark, losses, self._record())
             return Purged(removed, quarantine.target.how_to_erase(), warnings)
 
     def _losses(self, rows: DataFrame | None) -> list[Loss]:

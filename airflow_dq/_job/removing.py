@@ -42,17 +42,18 @@ def by_suite(losses: list[Loss]) -> dict[str, int]:
     return dict(sorted(rows.items()))
 
 
-def remove(writer: Writer, rows: DataFrame | None, mark: Mark | None, purge: Purge | None = None) -> Removed:
-    """The writer has the lock, and `rows` were read under it. Without a `mark`, none go."""
+def remove(
+    writer: Writer, rows: DataFrame | None, mark: Mark, losses: list[Loss], purge: Purge | None = None
+) -> Removed:
+    """The writer has the lock, and `rows` were read under it. `losses` counts those that `mark` chooses."""
     lock, loads = writer.lock(), writer.lock().loads
-    marked = mark(rows) if mark and rows is not None else None
-    losses = [] if marked is None else losses_of(marked)
+    marked = mark(rows) if losses and rows is not None else None
     lost = {(loss.suite, loss.batch): loss.rows for loss in losses if loss.suite and loss.batch}
     account = removals.account_of(lost, purge and replace(purge, rows=by_suite(losses)))
     changed = list(dict.fromkeys([*lost, *((suite, batch) for suite, batch in lock.state.untold)]))
     left = _sizes(rows if marked is None else marked.where(f"NOT {GOES}"), changed)
     if losses:
-        assert mark and rows is not None and marked is not None, "some rows were marked"
+        assert rows is not None and marked is not None, "some rows were marked"
         _note_what_stays(loads, marked, losses)
         writer.remove(Removal(rows, mark, losses, account))
     else:
