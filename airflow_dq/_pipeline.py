@@ -182,9 +182,11 @@ def publish_job(checked: Checked, destination: Destination, history: "HistorySto
 
         _waivers.require_still_lifted(history, checked.entry, checked.decision.check.plan, checked.report)
     if history and checked.entry is not None:
-        from airflow_dq.history import _released
+        from airflow_dq.history import _released, _superseding
 
         destination = _released.with_batches(history, checked.decision.check, destination)
+        if destination.run and _superseding.is_left_behind(history, checked.entry):
+            destination = replace(destination, run=replace(destination.run, is_left_behind=True))
     return PublishJob(checked.decision, destination)
 
 
@@ -206,7 +208,7 @@ def record_publish(
     if published.expired:
         _quarantines.removed(history, str(destination.quarantine), published.expired)
     _events.published(history, entry, destination, published, task_id or entry.task_id)
-    overwrites = destination.mode == "overwrite" and published.target_written
+    overwrites = destination.effective_mode == "overwrite" and published.target_written
     takes_all = overwrites or bool(checked.decision.check.source.incremental)
     _superseding.by(history, replace(entry, batch=published.batch), takes_all)
     _released.forget_private_marks(history, checked.decision.check)

@@ -116,7 +116,9 @@ def invocation(context: Context) -> Invocation:
     key = f"{ti.dag_id}/{ti.task_id}/{date.isoformat() if date else ti.run_id}"
     is_mapped = ti.map_index is not None and ti.map_index >= 0
     at = datetime.fromisoformat((date or run.run_after).isoformat())  # of Python's own class
-    return Invocation(key, at, batch, True, is_mapped, run.run_type == "backfill", run.run_type != "manual")
+    is_scheduled = run.run_type != "manual"
+    due = datetime.fromisoformat(run.run_after.isoformat()) if is_scheduled else None
+    return Invocation(key, at, batch, True, is_mapped, run.run_type == "backfill", is_scheduled, due)
 
 
 def operator_is(task: Any, kind: type) -> bool:

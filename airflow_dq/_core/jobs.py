@@ -35,6 +35,11 @@ class ResolvedLocation:
     slice: Slice | None = None  # without one, an incremental source is read whole
     inherited_options: list[str] = field(default_factory=list)  # stated for the location that this one overrides
 
+    @property
+    def replace_where(self) -> str:
+        """Delta's option, by which an overwrite removes only some rows."""
+        return next((value for name, value in self.options.items() if name.lower() == "replacewhere"), "")
+
     def __str__(self) -> str:
         if self.kind == "jdbc":
             return f"{self.options.get('dbtable', 'the query')} at {self.address}"
@@ -68,6 +73,8 @@ class Invocation:
     is_mapped: bool = False
     is_backfill: bool = False
     is_scheduled: bool = False
+    due: datetime | None = None  # of a scheduled run: the end of its interval, whose start may be its date
+    is_left_behind: bool = False  # whether it halted, and a later run has since loaded from the same source
     earlier_batches: list[str] = field(default_factory=list)  # that the history shows for this source and target
 
 
@@ -93,6 +100,12 @@ class Destination:
     def gate(self) -> str:
         """The DAG and the task that publish, whatever the run. Empty for a command."""
         return "/".join(self.run.key.split("/")[:2]) if self.run and self.run.is_task else ""
+
+    @property
+    def effective_mode(self) -> str:
+        """Only "overwrite" here replaces the whole target."""
+        is_partial = self.mode == "overwrite" and self.target and self.target.replace_where
+        return "overwrite_partitions" if is_partial else self.mode
 
     @property
     def locations(self) -> list[ResolvedLocation]:

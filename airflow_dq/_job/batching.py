@@ -12,6 +12,7 @@ from airflow_dq._engine.bind.table import Table
 from airflow_dq._job.holdings import Holdings, variants
 from airflow_dq._job.identity import Identity, place_of, source_key
 from airflow_dq._job.increments.series import LOADED, Series
+from airflow_dq._job.later_runs import LaterRuns
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.ledger.parts import folder_of_parts
 from airflow_dq._storage.write.batches import Mode, Write
@@ -28,11 +29,13 @@ class Batching:
         self._env, self._check, self._to, self._holdings = env, decision.check, job.destination, holdings
         self._counted = decision.rows, decision.fingerprints.rows
         self._place, self._content = place_of(env, decision.check.source), decision.content
+        self.later_runs = LaterRuns(env, decision, job.destination, holdings.target)
         self.batch = ""
 
     def write_for(self, write: Write, source: Table) -> Write:
         self._identity = Identity(self._env, self._holdings, self._check, self._to, source, self._counted)
         self.batch = self._identity.batch
+        self.later_runs.refuse_their_rows(self.batch)
         return replace(write, batch=self.batch)
 
     @property
@@ -65,6 +68,7 @@ class Batching:
     def _note_source(self) -> None:
         loads = self._holdings.loads
         self._identity.note()
+        self.later_runs.note_delivery(self.batch)
         if self._to.run:
             noted = {"whole": loads.state.loads}
             loads.put(loads.key("batches", self._holdings.suite, self._holdings.dataset), noted)
@@ -76,6 +80,8 @@ class Batching:
         target, state = self._holdings.target, loads.state
         overwrite = {"overwrite": state.overwrites - 1, "replays": state.replays} if target.target.region else {}
         loads.note(target.hash(self.batch), is_published=True, overwrites=state.overwrites, **overwrite)
+        if target.target.region:
+            self.later_runs.note_overwrite(target.target.region, self.batch)
 
     def skip(self) -> None:
         """In place of `begin` and `finish`, where nothing is written."""

@@ -283,6 +283,8 @@ class Publishing:
             target.rename(replace(write, key=key, branch=settled.branch))
             self._holdings.target = holder = Holder.locked(target)
             target.prepare(result.rows_kept, self._kept(settled)[1])
+            if later_run := batching.later_runs.overwriter(target.target.region):
+                return self._overtaken(batching.batch, later_run)
             late_rows.refuse_to_remove(holder, self._repaired, key)
         if quarantine:
             quarantined_as = self._holdings.id_in_quarantine(batching.batch, self._source, batching.is_new)
@@ -312,6 +314,14 @@ class Publishing:
             remark = f"This was a rerun of batch '{batching.batch}'. The next run takes the source's new rows"
         result = replace(result, target_written=writes_target, quarantined_as=quarantined_as, remark=remark)
         return replace(result, rows_replaced=replaced.rows, shrunk=replaced.shrunk)
+
+    def _overtaken(self, batch: str, later_run: str) -> Published:
+        """The target stays as if the runs had come in order."""
+        cause = f"Nothing was written: {later_run} has overwritten these rows of {self._destination.target}"
+        if self._check.is_one_of_several and self._destination.mode != "overwrite":
+            raise JobError(f"{cause}, and the other tables were judged as if this run replaced them. Clear that run.")
+        remark = f"{cause} with newer ones. To go back, publish this run's source with airflow-dq check"
+        return Published(0, 0, False, batch=batch, remark=remark)
 
     def _quarantine_alone(self, quarantine: Quarantining | None, bound: BoundSuite) -> Published:
         decision = self._decision

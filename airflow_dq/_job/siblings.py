@@ -15,11 +15,13 @@ from airflow_dq._engine.bind.columns import PLAIN, Names
 from airflow_dq._engine.bind.table import Table
 from airflow_dq._job import own_target, repairing, settling
 from airflow_dq._job.holdings import Holder, Holdings
+from airflow_dq._job.later_runs import LaterRuns
 from airflow_dq._storage import matching
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.read.sources import without_marks
 from airflow_dq._storage.write import merging, partitions
 from airflow_dq._storage.write.batches import Mode, Write
+from airflow_dq._storage.write.regions import Region
 from airflow_dq._storage.write.staging import Staged, StagingFolder
 from airflow_dq._storage.write.table import TableTarget
 from airflow_dq._storage.write.winners import DELETES
@@ -53,7 +55,7 @@ def outlook(env: SparkEnvironment, decision: Decision) -> Outlook:
     holdings = Holdings.for_check(env, job)
     before = holdings.target.target.read_without([], holdings.loads)
     removes_nothing = decision.rows == decision.rows_dropped and not job.destination.allow_empty
-    if settled is None or (before and removes_nothing):
+    if settled is None or (before and removes_nothing) or _is_overtaken(env, decision, holdings.target):
         return Outlook(before)
     source, kept = settled.table(env), settled.kept_rows(env)
     repaired = repairing.applied(job.plan.repairs, source)
@@ -69,6 +71,13 @@ def outlook(env: SparkEnvironment, decision: Decision) -> Outlook:
     arriving = replace(repaired, frame=_like(staying, write, kept), expected_rows=None)
     only_adds = write.mode is Mode.APPEND and not holder.load(write.batch)
     return Outlook(staying, arriving, None if only_adds else before)
+
+
+def _is_overtaken(env: SparkEnvironment, decision: Decision, holder: Holder) -> bool:
+    to = decision.check.destination
+    assert to, "each of several tables has a target"
+    whole = Region("", where=holder.write.location.replace_where)
+    return to.mode == "overwrite" and bool(LaterRuns(env, decision, to, holder).overwriter(whole))
 
 
 def _changes(

@@ -53,7 +53,8 @@ class Holding(NamedTuple):
 def published(store: HistoryStore, entry: Entry, to: Destination, result: Published, task_id: str | None) -> None:
     places = {name: place and str(place) for name, place in (("target", to.target), ("quarantine", to.quarantine))}
     same = ("batch", "rows_kept", "rows_dropped", "target_written", "quarantined_as")
-    values = {name: getattr(result, name) for name in same} | {"mode": to.mode, "cause": result.remark or None}
+    values = {name: getattr(result, name) for name in same}
+    values |= {"mode": to.effective_mode, "cause": result.remark or None}
     with store.alone() as connection:
         _add(connection, entry, PUBLISHED, task_id, **places, **values)
         _settle(connection, entry, **places, batch=result.batch)

@@ -117,7 +117,8 @@ def _concerns(facts: Facts, waivers: list[Waiver], now: datetime) -> Iterator[Co
     load = facts.last_load
     for entry in facts.newest:
         is_older = load and load.checked_for < entry.at and load.at > entry.ran_at and load.target == entry.target
-        if is_older and not entry.is_undone and _overwrote_for(entry, load):
+        # A task never replaces a later run's rows with older ones.
+        if is_older and not (entry.is_undone or entry.dag_id) and _overwrote_for(entry, load):
             yield Concern("unpublished", entry, overwritten_by=load)
         if entry.verdict != "halt" and has_open_incident(entry, waivers):
             yield Concern("incident", entry)

@@ -169,11 +169,13 @@ def as_of_revision_6(connection):
         connection.exec_driver_sql(statement)
 
 
-def test_an_old_day_of_an_overwritten_table_is_no_concern_until_it_replaces_the_newest(tmp_path):
-    gate = Gate(History(tmp_path / "h.db")._store, mode="overwrite").runs([0, 1])
+@pytest.mark.parametrize(("dag_id", "expected"), [(None, [("unpublished", 1)]), ("ours", [])])
+def test_an_old_day_of_an_overwritten_table_is_no_concern_until_a_command_goes_back_to_it(tmp_path, dag_id, expected):
+    """An old day's task writes only if it has read the source later."""
+    gate = Gate(History(tmp_path / "h.db")._store, dag_id=dag_id, mode="overwrite").runs([0, 1])
     gate.run(0, strict=1)
     assert concerns(gate) == []
     gate.run(0)
-    assert concerns(gate) == [("unpublished", 1)]
+    assert concerns(gate) == expected
     gate.run(1)
     assert concerns(gate) == []

@@ -14,7 +14,7 @@ from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import Invocation
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._suite import compiler
-from airflow_dq.history import History
+from airflow_dq.history import History, _states
 from airflow_dq.history._entries import Origin
 from tests.helpers import POSITIVE, ROOT, destination_of, replay_job, run, suite
 from tests.protocol.places import Folder
@@ -47,15 +47,14 @@ class Gate:
 
     def check(self, at, is_task=True, index=-1, is_backfill=False, is_scheduled=False, publishes=True, **changes):
         given = {**self.arguments, **changes}
+        due, target = given.pop("due", None), given.pop("target", self.target.location)
         rules = suite(*given.pop("rules"), **{name: given.pop(name) for name in _NEEDED_BY_SUITE if name in given})
         source = given.pop("source")
         source = str(source).replace("{ds}", f"{at:%Y-%m-%d}") if isinstance(source, str | Path) else source
         key = f"{self.name}/publish/{at.isoformat()}"
         invocation = Invocation(key, at, f"{self.name}/{index}/{at.isoformat()}", is_task, index >= 0, is_backfill)
-        invocation = replace(invocation, is_scheduled=is_scheduled or is_backfill)
-        to = destination_of(
-            self.target.location, **given, quarantine=self.quarantine.location, key=rules.key, run=invocation
-        )
+        invocation = replace(invocation, is_scheduled=is_scheduled or is_backfill, due=due)
+        to = destination_of(target, **given, quarantine=self.quarantine.location, key=rules.key, run=invocation)
         reading = {"source": source, "references": {}, "variables": {}, "now": at, "folder": ROOT}
         job = compiler.check_job(rules, **reading, with_fingerprints=publishes, destination=to if publishes else None)
         store = History(self.history)._store
@@ -98,6 +97,11 @@ class Gate:
             return " ".join(sorted(":".join(str(row.get(name)) for name in columns or ["id", "qty"]) for row in rows))
 
         return text(self.target), text(self.quarantine)
+
+    @property
+    def state(self):
+        (table,) = _states.tables(History(self.history)._store)
+        return table.state
 
     @property
     def ids(self):

@@ -157,14 +157,15 @@ def test_each_action_is_done_once_and_is_in_airflows_audit_log(site):
 def test_a_page_does_not_advise_a_rerun_that_would_lose_rows(site):
     snapshots, daily = Gate(site.store, "snapshots", mode="overwrite").runs([0, 1]), Gate(site.store)
     text = card(site, snapshots.run(0, strict=1))
-    assert ("A rerun would overwrite that" in text, "Next:" in text) == (True, False)
+    assert ("so nothing is left to do" in text, "Next:" in text) == (True, False)
     halted = daily.run(0, strict=1, source="/in/latest.csv")
     daily.run(1, source="/in/latest.csv")
     assert "put this batch's rows back first" in card(site, halted)
 
 
-def test_data_that_an_older_day_has_overwritten_is_not_shown_as_passed(site):
-    snapshots = Gate(site.store, "snapshots", mode="overwrite")
+def test_data_that_a_command_has_overwritten_with_an_older_day_is_not_shown_as_passed(site, monkeypatch):
+    monkeypatch.setattr("airflow_dq._ui.access.Visitor.may_see", lambda *_: True)
+    snapshots = Gate(site.store, "snapshots", dag_id=None, mode="overwrite")
     newest = snapshots.run(1)
     assert "Not published" not in card(site, newest)
     snapshots.run(0)

@@ -75,7 +75,7 @@ class LakeTarget(TableTarget):
         return self._options.get(name, "").lower() == "true"
 
     def _replace_where_option(self) -> str:
-        return self._options.get("replacewhere", "")
+        return self._write.location.replace_where
 
     def _replaces_schema(self) -> bool:
         is_overwrite = self._write.mode is Mode.OVERWRITE and not self._replace_where_option()

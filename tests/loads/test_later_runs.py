@@ -1,0 +1,184 @@
+"""Airflow runs dates in any order. A run for an earlier date neither undoes a later one nor passes for it."""
+
+import pytest
+
+from airflow_dq._core.report import Halted
+from tests.helpers import POSITIVE, ids
+from tests.loads.gates import Gate, day, write_csv
+from tests.protocol.places import Delta, Folder
+
+HALTING = {**POSITIVE, "action": "halt"}
+REPLACING = {
+    "all": {"mode": "overwrite"},
+    "stated": {"mode": "overwrite_partitions", "partitions": {"month": "march"}},
+    "found": {"mode": "overwrite_partitions", "partition_by": "month"},
+}
+
+
+def snapshots(spark, folder, kind=Folder, **arguments):
+    """Day n has the rows n, which is kept, and 10 n, which is dropped."""
+    for n in range(1, 5):
+        write_csv(folder / f"{day(n):%Y-%m-%d}.csv", f"{n},5,march {n}0,0,march", "id,qty,month")
+    return Gate(spark, folder, kind, source=folder / "{ds}.csv", **{"mode": "overwrite", **arguments})
+
+
+@pytest.mark.parametrize("kind", [Folder, Delta])
+@pytest.mark.parametrize("replacing", REPLACING)
+def test_a_clear_and_a_backfill_leave_the_newest_rows(sail, tmp_path, kind, replacing):
+    gate = snapshots(sail, tmp_path, kind, **REPLACING[replacing])
+    assert all(gate.run(day(n)).target_written for n in (1, 3))
+    for old in (gate.run(day(1)), gate.run(day(2), is_backfill=True)):
+        assert (old.target_written, old.rows_kept, old.rows_dropped) == (False, 0, 0)
+        assert "the run for 2026-03-03 00:00 UTC has overwritten" in old.remark
+    assert gate.ids == ("3", "10 30")
+    assert gate.run(day(3)).target_written
+    gate.run(day(4))
+    gate.replay()
+    assert gate.ids[0] == "4 40"
+
+
+def test_runs_that_overtake_each_other_leave_the_newest_rows(spark, tmp_path):
+    gate = snapshots(spark, tmp_path)
+    first, second = gate.check(day(1)), gate.check(day(2))
+    assert [checked.publish().target_written for checked in (second, first)] == [True, False]
+    assert gate.ids == ("2", "20")
+    assert not list(tmp_path.rglob(".dq-staging-*"))
+
+
+def test_of_one_source_the_rows_that_were_read_last_stay(sail, tmp_path):
+    gate = Gate(sail, tmp_path, mode="overwrite", source=write_csv(tmp_path / "all.csv", "1,5"))
+    waiting = gate.check(day(1))
+    write_csv(tmp_path / "all.csv", "2,5")
+    gate.run(day(2))
+    waiting.publish()
+    assert gate.ids[0] == "2"
+    write_csv(tmp_path / "all.csv", "3,5")
+    gate.run(day(1))
+    assert gate.ids[0] == "3"
+
+
+def test_a_scheduled_run_follows_one_that_was_triggered_during_its_interval(sail, tmp_path):
+    gate = snapshots(sail, tmp_path)
+    gate.run(day(3, hour=9))
+    gate.run(day(1), is_scheduled=True, due=day(8))
+    assert gate.ids[0] == "1"
+
+
+def test_a_command_goes_back_and_an_emptied_target_takes_any_day(sail, tmp_path):
+    gate = snapshots(sail, tmp_path)
+    gate.run(day(3))
+    gate.run(day(2), is_task=False)
+    assert gate.ids[0] == "2"
+    gate.target.drop()
+    gate.run(day(1))
+    assert gate.ids[0] == "1"
+
+
+def test_partitions_that_a_later_run_has_given_up_are_filled_again(sail, tmp_path):
+    gate = snapshots(sail, tmp_path, **REPLACING["found"])
+    gate.run(day(1))
+    gate.run(day(2))
+    write_csv(tmp_path / "2026-03-02.csv", "2,5,april", "id,qty,month")
+    gate.run(day(2))
+    gate.run(day(1))
+    assert gate.ids[0] == "1 2"
+
+
+def test_each_day_has_its_own_replace_where(sail, tmp_path):
+    gate = snapshots(sail, tmp_path, Delta, rules=[HALTING])
+
+    def run(n, qty=5):
+        target = {"path": str(gate.target.path), "format": "delta", "options": {"replaceWhere": f"id = '{n}'"}}
+        gate.run(day(n), source=write_csv(tmp_path / f"{n}.csv", [(n, qty)]), target=target)
+
+    with pytest.raises(Halted):
+        run(1, qty=0)
+    run(2)
+    run(3)
+    assert gate.state == "halt", "the first day is still missing"
+    run(1)
+    assert (gate.ids[0], gate.state) == ("1 2 3", "pass")
+
+
+def deliver(gate, n, rows, **changes):
+    write_csv(gate.folder / "latest.csv", rows)
+    return gate.run(day(n), is_scheduled=True, **changes)
+
+
+def test_a_day_with_its_own_id_never_takes_a_later_days_file(sail, tmp_path):
+    gate = Gate(sail, tmp_path, source=tmp_path / "latest.csv")
+    for n in (1, 3):
+        deliver(gate, n, f"{n},5", batch=f"day {n}")
+    for n in (1, 2):
+        gate.refuses("now has the rows that the run for 2026-03-03", day(n), batch=f"day {n}")
+    deliver(gate, 1, "1,7", batch="day 1")
+    deliver(gate, 4, "1,7", batch="day 4")
+    gate.run(day(1), batch="day 1")
+    assert gate.rows()[0] == "1:7 1:7 3:5"
+
+
+def test_a_source_that_never_changes_is_loaded_under_each_id(sail, tmp_path):
+    gate = Gate(sail, tmp_path, source=tmp_path / "latest.csv")
+    for n in (2, 3, 1):
+        deliver(gate, n, "1,5", batch=f"day {n}")
+    assert gate.ids[0] == "1 1 1"
+
+
+def halted_on_day_2(spark, folder):
+    gate = Gate(spark, folder, source=folder / "latest.csv", rules=[HALTING])
+    deliver(gate, 1, "1,5")
+    with pytest.raises(Halted):
+        deliver(gate, 2, "2,0")
+    return gate
+
+
+def test_a_halted_day_does_not_pass_on_a_later_days_file(spark, tmp_path):
+    gate = halted_on_day_2(spark, tmp_path)
+    deliver(gate, 3, "3,5")
+    for _ in range(2):
+        gate.refuses("Put this run's own rows there", day(2))
+    assert gate.state == "unpublished"
+    deliver(gate, 2, "2,5")
+    assert (gate.ids[0], gate.state) == ("1 2 3", "pass")
+
+
+def test_a_halted_day_that_was_repaired_by_hand_can_be_cleared(sail, tmp_path):
+    gate = halted_on_day_2(sail, tmp_path)
+    write_csv(tmp_path / "latest.csv", "2,5")
+    gate.run(day(2, hour=9))
+    gate.run(day(2))
+    assert gate.ids[0] == "1 2"
+
+
+def test_a_halted_day_of_a_growing_file_can_be_cleared(sail, tmp_path):
+    gate = halted_on_day_2(sail, tmp_path)
+    deliver(gate, 3, "1,5 2,5 3,5")
+    gate.run(day(2))
+    assert gate.ids[0] == "1 2 3"
+
+
+def test_in_a_dag_an_old_day_keeps_the_newest_parents_and_is_judged_by_them(airflow, tmp_path):
+    body = """
+    from airflow_dq import quality_gates
+    known = {"kind": "exists_in", "column": "parent", "reference": "shops", "reference_columns": ["id"]}
+    rules = {"shops": {"kind": "not_null", "column": "id"}, "sales": known}
+    quality_gates("g", {
+        name: dict(
+            suite={"name": name, "rules": [{**rules[name], "action": "drop"}]}, mode=mode,
+            source=f"{HERE}/{name}-" + "{{ ds }}.csv", target=f"{HERE}/{name}", quarantine=f"{HERE}/bad_{name}",
+        )
+        for name, mode in (("shops", "overwrite"), ("sales", "append"))
+    }, **ENGINE)
+    """
+    dag = airflow.load(airflow.write(body, HERE=tmp_path))
+    for n, shops, sales in [(2, "2,0 3,0", "22,2 23,3"), (1, "1,0 2,0", "11,1 12,2")]:
+        for name, rows in (("shops", shops), ("sales", sales)):
+            write_csv(tmp_path / f"{name}-2026-03-0{n}.csv", rows, "id,parent")
+        run = airflow.test(dag, logical_date=day(n))
+        assert run.state == "success"
+    assert "the run for 2026-03-02 00:00 UTC has overwritten" in run.log
+    assert [ids(tmp_path / name) for name in ("shops", "sales", "bad_sales")] == [
+        ["2", "3"],
+        ["12", "22", "23"],
+        ["11"],
+    ]
