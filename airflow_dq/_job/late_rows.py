@@ -12,6 +12,7 @@ from airflow_dq._job.holdings import Holder
 from airflow_dq._storage import matching
 from airflow_dq._storage.write import regions
 from airflow_dq._storage.write.batches import Mode, Write
+from airflow_dq._storage.write.partitions import Key
 from airflow_dq._storage.write.regions import Region
 
 _OVERWRITES_SEARCHED = 400
@@ -19,18 +20,16 @@ _OVERWRITES_SEARCHED = 400
 
 def refuse_to_remove(holder: Holder, source: Table, key: list[str]) -> None:
     """For a write that is prepared. A batch may restate the very partitions of another."""
-    target, write, loads = holder.target, holder.write, holder.loads
+    target, write = holder.target, holder.write
     own = target.region
     if write.mode is not Mode.OVERWRITE_PARTITIONS or write.partitions or not (own and target.replaced.rows):
         return
-    recent = map(Region.from_stored, loads.overwrites(max(loads.state.overwrites - _OVERWRITES_SEARCHED, 0)))
-    writers = {part: region for region in recent if region.has_kind_of(own) for part in region.rows if part in own.rows}
     shared = {
         part: 1
-        for part, region in writers.items()
+        for part, region in last_writers(holder, own).items()
         if region.batch != own.batch and region.rows.keys() != own.rows.keys()
     }
-    old, lost = _compared(holder, replace(own, rows=shared), source, key) if shared else (0, 0)
+    old, lost = compared(holder, replace(own, rows=shared), source, key) if shared else (0, 0)
     if lost * 2 > old:
         raise JobError(
             f"Nothing was written: this batch would replace {amount(lost, 'row')} of another batch in "
@@ -49,7 +48,7 @@ def write_for_rerun(holder: Holder, source: Table, key: list[str], is_unchanged:
         return write
     own, *later = map(Region.from_stored, loads.overwrites(load.overwrite))
     left = reduce(Region.without, later, own)
-    lost = _compared(holder, left, source, key)[1] if own.fields and left.rows else 0
+    lost = compared(holder, left, source, key)[1] if own.fields and left.rows else 0
     if not lost:
         return write
     if is_unchanged and left == own:
@@ -63,7 +62,14 @@ def write_for_rerun(holder: Holder, source: Table, key: list[str], is_unchanged:
     )
 
 
-def _compared(holder: Holder, region: Region, source: Table, key: list[str]) -> tuple[int, int]:
+def last_writers(holder: Holder, own: Region) -> dict[Key, Region]:
+    """For each of its partitions that was overwritten lately, what the last such write replaced."""
+    loads = holder.loads
+    recent = map(Region.from_stored, loads.overwrites(max(loads.state.overwrites - _OVERWRITES_SEARCHED, 0)))
+    return {part: region for region in recent if region.has_kind_of(own) for part in region.rows if part in own.rows}
+
+
+def compared(holder: Holder, region: Region, source: Table, key: list[str]) -> tuple[int, int]:
     """In the region: the number of other batches' rows, and of those that the source lacks."""
     others = holder.target.read_without([holder.write], holder.loads)
     if others is None:

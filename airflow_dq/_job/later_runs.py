@@ -5,12 +5,15 @@ Airflow runs dates in any order, in a catchup, a backfill or after a clear. A co
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timedelta, timezone
 from typing import TypeVar
 
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import Decision, Destination
+from airflow_dq._core.messages import amount
+from airflow_dq._engine.bind.table import Table
+from airflow_dq._job import late_rows
 from airflow_dq._job.holdings import Holder
 from airflow_dq._job.identity import place_of
 from airflow_dq._storage.environment import SparkEnvironment
@@ -48,6 +51,7 @@ class _Overwrite(_Run):
 
     source: str = ""  # a digest of its place and its options, which may name a table's version
     read_at: float = 0
+    path: str = ""  # a digest of the source's, if it has one
 
 
 _Record = TypeVar("_Record", bound=_Run)
@@ -62,6 +66,7 @@ class LaterRuns:
         self._applies = bool(to.gate) and not (check.source.incremental or check.audit)
         self._place = place_of(env, check.source)
         self._source = key_of(self._place, sorted(check.source.options.items()))
+        self._path = place_of(env, replace(check.source, where=None)) if check.source.kind == "path" else ""
         self._read_at = (check.destination or to).started
         self._at = to.run.at.timestamp() if to.run else 0
         self._due = to.run.due.timestamp() if to.run and to.run.due else self._at
@@ -76,9 +81,34 @@ class LaterRuns:
         load = self._target.load(last.batch)  # whose rerun may have moved to other partitions
         return str(last) if load and load.content == last.content else None
 
+    def refuse_to_revert(self, holder: Holder, source: Table) -> None:
+        """Where each day's file restates some days before it. A table or a query is read as it is by now."""
+        own = holder.target.region
+        latest = self._get(_Run, self._key("latest")) if own and own.fields and self._path else None
+        if not (own and latest and self._comes_before(latest)):
+            return
+        writers = late_rows.last_writers(holder, own)
+        # A run that has all of these partitions, and more, has brought late rows. `late_rows` judges that.
+        others = {one.batch: one for one in writers.values() if not own.rows.keys() <= one.rows.keys()}
+        later = {batch for batch, region in others.items() if self._is_from_later_file(region)}
+        restated = {part: 1 for part, region in writers.items() if region.batch in later}
+        if restated and (lost := late_rows.compared(holder, replace(own, rows=restated), source, [])[1]):
+            raise JobError(
+                f"Nothing was written: this run would replace {amount(lost, 'row')} that a run for a later date has "
+                f"loaded into {self._to.target}. Leave those partitions out of its source. Or publish it with "
+                "airflow-dq check, and then clear the later runs in their order."
+            )
+
+    def _is_from_later_file(self, region: Region) -> bool:
+        last = self._get(_Overwrite, self._region_key(region))
+        return last is not None and self._comes_before(last) and last.path != self._path
+
     def note_overwrite(self, region: Region, batch: str) -> None:
-        key, own = self._region_key(region), _Overwrite(self._at, self._due, batch, self._content)
-        own.source, own.read_at = self._source, self._read_at
+        run = _Run(self._at, self._due, batch, self._content)
+        if not ((latest := self._get(_Run, self._key("latest"))) and self._comes_before(latest)):
+            self._put(self._key("latest"), run)
+        key = self._region_key(region)
+        own = _Overwrite(**asdict(run), source=self._source, read_at=self._read_at, path=self._path)
         if (last := self._get(_Overwrite, key)) and last.source == self._source and self._comes_before(last):
             own.at, own.due = last.at, last.due
         self._put(key, own)

@@ -286,6 +286,7 @@ class Publishing:
             if later_run := batching.later_runs.overwriter(target.target.region):
                 return self._overtaken(batching.batch, later_run)
             late_rows.refuse_to_remove(holder, self._repaired, key)
+            batching.later_runs.refuse_to_revert(holder, self._repaired)
         if quarantine:
             quarantined_as = self._holdings.id_in_quarantine(batching.batch, self._source, batching.is_new)
             quarantine.stage(settled.dropped_rows(self._env), quarantined_as)

@@ -84,6 +84,29 @@ def test_partitions_that_a_later_run_has_given_up_are_filled_again(sail, tmp_pat
     assert gate.ids[0] == "1 2"
 
 
+@pytest.mark.parametrize(("kind", "is_stated"), [(Folder, False), (Delta, True)])
+def test_a_file_that_restates_two_days_does_not_revert_the_next_file(sail, tmp_path, kind, is_stated):
+    gate = Gate(sail, tmp_path, kind, source=tmp_path / "{ds}.csv", mode="overwrite_partitions", key=["id"])
+
+    def window(n, rows):
+        write_csv(tmp_path / f"2026-03-0{n}.csv", rows, "id,qty,day")
+        return {"partitions": {"day": [f"d{n - 1}", f"d{n}"]}} if is_stated else {"partition_by": "day"}
+
+    gate.run(day(2), **window(2, "1,5,d1 2,5,d2"))
+    gate.run(day(3), **window(3, "2,6,d2 3,5,d3"))
+    gate.refuses("replace 1 row that a run for a later date", day(2), **window(2, "1,7,d1 2,5,d2"))
+    gate.run(day(2), **window(2, "1,7,d1 2,6,d2"))
+    assert gate.rows()[0] == "1:7 2:6 3:5"
+
+
+def test_a_window_of_one_table_is_read_as_it_is_now(sail, tmp_path):
+    gate = Gate(sail, tmp_path, mode="overwrite_partitions", partition_by="id", key=["id"])
+    for n, qty in [(2, 5), (3, 6), (2, 7)]:
+        table = write_csv(tmp_path / "all.csv", [(id, qty) for id in (1, 2, 3)])
+        gate.run(day(n), source={"path": table, "where": f"id IN ({n - 1}, {n})"})
+    assert gate.rows()[0] == "1:7 2:7 3:6"
+
+
 def test_each_day_has_its_own_replace_where(sail, tmp_path):
     gate = snapshots(sail, tmp_path, Delta, rules=[HALTING])
 
