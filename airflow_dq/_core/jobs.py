@@ -74,7 +74,7 @@ class Invocation:
     is_backfill: bool = False
     is_scheduled: bool = False
     due: datetime | None = None  # of a scheduled run: the end of its interval, whose start may be its date
-    is_left_behind: bool = False  # whether it halted, and a later run has since loaded from the same source
+    is_left_behind: bool = False  # whether it halted, and a run for a later date has published since
     earlier_batches: list[str] = field(default_factory=list)  # that the history shows for this source and target
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from airflow_dq._core.errors import JobError
 from airflow_dq._core.jobs import PublishJob
@@ -36,6 +36,7 @@ class Batching:
         self._identity = Identity(self._env, self._holdings, self._check, self._to, source, self._counted)
         self.batch = self._identity.batch
         self.later_runs.refuse_their_rows(self.batch)
+        self.later_runs.refuse_rows_that_wait(self.batch, self._identity)
         return replace(write, batch=self.batch)
 
     @property
@@ -47,8 +48,12 @@ class Batching:
     def begin(self, source: Table, kept: int, dropped: int, quarantined_as: str) -> None:
         """Just before the commits."""
         target, loads = self._holdings.target, self._holdings.loads
+        date = target.write.date
+        first_run = {"first_run": asdict(date)} if date and not target.load(self.batch) else {}
         loads.note(
             target.hash(self.batch),
+            **first_run,
+            is_copy=bool(self.later_runs.first_loader(self.batch)),
             dataset=self._holdings.dataset,
             place=self._place,
             content=self._content,

@@ -16,7 +16,8 @@ from airflow_dq._engine.bind.table import Table
 from airflow_dq._storage import matching
 from airflow_dq._storage.environment import SparkEnvironment
 from airflow_dq._storage.ledger import removals
-from airflow_dq._storage.ledger.loads import Dropped, Load, Loads
+from airflow_dq._storage.ledger.loads import Dropped, Load, Loads, RunDate
+from airflow_dq._storage.ledger.records import key_of
 from airflow_dq._storage.read import quarantines
 from airflow_dq._storage.write import writer
 from airflow_dq._storage.write.base import Target
@@ -163,7 +164,7 @@ def writes_of(
     if destination.target:
         to_target = Write(destination.target, Mode(destination.mode), **shared, work=work, started=destination.started)
         how = {name: getattr(destination, name) for name in ("partition_by", "partitions", "merge", "mark_rows")}
-        to_target = replace(to_target, **how)
+        to_target = replace(to_target, **how, date=_date_of(destination, job))
     if destination.quarantine:
         # The source's declared types do not apply here: a row is often dropped because a value does not fit them.
         work = f"{work} for {destination.target}" if destination.target else work
@@ -171,3 +172,13 @@ def writes_of(
             destination.quarantine, Mode.APPEND, **shared, work=work, started=destination.started, is_quarantine=True
         )
     return to_target, to_quarantine
+
+
+def _date_of(destination: Destination, job: CheckJob) -> RunDate | None:
+    """An incremental gate has its own order, in which each run takes what is left."""
+    run, source = destination.run, job.source
+    if not (run and run.is_task) or source.incremental or job.audit:
+        return None
+    reading = key_of(source.address, source.where, sorted(source.options.items()))
+    times = run.at.timestamp(), (run.due or run.at).timestamp()
+    return RunDate(destination.gate, *times, reading, run.is_scheduled or run.is_left_behind)

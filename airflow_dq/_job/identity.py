@@ -64,6 +64,7 @@ class _LastLoad:
     batch: str
     is_reused: bool = False  # whether the place has held other batches
     runs: list[str] = field(default_factory=list)  # the tasks' runs that have published this one
+    repeaters: list[str] = field(default_factory=list)  # those of them that only found another run's rows again
 
 
 class Identity:
@@ -90,6 +91,7 @@ class Identity:
         self._source_key = source_key(env, self._loads, job.source)
         self._is_single_task = bool(to.run and to.run.is_task and not to.run.is_mapped)
         self._run_key = key_of("run", *series, to.run and to.run.key)
+        self._is_unchanged = False  # whether the batch has these very rows already
 
     @cached_property
     def batch(self) -> str:
@@ -109,6 +111,10 @@ class Identity:
         last = self._last_here or _LastLoad(self.batch)
         if last.batch != self.batch:
             last = _LastLoad(self.batch, is_reused=True)
+        is_repeater = self._is_unchanged and (self._run.key in last.repeaters or self._run.key not in last.runs)
+        last.repeaters = [key for key in last.repeaters if key in last.runs and key != self._run.key]
+        if self._run.is_task and is_repeater and last.runs:
+            last.repeaters.append(self._run.key)
         if self._run.is_task and self._run.key not in last.runs:
             last.runs = [*last.runs[-_RUNS_REMEMBERED:], self._run.key]
         self._loads.put(self._place_key, asdict(last))
@@ -130,11 +136,28 @@ class Identity:
         dataset = self._job.plan.dataset
         for batch in variants(self._to.batch, dataset):
             load = self._holdings.target.load(batch)
+            if load and self._only_holds_a_copy(batch, load):
+                continue
             if not load or load.dataset in (None, dataset) or (load.place, load.content) == (self.place, self.content):
                 break
         if _FIRST_OF_STREAM.fullmatch(batch) and not (load or self._holdings.target.holds(batch)):
             self._refuse_rows_of_other_streams()
         return batch
+
+    def _only_holds_a_copy(self, batch: str, load: Load) -> bool:
+        """A run that came before its file has taken the last one's partitions or keys. Its rerun must leave them."""
+        takes_over = self._to.mode in ("merge", "overwrite_partitions") and not self._to.partitions
+        return takes_over and load.is_copy and load.content != self.content and not self._overlap(batch)[1]
+
+    def is_unrelated_to(self, batch: str) -> bool:
+        """Whether the batch has rows, and the source has none of them, changed or not."""
+        held, shared = self._overlap(batch)
+        return bool(held and self._rows) and not (shared or self._overlap(batch, self._key)[1])
+
+    @property
+    def _key(self) -> list[str]:
+        """None in a merge, where new changes share keys."""
+        return [] if self._to.mode == "merge" else identifying_columns(self._job.plan, self._source)
 
     def _refuse_rows_of_other_streams(self) -> None:
         """A stream that has lost its checkpoint starts again from its first row."""
@@ -170,9 +193,12 @@ class Identity:
         load = self._holdings.target.load(same_rows or self._new_id)
         if load and load.content == self.content:
             self._refuse_returning_rows(same_rows or self._new_id, load)
+            self._is_unchanged = True
             return same_rows or self._new_id
         if last := self._last_here:
             is_own_run = bool(self._run and self._run.key in last.runs)
+            if self._run and self._run.key in last.repeaters and self._has_its_rows_only_now(last.batch):
+                is_own_run = False
             if self._replaces(last.batch, is_here=True, is_reused=last.is_reused, is_own_run=is_own_run):
                 return last.batch
         elif own and self._replaces(own, is_here=False, is_own_run=True):
@@ -183,6 +209,14 @@ class Identity:
             return released
         self._refuse_rows_of_increments()
         return next(new for new in variants(self._new_id) if not self._holdings.target.load(new))
+
+    def _has_its_rows_only_now(self, batch: str) -> bool:
+        """For a run that may have come before its file, and so found that batch's rows again."""
+        if self._names_its_day or self._to.mode == "overwrite" or not self._rows or self._overlap(batch)[1]:
+            return False
+        if self._to.mode == "append" and self._overlap(batch, self._key)[1]:
+            raise self._cannot_tell(batch, f"has keys of batch '{batch}', but none of its rows")
+        return True
 
     def _refuse_returning_rows(self, batch: str, load: Load) -> None:
         """A status that goes from open to closed and back is no rerun, and only the order of batches would tell."""
@@ -227,7 +261,7 @@ class Identity:
             return is_own_run and not is_reused and load is not None and not load.rows_kept + load.rows_dropped
         if shared == held:  # so nothing is lost
             return True
-        key = [] if mode == "merge" else identifying_columns(self._job.plan, self._source)  # new changes share keys
+        key = self._key
         if is_own_run and not is_reused:
             if shared or self._overlap(batch, key)[1]:
                 return True

@@ -309,6 +309,8 @@ class Publishing:
             target.finish()
         replaced, increment = target.target.replaced, self._check.increment
         remark = "" if writes_target else _stays("No rows were kept", holder)
+        if holder.write.mode is Mode.APPEND and (first := batching.later_runs.first_loader(batching.batch)):
+            remark = f"These are the very rows that {first} has loaded. With another batch_id, they are added again"
         if target.target.has_these_rows:
             remark = "An earlier run has written these very rows, so whatever has changed them since stays"
         if increment and increment.waiting:

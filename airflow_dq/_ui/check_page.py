@@ -11,7 +11,7 @@ from airflow_dq._airflow import addresses, lifetimes
 from airflow_dq._core.report import Change, Report
 from airflow_dq._ui import consumers, questions, runs, tables
 from airflow_dq._ui.access import Visitor
-from airflow_dq.history import _acceptances, _approvals, _events, _facts, _states, _superseding
+from airflow_dq.history import _acceptances, _approvals, _events, _facts, _states
 from airflow_dq.history._entries import Entry
 from airflow_dq.history._events import Event
 from airflow_dq.history._store import HistoryStore
@@ -123,7 +123,10 @@ def _check(store: HistoryStore, visitor: Visitor, listed: Entry) -> Check | None
 
 def _later_reader(store: HistoryStore, entry: Entry) -> Entry | None:
     """Only of a path, which may be replaced for each batch. A table keeps its rows."""
-    return _superseding.later_reader(store, entry) if entry.source and "/" in entry.source else None
+    if not (entry.source and "/" in entry.source):
+        return None
+    same = {name: getattr(entry, name) for name in ("suite", "dataset", "dag_id", "task_id", "source")}
+    return next((one for one in store.entries(last=1, **same) if one.at > entry.at and one.target), None)
 
 
 def _without_values(entry: Entry) -> tuple[Report, str]:

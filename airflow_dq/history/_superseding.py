@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from airflow_dq._core.report import ERROR
 from airflow_dq.history import _events
 from airflow_dq.history._entries import BACKFILLED, SCHEDULED_RUNS, Entry
-from airflow_dq.history._schema import CHECKS
+from airflow_dq.history._schema import CHECKS, EVENTS
 from airflow_dq.history._store import HistoryStore
 
 IS_UNDONE = sa.or_(CHECKS.c.verdict.in_(["halt", ERROR]), CHECKS.c.awaits_publish)
@@ -34,19 +34,17 @@ def by(store: HistoryStore, entry: Entry, takes_all: bool) -> None:
                 connection.execute(mark, [{"check": number} for number in covered])
 
 
-def later_reader(store: HistoryStore, entry: Entry) -> Entry | None:
-    """The newest check of the same task and source, if it has a later date and has published."""
-    same = {name: getattr(entry, name) for name in ("suite", "dataset", "dag_id", "task_id", "source")}
-    return next((one for one in store.entries(last=1, **same) if one.at > entry.at and one.target), None)
-
-
 def is_left_behind(store: HistoryStore, check: int) -> bool:
-    """Whether an earlier try halted, none has published, and a later run has loaded from the same source."""
-    entry = store.entry(check, reports=False)
-    events = _events.of(store, entry) if entry else []
+    """Whether an earlier try halted, none has published, and a later date of its DAG has been loaded."""
+    if not (entry := store.entry(check, reports=False)):
+        return False
+    events = _events.of(store, entry)
     if not any(one.verdict == "halt" for one in events) or any(one.target_written for one in events):
         return False
-    return entry is not None and later_reader(store, entry) is not None
+    same = [EVENTS.c[name] == getattr(entry, name) for name in ("suite", "dataset", "dag_id")]
+    later = sa.select(EVENTS.c.id).where(*same, EVENTS.c.checked_for > entry.at, _events.is_load())
+    with store.transaction() as connection:
+        return connection.execute(later.limit(1)).first() is not None
 
 
 def _has_same_rows(connection: sa.engine.Connection, entry: Entry, own: list[Any]) -> Any:

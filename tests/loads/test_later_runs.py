@@ -67,7 +67,9 @@ def test_a_scheduled_run_follows_one_that_was_triggered_during_its_interval(sail
 def test_a_command_goes_back_and_an_emptied_target_takes_any_day(sail, tmp_path):
     gate = snapshots(sail, tmp_path)
     gate.run(day(3))
-    gate.run(day(2), is_task=False)
+    gate.run(day(1), is_task=False)
+    assert gate.ids[0] == "1"
+    gate.run(day(2))
     assert gate.ids[0] == "2"
     gate.target.drop()
     gate.run(day(1))
@@ -97,6 +99,33 @@ def test_a_file_that_restates_two_days_does_not_revert_the_next_file(sail, tmp_p
     gate.refuses("replace 1 row that a run for a later date", day(2), **window(2, "1,7,d1 2,5,d2"))
     gate.run(day(2), **window(2, "1,7,d1 2,6,d2"))
     assert gate.rows()[0] == "1:7 2:6 3:5"
+
+
+def test_an_older_snapshot_with_fewer_partitions_does_not_revert_the_others(sail, tmp_path):
+    gate = snapshots(sail, tmp_path, **REPLACING["found"], key=["id"])
+    write_csv(tmp_path / "2026-03-02.csv", "1,6,march 2,6,april", "id,qty,month")
+    write_csv(tmp_path / "2026-03-01.csv", "1,5,march", "id,qty,month")
+    gate.run(day(2))
+    gate.refuses("replace 1 row that a run for a later date", day(1))
+
+
+@pytest.mark.parametrize("how", ["halted", "backfilled"])
+def test_in_a_merge_a_day_that_comes_late_loses_to_later_changes_and_deletes(sail, tmp_path, how):
+    merging = {"mode": "merge", "key": ["id"], "delete_when": "qty = 9", "rules": [HALTING]}
+    gate = Gate(sail, tmp_path, Delta, source=tmp_path / "{ds}.csv", **merging)
+    for n, rows in enumerate(["1,1 2,1 3,1", "1,0", "1,3 2,9"], 1):
+        write_csv(tmp_path / f"2026-03-0{n}.csv", rows)
+    gate.run(day(1))
+    if how == "halted":
+        assert gate.check(day(2)).report.verdict == "halt"
+    gate.run(day(3))
+    write_csv(tmp_path / "2026-03-02.csv", "1,2 2,2 3,2 4,2")
+    gate.run(day(2), is_backfill=how == "backfilled")
+    assert gate.rows()[0] == "1:3 3:2 4:2"
+    write_csv(tmp_path / "2026-03-03.csv", "1,3 2,9 4,3")
+    for n in (3, 2, 1):
+        gate.run(day(n))
+    assert gate.rows()[0] == "1:3 3:2 4:3"
 
 
 def test_a_window_of_one_table_is_read_as_it_is_now(sail, tmp_path):
@@ -142,9 +171,37 @@ def test_a_day_with_its_own_id_never_takes_a_later_days_file(sail, tmp_path):
 
 def test_a_source_that_never_changes_is_loaded_under_each_id(sail, tmp_path):
     gate = Gate(sail, tmp_path, source=tmp_path / "latest.csv")
-    for n in (2, 3, 1):
-        deliver(gate, n, "1,5", batch=f"day {n}")
+    remarks = [deliver(gate, n, "1,5", batch=f"day {n}").remark for n in (2, 3, 1)]
     assert gate.ids[0] == "1 1 1"
+    assert ["the very rows that the run for 2026-03-02" in remark for remark in remarks] == [False, True, True]
+
+
+def test_a_cleared_day_is_not_replaced_by_the_file_that_waits_for_the_next(sail, tmp_path):
+    gate = Gate(sail, tmp_path, source=tmp_path / "latest.csv")
+    for n in (1, 2):
+        deliver(gate, n, f"{n},5", batch=f"day {n}")
+    write_csv(tmp_path / "latest.csv", "3,5")
+    gate.refuses("has none of the rows of batch 'day 1'", day(1), is_scheduled=True, batch="day 1")
+
+
+@pytest.mark.parametrize("has_id", [False, True])
+@pytest.mark.parametrize("mode", ["append", "overwrite_partitions", "merge"])
+def test_a_run_that_came_before_its_file_loads_it_when_cleared(sail, tmp_path, mode, has_id):
+    how = {"partition_by": "id"} if mode == "overwrite_partitions" else {}
+    gate = Gate(sail, tmp_path, Delta, source=tmp_path / "latest.csv", mode=mode, key=["id"], **how)
+    for n, rows in [(1, "1,5"), (2, "1,5"), (2, "2,5"), (2, "2,5")]:
+        deliver(gate, n, rows, batch=f"day {n}" if has_id else None)
+    assert gate.ids[0] == "1 2"
+
+
+def test_a_run_that_only_repeated_a_file_can_correct_it(sail, tmp_path):
+    gate = Gate(sail, tmp_path, source=tmp_path / "latest.csv")
+    for n in (1, 2):
+        deliver(gate, n, "1,5 2,5")
+    write_csv(tmp_path / "latest.csv", "1,6 2,6")
+    gate.refuses("has keys of batch .* but none of its rows", day(2))
+    deliver(gate, 2, "1,5 2,6")
+    assert gate.rows()[0] == "1:5 2:6"
 
 
 def halted_on_day_2(spark, folder):

@@ -295,9 +295,9 @@ class Changes(Week):
     def judge_run(self, at, is_first):
         self.loaded[at.date()] = self.files[at.date()]
         newest = {}
-        for number, rows in enumerate(self.loaded.values()):
+        for date, rows in self.loaded.items():
             for id, qty, version, op in (row for row in rows if row[1]):
-                newest[id] = max(newest.get(id, ()), (version if self.is_ordered else number, qty, op))
+                newest[id] = max(newest.get(id, ()), (version if self.is_ordered else date, qty, op))
         table = sorted(f"{id}:{qty}" for id, (_, qty, op) in newest.items() if op != "D")
         assert self.gate.rows()[0].split() == table
         quarantined = Counter(self.gate.rows("version")[1].split())
@@ -317,6 +317,11 @@ class Changes(Week):
 
 class UnorderedChanges(Changes):
     is_ordered = False
+
+    def after_drop(self, left):
+        """A run by hand ranks by when it first loads, so whoever reloads old days does that with scheduled runs."""
+        super().after_drop(left)
+        self.runs = [at for at in self.runs if not (at.hour or at.minute)]
 
 
 APPENDING = [DailyFolders, ByColumn, OnePath, ByFiles, DailyPartitions]

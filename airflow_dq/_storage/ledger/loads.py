@@ -12,6 +12,25 @@ from airflow_dq._storage.ledger.records import Record, Records, key_of
 from airflow_dq._storage.ledger.state import from_stored
 
 
+@dataclass(frozen=True)
+class RunDate:
+    """Where a task's run stands among the others of its gate."""
+
+    gate: str
+    at: float
+    due: float  # as in `Invocation`, or else `at`
+    source: str  # a digest of what it reads, with the options, which may name a table's version
+    keeps_its_place: bool  # or else it was started by hand, for rows that are to count now
+
+    def is_before(self, other: RunDate) -> bool:
+        """A run that is dated by its interval's start comes after those that were triggered during the interval."""
+        return self.gate == other.gate and self.at < other.at and self.due < other.due
+
+    def yields_to(self, other: RunDate) -> bool:
+        """In a merge. Of one source, the rows that were read last are the newest, whatever the date."""
+        return self.keeps_its_place and self.source != other.source and self.is_before(other)
+
+
 @dataclass
 class Load:
     """A batch's last run."""
@@ -29,6 +48,8 @@ class Load:
     rows_dropped: int = 0
     is_published: bool = False  # False from just before its commits until both are confirmed
     quarantined_as: str = ""  # its id in the quarantine, where another gate may have taken its own
+    first_run: dict[str, Any] | None = None  # a `RunDate`, if that was a task's
+    is_copy: bool = False  # whether another batch had just loaded these very rows from the same place
     audited: str = ""  # the `Audited.id` that it has published
 
     overwrites: int = 0  # how many the target had seen after this run
@@ -39,6 +60,10 @@ class Load:
     files: dict[str, dict[str, int]] = field(default_factory=dict)  # of a folder: see write/folder_contents
     is_inherited: bool = False  # from release 0.1, which noted little of it
     may_be_overwritten: bool = False  # then, as far as its ledger tells
+
+    @property
+    def date(self) -> RunDate | None:
+        return from_stored(RunDate, self.first_run) if self.first_run else None
 
 
 @dataclass

@@ -45,6 +45,7 @@ class State:
     deletes: dict[str, str] = field(default_factory=dict)  # for each key that is merged by, the part with its deletes
     merged_columns: dict[str, list[str]] = field(default_factory=dict)  # all that each suite has brought
     shared_columns: list[str] = field(default_factory=list)  # those that every merge has brought
+    merged_up_to: float = 0  # the latest date of a run that has merged
     awaited: list[str] = field(default_factory=list)  # fields of JSON that a table gets once they have a value
     stagings: dict[str, dict[str, Any]] = field(default_factory=dict)  # of audits, until they are removed
     has_json_types: bool = False  # of a folder, as in `Write`

@@ -15,6 +15,7 @@ from airflow_dq._core.jobs import Merge, ResolvedLocation
 from airflow_dq._core.wire import serializable
 from airflow_dq._engine.bind.conversions import TextFormat
 from airflow_dq._engine.bind.table import Table
+from airflow_dq._storage.ledger.loads import RunDate
 
 BATCH_COLUMNS = ["_dq_suite", "_dq_batch"]
 _REPLAY_MARK = "#replay-"
@@ -79,6 +80,7 @@ class Write:
     partitions: dict[str, list[str | None]] = field(default_factory=dict)  # as in `Destination`, like the next two
     merge: Merge | None = None
     mark_rows: bool = False
+    date: RunDate | None = None  # of a task's run
     key: list[str] = field(default_factory=list)  # the columns by which an edited row is still the same row
     branch: Branch | None = None  # on which the check has staged these very rows
     exchange: Exchange | None = None  # in place of what the mode says

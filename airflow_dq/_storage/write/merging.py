@@ -1,6 +1,6 @@
 """Decides what a merge changes in a table, so that the result depends on the batches and not on their order.
 
-A change is ranked by merge_order, or else by its batch's number. It must outrank the table's row, and the last
+A change is ranked by merge_order, or else as its batch is. It must outrank the table's row, and the last
 delete of its key. A rerun replaces the batch's earlier changes.
 """
 
@@ -49,6 +49,7 @@ class Merger:
         self._earlier = loads.load(write.batch_hash)
         # Rows that are replayed without a record are older than every batch that has one.
         self._number = self._earlier.number if self._earlier else 0 if write.replay else loads.state.loads + 1
+        self._date = self._earlier.date if self._earlier else write.date
         self._is_own_delete = "FALSE" if write.replay else f"__dq_deleted_by <=> {sql.text(write.batch_hash)}"
 
     def as_new_table(self) -> DataFrame:
@@ -76,7 +77,7 @@ class Merger:
         if self._winners.order_column and len(commits) < self._loads.state.written and self._may_complete(keys):
             keys = self._keys_in(table, written.since(self._loads, 0), "all_keys")
         self._writers = self._loads_of_writers(keys)
-        is_lost, is_deleted = self._loses_to_table(), self._loses_to_delete()
+        is_lost, is_deleted = self._loses_to_table(), self._loses_to_delete(keys)
         tests = {
             "repeated": "__dq_rows > 1",
             "ties": f"{self._is_rival} AND {ORDER} = __dq_theirs AND NOT {DELETES}",
@@ -137,6 +138,7 @@ class Merger:
         """After the commit."""
         self._memory.remember()
         state, known = self._loads.state, self._loads.state.merged_columns
+        state.merged_up_to = max(state.merged_up_to, self._date.at if self._date else 0)
         state.shared_columns = [
             name for name in state.shared_columns or self._winners.columns if name in self._winners.columns
         ]
@@ -190,12 +192,24 @@ class Merger:
         """Of the batches whose rows may outrank this one's changes."""
         if self._winners.order_column:
             keys = keys.where(f"{self._is_rival} AND {ORDER} < __dq_theirs")
-        elif self._number >= self._loads.state.loads:
+        elif self._is_newest:
             return {}
         writers = [writer for (writer,) in keys.select(_WRITER).distinct().collect() if writer]
         named = (writer.partition(_SEPARATOR) for writer in writers)
         found = self._loads.loads(short_hash(suite, batch_of(label)) for suite, _, label in named)
         return {writer: load for writer, load in zip(writers, found) if load}
+
+    @property
+    def _is_newest(self) -> bool:
+        state = self._loads.state
+        return self._number >= state.loads and not (self._date and self._date.at < state.merged_up_to)
+
+    def _is_outranked_by(self, other: Load) -> bool:
+        """Batches rank as they first came, except that a day which was held up or backfilled keeps its place."""
+        ours, theirs = self._date, other.date
+        if ours and theirs and (ours.yields_to(theirs) or theirs.yields_to(ours)):
+            return ours.yields_to(theirs)
+        return other.number > self._number
 
     @property
     def _is_rival(self) -> str:
@@ -204,12 +218,19 @@ class Merger:
 
     def _loses_to_table(self) -> str:
         if not self._winners.order_column:
-            return _is_written_by([writer for writer, load in self._writers.items() if load.number > self._number])
+            return _is_written_by([writer for writer, load in self._writers.items() if self._is_outranked_by(load)])
         return sql.is_true(f"{self._is_rival} AND IF({DELETES}, {ORDER} < __dq_theirs, {ORDER} <= __dq_theirs)")
 
-    def _loses_to_delete(self) -> str:
-        by_order = f"{ORDER} <= __dq_deleted_at, " if self._winners.order_column else ""
-        return f"(NOT ({self._is_own_delete}) AND coalesce({by_order}__dq_deleted_in > {self._number}, FALSE))"
+    def _loses_to_delete(self, keys: DataFrame) -> str:
+        if self._winners.order_column:
+            is_later = f"coalesce({ORDER} <= __dq_deleted_at, __dq_deleted_in > {self._number}, FALSE)"
+            return f"(NOT ({self._is_own_delete}) AND {is_later})"
+        deleters = [] if self._is_newest else keys.select("__dq_deleted_by").distinct().collect()
+        hashes = [batch for (batch,) in deleters if batch]
+        later = [
+            batch for batch, load in zip(hashes, self._loads.loads(hashes)) if load and self._is_outranked_by(load)
+        ]
+        return _is_among("__dq_deleted_by", later)
 
     @property
     def _is_contested(self) -> str:
@@ -297,7 +318,11 @@ class Merger:
 
 
 def _is_written_by(writers: list[str]) -> str:
-    return sql.is_true(f"{_WRITER} IN ({', '.join(map(sql.text, writers))})") if writers else "FALSE"
+    return _is_among(_WRITER, writers)
+
+
+def _is_among(column: str, values: list[str]) -> str:
+    return sql.is_true(f"{column} IN ({', '.join(map(sql.text, values))})") if values else "FALSE"
 
 
 def _lacks(load: Load, column: str) -> bool:
