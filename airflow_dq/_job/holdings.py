@@ -179,6 +179,8 @@ def _date_of(destination: Destination, job: CheckJob) -> RunDate | None:
     run, source = destination.run, job.source
     if not (run and run.is_task) or source.incremental or job.audit:
         return None
-    reading = key_of(source.address, source.where, sorted(source.options.items()))
+    # A halted day's file is put back where later ones have been, so it is not the newest although it is read last.
+    is_put_back = run.is_left_behind and source.kind == "path"
+    reading = key_of(source.address, source.where, sorted(source.options.items()), is_put_back and run.key)
     times = run.at.timestamp(), (run.due or run.at).timestamp()
     return RunDate(destination.gate, *times, reading, run.is_scheduled or run.is_left_behind)

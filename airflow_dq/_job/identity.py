@@ -197,7 +197,7 @@ class Identity:
             return same_rows or self._new_id
         if last := self._last_here:
             is_own_run = bool(self._run and self._run.key in last.runs)
-            if self._run and self._run.key in last.repeaters and self._has_its_rows_only_now(last.batch):
+            if self._run and self._run.key in last.repeaters and self._came_before_its_file(last.batch):
                 is_own_run = False
             if self._replaces(last.batch, is_here=True, is_reused=last.is_reused, is_own_run=is_own_run):
                 return last.batch
@@ -210,8 +210,8 @@ class Identity:
         self._refuse_rows_of_increments()
         return next(new for new in variants(self._new_id) if not self._holdings.target.load(new))
 
-    def _has_its_rows_only_now(self, batch: str) -> bool:
-        """For a run that may have come before its file, and so found that batch's rows again."""
+    def _came_before_its_file(self, batch: str) -> bool:
+        """For a run that last found only that batch's rows again, and now finds others."""
         if self._names_its_day or self._to.mode == "overwrite" or not self._rows or self._overlap(batch)[1]:
             return False
         if self._to.mode == "append" and self._overlap(batch, self._key)[1]:

@@ -204,8 +204,8 @@ def test_a_run_that_only_repeated_a_file_can_correct_it(sail, tmp_path):
     assert gate.rows()[0] == "1:5 2:6"
 
 
-def halted_on_day_2(spark, folder):
-    gate = Gate(spark, folder, source=folder / "latest.csv", rules=[HALTING])
+def halted_on_day_2(spark, folder, kind=Folder, **arguments):
+    gate = Gate(spark, folder, kind, source=folder / "latest.csv", rules=[HALTING], **arguments)
     deliver(gate, 1, "1,5")
     with pytest.raises(Halted):
         deliver(gate, 2, "2,0")
@@ -220,6 +220,14 @@ def test_a_halted_day_does_not_pass_on_a_later_days_file(spark, tmp_path):
     assert gate.state == "unpublished"
     deliver(gate, 2, "2,5")
     assert (gate.ids[0], gate.state) == ("1 2 3", "pass")
+
+
+@pytest.mark.parametrize(("mode", "rows"), [("merge", "1:7 2:6"), ("overwrite", "1:7")])
+def test_a_halted_days_file_that_is_put_back_does_not_undo_the_next_day(sail, tmp_path, mode, rows):
+    gate = halted_on_day_2(sail, tmp_path, Delta, mode=mode, key=["id"])
+    deliver(gate, 3, "1,7")
+    deliver(gate, 2, "1,6 2,6")
+    assert gate.rows()[0] == rows
 
 
 def test_a_halted_day_that_was_repaired_by_hand_can_be_cleared(sail, tmp_path):
