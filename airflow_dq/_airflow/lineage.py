@@ -151,7 +151,7 @@ def _assertion(kind: type, rule: RuleResult, columns: list[str]) -> Any:
         "severity": "warn" if rule.action == "warn" and rule.outcome != "halt" else "error",
         "name": rule.name,
         "description": rule.description,
-        "actual": rule.message,
+        "actual": rule.message_without_values or rule.message,
         "params": {key: getattr(rule, key) for key in ("evaluated", "violations", "outcome", "incident")},
     }
     # The client that goes with Airflow 3.1 knows only the first three.

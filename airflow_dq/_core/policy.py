@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
-from airflow_dq._core import messages, wire
+from airflow_dq._core import messages, privacy, wire
 from airflow_dq._core.jobs import CheckJob, Decision
 from airflow_dq._core.measurements import Drops, Groups, Measurements, RepairMeasurement, RuleMeasurement
 from airflow_dq._core.plan import Plan, RepairPlan, RulePlan
@@ -225,7 +225,16 @@ def _result(rule: RulePlan, measured: RuleMeasurement) -> RuleResult:
         groups=_worst_failed(rule, groups) if groups else [],
         dimension=rule.dimension,
         segments=measured.segments,
+        message_without_values=_without_values(rule, measured, message),
     )
+
+
+def _without_values(rule: RulePlan, measured: RuleMeasurement, message: str) -> str | None:
+    if not privacy.finds_row_value(rule):
+        return None
+    if measured.observed is None:  # the message says why
+        return message
+    return messages.for_table(rule, "the result is a row's value, and is not shown here", bool(measured.violations))
 
 
 def _repair_result(plan: Plan, repair: RepairPlan, measured: Measurements, trends: Trends | None) -> RepairResult:

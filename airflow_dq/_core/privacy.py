@@ -1,4 +1,4 @@
-"""What follows from a private column: which other things show its values, and what stands in their place."""
+"""Which things show a row's value, or a private column's, and what stands in their place."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from airflow_dq._core.shapes import Statistic, WholeTable
 
 DIGEST_LENGTH = 20
 _COUNTS = ("count", "distinct_count")
+_PICKS_A_ROW = ("min", "max", "quantile")
 _STEP = math.log(1.05)
 _DIGESTED = re.compile("#[0-9a-f]{6}")
 _PARTITION = re.compile(rf"(?<=/)([^/=]+)=(?!#[0-9a-f]{{{DIGEST_LENGTH}}}/)([^/]*)(?=/)")
@@ -60,6 +61,12 @@ def words_of(plan: Plan) -> set[str]:
     names = headings.stated_by(plan).union(*map(fragments.names, plan.column_sql))
     names = names.union(*(rule.mentioned_names for rule in plan.rules))
     return names | {part for name in names for part in name.split(".")}
+
+
+def finds_row_value(rule: RulePlan) -> bool:
+    """A freshness rule's newest time does not count: it says when the table was last loaded."""
+    arguments = rule.shape.arguments.values() if isinstance(rule.shape, WholeTable) else []
+    return any(isinstance(one, Statistic) and one.function in _PICKS_A_ROW for one in arguments)
 
 
 def has_private_figure(rule: RulePlan, private: Collection[str]) -> bool:

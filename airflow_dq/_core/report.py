@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from airflow_dq._core.wire import serializable
@@ -143,7 +143,7 @@ class RuleResult:
     :param outcome: `pass`, `warn`, `drop` or `halt`.
     :param message: The violations in one sentence (the shape anomaly).
     :param whole_table: Whether this is a whole-table rule.
-    :param observed: The value that a whole-table rule found.
+    :param observed: The value that a whole-table rule found. XCom has none for a minimum, a maximum or a quantile.
     :param description: Copied from the suite.
     :param owner: Copied from the suite.
     :param records: Some of the violating rows (the record anomalies).
@@ -157,6 +157,8 @@ class RuleResult:
     :param segments: If the rule halts, where its violations gather.
     :param waiver: The waiver that covered this check.
     :param halt_lifted: Whether the rule would have halted without a waiver or an approval.
+    :param message_without_values: What logs, XCom and alerts show in place of `message`. The JSON has it only if
+        the rule finds a row's value: a minimum, a maximum or a quantile.
     """
 
     name: str
@@ -182,6 +184,16 @@ class RuleResult:
     segments: list[Segment] = field(default_factory=list)  # of a rule that halts, the best first
     waiver: Waiver | None = None
     halt_lifted: bool = False  # by a waiver or an approval
+    message_without_values: str | None = None
+
+    def _without_values(self) -> RuleResult:
+        bare = replace(self, records=[], groups=[], segments=[])
+        if self.message_without_values is None:
+            return bare
+        if self.baseline is not None:
+            comparison = "far from its usual one" if self.incident else "no incident"
+            bare = replace(bare, baseline=None, incident_message=f"The observed value is {comparison}")
+        return replace(bare, message=self.message_without_values, observed=None)
 
     @property
     def _cause(self) -> str:
@@ -267,7 +279,10 @@ class Report:
 
     def to_dict(self, *, records: bool = True) -> dict[str, Any]:
         """Plain JSON values. Without records it holds no row values and does not grow with the data."""
-        document = {"format": self.format, **asdict(self)}
+        document = {"format": self.format, **asdict(replace(self, rules=self._rules(values=records)))}
+        for rule in document["rules"]:
+            if rule["message_without_values"] is None:
+                del rule["message_without_values"]
         if not records:
             for rule in document["rules"]:
                 del rule["records"], rule["groups"], rule["segments"]
@@ -310,8 +325,8 @@ class Report:
         return cls(**{**known, "rules": rules, "changes": [Change(**one) for one in known.get("changes", [])]})
 
     def causes(self, outcome: str) -> list[str]:
-        """One sentence for each thing that led to this outcome."""
-        causes = [_about(rule, rule._cause) for rule in self.rules if rule.outcome == outcome]
+        """One sentence, without row values, for each thing that led to this outcome."""
+        causes = [_about(rule, rule._cause) for rule in self._rules(values=False) if rule.outcome == outcome]
         causes += [repair._cause for repair in self.repairs if repair.outcome == outcome]
         if self.changes and self.watch and self.watch.outcome == outcome:
             causes.append(self.watch.message)
@@ -319,12 +334,15 @@ class Report:
         return [*causes, str(self.escalation)] if is_escalated else causes
 
     def incidents(self, *, values: bool = False) -> list[str]:
-        """One sentence for each incident. Only with `values` does that of a change say more than its measure."""
-        found = [_about(rule, str(rule.incident_message)) for rule in self.rules if rule.incident]
+        """One sentence for each incident. Only with `values` can it hold row values."""
+        found = [_about(rule, str(rule.incident_message)) for rule in self._rules(values) if rule.incident]
         found += [f"{repair.name}: {repair.incident_message}" for repair in self.repairs if repair.incident]
         if self.volume and self.volume.incident:
             found.append(self.volume.message)
         return found + [(values and change.message) or f"{change.label} changed" for change in self.changes]
+
+    def _rules(self, values: bool) -> list[RuleResult]:
+        return self.rules if values else [rule._without_values() for rule in self.rules]
 
 
 class Halted(Exception):

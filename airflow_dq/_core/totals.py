@@ -34,13 +34,16 @@ class _RuleTotal:
         if self.incident:
             trend = self.incident
             result = replace(result, incident=True, baseline=trend.baseline, incident_message=trend.incident_message)
-        return result if self.batches == 1 else replace(result, message=self._message())
+        if self.batches == 1:
+            return result
+        bare = result.message_without_values and self._message(result.message_without_values)
+        return replace(result, message=self._message(result.message), message_without_values=bare)
 
-    def _message(self) -> str:
+    def _message(self, of_worst: str) -> str:
         if self.rule.judges_table:
             if not self.violations:
                 return f"All {self.batches:,} batches pass"
-            return f"{self.violations:,} of {self.batches:,} batches fail. In the latest: {self.worst.message}"
+            return f"{self.violations:,} of {self.batches:,} batches fail. In the latest: {of_worst}"
         # Each batch is judged by itself, so one can fail while the total is within the rule's limits.
         if self.worst.passed:
             return messages.for_rows(self.rule, self.evaluated, self.violations, "pass")

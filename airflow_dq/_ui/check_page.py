@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from airflow_dq._airflow import addresses, lifetimes
-from airflow_dq._core.report import Change, Report
+from airflow_dq._core.report import Change, Report, RuleResult
 from airflow_dq._ui import consumers, questions, runs, tables
 from airflow_dq._ui.access import Visitor
 from airflow_dq.history import _acceptances, _approvals, _events, _facts, _states
@@ -147,9 +147,12 @@ def _with_values(entry: Entry) -> tuple[Report, str]:
         return report, f"The API server cannot read the full report, {entry.report_path}. Its log has the cause."
     if full is None or full.plan != report.plan:
         return report, f"The full report has expired, or the API server does not see it: {entry.report_path}."
-    rules = [
-        replace(rule, records=whole.records, groups=whole.groups, segments=whole.segments)
-        for rule, whole in zip(report.rules, full.rules, strict=True)
-    ]
+    rules = [_completed(rule, whole) for rule, whole in zip(report.rules, full.rules, strict=True)]
     repairs = [replace(one, records=whole.records) for one, whole in zip(report.repairs, full.repairs, strict=True)]
     return replace(report, rules=rules, repairs=repairs), ""
+
+
+def _completed(rule: RuleResult, whole: RuleResult) -> RuleResult:
+    if rule.message_without_values:
+        rule = replace(rule, message=whole.message, baseline=whole.baseline, incident_message=whole.incident_message)
+    return replace(rule, records=whole.records, groups=whole.groups, segments=whole.segments)

@@ -60,6 +60,7 @@ def of_rule(
     rule: str,
     acceptances: Collection[int] = (),
     with_ranges: bool = True,
+    shows_observed: bool = True,
 ) -> Chart:
     """A row rule's rate of violations. Of a whole-table rule, the number that it observed or else whether it failed.
 
@@ -68,7 +69,7 @@ def of_rule(
     points = {entry.id: point for entry in [*lead_in, *entries] if (point := entry.point(rule))}
     shown = [(entry, points[entry.id]) for entry in entries if entry.id in points]
     is_rate = not shown or shown[-1][1].tolerated is not None
-    is_number = not is_rate and any(point.observed is not None for _, point in shown)
+    is_number = shows_observed and not is_rate and any(point.observed is not None for _, point in shown)
 
     def value(point: Point) -> float | None:
         return point.observed if is_number else point.rate

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from fastapi import HTTPException
 
 from airflow_dq._core.errors import suggestion
-from airflow_dq._core.report import ERROR, Report
+from airflow_dq._core.report import ERROR, Report, RuleResult
 from airflow_dq._ui import measures, tables
 from airflow_dq._ui.access import Visitor, require_to_see
 from airflow_dq.history import _acceptances, _decisions, _events, _expected, _quarantines, _states
@@ -73,6 +73,12 @@ class Series:
         found = self.store.with_ids([entry.id for entry in entries], reports=True)
         return [found[entry.id] for entry in entries if entry.id in found]
 
+    def _shows_observed(self, rule: RuleResult) -> bool:
+        """A minimum, a maximum or a quantile is a row's value."""
+        if rule.message_without_values is None:
+            return True
+        return self.visitor.may_edit_all({entry.dag_id for entry in [*self._lead_in, *self.entries]})
+
     def _shared(self) -> dict[str, Any]:
         waivers = tables.waivers(self.store, self.visitor, [self.table])
         return {"series": self, "entries": self.entries, "waivers": waivers, "mistake": self.span.mistake}
@@ -86,6 +92,7 @@ class Series:
         unrun = Counter(rule.name for entry in self._whole(errors) for rule in entry.report.rules)
         failures = {rule.name: measures.failures(judged, rule.name) + unrun[rule.name] for rule in rules}
         drawn = sorted(failures, key=lambda name: -failures[name])[:_MAX_SPARKLINES]
+        hidden = {rule.name for rule in rules if not self._shows_observed(rule)}
         changes = [change for entry in self._with_changes() for change in entry.report.changes]
         watched = [name for _, profile in self.store.profiles(counted[-1:]) for name in profile.columns]
         now, loads = datetime.now(UTC), _events.loads(self.store, self.entries)
@@ -97,7 +104,10 @@ class Series:
             "newest": newest,
             "rules": rules,
             "failures": failures,
-            "sparklines": {name: measures.of_rule([], judged, name, with_ranges=False) for name in drawn},
+            "sparklines": {
+                name: measures.of_rule([], judged, name, with_ranges=False, shows_observed=name not in hidden)
+                for name in drawn
+            },
             "rows": measures.of_rows(counted),
             "columns": {name: sum(change.column == name for change in changes) for name in watched},
             "quarantines": _quarantines.sizes(self.store, self.suite, self.dataset, self.dags),
@@ -118,12 +128,14 @@ class Series:
         could_help = not last.passes or rule.action == "halt" or last.halt_above is not None
         ages = measures.of_ages(self._whole(with_rule), name) if rule.kind == "freshness" else None
         errors = self._whole([entry for entry in self.entries if entry.verdict == ERROR])
+        shows_observed = self._shows_observed(rule)
         return self._shared() | {
             "rule": rule,
+            "shows_observed": shows_observed,
             "newest": newest,
             "may_waive": could_help and self.visitor.may_edit(newest.dag_id),
             "scope": self.visitor.scope_of_waiver(self.store, newest),
-            "chart": ages or measures.of_rule(self._lead_in, with_rule, name, accepted),
+            "chart": ages or measures.of_rule(self._lead_in, with_rule, name, accepted, shows_observed=shows_observed),
             "errors": [entry for entry in errors if any(one.name == name for one in entry.report.rules)],
             "troubled": [(entry, point) for entry in with_rule if (point := measures.trouble(entry, name))],
             "quarantined": sum(size.rules.get(name, 0) for size in sizes.values()),
