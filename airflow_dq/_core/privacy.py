@@ -11,6 +11,7 @@ from urllib.parse import unquote
 from airflow_dq._core import fragments, headings, tokens
 from airflow_dq._core.messages import PRIVATE
 from airflow_dq._core.plan import Plan, RepairPlan, RulePlan, is_among, is_private
+from airflow_dq._core.report import without_numbers
 from airflow_dq._core.shapes import Statistic, WholeTable
 
 DIGEST_LENGTH = 20
@@ -65,8 +66,7 @@ def words_of(plan: Plan) -> set[str]:
 
 def finds_row_value(rule: RulePlan) -> bool:
     """A freshness rule's newest time does not count: it says when the table was last loaded."""
-    arguments = rule.shape.arguments.values() if isinstance(rule.shape, WholeTable) else []
-    return any(isinstance(one, Statistic) and one.function in _PICKS_A_ROW for one in arguments)
+    return isinstance(rule.shape, WholeTable) and any(one.function in _PICKS_A_ROW for one in _statistics(rule.shape))
 
 
 def has_private_figure(rule: RulePlan, private: Collection[str]) -> bool:
@@ -74,10 +74,13 @@ def has_private_figure(rule: RulePlan, private: Collection[str]) -> bool:
     shape = rule.shape
     if not isinstance(shape, WholeTable):
         return False
-    statistics = [one for one in shape.arguments.values() if isinstance(one, Statistic)]
-    columns = [column for one in statistics if one.function not in _COUNTS for column in one.columns]
+    columns = [column for one in _statistics(shape) if one.function not in _COUNTS for column in one.columns]
     columns += shape.columns if shape.check in ("freshness", "no_gaps") else []
     return any(is_private(column, private) for column in columns)
+
+
+def _statistics(shape: WholeTable) -> list[Statistic]:
+    return [one for one in shape.arguments.values() if isinstance(one, Statistic)]
 
 
 def magnitude(figure: object) -> list[int] | None:
@@ -96,7 +99,7 @@ def roughly(stored: list[int]) -> float:
 
 
 def incident_message(is_incident: bool) -> str:
-    return "The observed value, which is private, is " + ("far from its usual one" if is_incident else "no incident")
+    return without_numbers("The observed value, which is private,", is_incident)
 
 
 def digest(text: str) -> str:

@@ -187,13 +187,13 @@ class RuleResult:
     message_without_values: str | None = None
 
     def _without_values(self) -> RuleResult:
-        bare = replace(self, records=[], groups=[], segments=[])
         if self.message_without_values is None:
-            return bare
-        if self.baseline is not None:
-            comparison = "far from its usual one" if self.incident else "no incident"
-            bare = replace(bare, baseline=None, incident_message=f"The observed value is {comparison}")
-        return replace(bare, message=self.message_without_values, observed=None)
+            return self
+        comparison = self.incident_message
+        if self.baseline is not None:  # or else it quotes no number
+            comparison = without_numbers("The observed value", self.incident)
+        message = self.message_without_values
+        return replace(self, message=message, observed=None, baseline=None, incident_message=comparison)
 
     @property
     def _cause(self) -> str:
@@ -354,6 +354,11 @@ class Halted(Exception):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Halted, (self.report,)
+
+
+def without_numbers(subject: str, is_incident: bool) -> str:
+    """The `incident_message` of a value that is not shown."""
+    return f"{subject} is " + ("far from its usual one" if is_incident else "no incident")
 
 
 def _about(rule: RuleResult, text: str) -> str:

@@ -73,11 +73,13 @@ class Series:
         found = self.store.with_ids([entry.id for entry in entries], reports=True)
         return [found[entry.id] for entry in entries if entry.id in found]
 
+    @cached_property
+    def _shows_values(self) -> bool:
+        return self.visitor.may_edit_all({entry.dag_id for entry in [*self._lead_in, *self.entries]})
+
     def _shows_observed(self, rule: RuleResult) -> bool:
         """A minimum, a maximum or a quantile is a row's value."""
-        if rule.message_without_values is None:
-            return True
-        return self.visitor.may_edit_all({entry.dag_id for entry in [*self._lead_in, *self.entries]})
+        return rule.message_without_values is None or self._shows_values
 
     def _shared(self) -> dict[str, Any]:
         waivers = tables.waivers(self.store, self.visitor, [self.table])
@@ -157,13 +159,12 @@ class Series:
         ]
         if self.entries and not (profiles or changes):
             raise HTTPException(404, f"No check in this range watched a column '{name}'.")
-        shows_values = self.visitor.may_edit_all({entry.dag_id for entry in entries})
         newest = next((profiles[entry.id] for entry in reversed(self.entries) if entry.id in profiles), None)
         return self._shared() | {
             "column": name,
             "newest": newest,
-            "shows_values": shows_values,
-            "charts": measures.of_column(self._lead_in, self.entries, profiles, changes, shows_values),
+            "shows_values": self._shows_values,
+            "charts": measures.of_column(self._lead_in, self.entries, profiles, changes, self._shows_values),
             "changes": changes,
         }
 

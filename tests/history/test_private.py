@@ -56,7 +56,8 @@ def test_its_values_leave_the_history_and_its_baselines_go_on(url):  # noqa: F81
     usual, tenfold = record(store, 9, private), record(store, 10, private, 73915840000)
     assert (usual.verdict, tenfold.verdict) == ("pass", "halt")
     assert leaks_in(stored(store), usual.to_json(), tenfold.to_json()) == []
-    first = store.entries(last=20)[0]
+    first = store.entries(last=20, reports=True)[0]
+    assert [rule.observed for rule in first.report.rules] == [None, None]
     assert [first.point(rule).observed for rule in ("top", "most")] == [None, 12345]
     assert record(store, 11, []).verdict == "pass"
 
