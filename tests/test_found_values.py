@@ -12,6 +12,7 @@ from airflow_dq._core.measurements import Measurements, RuleMeasurement
 from airflow_dq._core.report import Halted, Report
 from airflow_dq._core.totals import Totals
 from airflow_dq._suite import compiler
+from airflow_dq.history import _forgetting
 from airflow_dq.history._entries import Origin
 from tests.helpers import suite, write_rows
 from tests.history.test_store import START
@@ -95,3 +96,8 @@ def test_an_incident_is_found_and_only_an_editor_sees_its_numbers(site):  # noqa
     for site.role, expected in (("editor", {"/check", "/run", "/rule"}), ("viewer", set())):
         for number in (4321, 87654):
             assert {path for path, query in pages.items() if shows(site.text(path, **query), number)} == expected
+
+    private = compiler.plan_of(suite(TOP | {"max": 10**6}, name="pay", private=["qty"]), [], {}, START + timedelta(10))
+    _forgetting.private_values(site.store, private)
+    site.role = "editor"
+    assert not shows(site.text("/check", id=checked.entry), 87654), "an old full report does not bring it back"
